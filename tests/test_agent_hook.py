@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from conftest import ENV, PYTHON, ROOT, need, need_node_modules
+from helpers import ENV, PYTHON, ROOT, need, need_node_modules
 
 SETTINGS = {
     "claude": ".claude/settings.json",

@@ -2,7 +2,7 @@ import json
 import os
 
 import pytest
-from conftest import PYTHON, ROOT
+from helpers import PYTHON, ROOT
 
 SCRIPT = ROOT / "tools/count_lines.py"
 

@@ -1,7 +1,7 @@
 """Each reader, on the output of its real runner."""
 
 import pytest
-from conftest import need, need_node_modules
+from helpers import need, need_node_modules
 from test_verify import CALC, ids, scripts, start_work
 
 JS_CALC = "exports.add = (a, b) => a - b;\nexports.mul = (a, b) => a * b;\n"

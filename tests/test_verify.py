@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from conftest import PATH, PYTHON, ROOT, Repo, need
+from helpers import PATH, PYTHON, ROOT, Repo, need
 
 VERIFY = ROOT / "tools/verify.py"
 EXITS = {"clean": 0, "regressed": 1, "limited": 3, "unverified": 4}

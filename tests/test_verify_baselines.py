@@ -9,7 +9,7 @@ import sys
 import time
 
 import pytest
-from conftest import ENV, PYTHON, ROOT, alive, eventually, need
+from helpers import ENV, PYTHON, ROOT, alive, eventually, need
 from test_verify import CALC, NODE_TEST, VERIFY, ids, scripts, start_work
 
 SAVED = ".git/tool-doctor/baseline.json"

@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from conftest import ROOT
+from helpers import ROOT
 
 LOCK = "tools/contract.lock.json"
 

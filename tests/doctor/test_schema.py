@@ -4,7 +4,7 @@ import json
 import re
 
 import jsonschema
-from conftest import ROOT
+from helpers import ROOT
 
 SCHEMA = json.loads((ROOT / "tools/contract.schema.json").read_text())
 TEXTS = ["", "a", " a", "a\n", "a\tb", "a\0", "a=b", "/a", "C:a", "../a", "a/..", "*.a", "{tmp}/a"]

@@ -5,7 +5,7 @@ import sys
 import textwrap
 
 import pytest
-from conftest import PYTHON, need_node_modules
+from helpers import PYTHON, need_node_modules
 
 ARGPARSE = """
     import argparse

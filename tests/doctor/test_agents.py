@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from conftest import PYTHON, need
+from helpers import PYTHON, need
 
 FLAGS = """
     import argparse, json, os, sys

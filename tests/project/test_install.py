@@ -5,7 +5,7 @@ import sys
 import zipfile
 
 import pytest
-from conftest import PYTHON, ROOT, Repo, need
+from helpers import PYTHON, ROOT, Repo, need
 
 
 @pytest.fixture

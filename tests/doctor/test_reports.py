@@ -8,7 +8,7 @@ import subprocess
 from xml.etree import ElementTree
 
 import pytest
-from conftest import DOCTOR, ENV, PYTHON
+from helpers import DOCTOR, ENV, PYTHON
 
 HOSTILE = "a\n::error::forged ##[error]forged \x1b[2J\u202e %0A <b>&"
 

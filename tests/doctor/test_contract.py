@@ -5,7 +5,7 @@ import json
 import random
 
 import pytest
-from conftest import PYTHON, ROOT
+from helpers import PYTHON, ROOT
 
 GOOD = '{"tools": [{"name": "t", "cmd": ["true"], "cases": [{"args": ["\u00e9"], "exit": 0}]}]}'
 STARTER = """{"tools": [{"name": "count_lines", "cmd": ["python3", "tools/count_lines.py"], "cases": [

@@ -5,7 +5,7 @@ import random
 import shutil
 
 import pytest
-from conftest import DOCTOR, PYTHON, need
+from helpers import DOCTOR, PYTHON, need
 
 
 def verdicts(repo, cases):

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from conftest import DOCTOR, ENV, PYTHON, alive, eventually, need
+from helpers import DOCTOR, ENV, PYTHON, alive, eventually, need
 
 CHILD = "open('child', 'w').write(str(subprocess.Popen(['sleep', '30']).pid))\n"
 
