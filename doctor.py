@@ -41,11 +41,11 @@ import time
 import zlib
 from argparse import ArgumentParser, Namespace, RawTextHelpFormatter
 from collections import Counter, deque
-from collections.abc import Callable, Container, Generator, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext, suppress
-from itertools import islice, takewhile
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from itertools import chain, islice, takewhile
 from queue import Empty, SimpleQueue
-from typing import IO, Any, NamedTuple, NoReturn, TypeVar
+from typing import IO, Any, Generic, NamedTuple, NoReturn, TypeVar, Union
 
 # Modules that few runs need are imported where they are used: start-up is paid on every run.
 
@@ -60,11 +60,12 @@ MAX_TIMEOUT = 86_400  # seconds
 # ---- Records -------------------------------------------------------------------------------------
 
 Place = tuple[Any, ...]  # keys and indexes that lead into a JSON document
-Json = dict[str, Any]  # an object
-Page = Json  # what a help page offers: see "Read a surface"
-Shape = Json  # the keys and types in some JSON: see "Lock"
+Trail = tuple[str, ...]  # subcommands, from the tool down
+Json = dict[str, Any]  # an object, as it is read or printed
+Rule = Callable[[Any, Place], Iterable[str]]  # yields what is wrong with the value at a place
 T = TypeVar("T")
 R = TypeVar("R")
+UNSET: Any = object()  # stands for a key that is not given, where null has a meaning
 
 
 class DoctorError(Exception):
@@ -75,22 +76,50 @@ class DoctorError(Exception):
         self.code = code
 
 
+class Problem(NamedTuple):
+    summary: str  # quotes nothing that the tool printed, so it can hold no secret
+    detail: str = ""  # the rest of the headline, perhaps with lines under it
+    key: str = ""  # the expectation that is not met; none if the run itself went wrong
+
+    def __str__(self) -> str:
+        return self.summary + self.detail
+
+
 class CaseError(Exception):
     """A case cannot be run, or one of its checks cannot be made. So it fails."""
+
+    def __init__(self, summary: str, cause: str = "") -> None:
+        super().__init__(summary)
+        self.problem = Problem(summary, cause and f": {cause}")
 
 
 class Case(NamedTuple):
     tool: str
     cmd: list[str]
-    args: list[str]
-    spec: Json  # the case's keys, over those that it inherits from its tool
     place: Place
-    key: str = ""  # its name in the lock
+    # Its keys, over those that it inherits from its tool
+    args: list[str]
+    exit: int
+    timeout: float
+    env: Mapping[str, str | None]
+    cwd: str = "."
+    description: str = ""
+    stdin: str = UNSET
+    copy: Sequence[str] = ()
+    json_keys: Sequence[str] = ()
+    json: Any = UNSET
+    jsonl: bool = False
+    stdout: str | None = None
+    stdout_contains: Sequence[str] = ()
+    stderr_contains: Sequence[str] = ()
+    files_after: Mapping[str, bool] | None = None
+    id: str = ""  # its name in the lock
 
 
 class Tool(NamedTuple):
     name: str
     cmd: list[str]
+    place: Place
     description: str
     cases: list[Case]
 
@@ -106,26 +135,6 @@ class Contract(NamedTuple):
         return self.path.removesuffix(".json") + ".lock.json"
 
 
-class Site(NamedTuple):
-    """What all the cases of a run share."""
-
-    root: str
-    jobs: int
-    env: dict[str, str]
-    scratch: str  # holds every temporary folder
-    spare: deque[str]  # those that a case left untouched
-
-
-class Call(NamedTuple):
-    """A case as it is run. Its words and variables still hold {tmp}."""
-
-    argv: list[str]
-    script: int  # which word is the tool itself
-    env: dict[str, str | None]
-    cwd: str
-    tmp: str
-
-
 class Output(NamedTuple):
     data: bytes
     cut: bool = False  # there was too much, and `data` is only the end
@@ -137,44 +146,121 @@ class Run(NamedTuple):
     stderr: Output
 
 
+class Parameter(NamedTuple):
+    """A flag or a positional. What is not known is empty."""
+
+    value: str = ""  # whether a flag takes one: "yes", "no" or "optional"
+    arity: str = ""  # how many, where that is not one: "2", or "many"
+    choices: Sequence[str] = ()
+    required: bool = False  # a positional
+    many: bool = False  # a positional
+    # Its wording
+    name: str = ""  # of its value: "DIR"
+    help: str = ""
+
+
+class Page(NamedTuple):
+    """What a tool offers, or one of its subcommands."""
+
+    read: bool = False  # if not, it is known only by its name
+    flags: Mapping[str, Parameter] = {}  # by their spellings: "-o --out"
+    required: Sequence[str] = ()  # one flag from each entry must be given: "--all --name"
+    positionals: Sequence[Parameter] | None = None  # None if they cannot be told
+    commands: Mapping[str, Page] = {}
+    aliases: Sequence[str] = ()
+    case: bool = False  # whether a case of the contract asks for it
+    unguarded: str = ""  # why it was not read
+    # Its wording
+    about: str = ""
+    usage: str = ""
+    # How it was read
+    text: str = ""
+    library: str = ""
+    walkable: bool = False  # whether it is safe to run SUB --help
+    unsure: bool = False  # it may be a row of some other table, and no subcommand
+
+
+class Shape(NamedTuple):
+    """The keys and types in some JSON."""
+
+    types: frozenset[str]
+    optional: bool = False  # only some of the objects have this key
+    keys: Mapping[str, Shape] = {}
+    items: Shape | None = None  # of an array
+    values: Shape | None = None  # under keys that are data, as in a map
+
+
+class Answer(NamedTuple):
+    """What the lock keeps of one case."""
+
+    stream: str = ""  # that carried its answer or its error: "stdout", "stderr" or "either"
+    shape: Shape | None = None
+
+
+class Entry(NamedTuple):
+    """What the lock keeps of one tool."""
+
+    page: Page = Page()
+    answers: Mapping[str, Answer] = {}  # by each case's id
+
+
+Lock = dict[str, Entry]  # by tool
+
+
 class Result(NamedTuple):
+    """What became of one case."""
+
     case: Case
-    problems: list[str]  # each a headline, perhaps with lines of detail under it
+    problems: list[Problem]
     code: int | None = None
     seconds: float = 0.0
     stderr: str = ""  # its last lines, on failure
     repeat: str = ""  # a shell line that runs the case again, on failure
-    page: str = ""  # what a help case printed
-    seen: Json | None = None  # its entry for the lock
-    breaks: Sequence[str] = ()  # how it breaks its old entry
+    help_text: str = ""  # what a help case printed
+    answer: Answer = Answer()
+    breaks: Sequence[str] = ()  # how that answer breaks the locked one
+
+    @property
+    def tool(self) -> str:
+        return self.case.tool
+
+    @property
+    def place(self) -> Place:
+        return self.case.place
 
 
-class Checkup(NamedTuple):
-    """All that a run found."""
+class Objection(NamedTuple):
+    """A failure of a whole tool, which belongs to none of its cases."""
 
-    tools: list[Tool]
-    results: list[Result]  # one for each case, then one for each tool that fails the lock
-    entries: Json  # each passing tool's entry for the lock, with the wording still in
-    notes: list[str]
+    tool: str
+    place: Place
+    problems: list[Problem]
+
+
+Verdict = Union[Result, Objection]  # one row of a report
+V = TypeVar("V", bound=Verdict)
 
 
 # ---- Words for messages --------------------------------------------------------------------------
 
 # What a terminal, an XML parser or a CI log would act on: control and direction characters,
 # broken Unicode, and the runner's commands, "::" at a line's start and "##[" anywhere.
-UNSAFE = re.compile(
+UNSAFE = (
     r"[\0-\x08\n-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
     r"|(?<=##)\[|^\s*::"
 )
+BARE_WORD = r"[\w{}@%+=:,./-]+"  # --out={tmp}/a.txt, which needs no quotes
 
 
 def plain(text: str) -> str:
     """Text from a contract or a tool, made safe to print as one line."""
 
     def escape(found: re.Match[str]) -> str:
-        return "\\" * found[0].endswith(("[", ":")) + found[0].encode("unicode_escape").decode()
+        if found[0].endswith(("[", ":")):
+            return "\\" + found[0].encode("unicode_escape").decode()
+        return found[0].encode("unicode_escape").decode()
 
-    return UNSAFE.sub(escape, text)
+    return re.sub(UNSAFE, escape, text)
 
 
 def where(place: Place) -> str:
@@ -183,18 +269,25 @@ def where(place: Place) -> str:
     return "".join(steps).removeprefix(".") or "the top level"
 
 
+def shorten(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
 def brief(value: Any, width: int = 80) -> str:
     """A value as JSON, short enough for a message."""
     return shorten(json.dumps(value, ensure_ascii=False), width)
 
 
-def shorten(text: str, width: int) -> str:
-    return text if len(text) <= width else text[: width - 3] + "..."
-
-
-def typed(args: list[str]) -> str:
+def typed(args: Iterable[str]) -> str:
     """Arguments as a reader would type them."""
-    return " ".join(a if re.fullmatch(r"[\w{}@%+=:,./-]+", a) else shlex.quote(a) for a in args)
+    return " ".join(arg if re.fullmatch(BARE_WORD, arg) else shlex.quote(arg) for arg in args)
+
+
+def label(verdict: Case | Verdict) -> str:
+    if isinstance(verdict, Objection):
+        return plain(shorten(f"{verdict.tool} (lock)", 200))
+    case = verdict.case if isinstance(verdict, Result) else verdict
+    return plain(shorten(f"{case.tool} {typed(case.args)}".rstrip(), 200))
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
@@ -204,14 +297,25 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f"; did you mean {brief(close[0])}?" if close else ""
 
 
+def as_word(text: str) -> str:
+    """A pattern that finds `text` only where it stands whole."""
+    return rf"(?<![\w-]){re.escape(text)}(?![\w-])"
+
+
 def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
 
 
-# ---- Load and validate ---------------------------------------------------------------------------
+def known(**facts: Any) -> Json:
+    """The facts that are not empty."""
+    return {name: fact for name, fact in facts.items() if fact}
+
+
+# ---- Read and write files ------------------------------------------------------------------------
 
 # "a \" string", a bracket, or a bare word such as 1.5 or null
-JSON_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[][{}]|[^][{}\s,:"]+')
+JSON_TOKEN = r'"[^"\\]*(?:\\.[^"\\]*)*"|[][{}]|[^][{}\s,:"]+'
+TRAILING_COMMA = r",\s*[]}]"
 SLIPS = {
     ("//", "/*", "#"): 'JSON has no comments; use a "$comment" key',
     ("'", "\u2018", "\u201c"): 'JSON needs straight double quotes (")',
@@ -261,7 +365,7 @@ def spans(text: str) -> Iterator[tuple[Place, int, int]]:
     """The place, start and end of every value in a valid JSON text."""
     place: list[Any] = []  # its last step is None while an object waits for a key
     starts: list[int] = []
-    for token in JSON_TOKEN.finditer(text):
+    for token in re.finditer(JSON_TOKEN, text):
         word, start = token[0], token.start()
         if word in ("{", "["):
             place.append(None if word == "{" else 0)
@@ -288,10 +392,8 @@ def parse_json(text: str, repeated: list[str]) -> Any:
         return built
 
     def refuse(word: str) -> NoReturn:
-        start = next(
-            token.start() for token in JSON_TOKEN.finditer(text) if token[0].startswith(word)
-        )
-        raise json.JSONDecodeError(f"{word} is not a JSON number", text, start)
+        token = next(found for found in re.finditer(JSON_TOKEN, text) if found[0].startswith(word))
+        raise json.JSONDecodeError(f"{word} is not a JSON number", text, token.start())
 
     return json.loads(text, object_pairs_hook=build, parse_constant=refuse)
 
@@ -301,10 +403,12 @@ def syntax_fault(error: json.JSONDecodeError) -> str:
     before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
     if not before and not after:
         return "the file is empty"
-    if re.search(r",\s*[]}]", before[-1:] + after[:1]) or re.match(r",\s*[]}]", after):
+    if re.match(TRAILING_COMMA, before[-1:] + after) or re.match(TRAILING_COMMA, after):
         return "JSON allows no trailing comma"
-    usual = (slip for start, slip in SLIPS.items() if after.startswith(start))
-    return next(usual, f"{error.msg.removesuffix(' at')}, found {after[:20]!a}")
+    for starts, slip in SLIPS.items():
+        if after.startswith(starts):
+            return slip
+    return f"{error.msg.removesuffix(' at')}, found {after[:20]!a}"
 
 
 def too_deep(document: Any) -> bool:
@@ -312,12 +416,40 @@ def too_deep(document: Any) -> bool:
     for _ in range(MAX_DEPTH):
         objects = [value.values() for value in level if isinstance(value, dict)]
         arrays = [value for value in level if isinstance(value, list)]
-        level = [item for items in [*objects, *arrays] for item in items]
+        level = list(chain(*objects, *arrays))
     return bool(level)
 
 
-# A rule takes a value and its place, and yields what is wrong with it.
-Rule = Callable[[Any, Place], Iterable[str]]
+def repeated_keys(text: str, names: list[str]) -> list[str]:
+    places = Counter(place for place, _, _ in spans(text) if place and place[-1] in names)
+    return [f"{where(place)}: duplicate key" for place, times in places.items() if times > 1]
+
+
+def parse_document(path: str, text: str, check: Rule) -> Any:
+    """The JSON document in a file's text, or an error that names every fault in it."""
+    repeated: list[str] = []
+    try:
+        document = parse_json(text, repeated)
+        if too_deep(document):
+            raise RecursionError
+    except RecursionError:
+        raise DoctorError(f"{path}: nested deeper than the limit of {MAX_DEPTH} levels") from None
+    except json.JSONDecodeError as error:
+        raise DoctorError(f"{path}:{error.lineno}:{error.colno}: {syntax_fault(error)}") from None
+    except ValueError:
+        raise DoctorError(f"{path}: a number is too long to read") from None
+    faults = list(check(document, ()))
+    if repeated:
+        faults += repeated_keys(text, repeated)
+    if faults:
+        raise DoctorError("\n".join(f"{path}: {plain(fault)}" for fault in faults))
+    return document
+
+
+# ---- Load a contract -----------------------------------------------------------------------------
+
+IGNORED_KEYS = ("$schema", "$comment")
+GIVEN_KEYS = ("stdin", "env", "cwd", "copy")  # what a case gives its tool, beside arguments
 
 
 def rule(wanted: str, holds: Callable[[Any], object]) -> Rule:
@@ -328,11 +460,19 @@ def rule(wanted: str, holds: Callable[[Any], object]) -> Rule:
     return check
 
 
+def is_text(value: Any) -> bool:
+    """Whether it is a string that UTF-8 can carry."""
+    return type(value) is str and value.encode(errors="ignore").decode() == value
+
+
 def text_rule(wanted: str, pattern: str) -> Rule:
-    """Strings that match `pattern` and that UTF-8 can carry."""
-    string = rule("a string", lambda v: type(v) is str and v.encode(errors="ignore").decode() == v)
-    fits = rule(wanted, lambda v: re.fullmatch(pattern, v, re.DOTALL))
+    string = rule("a string", is_text)
+    fits = rule(wanted, lambda value: re.fullmatch(pattern, value, re.DOTALL))
     return lambda value, place: list(string(value, place)) or fits(value, place)
+
+
+def or_null(other: Rule) -> Rule:
+    return lambda value, place: () if value is None else other(value, place)
 
 
 def list_of(item: Rule, *, may_be_empty: bool = False) -> Rule:
@@ -368,7 +508,7 @@ def record(keys: dict[str, Rule], *required: str) -> Rule:
         for name, entry in value.items():
             if name in keys:
                 yield from keys[name](entry, (*place, name))
-            elif name not in ("$schema", "$comment"):
+            elif name not in IGNORED_KEYS:
                 yield f"{where((*place, name))}: unknown key{suggest(name, keys)}"
         yield from (f"{where((*place, name))}: missing" for name in required if name not in value)
 
@@ -386,15 +526,12 @@ PATH = text_rule("a relative path", r"(?![/\\]|[A-Za-z]:)[^\0]+")
 INNER_PATH = text_rule(
     "a plain relative path, without {tmp}, .. or *", r"(?![/\\{]|[A-Za-z]:|(.*/)?\.\.(/|$))[^\0*]+"
 )
-BOOLEAN = rule("true or false", lambda v: isinstance(v, bool))
+BOOLEAN = rule("true or false", lambda value: isinstance(value, bool))
 
 SHARED_KEYS: dict[str, Rule] = {
     "description": text_rule("one line of text", r"[^\r\n]*"),
     "timeout": rule(f"seconds, above 0 and at most {MAX_TIMEOUT}", is_timeout),
-    "env": map_of(
-        text_rule("the name of a variable", r"[^\0=]+"),
-        lambda value, place: () if value is None else WORD(value, place),
-    ),
+    "env": map_of(text_rule("the name of a variable", r"[^\0=]+"), or_null(WORD)),
     "cwd": text_rule("a path", r"[^\0]+"),
 }
 CASE_KEYS: dict[str, Rule] = {
@@ -431,26 +568,39 @@ def tools_rule(tools: Any, place: Place) -> Iterator[str]:
 CONTRACT_RULE = record({"tools": tools_rule}, "tools")
 
 
-def parse_document(path: str, text: str, check: Rule) -> Any:
-    """The JSON document in a file's text, or an error that names every fault in it."""
-    repeated: list[str] = []
-    try:
-        document = parse_json(text, repeated)
-        if too_deep(document):
-            raise RecursionError
-    except RecursionError:
-        raise DoctorError(f"{path}: nested deeper than the limit of {MAX_DEPTH} levels") from None
-    except json.JSONDecodeError as error:
-        raise DoctorError(f"{path}:{error.lineno}:{error.colno}: {syntax_fault(error)}") from None
-    except ValueError:
-        raise DoctorError(f"{path}: a number is too long to read") from None
-    faults = list(check(document, ()))
-    if repeated:
-        seen = Counter(place for place, _, _ in spans(text) if place and place[-1] in repeated)
-        faults += [f"{where(place)}: duplicate key" for place, n in seen.items() if n > 1]
-    if faults:
-        raise DoctorError("\n".join(f"{path}: {plain(fault)}" for fault in faults))
-    return document
+def case_id(keys: Json) -> str:
+    """A case is known by what it runs. Only a checksum shows what else it is given."""
+    given = {key: keys[key] for key in GIVEN_KEYS if keys.get(key, ".") not in (".", {})}
+    if not given:
+        return typed(keys["args"])
+    return f"{typed(keys['args'])} #{zlib.crc32(json.dumps(given, sort_keys=True).encode()):08x}"
+
+
+def inherit(tool: Json, case: Json, timeout: float) -> Json:
+    """A case's keys, over those of its tool."""
+    keys = {"timeout": tool.get("timeout", timeout), "cwd": tool.get("cwd", ".")}
+    keys |= {name: value for name, value in case.items() if name not in IGNORED_KEYS}
+    keys["env"] = tool.get("env", {}) | case.get("env", {})
+    return keys
+
+
+def parse_tool(tool: Json, place: Place, timeout: float) -> Tool:
+    cases = []
+    seen: Counter[str] = Counter()  # the same call may come twice, round one that changes a state
+    for index, case in enumerate(tool["cases"]):
+        keys = inherit(tool, case, timeout)
+        name = case_id(keys)
+        seen[name] += 1
+        if seen[name] > 1:
+            name += f" ({seen[name]})"
+        cases.append(Case(tool["name"], tool["cmd"], (*place, "cases", index), **keys, id=name))
+    return Tool(tool["name"], tool["cmd"], place, tool.get("description", ""), cases)
+
+
+def parse_contract(path: str, root: str, text: str, timeout: float) -> Contract:
+    document = parse_document(path, text, CONTRACT_RULE)
+    tools = [parse_tool(tool, ("tools", n), timeout) for n, tool in enumerate(document["tools"])]
+    return Contract(path, root, text, tools)
 
 
 def find_root() -> str:
@@ -464,42 +614,11 @@ def find_root() -> str:
     return next((f for f in folders if os.path.lexists(os.path.join(f, CONTRACT))), folders[-1])
 
 
-def case_key(case: Case) -> str:
-    """A case is known by what it runs. Only a checksum shows what else it is given."""
-    parts = ("stdin", "env", "cwd", "copy")
-    facts = {part: case.spec[part] for part in parts if case.spec.get(part, ".") not in (".", {})}
-    if not facts:
-        return typed(case.args)
-    return f"{typed(case.args)} #{zlib.crc32(json.dumps(facts, sort_keys=True).encode()):08x}"
-
-
-def with_keys(cases: list[Case]) -> Iterator[Case]:
-    seen: Counter[str] = Counter()  # the same call may come twice, round one that changes a state
-    for case in cases:
-        key = case_key(case)
-        seen[key] += 1
-        yield case._replace(key=key if seen[key] == 1 else f"{key} ({seen[key]})")
-
-
-def parse_contract(path: str, root: str, text: str, timeout: float) -> Contract:
-    tools = []
-    for t, tool in enumerate(parse_document(path, text, CONTRACT_RULE)["tools"]):
-        inherited = {"timeout": tool.get("timeout", timeout), "cwd": tool.get("cwd", ".")}
-        cases = []
-        for c, case in enumerate(tool["cases"]):
-            spec = {**inherited, **case, "env": {**tool.get("env", {}), **case.get("env", {})}}
-            place = ("tools", t, "cases", c)
-            cases.append(Case(tool["name"], tool["cmd"], case["args"], spec, place))
-        cases = list(with_keys(cases))
-        tools.append(Tool(tool["name"], tool["cmd"], tool.get("description", ""), cases))
-    return Contract(path, root, text, tools)
-
-
 def select(tools: list[Tool], names: list[str]) -> list[Tool]:
-    known = [tool.name for tool in tools]
+    present = [tool.name for tool in tools]
     for name in names:
-        if name not in known:
-            hint = suggest(name, known) or f"; it has {shorten(', '.join(known), 400)}"
+        if name not in present:
+            hint = suggest(name, present) or f"; it has {shorten(', '.join(present), 400)}"
             raise DoctorError(plain(f"the contract has no tool named {brief(name)}{hint}"))
     return [tool for tool in tools if not names or tool.name in names]
 
@@ -511,17 +630,69 @@ GRACE = 0.25  # seconds for a tool's children to finish its output, or for a too
 TAIL = 64 << 10  # bytes kept from the end of a stream that was cut
 STOPPING = threading.Event()  # once set, each worker ends its own process and cleans up
 
-# FORCE_COLOR, CLICOLOR_FORCE, PY_COLORS, CARGO_TERM_COLOR, TERMINAL_WIDTH
-DISPLAY_SETTING = re.compile(r"(FORCE_|CLI|TERM_)COLOR|COLORTERM|_COLORS$|TERMINAL_WIDTH|^TTY_")
-PLAIN_DISPLAY = {"NO_COLOR": "1", "TERM": "dumb", "COLUMNS": "80", "LINES": "24"}
 
-# Programs that run a script or another program: python3.12, bash, uv, env
-LAUNCHER = re.compile(
-    r"(python|pypy|py|node|deno|bun|tsx|ts-node|npx|uvx?|pipx|poetry|pdm|env|timeout"
-    r"|p?npm|yarn|bundle|go|(ba|da|z|k|pw|tcl)?sh|perl|ruby|php|lua|java|Rscript|awk)[\d.]*(\.exe)?"
-)
-LAUNCHER_OPTION = re.compile(r"-.*|\w+=.*|run|exec|[\d.]+[smh]?")  # -u, TZ=UTC, run, 5s
-TAKE_A_VALUE = {"-W", "-X", "-o", "-r", "-cp", "--require", "--import", "--with", "--project"}
+class Capture:
+    """Gathers one stream, and past MAX_OUTPUT only its end."""
+
+    def __init__(self) -> None:
+        self.data = bytearray()
+        self.cut = False
+
+    def add(self, chunk: bytes) -> None:
+        self.data += chunk
+        if self.cut or len(self.data) > MAX_OUTPUT:
+            self.data, self.cut = self.data[-TAIL:], True
+
+    def output(self) -> Output:
+        return Output(bytes(self.data), self.cut)
+
+
+def in_time(deadline: float) -> bool:
+    return time.monotonic() < deadline and not STOPPING.is_set()
+
+
+def feed(pipe: IO[bytes], data: bytes) -> None:
+    with suppress(BrokenPipeError), pipe:  # a tool need not read its input
+        while data:
+            data = data[pipe.write(data) :]
+
+
+def drain(pipes: selectors.BaseSelector) -> None:
+    """Read what is ready, waiting at most a TICK."""
+    for pipe, _ in pipes.select(TICK):
+        if chunk := os.read(pipe.fd, TAIL):
+            pipe.data.add(chunk)
+        else:
+            pipes.unregister(pipe.fd)
+
+
+def watch(process: subprocess.Popen[bytes], deadline: float) -> Run:
+    """Read a process's output until it exits. Its pipes may stay open: a child can hold them."""
+    assert process.stdout
+    assert process.stderr
+    stdout, stderr = Capture(), Capture()
+    code, nap = None, 0.00002
+    with selectors.PollSelector() as pipes:
+        pipes.register(process.stdout.fileno(), selectors.EVENT_READ, stdout)
+        pipes.register(process.stderr.fileno(), selectors.EVENT_READ, stderr)
+        while in_time(deadline) and (pipes.get_map() or code is None):
+            if pipes.get_map():
+                drain(pipes)
+            else:
+                time.sleep(nap := min(nap * 1.5, TICK))  # pipes close just before an exit
+            if code is None and (code := process.poll()) is not None:
+                deadline = time.monotonic() + GRACE
+    return Run(code, stdout.output(), stderr.output())
+
+
+def end_group(process: subprocess.Popen[bytes]) -> None:
+    # OSError: the group is gone already, or on macOS holds only zombies.
+    with suppress(OSError, subprocess.TimeoutExpired):
+        if process.returncode is None:
+            os.killpg(process.pid, signal.SIGTERM)
+            process.wait(GRACE)
+    with suppress(OSError):
+        os.killpg(process.pid, signal.SIGKILL)
 
 
 def run_posix(argv: list[str], stdin: bytes, timeout: float, **options: Any) -> Run:
@@ -535,52 +706,18 @@ def run_posix(argv: list[str], stdin: bytes, timeout: float, **options: Any) -> 
                 threading.Thread(target=feed, args=(pipe, stdin), daemon=True).start()
             return watch(process, time.monotonic() + timeout)
         finally:
-            # OSError: the group is gone already, or on macOS holds only zombies.
-            with suppress(OSError, subprocess.TimeoutExpired):
-                if process.returncode is None:
-                    os.killpg(process.pid, signal.SIGTERM)
-                    process.wait(GRACE)
-            with suppress(OSError):
-                os.killpg(process.pid, signal.SIGKILL)
+            end_group(process)
 
 
-def feed(pipe: IO[bytes], data: bytes) -> None:
-    with suppress(BrokenPipeError), pipe:  # a tool need not read its input
-        while data:
-            data = data[pipe.write(data) :]
-
-
-def watch(process: subprocess.Popen[bytes], deadline: float) -> Run:
-    """Read a process's output until it exits. Its pipes may stay open: a child can hold them."""
-    streams, cut = [bytearray(), bytearray()], [False, False]
-    code, nap = None, 0.00002
-    with getattr(selectors, "PollSelector", selectors.SelectSelector)() as pipes:
-        for n, pipe in enumerate(filter(None, (process.stdout, process.stderr))):
-            pipes.register(pipe.fileno(), selectors.EVENT_READ, n)
-        while time.monotonic() < deadline and not STOPPING.is_set():
-            for (_, fd, _, n), _ in pipes.select(TICK) if pipes.get_map() else ():
-                streams[n] += (chunk := os.read(fd, TAIL))
-                if not chunk:
-                    pipes.unregister(fd)
-                elif cut[n] or len(streams[n]) > MAX_OUTPUT:
-                    streams[n], cut[n] = streams[n][-TAIL:], True
-            if code is None and (code := process.poll()) is not None:
-                deadline = time.monotonic() + GRACE
-            if not pipes.get_map():
-                if code is not None:
-                    break
-                time.sleep(nap := min(nap * 1.5, TICK))  # pipes close just before an exit
-    return Run(code, *map(Output, map(bytes, streams), cut))
+def file_output(file: IO[bytes]) -> Output:
+    size = file.seek(0, os.SEEK_END)
+    file.seek(size - TAIL if size > MAX_OUTPUT else 0)
+    return Output(file.read(MAX_OUTPUT), size > MAX_OUTPUT)
 
 
 def run_windows(argv: list[str], stdin: bytes, timeout: float, **options: Any) -> Run:
     """Run a process through temporary files: Windows cannot poll a pipe."""
     from tempfile import TemporaryFile
-
-    def read(file: IO[bytes]) -> Output:
-        size = file.seek(0, os.SEEK_END)
-        file.seek(size - TAIL if size > MAX_OUTPUT else 0)
-        return Output(file.read(MAX_OUTPUT), size > MAX_OUTPUT)
 
     program = shutil.which(argv[0], path=options["env"].get("PATH")) or argv[0]  # finds npm.cmd
     deadline = time.monotonic() + timeout
@@ -589,7 +726,7 @@ def run_windows(argv: list[str], stdin: bytes, timeout: float, **options: Any) -
         source.seek(0)
         options.update(stdin=source, stdout=stdout, stderr=stderr)
         with subprocess.Popen([program, *argv[1:]], **options) as process:
-            while process.poll() is None and time.monotonic() < deadline and not STOPPING.is_set():
+            while process.poll() is None and in_time(deadline):
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(TICK)
             if (code := process.returncode) is None:
@@ -597,10 +734,108 @@ def run_windows(argv: list[str], stdin: bytes, timeout: float, **options: Any) -
                     kill_tree = ["taskkill", "/T", "/F", "/PID", str(process.pid)]
                     subprocess.run(kill_tree, capture_output=True, check=False)
                 process.kill()
-        return Run(code, read(stdout), read(stderr))
+        return Run(code, file_output(stdout), file_output(stderr))
 
 
 run_process = run_posix if hasattr(os, "killpg") else run_windows
+
+
+class Pool(Generic[T, R]):
+    """Threads that work through some items, and hand back the results in order."""
+
+    def __init__(self, work: Callable[[T], R], items: Sequence[T]) -> None:
+        self.work = work
+        self.todo = deque(enumerate(items))
+        self.done: dict[int, R | Exception] = {}
+        self.retired: SimpleQueue[None] = SimpleQueue()
+
+    def serve(self) -> None:
+        with suppress(IndexError):
+            while not STOPPING.is_set():
+                index, item = self.todo.popleft()
+                try:
+                    self.done[index] = self.work(item)
+                except Exception as error:  # `take` raises it again, in its turn
+                    self.done[index] = error
+        self.retired.put(None)
+
+    def take(self, index: int, waiting: Callable[[int], None]) -> R:
+        while index not in self.done:  # waking for every result would cost a tenth of a fast run
+            with suppress(Empty):
+                self.retired.get(timeout=TICK)
+            waiting(index)
+        outcome = self.done.pop(index)
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+
+def in_parallel(
+    work: Callable[[T], R],
+    items: Sequence[T],
+    jobs: int,
+    waiting: Callable[[int], None] = lambda index: None,
+    ready: Callable[[R], None] = lambda result: None,
+) -> list[R]:
+    """Map `work` over `items`. Tells of each TICK spent `waiting`, and of each result `ready`."""
+    pool, results = Pool(work, items), []
+    # Even one job gets a thread: a signal is raised in the main thread, and must not land
+    # between starting a process and taking charge of it.
+    workers = [threading.Thread(target=pool.serve) for _ in items[:jobs]]
+    try:
+        for thread in workers:
+            thread.start()
+        for index in range(len(items)):
+            results.append(pool.take(index, waiting))
+            ready(results[-1])
+    except BaseException:
+        STOPPING.set()
+        raise
+    finally:
+        for thread in filter(threading.Thread.is_alive, workers):
+            thread.join()
+    return results
+
+
+# ---- Launch a case -------------------------------------------------------------------------------
+
+# FORCE_COLOR, CLICOLOR_FORCE, PY_COLORS, CARGO_TERM_COLOR, TERMINAL_WIDTH
+DISPLAY_SETTING = r"(FORCE_|CLI|TERM_)COLOR|COLORTERM|_COLORS$|TERMINAL_WIDTH|^TTY_"
+PLAIN_DISPLAY = {"NO_COLOR": "1", "TERM": "dumb", "COLUMNS": "80", "LINES": "24"}
+HELP_DISPLAY = {"COLUMNS": "400", "PYTHONIOENCODING": "utf-8"}  # or typer redraws its boxes
+
+# Programs that run a script or another program: python3.12, bash, uv, env
+LAUNCHER = (
+    r"(python|pypy|py|node|deno|bun|tsx|ts-node|npx|uvx?|pipx|poetry|pdm|env|timeout"
+    r"|p?npm|yarn|bundle|go|(ba|da|z|k|pw|tcl)?sh|perl|ruby|php|lua|java|Rscript|awk)[\d.]*(\.exe)?"
+)
+LAUNCHER_OPTION = r"-.*|\w+=.*|run|exec|[\d.]+[smh]?"  # -u, TZ=UTC, run, 5s
+TAKE_A_VALUE = {"-W", "-X", "-o", "-r", "-cp", "--require", "--import", "--with", "--project"}
+PATH_LIKE = r"[^=]*[^./\\][./\\][^.=]+|\.+/[^=]+"  # a/b, a.py, ./a
+VERB = r"[a-z][\w:-]*"  # build, db:migrate
+
+
+class Site(NamedTuple):
+    """What all the cases of a run share."""
+
+    root: str
+    jobs: int
+    env: dict[str, str]
+    scratch: str  # holds every temporary folder
+    spare: deque[str]  # those that a case left untouched
+
+
+class Call(NamedTuple):
+    """A case as it is run. Its words and variables still hold {tmp}."""
+
+    argv: list[str]
+    script: int  # which word is the tool itself
+    env: Mapping[str, str | None]
+    cwd: str
+    tmp: str
+
+    def fill(self, text: str) -> str:
+        return native(text).replace("{tmp}", self.tmp)
 
 
 def native(text: str) -> str:
@@ -609,41 +844,60 @@ def native(text: str) -> str:
 
 
 def is_path(word: str) -> bool:
-    return re.fullmatch(r"[^=]*[^./\\][./\\][^.=]+|\.+/[^=]+", word) is not None  # a/b, a.py, ./a
+    return re.fullmatch(PATH_LIKE, word) is not None
 
 
 def script_index(argv: Sequence[str]) -> int:
     """Which word of a command line is the tool itself, past any launchers and their options."""
     for index, (before, word) in enumerate(zip(["", *argv], argv)):
-        launching = LAUNCHER.fullmatch(os.path.basename(word)) or LAUNCHER_OPTION.fullmatch(word)
-        if not launching and before not in TAKE_A_VALUE:
+        launches = re.fullmatch(LAUNCHER, os.path.basename(word))
+        if not launches and not re.fullmatch(LAUNCHER_OPTION, word) and before not in TAKE_A_VALUE:
             return index
     return 0
 
 
-def help_path(case: Case) -> Place | None:
+def help_trail(case: Case) -> Trail | None:
     """The subcommands whose help a case asks for: () for the tool's own, None for no help."""
-    *path, last = case.args or [""]
+    *trail, last = case.args or [""]
     asks = last in ("--help", "-h") or case.args == ["help"]
-    return tuple(path) if asks and all(re.fullmatch(r"[a-z][\w:-]*", w) for w in path) else None
+    return tuple(trail) if asks and all(re.fullmatch(VERB, word) for word in trail) else None
+
+
+def names_tmp(case: Case) -> bool:
+    texts = [*case.args, case.cwd, *filter(None, case.env.values())]
+    return any("{tmp}" in text for text in texts)
+
+
+def from_root(word: str, root: str, is_script: bool) -> str:
+    """A word's absolute path if it names a part of the tool under `root`, or else the word."""
+    path = os.path.normpath(os.path.join(root, word))
+    if is_script and os.path.isfile(native(path)):  # but not the test/ of `bun test`
+        return path
+    return path if is_path(word) and os.path.exists(native(path)) else word
 
 
 def resolve(case: Case, root: str, tmp: str) -> Call:
     """Spell a case so that the tool is found from its `cwd` too. Data is never redirected."""
-    argv, env = case.cmd + case.args, case.spec["env"]
+    argv, env = case.cmd + case.args, case.env
     script = script_index(argv)
-    cwd = os.path.abspath(os.path.join(root, native(case.spec["cwd"]).replace("{tmp}", tmp)))
-    for index, word in enumerate(argv[: script + 1] if cwd != root else ()):
-        path = os.path.normpath(os.path.join(root, word))
-        bare = 0 < index == script and os.path.isfile(native(path))  # not the test/ of `bun test`
-        found = bare or (is_path(word) and os.path.exists(native(path)))
-        local = index >= len(case.cmd) and os.path.exists(os.path.join(cwd, native(word)))
+    cwd = os.path.abspath(os.path.join(root, native(case.cwd).replace("{tmp}", tmp)))
+    if cwd == root:
+        return Call(argv, script, env, cwd, tmp)
+    for index, word in enumerate(argv[: script + 1]):
         if index and argv[index - 1] == "-m":
             others = env.get("PYTHONPATH", os.getenv("PYTHONPATH"))
             env = {**env, "PYTHONPATH": root + os.pathsep + others if others else root}
-        elif found and not local:
-            argv[index] = path
+        elif index < len(case.cmd) or not os.path.exists(os.path.join(cwd, native(word))):
+            argv[index] = from_root(word, root, is_script=0 < index == script)
     return Call(argv, script, env, cwd, tmp)
+
+
+def make_removable(path: str) -> None:
+    with suppress(OSError):
+        if not os.path.islink(path) and (os.path.isdir(path) or os.name == "nt"):
+            os.chmod(path, 0o700)
+            for name in os.listdir(path):
+                make_removable(os.path.join(path, name))
 
 
 @contextmanager
@@ -665,127 +919,132 @@ def scratch_folder(prefix: str, spare: deque[str] | None = None) -> Iterator[str
                 shutil.rmtree(path, ignore_errors=True)
 
 
-def make_removable(path: str) -> None:
-    with suppress(OSError):
-        if not os.path.islink(path) and (os.path.isdir(path) or os.name == "nt"):
-            os.chmod(path, 0o700)
-            for name in os.listdir(path):
-                make_removable(os.path.join(path, name))
-
-
 @contextmanager
 def open_site(root: str, jobs: int) -> Iterator[Site]:
-    env = {name: value for name, value in os.environ.items() if not DISPLAY_SETTING.search(name)}
+    env = {name: text for name, text in os.environ.items() if not re.search(DISPLAY_SETTING, name)}
     choices = (*map(env.get, ("TMPDIR", "TEMP", "TMP")), "/tmp")
     temp = next((path for path in choices if path and os.access(path, os.W_OK | os.X_OK)), root)
     with scratch_folder(os.path.join(os.path.realpath(temp), "doctor-")) as scratch:
-        yield Site(root, jobs, {**env, **PLAIN_DISPLAY}, scratch + os.sep, deque())
+        yield Site(root, jobs, env | PLAIN_DISPLAY, scratch + os.sep, deque())
 
 
-def names_tmp(case: Case) -> bool:
-    texts = [*case.args, case.spec["cwd"], *filter(None, case.spec["env"].values())]
-    return any("{tmp}" in text for text in texts)
-
-
-def copy_in(names: list[str], root: str, tmp: str) -> None:
+def copy_in(names: Iterable[str], root: str, tmp: str) -> None:
     """Links are followed, so that no write to a copy can reach the original."""
     for name in names:
         source = os.path.abspath(os.path.join(root, native(name)))
         target = os.path.join(tmp, os.path.basename(source))
         if os.path.exists(target):
-            raise CaseError(f"cannot copy {name}: an earlier entry has the same name")
+            raise CaseError(f"cannot copy {name}", "an earlier entry has the same name")
+        copy = shutil.copytree if os.path.isdir(source) else shutil.copy2
         try:
-            (shutil.copytree if os.path.isdir(source) else shutil.copy2)(source, target)
+            copy(source, target)
         except OSError as error:
-            raise CaseError(
-                f"cannot copy {name}: {error.strerror or error.args[0][0][2]}"
-            ) from None
+            raise CaseError(f"cannot copy {name}", error.strerror or error.args[0][0][2]) from None
+
+
+def environment(case: Case, call: Call, site: Site, private: str) -> dict[str, str]:
+    env = {**site.env, "PWD": call.cwd, "TMPDIR": private, "TEMP": private, "TMP": private}
+    if help_trail(case) is not None and case.stdout is None:
+        env |= HELP_DISPLAY
+    for name, value in call.env.items():
+        env.pop(native(name), None)
+        if value is not None:
+            env[native(name)] = call.fill(value)
+    return env
+
+
+def why_not_started(path: str, error: OSError) -> str:
+    """The system's own words mislead: it says "no such file" of a file that is there."""
+    if os.path.isdir(path):
+        return "it is a directory"
+    if not os.access(path, os.X_OK):
+        return "it is not executable (chmod +x)"
+    if error.errno == errno.ENOEXEC:
+        return "it has no #! line, or was built for another system"
+    if error.errno == errno.ENOENT:
+        with suppress(OSError), open(path, "rb") as file:
+            crlf = file.readline(500).endswith(b"\r\n")
+            return "its #! line ends in CRLF" if crlf else "its interpreter (#!) does not exist"
+    return str(error.strerror)
+
+
+def start_failure(case: Case, call: Call, env: dict[str, str], error: OSError) -> CaseError:
+    if not os.path.isdir(call.cwd):
+        return CaseError("cwd is not a folder", case.cwd)
+    program = call.fill(call.argv[0])
+    for folder in [""] if os.path.dirname(program) else os.get_exec_path(env):
+        if os.path.exists(path := os.path.join(call.cwd, folder, program)):
+            return CaseError(f"cannot start {case.cmd[0]}", why_not_started(path, error))
+    lines = [shlex.join(case.cmd)]
+    if " " in program:
+        lines.append("`cmd` needs a string for each word")
+    if "PATH" in case.env:
+        lines.append("`env` sets PATH, and expands no $NAME")
+    return CaseError("command not found", "\n".join(lines))
 
 
 def launch(case: Case, call: Call, site: Site) -> Run:
-    def fill(text: str) -> str:
-        return native(text).replace("{tmp}", call.tmp)
-
-    argv, stdin = list(map(fill, call.argv)), case.spec.get("stdin", "").encode()
+    argv = [call.fill(word) for word in call.argv]
+    stdin = b"" if case.stdin is UNSET else case.stdin.encode()
     with scratch_folder(site.scratch, site.spare) as private:
-        env = {**site.env, "PWD": call.cwd, "TMPDIR": private, "TEMP": private, "TMP": private}
-        if help_path(case) is not None and "stdout" not in case.spec:
-            env |= {"COLUMNS": "400", "PYTHONIOENCODING": "utf-8"}  # or typer redraws its boxes
-        for name, value in call.env.items():
-            env.pop(native(name), None)
-            if value is not None:
-                env[native(name)] = fill(value)
+        env = environment(case, call, site, private)
         try:
-            return run_process(argv, stdin, case.spec["timeout"], cwd=call.cwd, env=env)
+            return run_process(argv, stdin, case.timeout, cwd=call.cwd, env=env)
         except OSError as error:
             if error.errno == errno.EMFILE:
                 raise DoctorError("too many open files; use fewer --jobs") from None
-            raise CaseError(start_failure(case, error, argv[0], call.cwd, env)) from None
+            raise start_failure(case, call, env, error) from None
 
 
-def start_failure(case: Case, error: OSError, program: str, cwd: str, env: dict[str, str]) -> str:
-    """Why the system would not start a program. Its own words mislead: ENOENT has three causes."""
-    if not os.path.isdir(cwd):
-        return f"cwd is not a folder: {case.spec['cwd']}"
-    folders = [""] if os.path.dirname(program) else os.get_exec_path(env)
-    path = next(filter(os.path.exists, (os.path.join(cwd, f, program) for f in folders)), None)
-    if path is None:
-        hint = "\n`cmd` needs a string for each word" * (" " in program)
-        hint += "\n`env` sets PATH, and expands no $NAME" * ("PATH" in case.spec["env"])
-        return f"command not found: {shlex.join(case.cmd)}{hint}"
-    reason = error.strerror
-    if os.path.isdir(path):
-        reason = "it is a directory"
-    elif not os.access(path, os.X_OK):
-        reason = "it is not executable (chmod +x)"
-    elif error.errno == errno.ENOEXEC:
-        reason = "it has no #! line, or was built for another system"
-    elif error.errno == errno.ENOENT:
-        with suppress(OSError), open(path, "rb") as file:
-            crlf = file.readline(500).endswith(b"\r\n")
-            reason = "its #! line ends in CRLF" if crlf else "its interpreter (#!) does not exist"
-    return f"cannot start {case.cmd[0]}: {reason}"
+# ---- Spell a case for a shell --------------------------------------------------------------------
+
+UNSAFE_IN_PRINTF = "^-|" + UNSAFE
 
 
-def in_order(work: Callable[[T], R], items: Sequence[T], jobs: int) -> Generator[R | None]:
-    """Map `work` over `items` on `jobs` threads, yielding None for each TICK spent waiting."""
-    todo = deque(enumerate(items))
-    done: dict[int, R | Exception] = {}
-    retired: SimpleQueue[None] = SimpleQueue()
+def printf(text: str) -> str:
+    def octal(found: re.Match[str]) -> str:
+        return "".join(f"\\{byte:03o}" for byte in found[0].encode(errors="surrogateescape"))
 
-    def worker() -> None:
-        with suppress(IndexError):
-            while not STOPPING.is_set():
-                index, item = todo.popleft()
-                try:
-                    done[index] = work(item)
-                except Exception as error:  # raised again below, in its turn
-                    done[index] = error
-        retired.put(None)
-
-    # Even one job gets a thread: a signal is raised in the main thread, and must not land
-    # between starting a process and taking charge of it.
-    workers = [threading.Thread(target=worker) for _ in items[:jobs]]
-    try:
-        for thread in workers:
-            thread.start()
-        for index in range(len(items)):
-            while index not in done:  # waking for every result would cost a tenth of a fast run
-                with suppress(Empty):
-                    retired.get(timeout=TICK)
-                yield None
-            if isinstance(outcome := done.pop(index), Exception):
-                raise outcome
-            yield outcome
-    except BaseException:
-        STOPPING.set()
-        raise
-    finally:
-        for thread in filter(threading.Thread.is_alive, workers):
-            thread.join()
+    escaped = text.replace("\\", "\\\\").replace("%", "%%").replace("\n", "\\n")
+    return "printf " + shlex.quote(re.sub(UNSAFE_IN_PRINTF, octal, escaped))
 
 
-# ---- Judge a case --------------------------------------------------------------------------------
+def quote(word: str) -> str:
+    """One shell word that prints safely: what `plain` would alter is spelled through printf."""
+    if plain(word) == word:
+        return shlex.quote(word)
+    body = word.rstrip("\n")  # $(...) would drop final newlines
+    return f'"$({printf(body)})"' + "$'\\n'" * (len(word) - len(body))
+
+
+def shell_word(text: str) -> str:
+    return '"$tmp"'.join(quote(part) if part else "" for part in text.split("{tmp}")) or "''"
+
+
+def shell_command(call: Call) -> str:
+    unset = [f"-u {quote(name)}" for name, value in call.env.items() if value is None]
+    given = [shell_word(f"{name}={value}") for name, value in call.env.items() if value is not None]
+    env = ["env", *unset, *given] if call.env else []
+    return " ".join([*env, *map(shell_word, call.argv)])
+
+
+def repeat_line(case: Case, call: Call, root: str) -> str:
+    """A line for a POSIX shell that runs the case again, from where the doctor was called."""
+    steps = [] if root == os.getcwd() else [f"cd {quote(os.path.relpath(root))}"]
+    if call.tmp:
+        steps.append("tmp=$(mktemp -d)")
+    for name in case.copy:
+        steps.append(f'cp -RL {quote(os.path.join(".", os.path.normpath(name)))} "$tmp"')
+    if case.cwd != ".":
+        steps.append(f"cd {shell_word(case.cwd)}")
+    if case.stdin in (UNSET, ""):
+        line = f"{shell_command(call)} </dev/null"
+    else:
+        line = f"{printf(case.stdin)} | {shell_command(call)}"
+    return f"({' && '.join([*steps, line])})" if steps else line
+
+
+# ---- Judge a run: what always fails --------------------------------------------------------------
 
 ESCAPE_CODE = r"\x1b\[[0-9;?]*[A-Za-z]"  # ESC [31m
 
@@ -800,6 +1059,7 @@ LAUNCH_FAILURES = (
     r'(?:Missing script:|error Command|error: Script not found) "?([^"\s]+)',  # npm and its kin
     r"^error: Failed to spawn: `(.+)`",  # uv
 )
+BETWEEN_NAMES = r"[\s/;|&'\"]"  # in: sh -c 'tools/a.py | cat'
 NOT_FOUND = r"(?i)no such file|not found|(can.?t|not|unable to) (open|find|read|access)|not exist"
 SHELL_REFUSAL = r": .*(not found|No such file|Permission denied|[Ii]s a directory)"  # exit 126, 127
 SHELL_SYNTAX = r"\S+: (-c: )?(line )?\d+: [Ss]yntax error"  # x.sh: line 3: syntax error
@@ -815,7 +1075,8 @@ LAST_WORDS = r"""(?mx) ^Node\.js\ v\d+\.\d+\.\d+$ | \A\n?\S+:\d+\n.*\n\ *\^+\n\n
     | ^BEGIN\ failed--compilation\ aborted | aborted\ due\ to\ compilation\ errors\.$  # perl
     | ^(panic|fatal\ error):\ .*\n(?:.*\n){1,3}goroutine\ \d+  # go, which exits 2
     | ^thread\ 'main'.*\ panicked\ at  # rust"""
-TALLY = r"\b\d+ (\w+ )?(passed|failed|passing|failing)\b|^(FAILED|OK)\b"  # 2 tests failed
+CAUSE = r"(?m)^(\w*Error\b|panic: |[Ff]atal |Can't locate |thread ').*"  # among those last words
+TOTALS = r"\b\d+ (\w+ )?(passed|failed|passing|failing)\b|^(FAILED|OK)\b"  # 2 tests failed
 
 
 def decode(data: bytes) -> str:
@@ -829,29 +1090,47 @@ def last_lines(data: bytes, number: int) -> list[str]:
     return [decode(line).rstrip("\r") for line in ends]
 
 
-def never_started(case: Case, call: Call, run: Run) -> str | None:
+def unfound(lines: list[str]) -> Iterator[str]:
+    """What launchers say that they could not find."""
+    for pattern in LAUNCH_FAILURES:
+        if found := re.search(pattern, "\n".join(lines), re.MULTILINE):
+            yield found[1]
+
+
+def is_script_gone(call: Call, lines: list[str]) -> bool:
+    """Whether the tool's file is absent, and a launcher of any kind has said so."""
+    script = call.argv[call.script]
+    if not call.script or not is_path(script) or call.argv[call.script - 1] in ("-m", "-c"):
+        return False
+    said = any(os.path.basename(script) in line and re.search(NOT_FOUND, line) for line in lines)
+    return said and not os.path.exists(os.path.join(call.cwd, call.fill(script)))
+
+
+def shell_refusal(call: Call, run: Run, lines: list[str]) -> Problem | None:
+    name = os.path.basename(call.argv[call.script])
+    refusals = [line for line in lines if name in line and re.match(SHELL_SYNTAX, line)]
+    if not refusals and run.code in (126, 127):
+        refusals = [line for line in lines[-5:] if re.search(SHELL_REFUSAL, line)]
+    return Problem("cannot start", f": {refusals[-1]}") if refusals else None
+
+
+def never_started(case: Case, call: Call, run: Run) -> Problem | None:
     """A launcher that cannot find its script exits like a tool that was called wrong."""
-    argv = case.cmd + case.args
-    script, lines = call.argv[call.script], last_lines(run.stderr.data or run.stdout.data, 50)
-    missing = CaseError(
-        f"command not found: {shlex.join(argv[: max(call.script + 1, len(case.cmd))])}"
-    )
-    for found in filter(None, (re.search(p, "\n".join(lines), re.M) for p in LAUNCH_FAILURES)):
-        name = os.path.basename(found[1])
+    argv, script = case.cmd + case.args, call.argv[call.script]
+    command = argv[: max(call.script + 1, len(case.cmd))]
+    missing = CaseError("command not found", shlex.join(command))
+    lines = last_lines(run.stderr.data or run.stdout.data, 50)
+    for path in unfound(lines):
+        name = os.path.basename(path)
         if name == os.path.basename(script) or script.startswith(name + "."):
             raise missing
-        if run.code or name in re.split(r"[\s/;|&'\"]", " ".join(argv)):
-            return f"cannot start: {found[1]} was not found"
-    named = [line for line in lines if run.code and os.path.basename(script) in line]
-    is_file = call.script and is_path(script) and argv[call.script - 1] not in ("-m", "-c")
-    path = os.path.join(call.cwd, native(script).replace("{tmp}", call.tmp))
-    if is_file and not os.path.exists(path) and any(re.search(NOT_FOUND, n) for n in named):
+        if run.code or name in re.split(BETWEEN_NAMES, " ".join(argv)):
+            return Problem("cannot start", f": {path} was not found")
+    if not run.code:
+        return None
+    if is_script_gone(call, lines):
         raise missing
-    refusals = [
-        line for line in lines[-5:] if run.code in (126, 127) and re.search(SHELL_REFUSAL, line)
-    ]
-    refusals += [line for line in named if re.match(SHELL_SYNTAX, line)]
-    return f"cannot start: {refusals[-1]}" if refusals else None
+    return shell_refusal(call, run, lines)
 
 
 def is_python(call: Call) -> bool:
@@ -859,12 +1138,20 @@ def is_python(call: Call) -> bool:
     if any(os.path.basename(word).startswith("python") for word in call.argv[: call.script]):
         return True
     program = native(call.argv[call.script])
-    with (
-        suppress(OSError),
-        open(shutil.which(program) or os.path.join(call.cwd, program), "rb") as file,
-    ):
+    path = shutil.which(program) or os.path.join(call.cwd, program)
+    with suppress(OSError), open(path, "rb") as file:
         return b"python" in file.readline(200)
     return False
+
+
+def is_uncaught(traceback: re.Match[str], call: Call, run: Run) -> bool:
+    if traceback["thread"]:
+        return True
+    is_last = not traceback.string[traceback.end() :].strip()
+    if not is_last and not (run.code and re.match(FROM_THE_TOP, traceback["frames"])):
+        return False
+    # Python exits 1 on an uncaught exception, so any other code from it means a caught one.
+    return run.code == 1 or not is_python(call)
 
 
 def crash(call: Call, run: Run) -> str | None:
@@ -872,39 +1159,44 @@ def crash(call: Call, run: Run) -> str | None:
     lines = last_lines(run.stderr.data, 2000)
     said = "\n".join(lines) + "\n"
     traceback = [None, *re.finditer(TRACEBACK, said)][-1]
-    if traceback and traceback["error"] == lines[-1]:
-        quoted = False
-    else:  # a test runner quotes a crash, lives on, and ends with its totals
-        quoted = bool(re.search(TALLY, lines[-1]))
-    if not quoted and re.search(LAST_WORDS, said):
-        cause = re.search(r"(?m)^(\w*Error\b|panic: |[Ff]atal |Can't locate |thread ').*", said)
-        return f"crashed: {cause[0] if cause else 'uncaught exception'}"
-    if quoted or not traceback:
-        return None
-    last = not said[traceback.end() :].strip()
-    uncaught = last or (run.code and re.match(FROM_THE_TOP, traceback["frames"]))
-    # Python exits 1 on an uncaught exception, so any other code from it means a caught one.
-    if traceback["thread"] or (uncaught and (run.code == 1 or not is_python(call))):
-        return f"crashed: {traceback['error'] or 'uncaught exception'}"
+    ends_with_it = traceback and traceback["error"] == lines[-1]
+    if not ends_with_it and re.search(TOTALS, lines[-1]):
+        return None  # a test runner quotes a crash, lives on, and ends with its totals
+    if re.search(LAST_WORDS, said):
+        cause = re.search(CAUSE, said)
+        return cause[0] if cause else "uncaught exception"
+    if traceback and is_uncaught(traceback, call, run):
+        return traceback["error"] or "uncaught exception"
     return None
 
 
-def fatal(case: Case, call: Call, run: Run) -> str | None:
+def fatal(case: Case, call: Call, run: Run) -> Problem | None:
     """What fails a case whatever it expects."""
     if run.code is None:
-        return f"timed out after {case.spec['timeout']:g} s"
+        return Problem(f"timed out after {case.timeout:g} s")
     if run.code < 0:
         names = {member.value: member.name for member in signal.Signals}
-        return f"killed by signal {names.get(-run.code, -run.code)}"
-    if run.code or run.stderr.data:
-        return never_started(case, call, run) or crash(call, run)
-    return None
+        return Problem(f"killed by signal {names.get(-run.code, -run.code)}")
+    if not run.code and not run.stderr.data:
+        return None
+    if problem := never_started(case, call, run):
+        return problem
+    cause = crash(call, run)
+    return Problem("crashed", f": {cause}") if cause else None
 
 
-def whole(run: Run, stream: str) -> bytes:
-    output: Output = getattr(run, stream)
+# ---- Judge a run: what its case expects ----------------------------------------------------------
+
+MAX_PROBLEMS = 20  # for one check of one case
+JSON_TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", type(None): "null"}
+JSON_START = rb"\s*[\[{]"
+EVERY_ITEM = r"\[\]($|\.|\[\])"  # how a path goes on into an array: [].id
+TRAILING_BLANK = r"(?<=.[ \t])$"
+
+
+def whole(output: Output, name: str) -> bytes:
     if output.cut:
-        raise CaseError(f"{stream} passed {MAX_OUTPUT >> 20} MiB and was cut: cannot check it")
+        raise CaseError(f"{name} passed {MAX_OUTPUT >> 20} MiB and was cut", "cannot check it")
     return output.data.replace(b"\r\n", b"\n")
 
 
@@ -921,87 +1213,91 @@ def strict_json(data: bytes, source: str) -> Any:
     except (ValueError, RecursionError) as error:
         reason = "it is nested too deeply" if isinstance(error, RecursionError) else error
         start = f"\ngot: {shorten(decode(data[:400]), 200)!r}" if data.strip() else ""
-        raise CaseError(f"{source} is not JSON: {reason}{start}") from None
+        raise CaseError(f"{source} is not JSON", f"{reason}{start}") from None
     return value
 
 
-def payload(run: Run, jsonl: bool) -> Any:
-    """The JSON on stdout: one document, or the list of its lines."""
-    data = whole(run, "stdout")
-    if not jsonl:
-        return strict_json(data, "stdout")
-    lines = data.rstrip().split(b"\n") if data.strip() else []
-    return [strict_json(line, f"line {n} of stdout") for n, line in enumerate(lines, 1)]
+class Evidence:
+    """What one run of a case left to be judged. Its JSON is parsed once, if it is asked for."""
+
+    def __init__(self, case: Case, call: Call, run: Run) -> None:
+        self.case, self.call, self.run = case, call, run
+        self.parsed: dict[bool, list[Any]] = {}
+
+    def documents(self, jsonl: bool) -> list[Any]:
+        """The JSON on stdout: its one document, or one for each line."""
+        if jsonl not in self.parsed:
+            data = whole(self.run.stdout, "stdout")
+            if jsonl:
+                lines = enumerate(data.rstrip().split(b"\n") if data.strip() else [], 1)
+                self.parsed[jsonl] = [strict_json(line, f"line {n} of stdout") for n, line in lines]
+            else:
+                self.parsed[jsonl] = [strict_json(data, "stdout")]
+        return self.parsed[jsonl]
+
+    def any_json(self) -> list[Any] | None:
+        """The documents on stdout, in whichever form they came; None if it is not JSON."""
+        if self.case.jsonl:
+            return self.documents(jsonl=True)
+        if self.case.json is not UNSET or re.match(JSON_START, self.run.stdout.data):
+            for jsonl in (False, True):
+                with suppress(CaseError):
+                    return self.documents(jsonl)
+        return None
 
 
-def kind(value: Any) -> str:
-    kinds = {dict: "object", list: "array", str: "string", bool: "boolean", type(None): "null"}
-    return kinds.get(type(value), "number")
+def json_type(value: Any) -> str:
+    return JSON_TYPES.get(type(value), "number")
 
 
 def lacks(value: Any, path: str, place: Place = ()) -> str | None:
     """Why a `json_keys` path leads nowhere in `value`; None if it is there."""
     if isinstance(value, dict):
-        if path in value:
-            return None
-        keys = [key for key in value if path.startswith((key + ".", key + "[]"))]
-        reasons = [lacks(value[k], path[len(k) :].removeprefix("."), (*place, k)) for k in keys]
-        if reasons:
-            return reasons[0] if all(reasons) else None
-        return f"{where(place)} has {shorten(', '.join(value), 200) or 'no keys'}"
-    if not isinstance(value, list) or not re.match(r"\[\]($|\.|\[\])", path):
-        hint = "; a path says [] for every item" * isinstance(value, list)
-        return f"{where(place)} is {brief(value, 40)}{hint}"
+        return object_lacks(value, path, place)
+    if not isinstance(value, list):
+        return f"{where(place)} is {brief(value, 40)}"
+    if not re.match(EVERY_ITEM, path):
+        return f"{where(place)} is {brief(value, 40)}; a path says [] for every item"
     if not value:
         return f"{where(place)} is an empty array"
     rest = path[2:].removeprefix(".")
-    each = (lacks(item, rest, (*place, index)) for index, item in enumerate(value) if rest)
-    return next(filter(None, each), None)
+    return any_lacks(value, rest, place) if rest else None
 
 
-def differences(want: Any, got: Any, place: Place = ()) -> Iterator[str]:
-    """Where `got` departs from `want`: objects as subsets, arrays in full."""
-    if kind(want) == kind(got) == "object":
+def any_lacks(items: list[Any], path: str, place: Place = ()) -> str | None:
+    reasons = (lacks(item, path, (*place, index)) for index, item in enumerate(items))
+    return next(filter(None, reasons), None)
+
+
+def object_lacks(value: Json, path: str, place: Place) -> str | None:
+    """A key may hold dots itself, so each one that starts the path is tried."""
+    if path in value:
+        return None
+    keys = [key for key in value if path.startswith((key + ".", key + "[]"))]
+    reasons = [lacks(value[key], path[len(key) :].removeprefix("."), (*place, key)) for key in keys]
+    if reasons:
+        return reasons[0] if all(reasons) else None
+    return f"{where(place)} has {shorten(', '.join(value), 200) or 'no keys'}"
+
+
+def differences(want: Any, got: Any, place: Place = ()) -> Iterator[tuple[Place, str]]:
+    """Where `got` departs from `want`, and how: objects as subsets, arrays in full."""
+    if isinstance(want, dict) and isinstance(got, dict):
         for key, value in want.items():
             if key in got:
                 yield from differences(value, got[key], (*place, key))
             else:
-                yield f"{where((*place, key))}: expected {brief(value)}, but it is missing"
-    elif kind(want) == kind(got) == "array":
-        if len(want) != len(got):
-            yield f"{where(place)}: expected {count(len(want), 'item')}, got {len(got)}"
-        else:
-            for index, pair in enumerate(zip(want, got)):
-                yield from differences(pair[0], pair[1], (*place, index))
-    elif kind(want) != kind(got) or want != got:
-        yield f"{where(place)}: expected {brief(want)}, got {brief(got)}"
-
-
-def check_exit(case: Case, run: Run, tmp: str) -> Iterator[str]:
-    if run.code != case.spec["exit"]:
-        yield f"expected exit {case.spec['exit']}, got {run.code}"
-
-
-def check_json(case: Case, run: Run, tmp: str) -> Iterator[str]:
-    spec = case.spec
-    if not ("json" in spec or "json_keys" in spec or spec.get("jsonl")):
-        return
-    value = payload(run, spec.get("jsonl", False))
-    if spec.get("jsonl") and not value and ("json_keys" in spec or "json" not in spec):
-        yield "expected JSON lines, but stdout is empty"
-    each = [((n,), item) for n, item in enumerate(value)] if spec.get("jsonl") else [((), value)]
-    for path in spec.get("json_keys", ()):
-        if reason := next(filter(None, (lacks(item, path, at) for at, item in each)), None):
-            yield f"missing JSON key {path}: {reason}"
-    if "json" in spec:
-        yield from (f"wrong JSON at {found}" for found in differences(spec["json"], value))
-
-
-def check_golden(case: Case, run: Run, tmp: str) -> Iterator[str]:
-    if "stdout" in case.spec:
-        want, got = case.spec["stdout"].replace("\r\n", "\n").encode(), whole(run, "stdout")
+                yield (*place, key), f"expected {brief(value)}, but it is missing"
+    elif json_type(want) != json_type(got):
+        yield place, f"expected {brief(want)}, got {brief(got)}"
+    elif not isinstance(want, list):
         if want != got:
-            yield "\n".join(["stdout differs (-expected +got)", *diff(want, got)])
+            yield place, f"expected {brief(want)}, got {brief(got)}"
+    elif len(want) != len(got):
+        yield place, f"expected {count(len(want), 'item')}, got {len(got)}"
+    else:
+        for index, item in enumerate(want):
+            yield from differences(item, got[index], (*place, index))
 
 
 def diff(want: bytes, got: bytes) -> list[str]:
@@ -1009,126 +1305,102 @@ def diff(want: bytes, got: bytes) -> list[str]:
     import difflib
 
     pairs = zip(io.BytesIO(want), io.BytesIO(got))
-    skip = max(0, sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs)) - 2)
+    same = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+    start = max(0, same - 2)
 
     def lines(data: bytes) -> list[str]:
-        *ended, last = data.decode(errors="backslashreplace").split("\n", skip + 200)
-        unended = [last + " (no newline at the end)"] if last and len(ended) < skip + 200 else []
-        return (ended + unended)[skip:]
+        *ended, last = data.decode(errors="backslashreplace").split("\n", start + 200)
+        if last and len(ended) < start + 200:
+            ended.append(last + " (no newline at the end)")
+        return ended[start:]
 
     rows = list(difflib.unified_diff(lines(want), lines(got), n=2, lineterm=""))[3:]
     rows = ["..." if row.startswith("@@") else row for row in rows]
-    rows = [re.sub(r"(?<=.[ \t])$", "$", shorten(row, 1000)) for row in rows]  # as `cat -e` does
-    return rows[:30] + ["..."] * (len(rows) > 30)
+    rows = [re.sub(TRAILING_BLANK, "$", shorten(row, 1000)) for row in rows]  # as `cat -e` does
+    return rows if len(rows) <= 30 else [*rows[:30], "..."]
 
 
-def check_contains(case: Case, run: Run, tmp: str) -> Iterator[str]:
-    for stream in ("stdout", "stderr"):
-        for phrase in case.spec.get(f"{stream}_contains", ()):
-            data = whole(run, stream)
+def check_exit(case: Case, seen: Evidence) -> Iterator[Problem]:
+    if seen.run.code != case.exit:
+        yield Problem(f"expected exit {case.exit}, got {seen.run.code}", key="exit")
+
+
+def check_json_lines(case: Case, seen: Evidence) -> Iterator[Problem]:
+    if case.jsonl and not seen.documents(jsonl=True) and (case.json_keys or case.json is UNSET):
+        yield Problem("expected JSON lines, but stdout is empty", key="jsonl")
+
+
+def check_json_keys(case: Case, seen: Evidence) -> Iterator[Problem]:
+    for path in case.json_keys:
+        documents = seen.documents(case.jsonl)
+        if reason := any_lacks(documents, path) if case.jsonl else lacks(documents[0], path):
+            yield Problem(f"missing JSON key {path}", f": {reason}", "json_keys")
+
+
+def check_json(case: Case, seen: Evidence) -> Iterator[Problem]:
+    if case.json is not UNSET:
+        documents = seen.documents(case.jsonl)
+        for place, how in differences(case.json, documents if case.jsonl else documents[0]):
+            yield Problem(f"wrong JSON at {where(place)}", f": {how}", "json")
+
+
+def check_golden(case: Case, seen: Evidence) -> Iterator[Problem]:
+    if case.stdout is not None:
+        want, got = case.stdout.replace("\r\n", "\n").encode(), whole(seen.run.stdout, "stdout")
+        if want != got:
+            rows = "".join(f"\n{row}" for row in diff(want, got))
+            yield Problem("stdout differs (-expected +got)", rows, "stdout")
+
+
+def check_contains(case: Case, seen: Evidence) -> Iterator[Problem]:
+    for name, phrases, output in (
+        ("stdout", case.stdout_contains, seen.run.stdout),
+        ("stderr", case.stderr_contains, seen.run.stderr),
+    ):
+        for phrase in phrases:
+            data = whole(output, name)
             if phrase.replace("\r\n", "\n").encode() not in data:
                 got = brief(data[:1000].decode(errors="replace"), 200)
-                yield f"{stream} lacks {brief(phrase)}\ngot: {got}"
+                yield Problem(f"{name} lacks", f" {brief(phrase)}\ngot: {got}", f"{name}_contains")
 
 
-def check_files(case: Case, run: Run, tmp: str) -> Iterator[str]:
-    if "files_after" in case.spec and "copy" not in case.spec and not names_tmp(case):
-        yield "files_after looks in {tmp}, which the case never gives to its tool"
-    for name, wanted in case.spec.get("files_after", {}).items():
-        path = os.path.join(tmp, native(name))
+def check_files(case: Case, seen: Evidence) -> Iterator[Problem]:
+    if case.files_after is None:
+        return
+    if not case.copy and not names_tmp(case):
+        yield Problem("files_after looks in {tmp}, which the case never gives to its tool")
+    for name, wanted in case.files_after.items():
+        path = os.path.join(seen.call.tmp, native(name))
         if wanted and not os.path.exists(path):
-            yield f"expected {{tmp}}/{name} to exist, but it does not"
+            yield Problem(f"expected {{tmp}}/{name} to exist, but it does not", key="files_after")
         elif not wanted and os.path.lexists(path):
-            yield f"expected no {{tmp}}/{name}, but it exists"
+            yield Problem(f"expected no {{tmp}}/{name}, but it exists", key="files_after")
 
 
-CHECKS = (check_exit, check_json, check_golden, check_contains, check_files)
-MAX_PROBLEMS = 20  # for one check of one case
+CHECKS = (
+    check_exit,
+    check_json_lines,
+    check_json_keys,
+    check_json,
+    check_golden,
+    check_contains,
+    check_files,
+)
 
 
-def judge(case: Case, call: Call, run: Run) -> list[str]:
-    if reason := fatal(case, call, run):
-        return [reason]
-    problems: list[str] = []
+def judge(seen: Evidence) -> list[Problem]:
+    if problem := fatal(seen.case, seen.call, seen.run):
+        return [problem]
+    problems: list[Problem] = []
     for check in CHECKS:
         try:
-            problems += islice(check(case, run, call.tmp), MAX_PROBLEMS)
+            problems += islice(check(seen.case, seen), MAX_PROBLEMS)
         except CaseError as error:
-            problems.append(str(error))
+            problems.append(error.problem)
     return list(dict.fromkeys(problems))
 
 
-def quote(word: str) -> str:
-    """One shell word that prints safely: what `plain` would alter is spelled through printf."""
-    if plain(word) == word:
-        return shlex.quote(word)
-    body = word.rstrip("\n")  # $(...) would drop final newlines
-    return f'"$({printf(body)})"' + "$'\\n'" * (len(word) - len(body))
-
-
-def printf(text: str) -> str:
-    def octal(found: re.Match[str]) -> str:
-        return "".join(f"\\{byte:03o}" for byte in found[0].encode(errors="surrogateescape"))
-
-    escaped = text.replace("\\", "\\\\").replace("%", "%%").replace("\n", "\\n")
-    return "printf " + shlex.quote(re.sub(r"^-|" + UNSAFE.pattern, octal, escaped))
-
-
-def repeat_line(case: Case, call: Call, root: str) -> str:
-    """A line for a POSIX shell that runs the case again, from where the doctor was called."""
-
-    def word(text: str) -> str:
-        return '"$tmp"'.join(quote(part) if part else "" for part in text.split("{tmp}")) or "''"
-
-    steps = [] if root == os.getcwd() else [f"cd {quote(os.path.relpath(root))}"]
-    if call.tmp:
-        steps.append("tmp=$(mktemp -d)")
-    for name in case.spec.get("copy", ()):
-        steps.append(f'cp -RL {quote(os.path.join(".", os.path.normpath(name)))} "$tmp"')
-    if case.spec["cwd"] != ".":
-        steps.append(f"cd {word(case.spec['cwd'])}")
-    env = [f"-u {quote(name)}" for name, value in call.env.items() if value is None]
-    env += [word(f"{name}={value}") for name, value in call.env.items() if value is not None]
-    line = " ".join([*(["env", *env] if env else []), *map(word, call.argv)])
-    stdin = case.spec.get("stdin")
-    line = f"{printf(stdin)} | {line}" if stdin else f"{line} </dev/null"
-    return f"({' && '.join([*steps, line])})" if steps else line
-
-
-def examine(case: Case, site: Site) -> tuple[Result, Run | None]:
-    """Run one case and judge it."""
-    started = time.monotonic()
-    needs_tmp = "copy" in case.spec or "files_after" in case.spec or names_tmp(case)
-    with scratch_folder(site.scratch) if needs_tmp else nullcontext("") as tmp:
-        try:
-            copy_in(case.spec.get("copy", []), site.root, tmp)
-            call = resolve(case, site.root, tmp)
-            run = launch(case, call, site)
-            problems = judge(case, call, run)
-        except CaseError as error:  # the tool never ran, so there is nothing more to show
-            return Result(case, [str(error)]), None
-    result = Result(case, problems, run.code, time.monotonic() - started)
-    if not problems:
-        asked = help_path(case) is not None
-        page = max(run.stdout.data, run.stderr.data, key=len) if asked else b""
-        return result._replace(page=decode(page[:MAX_PAGE])), run
-    stderr = "\n".join(last_lines(run.stderr.data, 10))
-    return result._replace(stderr=stderr, repeat=repeat_line(case, call, site.root)), run
-
-
-# ---- Read a surface ------------------------------------------------------------------------------
-#
-# A help page becomes a Page. What the text does not tell is left out.
-#
-#   {"flags": {"-l --lang": {"value": "yes", "choices": ["go", "py"]}},
-#    "required": ["-o --out", "--all --name"],      one flag from each entry must be given
-#    "positionals": [{"required": true}, {"many": true}],
-#    "commands": {"list": Page}, "aliases": ["ls"], "unguarded": "why it was not read"}
-#
-# Keys that start with "_" hold wording and layout. They are never locked.
-
-MAX_PAGES = 300  # help pages walked for one tool
-MAX_LEVELS = 10  # subcommands within subcommands
+# ---- Read a help page ----------------------------------------------------------------------------
 
 NEVER = r"(?!)"
 FLAG = r"--?(?:\[no-?\])?[\w?#@](?:[\w.-]*\w)?"  # -v, --dry-run, --[no-]color
@@ -1141,22 +1413,14 @@ BEFORE_FLAG = rf"(?:[ ,|/]+| or )(?={FLAG})(?![^\[<{{(]*[]>}})])"  # the ", " in
 FLAG_TERM = rf"{FLAG}(?:[ =]?{VALUE}|(?:=| (?=\w+, -))[a-z]\w*|{BEFORE_FLAG}{FLAG})*"
 # Between a term and its description, but not between the columns of a term
 GAP = rf"(?<![, ])  +(?! |{FLAG_TERM}(?:  |$)|{VALUE}  +[^\s\[])"
-SENTENCE = r" (is|was|are|were|has|have|can|will|and|to)\b"  # --max was removed
-USAGE_REMARK = r"  +(?=#|\(?[A-Z]?[a-z])| [-#] [A-Za-z]"  # where "x FILE - does this" turns prose
-USAGE_FLAG = rf"(?<![\w-])({FLAG})(\[?=| [A-Z<{{])?"  # --out=, -x G
-OPEN_CHOICES = r"[\[{]\w[^]}\s]*$"  # [red|gre, where click has wrapped inside a word
-NOT_POSITIONAL = r"(^|[\[(<| ])-|OPTION|FLAG|[\[<].*(?i:\b(options?|flags?|opts)\b)"  # [options]
-OLD_NAME = r"(?i)deprecated|alias|sameas|renamed|instead"  # once squeezed
-COMMAND_SLOT = r"(?i)\b(sub-?)?(command|cmd)s?\b"  # <command>, Commands:
-ALIASES = r"(?:(?:, ?| ?\| ?| \()[\w:.-]+\)?)*"  # ", ls", "|ls", " (ls)"
-COMMAND_TERM = rf"(\d*[a-z][\w:.-]*)\*?({ALIASES})(?: ?{VALUE}| -\S+(?!\S))*"  # remove|rm <x>
-NOT_COMMANDS = r"(?i)option|flag|argument|positional|environment|alias|topic|usage|exit"  # headings
+QUOTED_CHOICES = r'[\[(]choices:((?:"[^"]*",?|[\d.,-])+)'  # (choices: "a", "b"), once squeezed
+REQUIRED_TAG = r"[\[;]required\](\[.*)?$"  # [default: 1; required], once squeezed
 
 
 class Dialect(NamedTuple):
     """Where one kind of page departs from the rest. Descriptions are matched once squeezed."""
 
-    name: str
+    library: str
     signs: tuple[str, ...]  # phrases that, together, tell such a page
     plainly: str  # any further phrase without which it is not safe to run SUB --help
     named_choices: str = NEVER  # in a value's name
@@ -1164,8 +1428,6 @@ class Dialect(NamedTuple):
     required: str = NEVER  # in a description
 
 
-QUOTED_CHOICES = r'[\[(]choices:((?:"[^"]*",?|[\d.,-])+)'  # (choices: "a", "b")
-REQUIRED_TAG = r"[\[;]required\](\[.*)?$"
 DIALECTS = (
     Dialect(
         "argparse",
@@ -1206,6 +1468,27 @@ DIALECTS = (
 )
 
 
+def dialect_of(text: str) -> Dialect:
+    return next(d for d in DIALECTS if all(re.search(sign, text, re.M) for sign in d.signs))
+
+
+# -- Its lines and rows
+
+BOX_EDGE = r"(?m)^╭─+ (.*?) ─*╮$|^╰─+╯$"  # ╭─ Options ──╮
+STARRED_ROW = r"(?m)^│ \* (.*)│$"  # │ *  --name  TEXT │
+CELL = rf"(?:{FLAG},?)+(?= )|{VALUE}(?: {VALUE})*(?=  | │)|(?!{TAG})[a-z<\[]\S*(?=  +[^\s│])"
+BOXED_TERM = rf"(?m)^│( +\S+)((?: +(?:{CELL}))*)"  # │ --lang   -l   TEXT
+USAGE_LABEL = r"(?i) *usage(:|$)"
+FORM_LABEL = r"(?i)^ *(usage|or)(:|$)"
+WRAPPED_FORM = r" {7}| +[\[(<{]"  # a line that goes on with the form above it
+ROW_OR_HEADING = r"-.*  |.*:$"
+OPEN_CHOICES = r"[\[{]\w[^]}\s]*$"  # [red|gre, where click has wrapped inside a word
+USAGE_REMARK = r"  +(?=#|\(?[A-Z]?[a-z])| [-#] [A-Za-z]"  # where "x FILE - does this" turns prose
+ONLY_ASKS = r"--(help|version)\)?$"  # a form such as: x (-h | --help)
+REST_OF_A_NAME = r"(?!--|-\w(,|$))[\w, -]+"  # yargs wraps a long flag in the middle
+EXAMPLES = r"(?i)examples?( usage)?:?$"  # a heading
+
+
 class Row(NamedTuple):
     heading: str
     indent: int
@@ -1215,331 +1498,713 @@ class Row(NamedTuple):
 
 def unbox(text: str) -> list[str]:
     """A page's lines, with typer's boxes turned into headings and its columns into terms."""
-
-    def joined(row: re.Match[str]) -> str:
-        return " ".join(["", row[1], *row[2].split(), ""])
-
-    text = re.sub(r"(?m)^╭─+ (.*?) ─*╮$|^╰─+╯$", lambda box: f"{box[1]}:" if box[1] else "", text)
-    text = re.sub(r"(?m)^│ \* (.*)│$", r"│   \1 [required]", text)
-    cell = rf"(?:{FLAG},?)+(?= )|{VALUE}(?: {VALUE})*(?=  | │)|(?!{TAG})[a-z<\[]\S*(?=  +[^\s│])"
-    text = re.sub(rf"(?m)^│( +\S+)((?: +(?:{cell}))*)", joined, text)
+    text = re.sub(BOX_EDGE, lambda edge: f"{edge[1]}:" if edge[1] else "", text)
+    text = re.sub(STARRED_ROW, r"│   \1 [required]", text)
+    text = re.sub(BOXED_TERM, lambda row: " ".join(["", row[1], *row[2].split(), ""]), text)
     return [line.strip("│").expandtabs()[:2000].rstrip() for line in text.split("\n")]
 
 
-def take_usage(lines: list[str], dialect: Dialect) -> list[str]:
-    """Remove the usage block from `lines`, and return each form of the call that it gives."""
-    labelled = (n for n, line in enumerate(lines) if re.match(r"(?i) *usage(:|$)", line))
-    start = next(labelled, 0 if dialect.name == "yargs" else len(lines))  # yargs prints no label
+def usage_start(lines: list[str], dialect: Dialect) -> int:
+    for number, line in enumerate(lines):
+        if re.match(USAGE_LABEL, line):
+            return number
+    return 0 if dialect.library == "yargs" else len(lines)  # yargs prints no label
+
+
+def add_form(forms: list[str], line: str) -> bool:
+    """Take a line as another form of the call, or more of the last. False if it is neither."""
+    text = re.sub(FORM_LABEL, "", line).strip()
+    if not forms or (text != line and text.split()[:1] == forms[0].split()[:1]):
+        if text:
+            forms.append(text)
+    elif re.match(WRAPPED_FORM, line) and not re.match(ROW_OR_HEADING, text):
+        forms[-1] += text if re.search(OPEN_CHOICES, forms[-1]) else " " + text
+    else:
+        return False
+    return True
+
+
+def split_usage(lines: list[str], dialect: Dialect) -> tuple[list[str], list[str]]:
+    """Each form of the call that the usage block gives, and the page's other lines."""
+    start = end = usage_start(lines, dialect)
     forms: list[str] = []
-    for line in lines[start:]:
-        text = re.sub(r"(?i)^ *(usage|or)(:|$)", "", line).strip()
-        if not forms or (text != line and text.split()[:1] == forms[0].split()[:1]):
-            forms += [text] if text else []
-        elif re.match(r" {7}| +[\[(<{]", line) and not re.match(r"-.*  |.*:$", text):
-            forms[-1] += text if re.search(OPEN_CHOICES, forms[-1]) else " " + text
-        else:
-            break
-        del lines[start]
+    while end < len(lines) and add_form(forms, lines[end]):
+        end += 1
     forms = [re.split(USAGE_REMARK, form)[0] for form in forms]
-    return [form for form in forms if not re.search(r"--(help|version)\)?$", form)] or forms
+    working = [form for form in forms if not re.search(ONLY_ASKS, form)]
+    return working or forms, lines[:start] + lines[end:]
+
+
+class Table:
+    """Gathers the two-column rows that every page is made of. Prose is a row with no text."""
+
+    def __init__(self, dialect: Dialect) -> None:
+        self.yargs = dialect.library == "yargs"
+        self.rows = [Row("", 0, "", [])]
+        self.heading = ""
+        self.margin = 0  # a flag that is indented this far is only mentioned in a description
+
+    def continues_name(self, row: Row) -> bool:
+        if not self.yargs or not self.rows[-1].term.startswith("-"):
+            return False
+        return 0 < row.indent < self.margin and bool(re.fullmatch(REST_OF_A_NAME, row.term))
+
+    def continues_text(self, row: Row) -> bool:
+        if not self.margin:
+            return False
+        if self.yargs and row.term[0] in "[<":  # a command's arguments overflow its column
+            return True
+        inside = row.indent > self.rows[-1].indent
+        return inside and (row.indent >= self.margin or not row.term.startswith("-"))
+
+    def continues_sentence(self, row: Row, above: str) -> bool:
+        """Whether prose happens to wrap just before a flag."""
+        is_bare_flag = row.term.startswith("-") and not any(row.text)
+        return is_bare_flag and not self.margin and above.strip() == self.rows[-1].term
+
+    def add(self, above: str, line: str, below: str) -> None:
+        term, text = [*re.split(GAP, line.strip(), maxsplit=1), ""][:2]
+        row, last = Row(self.heading, len(line) - len(line.lstrip()), term, [text]), self.rows[-1]
+        if above and self.continues_name(row):
+            self.rows[-1] = last._replace(term=last.term + term, text=[*last.text, text])
+        elif self.continues_text(row):
+            last.text.append(line.strip())
+        elif is_heading(row, line, below):
+            self.heading, self.margin = term, 0
+        elif not self.continues_sentence(row, above):
+            self.rows.append(row)
+            self.margin = len(line) - len(text) if text else bare_margin(row)
+
+
+def is_heading(row: Row, line: str, below: str) -> bool:
+    if row.term.startswith("-") or any(row.text):
+        return False
+    if row.term.endswith(":"):
+        return True
+    return not row.indent and (line.isupper() or (below[:1] == " " and line.count(" ") < 4))
+
+
+def bare_margin(row: Row) -> int:
+    """Where a description may start, under a flag that has none on its own line."""
+    if not row.term.startswith("-"):
+        return 0
+    return row.indent + (1 if row.term.startswith("--") else len("-v, -"))
 
 
 def read_rows(lines: list[str], dialect: Dialect) -> list[Row]:
-    """The two-column rows that every kind of help page is made of. Prose is a row with no text."""
-    rows = [Row("", 0, "", [])]
-    heading, margin = "", 0  # a flag indented to the margin is only mentioned in a description
+    table = Table(dialect)
     for above, line, below in zip(["", *lines], lines, [*lines[1:], ""]):
-        if not line:
-            continue
-        last, indent = rows[-1], len(line) - len(line.lstrip())
-        term, text = [*re.split(GAP, line.strip(), maxsplit=1), ""][:2]
-        dashed = term.startswith("-")
-        title = not indent and (line.isupper() or (below[:1] == " " and line.count(" ") < 4))
-        # yargs wraps a long flag in the middle of its name
-        wrapped = dialect.name == "yargs" and re.fullmatch(r"(?!--|-\w(,|$))[\w, -]+", term)
-        overflow = dialect.name == "yargs" and term[0] in "[<"  # and a command's arguments
-        if above and last.term.startswith("-") and 0 < indent < margin and wrapped:
-            rows[-1] = last._replace(term=last.term + term, text=[*last.text, text])
-        elif margin and (overflow or (indent > last.indent and (indent >= margin or not dashed))):
-            last.text.append(line.strip())
-        elif not dashed and not text and (term.endswith(":") or title):
-            heading, margin = term, 0
-        elif dashed and not text and not margin and above.strip() == last.term:
-            continue  # a sentence that happens to wrap just before a flag
-        else:
-            rows.append(Row(heading, indent, term, [text]))
-            bare_margin = indent + (1 if term.startswith("--") else len("-v, -")) if dashed else 0
-            margin = len(line) - len(text) if text else bare_margin
-    return [row for row in rows[1:] if not re.search(r"(?i)examples?( usage)?:?$", row.heading)]
+        if line:
+            table.add(above, line, below)
+    return [row for row in table.rows[1:] if not re.search(EXAMPLES, row.heading)]
 
 
-def squeeze(text: list[str]) -> str:
+def squeeze(text: Iterable[str]) -> str:
     """A description without its spaces, so that no line break can hide a tag in it."""
     return "".join("".join(text).split())
 
 
-def known(**facts: Any) -> Json:
-    return {name: fact for name, fact in facts.items() if fact}
+# -- Its flags
+
+ALIAS_TAG = r"[\[(]alias(?:es)?:([^])]+)"  # [aliases: ls, l], once squeezed
+BETWEEN_CHOICES = r" *[,|] *"
+LISTED_CHOICE = r"\n- ([^\s:]+)"  # under "Possible values:", in clap's long help
+SENTENCE = r" (is|was|are|were|has|have|can|will|and|to)\b"  # --max was removed
+PLAIN_WORD = r"\w+"
+FLAG_AND_REST = rf"(?s)({FLAG})(.*)"
+NEGATION = r"\[no-?\]"  # --[no-]color
+BEFORE_VALUE = r"^[=:.]+| <bool>"
+YARGS_TYPE = r"\[(boolean|count)\]|\[(string|number|array)\]|\[choices"
+OPTIONAL_VALUE = r"\[[^|]*$|\S*\[="  # [WHEN], string[="always"]; but not [a|b]
+BARE_FLAG = rf"\[({FLAG})\]"  # [-hj], in a usage line
+USAGE_FLAG = rf"(?<![\w-])({FLAG})(\[?=| [A-Z<{{])?"  # --out=, -x G
+BUNDLE = r"-\w.+"  # -hj
 
 
-def tagged_aliases(text: list[str]) -> list[str]:
-    tag = re.search(r"[\[(]alias(?:es)?:([^])]+)", squeeze(text))  # [aliases: ls, l]
-    return list(filter(None, tag[1].split(","))) if tag else []
+def spelling(names: Iterable[str]) -> str:
+    return " ".join(sorted(set(names), key=lambda name: (len(name), name)))
 
 
-def read_choices(value: str, text: list[str], dialect: Dialect) -> list[str]:
-    named = re.search(dialect.named_choices, value)
-    found = named or re.search(dialect.tagged_choices, squeeze(text))
-    choices = re.split(r" *[,|] *", found[1].replace('"', "")) if found else []
-    if dialect.name == "clap":  # its long help has a list
-        choices += re.findall(r"\n- ([^\s:]+)", "\n".join(text).partition("Possible values:")[2])
-    return [] if "…" in value else sorted(set(choices) - {""})
-
-
-def read_flag(row: Row, dialect: Dialect) -> tuple[str, Json] | None:
-    """A flag's spellings and what is known of its value; None if the row is about no flag."""
-    head, tags, library = re.match(FLAG_TERM, row.term), squeeze(row.text), dialect.name
-    if not head or row.term[head.end() :].startswith(("…", "-…")):  # typer has cut its name short
-        return None
-    rest = "" if tags else row.term[head.end() :]  # a value's name, a description or a sentence
-    if re.match(SENTENCE, rest) or (library and len(set(re.findall(r"\w+", rest))) > 1):
-        return None
-    names = {f"--{name.lstrip('-')}" for name in tagged_aliases(row.text) if library == "clap"}
-    words: list[str] = []
-    for part in re.split(BEFORE_FLAG, head[0] if rest and not library else row.term):
-        _, name, after = re.split(f"({FLAG})", part, maxsplit=1)
-        names |= {re.sub(r"\[no-?\]", "", name), re.sub(r"[][]", "", name)}
-        words = re.findall(ITEM, re.sub(r"^[=:.]+| <bool>", "", after)) or words
-    value = words[0] if words else ""
-    if library == "yargs":
-        tag = re.search(r"\[(boolean|count)\]|\[(string|number|array)\]|\[choices", tags)
-        takes = ("no" if tag[1] else "yes") if tag else ""
-    elif re.match(r"\[[^|]*$|\S*\[=", value) and library != "click":
-        takes = "optional"
-    else:
-        takes = "yes" if value else "no" if library or not rest else ""
-    number = "many" if "..." in "".join(words) else str(words.count(value))
-    counted = library in ("argparse", "commander") and number not in ("0", "1")
-    choices = read_choices(value, row.text, dialect)
-    facts = known(value=takes, count=counted and number, choices=choices, _words=words, _tags=tags)
-    return " ".join(sorted(names, key=lambda name: (len(name), name))), facts
-
-
-def spelled(flags: Json) -> dict[str, str]:
-    """Each spelling, with the entry that it belongs to."""
+def spelled(flags: Iterable[str]) -> dict[str, str]:
+    """Each name of a flag, with all the spellings that it belongs to."""
     return {name: spellings for spellings in flags for name in spellings.split()}
 
 
 def unbundle(word: str, flags: Container[str]) -> list[str]:
     """-hj is -h and -j, unless it is a flag itself."""
-    bundled = re.fullmatch(r"-\w.+", word) and word not in flags
-    return [f"-{letter}" for letter in word[1:]] if bundled else [word]
+    if word in flags or not re.fullmatch(BUNDLE, word):
+        return [word]
+    return [f"-{letter}" for letter in word[1:]]
 
 
-def read_flags(rows: list[Row], usage: str, dialect: Dialect) -> Json:
-    """The flags that have rows. A hand-written page may show more in its usage."""
-    flags: Json = {}
+def tagged_aliases(text: list[str]) -> list[str]:
+    tag = re.search(ALIAS_TAG, squeeze(text))
+    return list(filter(None, tag[1].split(","))) if tag else []
+
+
+def read_choices(value: str, text: list[str], dialect: Dialect) -> list[str]:
+    if "…" in value:  # typer has cut them short
+        return []
+    named = re.search(dialect.named_choices, value)
+    found = named or re.search(dialect.tagged_choices, squeeze(text))
+    choices = re.split(BETWEEN_CHOICES, found[1].replace('"', "")) if found else []
+    if dialect.library == "clap":
+        choices += re.findall(LISTED_CHOICE, "\n".join(text).partition("Possible values:")[2])
+    return sorted(set(choices) - {""})
+
+
+def split_term(term: str) -> tuple[set[str], list[str]]:
+    """The names in "-o DIR, --out DIR", and the words for their values."""
     names: set[str] = set()
-    for spellings, facts in filter(None, (read_flag(row, dialect) for row in rows)):
+    words: list[str] = []
+    for part in re.split(BEFORE_FLAG, term):
+        name, after = re.findall(FLAG_AND_REST, part)[0]
+        names |= {re.sub(NEGATION, "", name), name.replace("[", "").replace("]", "")}
+        words = re.findall(ITEM, re.sub(BEFORE_VALUE, "", after)) or words
+    return names, words
+
+
+def takes_value(value: str, row: Row, dialect: Dialect) -> str:
+    if dialect.library == "yargs":
+        tag = re.search(YARGS_TYPE, squeeze(row.text))
+        if not tag:
+            return ""
+        return "no" if tag[1] else "yes"
+    if re.match(OPTIONAL_VALUE, value) and dialect.library != "click":
+        return "optional"
+    return "yes" if value else "no"
+
+
+def arity(words: list[str], dialect: Dialect) -> str:
+    if not words or dialect.library not in ("argparse", "commander"):
+        return ""
+    if "..." in "".join(words):
+        return "many"
+    return str(words.count(words[0])) if words.count(words[0]) > 1 else ""
+
+
+def is_prose(rest: str, dialect: Dialect) -> bool:
+    """Whether what follows a flag's names shows that its line is no flag's row."""
+    if re.match(SENTENCE, rest):
+        return True
+    return bool(dialect.library) and len(set(re.findall(PLAIN_WORD, rest))) > 1
+
+
+def read_flag(row: Row, dialect: Dialect) -> tuple[str, Parameter] | None:
+    """A flag's spellings and what is known of it; None if the row is about no flag."""
+    head = re.match(FLAG_TERM, row.term)
+    if not head or row.term[head.end() :].startswith(("…", "-…")):  # typer has cut its name short
+        return None
+    rest = "" if squeeze(row.text) else row.term[head.end() :]
+    if is_prose(rest, dialect):
+        return None
+    unclear = rest and not dialect.library  # it may be a value's name, or a description
+    names, words = split_term(head[0] if unclear else row.term)
+    if dialect.library == "clap":
+        names.update(f"--{name.lstrip('-')}" for name in tagged_aliases(row.text))
+    value = "".join(words[:1])
+    return spelling(names), Parameter(
+        value="" if unclear and not value else takes_value(value, row, dialect),
+        arity=arity(words, dialect),
+        choices=read_choices(value, row.text, dialect),
+        name=" ".join(words),
+        help=" ".join(row.text).strip(),
+    )
+
+
+def read_flags(rows: list[Row], dialect: Dialect) -> dict[str, Parameter]:
+    flags: dict[str, Parameter] = {}
+    names: set[str] = set()
+    for spellings, flag in filter(None, (read_flag(row, dialect) for row in rows)):
         if names.isdisjoint(spellings.split()):
-            flags[spellings] = facts
+            flags[spellings] = flag
             names.update(spellings.split())
-    if dialect.name:
-        return flags
-    bare = {name for word in re.findall(rf"\[({FLAG})\]", usage) for name in unbundle(word, names)}
-    if not any("_words" in facts for facts in flags.values()):  # it may just never name a value
-        flags = {f: {} if bare.isdisjoint(f.split()) else v for f, v in flags.items()}
-    for word, value in re.findall(USAGE_FLAG, usage.replace("[no-]", "")):
-        takes = "optional" if value == "[=" else "yes" if value else "no" * (f"[{word}]" in usage)
-        flags |= {name: known(value=takes) for name in unbundle(word, names) if name not in names}
     return flags
 
 
-def read_call(form: str, flags: Json) -> tuple[list[str], list[str]]:
+def usage_flags(usage: str, listed: Container[str]) -> Iterator[tuple[str, Parameter]]:
+    """The flags that a usage line shows, other than those that are `listed` in rows."""
+    for word, value in re.findall(USAGE_FLAG, usage.replace("[no-]", "")):
+        if value:
+            flag = Parameter("optional" if value == "[=" else "yes")
+        else:
+            flag = Parameter("no" if f"[{word}]" in usage else "")
+        yield from ((name, flag) for name in unbundle(word, listed) if name not in listed)
+
+
+def with_usage(flags: dict[str, Parameter], usage: str) -> dict[str, Parameter]:
+    """A hand-written page may show more in its usage, and may just never name a value."""
+    names, flags = spelled(flags), dict(flags)
+    if not any(flag.name for flag in flags.values()):
+        bare = {name for word in re.findall(BARE_FLAG, usage) for name in unbundle(word, names)}
+        for spellings in flags:
+            if bare.isdisjoint(spellings.split()):
+                flags[spellings] = Parameter()
+    return flags | dict(usage_flags(usage, names))
+
+
+# -- Its positionals
+
+FLAG_IN_ITEM = rf"(?:^|[\[(<|] ?)({FLAG})"  # both in: (--all | --name X)
+WORD_IN_GROUP = r"(^[(<]|\|) ?[^\s-]"  # the name in: (--all | name)
+RIVAL_OF_A_FLAG = r"[\[(]-.* \| ([^\s-]+)[])]"  # [--all | name]
+NOT_POSITIONAL = r"(^|[\[(<| ])-|OPTION|FLAG|[\[<].*(?i:\b(options?|flags?|opts)\b)"  # [options]
+REPEATED = r"\.\.|[*+]\]?$"  # FILE..., [file+]
+
+
+def without_values(form: str, flags: Mapping[str, Parameter]) -> Iterator[str]:
+    """The items of one form of the usage, without the names of its flags' values."""
+    names, items = spelled(flags), deque(re.findall(ITEM, form))
+    while items:
+        yield (item := items.popleft())
+        if item in names and (flag := flags[names[item]]).value in ("yes", "optional"):
+            for _ in range(min(len(items), len(re.findall(ITEM, flag.name)) or 1)):
+                items.popleft()
+
+
+def required_group(item: str, names: Mapping[str, str]) -> str:
+    """The flags of which an item of the usage demands one."""
+    if item[0] == "[" or re.search(WORD_IN_GROUP, item):
+        return ""
+    found = {names[name] for name in re.findall(FLAG_IN_ITEM, item) if name in names}
+    return " ".join(sorted(found))
+
+
+def read_call(form: str, flags: Mapping[str, Parameter]) -> tuple[list[str], list[str]]:
     """From one form of the usage: the flags that it requires, and its positionals."""
     required: list[str] = []
     positionals: list[str] = []
-    entries, items = spelled(flags), re.findall(ITEM, form)
-    while items:
-        item = items.pop(0)
-        found = [entries[n] for n in re.findall(rf"(?:^|[\[(<|] ?)({FLAG})", item) if n in entries]
-        if found and item in entries and flags[found[0]].get("value") in ("yes", "optional"):
-            del items[: len(flags[found[0]].get("_words", [item]))]  # the names of its values
-        if found and item[0] != "[" and not re.search(r"(^[(<]|\|) ?[^\s-]", item):
-            required.append(" ".join(sorted(set(found))))
+    names = spelled(flags)
+    for item in without_values(form, flags):
+        if group := required_group(item, names):
+            required.append(group)
         elif item == "..." and positionals:
             positionals[-1] += item
-        elif rival := re.fullmatch(r"[\[(]-.* \| ([^\s-]+)[])]", item):  # [--all | name]
+        elif rival := re.fullmatch(RIVAL_OF_A_FLAG, item):
             positionals.append(f"[{rival[1]}]")
         elif not re.search(NOT_POSITIONAL, item):
             positionals.append(item)
     return required, positionals
 
 
-def read_positional(item: str, rows: list[Row], dialect: Dialect) -> Json:
+def read_positional(item: str, rows: list[Row], dialect: Dialect) -> Parameter:
     name = item.strip("[]<>{}. ")
     row = next((r for r in rows if r.term.split()[0].strip("[]<>.") == name), Row("", 0, "", []))
     value = row.term.partition(" ")[2] or item
-    lone = dialect.name == "click" and "|" not in value  # [name] is optional, and no choice
-    choices = read_choices("" if lone else value, row.text, dialect)
-    many = bool(re.search(r"\.\.|[*+]\]?$", item))
-    return known(required=item[0] != "[", many=many, choices=choices, _name=item)
+    if dialect.library == "click" and "|" not in value:  # [name] is optional, and no choice
+        value = ""
+    return Parameter(
+        choices=read_choices(value, row.text, dialect),
+        required=item[0] != "[",
+        many=bool(re.search(REPEATED, item)),
+        name=item,
+        help=" ".join(row.text).strip(),
+    )
+
+
+# -- Its subcommands
+
+COMMAND_SLOT = r"(?i)\b(sub-?)?(command|cmd)s?\b"  # <command>, Commands:
+ALIASES = r"(?:(?:, ?| ?\| ?| \()[\w:.-]+\)?)*"  # ", ls", "|ls", " (ls)"
+COMMAND_NAME = r"[\w:.-]+"
+COMMAND_TERM = rf"(\d*[a-z][\w:.-]*)\*?({ALIASES})(?: ?{VALUE}| -\S+(?!\S))*"  # remove|rm <x>
+NOT_COMMANDS = r"(?i)option|flag|argument|positional|environment|alias|topic|usage|exit"  # headings
+# All but "add <name>" in "prog remote add <name>"; or everything, for a default command
+BEFORE_COMMAND = r"^(\S+ )+?(?=[\w:.-]+( [<\[-].*)?$)|^.*"
+OPTIONAL_PART = r"\[[^]]*\]"
+ARGPARSE_SLOT = r"(\S*) \.\.\."  # {get,set} ...
+
+
+def command_names(commands: Mapping[str, Page]) -> dict[str, str]:
+    """Each name and alias, with the subcommand that it calls."""
+    return {alias: name for name, page in commands.items() for alias in [*page.aliases, name]}
+
+
+def is_command_heading(heading: str) -> bool:
+    return bool(re.search(COMMAND_SLOT, heading)) and "ption" not in heading
+
+
+def may_be_command(row: Row, usage: str, dialect: Dialect) -> bool:
+    """Tools group their subcommands under headings of their own."""
+    if not row.indent:
+        return False
+    if is_command_heading(row.heading):
+        return True
+    grouped = re.search(COMMAND_SLOT, usage) and not re.search(NOT_COMMANDS, row.heading)
+    return bool(grouped and (dialect.library or any(row.text)))
+
+
+def command_term(row: Row, usage: str, dialect: Dialect) -> str:
+    term = row.term.rstrip(":,")
+    if dialect.library == "yargs" or term.startswith(usage.partition(" ")[0] + " "):
+        return re.sub(BEFORE_COMMAND, "", term, count=1)
+    return term
+
+
+def commands_in(rows: list[Row], usage: str, dialect: Dialect, sure: bool) -> dict[str, Page]:
+    commands: dict[str, Page] = {}
+    indents: dict[str, int] = {}  # under each heading, that of its first row
+    for row in rows:
+        term = command_term(row, usage, dialect)
+        found = re.fullmatch(COMMAND_TERM, term)
+        if not found or indents.setdefault(row.heading, row.indent) != row.indent:
+            continue
+        others = re.findall(COMMAND_NAME, found[2]) + tagged_aliases(row.text)
+        if ", " in term and not any(row.text):  # a plain list of names, as npm prints
+            commands |= dict.fromkeys([found[1], *others], Page())
+        else:
+            unsure = not sure and not is_command_heading(row.heading)
+            commands[found[1]] = Page(aliases=sorted(others), unsure=unsure)
+    return commands
 
 
 def read_commands(
     rows: list[Row], usage: str, dialect: Dialect, slot: str | None
 ) -> dict[str, Page]:
-    """Subcommands. One that is `_unsure` may be a row of some other table."""
-    commands: dict[str, Page] = {}
-    indents: dict[str, int] = {}
-    for row in rows:
-        term = row.term.rstrip(":,")
-        if dialect.name == "yargs" or term.startswith(usage.partition(" ")[0] + " "):
-            # "prog remote add <name>"; the default command has no name
-            term = re.sub(r"^(\S+ )+?(?=[\w:.-]+( [<\[-].*)?$)|^.*", "", term, count=1)
-        if slot is not None:
-            sure = fits = row.indent == 4  # argparse indents them under their slot
-        else:
-            sure = bool(re.search(COMMAND_SLOT, row.heading)) and "ption" not in row.heading
-            grouped = re.search(COMMAND_SLOT, usage) and not re.search(NOT_COMMANDS, row.heading)
-            fits = row.indent > 0 and (sure or bool(grouped and (dialect.name or any(row.text))))
-        found = re.fullmatch(COMMAND_TERM, term)
-        if found and fits and indents.setdefault(row.heading, row.indent) == row.indent:
-            others = re.findall(r"[\w:.-]+", found[2]) + tagged_aliases(row.text)
-            if ", " in term and not any(row.text):  # a plain list of names, as npm prints
-                commands |= {name: {} for name in [found[1], *others]}
-            else:
-                commands[found[1]] = known(aliases=sorted(others), _unsure=not sure)
-    listed = slot[1:-1].split(",") if slot and slot[0] == "{" else []
-    return commands | {name: {} for name in listed if name not in command_names(commands)}
+    if slot is None:
+        rows = [row for row in rows if may_be_command(row, usage, dialect)]
+        return commands_in(rows, usage, dialect, sure=False)
+    rows = [row for row in rows if row.indent == 4]  # argparse indents them under their slot
+    commands = commands_in(rows, usage, dialect, sure=True)
+    listed = slot[1:-1].split(",") if slot.startswith("{") else []
+    names = command_names(commands)
+    return commands | {name: Page() for name in listed if name not in names}
 
 
-def command_names(commands: dict[str, Page]) -> dict[str, str]:
-    """Each name and alias, with the subcommand that it calls."""
-    return {n: name for name, page in commands.items() for n in [*page.get("aliases", ()), name]}
+def argparse_slot(usage: str, dialect: Dialect) -> str | None:
+    """What argparse calls its subcommands. It marks where they go with a bare "..."."""
+    slot = re.search(ARGPARSE_SLOT, re.sub(OPTIONAL_PART, "", usage))
+    return slot[1] if slot and dialect.library == "argparse" else None
+
+
+# -- The whole page
+
+NAME_OR_NAMES = r"[a-z][\w:.|-]*"  # remove|rm
+OPTIONS_ITEM = r"(?i)\[(-|opt|flag)"  # [-v], [OPTIONS]
+SOME_WORDS = r"[^<\[]+ [^<\[]+"
 
 
 def without_program(form: str, words: list[str], dialect: Dialect) -> str:
     """A usage line without the program's name and subcommands, which vary with how it is run."""
     items = re.findall(ITEM, form)
-    first = "[-h]" in items and dialect.name == "argparse" and items.index("[-h]")
-    items = items[first or script_index(items) + 1 :]
-    if dialect.name == "yargs":  # its first line may be a sentence
+    if dialect.library == "argparse" and "[-h]" in items[1:]:
+        items = items[items.index("[-h]") :]
+    else:
+        items = items[script_index(items) + 1 :]
+    if dialect.library == "yargs":  # its first line may be a sentence
         items = [item for item in items if item[0] in "[<"]
-    while items and re.fullmatch(r"[a-z][\w:.|-]*", items[0]):
-        before_flags = re.match(r"(?i)\[(-|opt|flag)", "".join(items[1:2]))
+    while items and re.fullmatch(NAME_OR_NAMES, items[0]):
+        before_flags = re.match(OPTIONS_ITEM, "".join(items[1:2]))
         if set(items[0].split("|")).isdisjoint(words) and not before_flags:
             break
         del items[0]
     return " ".join(items)
 
 
+def opening_words(rows: list[Row]) -> str:
+    for row in rows:
+        if row.heading or any(row.text) or row.term[0] == "-":
+            break
+        if re.fullmatch(SOME_WORDS, row.term):
+            return row.term
+    return ""
+
+
+def with_call(page: Page, form: str, rows: list[Row], dialect: Dialect) -> Page:
+    """Add what a page's one form of the call tells."""
+    required, items = read_call(form, page.flags)
+    page = page._replace(required=sorted({*page.required, *required}))
+    if page.commands:
+        return page
+    return page._replace(positionals=[read_positional(item, rows, dialect) for item in items])
+
+
 def read_page(text: str, words: list[str]) -> Page:
     """Read the help of a command, which is called as `words`."""
-    dialect = next(d for d in DIALECTS if all(re.search(sign, text, re.M) for sign in d.signs))
-    lines = unbox(text)
-    shown = take_usage(lines, dialect)
-    forms = [without_program(form, words, dialect) for form in shown]
-    rows, usage = read_rows(lines, dialect), " ".join(forms)
-    # argparse marks where subcommands go with a bare "...", as in "{get,set} ..."
-    slot = re.search(
-        r"(\S*) \.\.\.", re.sub(r"\[[^]]*\]", "", usage) * (dialect.name == "argparse")
+    dialect = dialect_of(text)
+    shown, lines = split_usage(unbox(text), dialect)
+    usage = " ".join(without_program(form, words, dialect) for form in shown)
+    rows, slot = read_rows(lines, dialect), argparse_slot(usage, dialect)
+    flags = read_flags(rows, dialect)
+    if not dialect.library:
+        flags = with_usage(flags, usage)
+    has_slot = slot is not None or dialect.library != "argparse"
+    page = Page(
+        read=True,
+        flags=flags,
+        required=sorted(f for f in flags if re.search(dialect.required, squeeze(flags[f].help))),
+        commands=read_commands(rows, " ".join(shown), dialect, slot),
+        unguarded="" if flags else "its help shows no flags that could be read",
+        about=opening_words(rows),
+        usage=" ".join("; ".join(shown).split()),
+        text=text,
+        library=dialect.library,
+        walkable=has_slot and bool(re.search(dialect.plainly, text, re.M)),
     )
-    flags = read_flags(rows, usage, dialect)
-    commands = read_commands(rows, " ".join(shown), dialect, slot and slot[1])
-    page: Page = {"flags": flags, "commands": commands}
-    required = [f for f in flags if re.search(dialect.required, flags[f].get("_tags", ""))]
-    if len(forms) == 1 and "|" not in re.findall(ITEM, usage):  # else each part is a maybe
-        in_usage, items = read_call(usage, flags)
-        required += in_usage
-        if not page["commands"]:
-            page["positionals"] = [read_positional(item, rows, dialect) for item in items]
-    if not flags:
-        page["unguarded"] = "its help shows no flags that could be read"
-    opening = takewhile(lambda row: not (row.heading or any(row.text) or row.term[0] == "-"), rows)
-    return page | {
-        "required": sorted(set(required)),
-        "_about": next((r.term for r in opening if re.fullmatch(r"[^<\[]+ [^<\[]+", r.term)), ""),
-        "_usage": " ".join("; ".join(shown).split()),
-        "_library": dialect.name,
-        "_safe_to_walk": re.search(dialect.plainly, text, re.M)
-        and (slot or dialect.name != "argparse"),
-        "_text": text,
-    }
+    if len(shown) == 1 and "|" not in re.findall(ITEM, usage):  # else each part is a maybe
+        return with_call(page, usage, rows, dialect)
+    return page
 
 
-def read_surface(results: list[Result], site: Site, locked: Page) -> Page:
-    """Read a tool's help cases and walk its subcommands, but none that `locked` gave up on."""
-    ordered = sorted(results, key=lambda result: result.case.args, reverse=True)  # --help wins
-    given = {help_path(result.case): result for result in ordered}
-    if () not in given:
-        return {"unguarded": "it has no help case"}
-    case = given[()].case
-    spec = {key: case.spec[key] for key in case.spec.keys() & {"timeout", "env", "cwd", "copy"}}
-    root: Page = {**read_page(given[()].page, case.cmd), "case": True}
-    flag = "-h" if spelled(root["flags"]).keys() & {"-h", "--help"} == {"-h"} else "--help"
-
-    def visit(path: Place) -> Result:
-        probe = case._replace(args=[*path, flag], spec={**spec, "exit": 0})
-        return given.get(path) or examine(probe, site)[0]
-
-    queue: deque[tuple[Place, Page, Page]] = deque([((), root, locked)])
-    budget = MAX_PAGES
-    while queue:
-        above, parent, old = queue.popleft()
-        below, was = parent["commands"], old.get("commands", {})
-        names = [name for name in below if name != "help"]
-        for name in names:
-            if (*above, name) in given:
-                below[name]["case"] = True
-            elif "unguarded" in was.get(name, ()) and "flags" not in was[name]:
-                below[name]["unguarded"] = was[name]["unguarded"]
-            elif not parent["_safe_to_walk"]:
-                below[name]["unguarded"] = 'each needs a case of its own: ["SUBCOMMAND", "--help"]'
-            elif (budget := budget - 1) < 0 or len(above) >= MAX_LEVELS:
-                below[name]["unguarded"] = "the walk was cut short"
-        paths = [(*above, name) for name in names if "unguarded" not in below[name]]
-        for path, result in zip(paths, list(filter(None, in_order(visit, paths, site.jobs)))):
-            page = below[path[-1]]
-            if result.page not in ("", parent["_text"]):
-                page |= read_page(result.page, [*case.cmd, *path, *page.get("aliases", ())])
-                queue.append((path, page, was.get(path[-1], {})))
-            elif "_unsure" in page:
-                del below[path[-1]]
-            else:
-                page["unguarded"] = "its help fails, hangs or is not its own"
-    return root
+def pages(page: Page, trail: Trail = ()) -> Iterator[tuple[Trail, Page]]:
+    yield trail, page
+    for name, below in page.commands.items():
+        yield from pages(below, (*trail, name))
 
 
-def pages(page: Page, path: Place = ()) -> Iterator[tuple[Place, Page]]:
-    yield path, page
-    for name, below in page.get("commands", {}).items():
-        yield from pages(below, (*path, name))
+# ---- Compare two pages ---------------------------------------------------------------------------
+
+OLD_NAME = r"(?i)deprecated|alias|sameas|renamed|instead"  # in a flag's help, once squeezed
+VALUE_BREAKS = {
+    ("no", "yes"): "now needs a value",
+    ("optional", "yes"): "now needs a value",
+    ("yes", "no"): "no longer takes a value",
+    ("optional", "no"): "no longer takes a value",
+}
 
 
-# ---- Lock ----------------------------------------------------------------------------------------
-#
-#   {"version": 1, "tools": {NAME: {"help": Page, "cases": {KEY: {"stream": ..., "json": Shape}}}}}
-#
-# A Shape has its types, and a Shape for each step into it: "[]" for an array's items, ".id" for
-# a key, and ".*" for keys that are data. {"type": "array", "[]": {"type": "null|number"}}
+def lost_choices(old: Parameter, new: Parameter, library: str) -> list[str]:
+    accepted = new.choices or old.choices
+    lone = new.name.strip("<>[]")  # the last choice that is left looks like a name
+    if not new.choices and new.value and lone in old.choices:
+        accepted = [lone]
+    fold = str.lower if library == "click" else str  # how it shows choices that ignore case
+    return [choice for choice in old.choices if {choice, fold(choice)}.isdisjoint(accepted)]
 
-LOCK_VERSION = 1
+
+def value_break(old: Parameter, new: Parameter, library: str) -> str | None:
+    if (old.value, new.value) in VALUE_BREAKS:
+        return VALUE_BREAKS[old.value, new.value]
+    if old.value == "no":
+        return None
+    was, now = old.arity or "1", new.arity or "1"
+    if now not in ("many", was):
+        return f"took {was} values, now {now}"
+    if lost := lost_choices(old, new, library):
+        return f"no longer accepts {', '.join(lost)}"
+    if new.choices and not old.choices and library:  # by hand, they may only be documented
+        return f"now accepts only {', '.join(new.choices)}"
+    return None
+
+
+def has_strayed(name: str, names: list[str], homes: dict[str, str], new: Page) -> bool:
+    """Whether one of a flag's `names` now belongs to another flag, as a short one may."""
+    if len(set(homes.values())) == 1 or name == names[-1]:
+        return False
+    if set(homes[name].split()) <= set(names):
+        return False
+    return not any(re.search(OLD_NAME, squeeze(new.flags[home].help)) for home in homes.values())
+
+
+def flag_breaks(spellings: str, old: Parameter, new: Page) -> Iterator[str]:
+    names, entries = spellings.split(), spelled(new.flags)
+    homes = {name: entries[name] for name in names if name in entries}
+    gone = [name for name in names if name not in homes] if homes else names[-1:]
+    yield from (f"{name} is no longer in --help" for name in gone)
+    longest = {home: name for name, home in homes.items()}
+    for home, name in longest.items():
+        if has_strayed(name, names, homes, new):
+            yield f"{name} meant {names[-1]}, now {home.split()[-1]}"
+        elif why := value_break(old, new.flags[home], new.library):
+            yield f"{name} {why}"
+
+
+def required_breaks(old: Page, new: Page) -> Iterator[str]:
+    entries = spelled(new.flags)
+    given = [set(group.split()) & entries.keys() for group in old.required]
+    for group in map(str.split, new.required):
+        if not any(flags and flags <= set(group) for flags in given):
+            names = sorted({entries[name].split()[-1] for name in group})
+            yield f"{' or '.join(names)} is now required"
+
+
+def most_arguments(positionals: Sequence[Parameter]) -> float:
+    return float("inf") if any(each.many for each in positionals) else len(positionals)
+
+
+def positional_breaks(old: Page, new: Page) -> Iterator[str]:
+    was, now = old.positionals, new.positionals
+    if was is None or now is None:
+        return
+    needed, required = sum(each.required for each in was), [e.name for e in now if e.required]
+    if len(required) > needed:
+        yield f"needed {count(needed, 'argument')}, now {len(required)}: {' '.join(required)}"
+    elif most_arguments(now) < most_arguments(was):
+        yield f"now takes at most {count(len(now), 'argument')}"
+    for number, (before, after) in enumerate(zip(was, now), 1):
+        if why := value_break(before, after, new.library):
+            yield f"argument {number} {why}"
+
+
+def command_breaks(old: Page, new: Page) -> Iterator[str]:
+    names = command_names(new.commands)
+    for name, was in old.commands.items():
+        gone = [alias for alias in [name, *was.aliases] if alias not in names]
+        yield from (f"subcommand {alias} is no longer in --help" for alias in gone)
+        if name in names:
+            yield from (f"{name}: {why}" for why in page_breaks(was, new.commands[names[name]]))
+
+
+def page_breaks(old: Page, new: Page) -> Iterator[str]:
+    """What in a new page, or under it, would break a caller of the old one."""
+    dropped = old.case and not new.case and not new.read  # by the contract, with its help case
+    if not old.read or dropped:
+        return
+    if not new.read or (old.flags and not new.flags):
+        yield f"--help can no longer be checked: {new.unguarded or 'it is not run'}"
+        return
+    for spellings, flag in old.flags.items():
+        yield from flag_breaks(spellings, flag, new)
+    yield from required_breaks(old, new)
+    yield from positional_breaks(old, new)
+    yield from command_breaks(old, new)
+
+
+# ---- Learn what a case answers -------------------------------------------------------------------
+
 MAX_STEPS = 20  # levels of JSON that a shape follows
 NAME_KEY = r"(?:[^\W\d]|[$@])[\w$@-]{0,99}"  # a key that could be part of an interface
 ID_KEY = r"\d.*[a-z].*\d|[_-]\d|^[A-Z]+\d{3}"  # a3f9c2, user_17, E501; but not sha256
+DIGITS = r"\d+"
 MAP_NAME = r"""(?x) \.( (by|per)[_A-Z]\w* | \w+(_by_|_per_|By[A-Z])\w* | (\w+_)?counts | env
     | \w*ependencies | deps | labels | headers | languages | files | packages | services )$"""
 PAIRS = {"start", "end", "from", "to", "before", "after", "old", "new", "source", "target"}
+NO_SHAPE = Shape(frozenset())
+
+
+def data_keys(keys: set[str]) -> int:
+    """How many keys look like data: file names, dates or ids."""
+    stems = Counter(re.sub(DIGITS, "0", key) for key in keys)  # u1, u2
+    numbered = sum(n for n in stems.values() if n > 1)
+    odd = [key for key in keys if not re.fullmatch(NAME_KEY, key) or re.search(ID_KEY, key)]
+    return numbered + len(odd)
+
+
+def are_like_records(values: list[Any]) -> bool:
+    forms = [set(value) if isinstance(value, dict) else set() for value in values]
+    return 2 * len(set.intersection(*forms)) > len(set.union(*forms))
+
+
+def is_map(objects: list[Json], path: str) -> bool:
+    """Whether keys are data, and no part of an interface."""
+    keys = set().union(*objects)
+    values = [value for found in objects for value in found.values()]
+    if len(keys) > 100 or 2 * data_keys(keys) >= len(keys):
+        return True
+    if len(set(map(json_type, values))) == 1 and re.search(MAP_NAME, path):
+        return True
+    return len(keys - PAIRS) > 1 and are_like_records(values)
+
+
+def types_text(types: Iterable[str]) -> str:
+    articles = {"null": "", "array": "an ", "object": "an "}
+    return " or ".join(articles.get(name, "a ") + name for name in sorted(types))
+
+
+class Learner:
+    """Learns the shape of some JSON, and gathers the ways in which it breaks an old shape."""
+
+    def __init__(self) -> None:
+        self.breaks: list[str] = []
+
+    def learn(self, values: list[Any], old: Shape | None, path: str = "") -> Shape | None:
+        """The shape of `values`, merged with whatever in `old` they do not contradict."""
+        if not values or path.count(".") + path.count("[") > MAX_STEPS:
+            return old
+        types = frozenset(map(json_type, values))
+        old = self.still_fitting(old or NO_SHAPE, types, path)
+        items = chain.from_iterable(value for value in values if isinstance(value, list))
+        inner = self.learn(list(items), old.items, path + "[]")
+        shape = old._replace(types=old.types | types, items=inner)
+        objects = [value for value in values if isinstance(value, dict)]
+        return self.with_objects(shape, objects, path) if objects else shape
+
+    def still_fitting(self, old: Shape, types: frozenset[str], path: str) -> Shape:
+        was = old.types - {"null"}  # a locked null says nothing of the type
+        if not was or not old.types.isdisjoint(types if types == {"null"} else types - {"null"}):
+            return old
+        name = path.lstrip(".") or "the JSON"
+        self.breaks.append(f"{name} was {types_text(was)}, now {types_text(types)}")
+        return NO_SHAPE
+
+    def with_objects(self, old: Shape, objects: list[Json], path: str) -> Shape:
+        """What the lock took for a map, or for none, stays so."""
+        if old.values or (not old.keys and is_map(objects, path)):
+            values = [value for found in objects for value in found.values()]
+            return old._replace(values=self.learn(values, old.values, path + ".*"))
+        keys = self.learn_keys(objects, old.keys, path)
+        if old.keys and not keys:  # every key has gone, so it may be a map now
+            return Learner().with_objects(old._replace(keys={}), objects, path)
+        return old._replace(keys=keys)
+
+    def learn_keys(
+        self, objects: list[Json], old: Mapping[str, Shape], path: str
+    ) -> dict[str, Shape]:
+        names = {key for key in set().union(*objects) if re.fullmatch(NAME_KEY, key)}
+        keys = {}
+        for key in sorted(names | old.keys()):
+            values = [found[key] for found in objects if key in found]
+            shape = self.learn(values, old.get(key), f"{path}.{key}")
+            if shape and (values or shape.optional):
+                keys[key] = shape._replace(optional=shape.optional or len(values) < len(objects))
+            elif shape:
+                self.breaks.append(f"{path}.{key} is gone".lstrip("."))
+        return keys
+
+
+def stream_of(run: Run, documents: list[Any] | None, was: str) -> str:
+    """Which stream carries the answer or the error. One that still does is kept."""
+    stdout = bool(run.stdout.data.strip()) or documents is not None
+    stderr = bool(run.stderr.data.strip())
+    if {"stdout": stdout, "stderr": stderr, "either": stdout or stderr}.get(was):
+        return was
+    is_error = stderr and run.code and not documents  # beside an answer, stderr is only chatter
+    if stdout:
+        return "either" if is_error else "stdout"
+    return "stderr" if is_error else ""
+
+
+def stream_break(run: Run, stream: str) -> str:
+    what = "error message" if run.code else "answer"
+    if stream in ("stdout", "either"):
+        return f"its {what} moved to stdout"
+    return f"its {what} moved to stderr" if run.stderr.data.strip() else f"its {what} is gone"
+
+
+def observe(seen: Evidence, old: Answer) -> tuple[Answer, list[str]]:
+    """A passing case's answer, and how it breaks the old one."""
+    learner, documents = Learner(), seen.any_json()
+    shape = None if documents is None else learner.learn(documents, old.shape)
+    stream = stream_of(seen.run, documents, old.stream)
+    if old.stream and old.stream != stream:
+        learner.breaks.append(stream_break(seen.run, stream))
+    elif old.shape and documents is None:
+        learner.breaks.append("stdout is no longer JSON")
+    return Answer(stream, shape), learner.breaks
+
+
+# ---- Keep the lock -------------------------------------------------------------------------------
+#
+#   {"version": 1, "tools": {NAME: {"help": PAGE, "cases": {ID: {"stream": ..., "json": SHAPE}}}}}
+#
+# A PAGE has the fields of a Page. A SHAPE has its types, and a SHAPE for each step into it: "[]"
+# for an array's items, ".id" for a key, and ".*" for keys that are data.
+
+LOCK_VERSION = 1
 
 WORDS = list_of(PHRASE)
-PARAMETER = record(
-    {"value": TEXT, "count": TEXT, "choices": WORDS, "required": BOOLEAN, "many": BOOLEAN}
-)
+PARAMETER_KEYS = {
+    "value": TEXT,
+    "count": TEXT,
+    "choices": WORDS,
+    "required": BOOLEAN,
+    "many": BOOLEAN,
+}
+FIELDS = {"count": "arity"}  # a tuple has a method of that name
 PAGE_KEYS: dict[str, Rule] = {
-    "flags": map_of(text_rule("a flag's spellings", "-.*"), PARAMETER),
+    "flags": map_of(text_rule("a flag's spellings", "-.*"), record(PARAMETER_KEYS)),
     "required": WORDS,
-    "positionals": list_of(PARAMETER, may_be_empty=True),
+    "positionals": list_of(record(PARAMETER_KEYS), may_be_empty=True),
     "commands": map_of(TEXT, lambda value, place: record(PAGE_KEYS)(value, place)),
     "aliases": WORDS,
     "case": BOOLEAN,
@@ -1557,20 +2222,87 @@ def lock_rule(lock: Any, place: Place) -> Iterable[str]:
     version = lock.get("version") if isinstance(lock, dict) else None
     if type(version) is int and version > LOCK_VERSION:
         return [f"version {version} needs a newer doctor; this one reads version {LOCK_VERSION}"]
-    ours = rule(str(LOCK_VERSION), lambda v: type(v) is int and v == LOCK_VERSION)
-    seen = record({"stream": text_rule("a stream", "stdout|stderr|either"), "json": shape_rule})
-    entry = record({"help": record(PAGE_KEYS), "cases": map_of(TEXT, seen)}, "help", "cases")
+    ours = rule(str(LOCK_VERSION), lambda value: type(value) is int and value == LOCK_VERSION)
+    answer = record({"stream": text_rule("a stream", "stdout|stderr|either"), "json": shape_rule})
+    entry = record({"help": record(PAGE_KEYS), "cases": map_of(TEXT, answer)}, "help", "cases")
     return record({"version": ours, "tools": map_of(TEXT, entry)}, "version", "tools")(lock, place)
 
 
-def read_lock(path: str) -> Json | None:
-    """Each locked tool's entry, or None where there is no lock."""
+def load_parameter(stored: Json) -> Parameter:
+    return Parameter(
+        **{FIELDS.get(key, key): stored[key] for key in stored.keys() & PARAMETER_KEYS}
+    )
+
+
+def dump_parameter(parameter: Parameter) -> Json:
+    return known(**{key: getattr(parameter, FIELDS.get(key, key)) for key in PARAMETER_KEYS})
+
+
+def load_page(stored: Json) -> Page:
+    fields = {key: stored[key] for key in stored.keys() & PAGE_KEYS}
+    fields["flags"] = {name: load_parameter(flag) for name, flag in stored.get("flags", {}).items()}
+    fields["commands"] = {
+        name: load_page(page) for name, page in stored.get("commands", {}).items()
+    }
+    if "positionals" in stored:
+        fields["positionals"] = list(map(load_parameter, stored["positionals"]))
+    return Page(read="flags" in stored, **fields)
+
+
+def dump_page(page: Page) -> Json:
+    stored = known(**{key: getattr(page, key) for key in PAGE_KEYS})
+    if page.read:
+        stored["flags"] = {name: dump_parameter(flag) for name, flag in page.flags.items()}
+    if page.positionals is not None:
+        stored["positionals"] = list(map(dump_parameter, page.positionals))
+    if page.commands:
+        stored["commands"] = {name: dump_page(below) for name, below in page.commands.items()}
+    return stored
+
+
+def load_shape(stored: Json) -> Shape:
+    steps = {step: load_shape(stored[step]) for step in stored if step.startswith((".", "[]"))}
+    items, values = steps.pop("[]", None), steps.pop(".*", None)
+    types = frozenset(stored["type"].split("|"))
+    keys = {step[1:]: shape for step, shape in steps.items()}
+    return Shape(types - {"absent"}, "absent" in types, keys, items, values)
+
+
+def dump_shape(shape: Shape) -> Json:
+    steps = {f".{key}": inner for key, inner in shape.keys.items()}
+    steps |= known(**{"[]": shape.items, ".*": shape.values})
+    types = shape.types | {"absent"} if shape.optional else shape.types
+    return {"type": "|".join(sorted(types))} | {step: dump_shape(steps[step]) for step in steps}
+
+
+def load_entry(stored: Json) -> Entry:
+    answers = {}
+    for name, answer in stored["cases"].items():
+        shape = load_shape(answer["json"]) if "json" in answer else None
+        answers[name] = Answer(answer.get("stream", ""), shape)
+    return Entry(load_page(stored["help"]), answers)
+
+
+def dump_entry(entry: Entry) -> Json:
+    cases = {
+        name: known(stream=answer.stream, json=answer.shape and dump_shape(answer.shape))
+        for name, answer in entry.answers.items()
+    }
+    return {"help": dump_page(entry.page), "cases": cases}
+
+
+def dump_lock(lock: Lock) -> Json:
+    return {name: dump_entry(entry) for name, entry in lock.items()}
+
+
+def read_lock(path: str) -> Lock | None:
     if not os.path.lexists(path):
         return None
     try:
-        return dict(parse_document(path, read_text(path), lock_rule)["tools"])
+        document = parse_document(path, read_text(path), lock_rule)
     except DoctorError as error:
         raise DoctorError(f"{error}\nrestore the lock, or delete it and run --update") from None
+    return {name: load_entry(entry) for name, entry in document["tools"].items()}
 
 
 def lock_text(value: Any, indent: str = "") -> str:
@@ -1582,229 +2314,214 @@ def lock_text(value: Any, indent: str = "") -> str:
     return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
 
 
-def unworded(value: Any) -> Any:
-    """A page, or a part of one, as it is locked."""
-    if isinstance(value, dict):
-        kept = {k: v for k, v in value.items() if v or k not in ("required", "commands")}
-        return {key: unworded(item) for key, item in kept.items() if not key.startswith("_")}
-    return list(map(unworded, value)) if isinstance(value, list) else value
+class Change(NamedTuple):
+    """One way in which two locks differ. None stands for what is not there."""
+
+    place: tuple[str, ...]
+    old: Any
+    new: Any
+
+    def __str__(self) -> str:
+        name, *steps = self.place
+        for step in steps:
+            name += step if step.startswith((".", "[]")) else f" > {step or '(no arguments)'}"
+        if self.old is None:
+            return f"+ {name}"
+        if self.new is None:
+            return f"- {name}"
+        return f"~ {name}: {brief(self.old)} -> {brief(self.new)}"
 
 
-def stored(entry: Json) -> Json:
-    return {**entry, "help": unworded(entry["help"])}
-
-
-def is_map(objects: list[Json], path: str) -> bool:
-    """Whether keys are data: file names, dates or ids, or the names of records that are alike."""
-    keys = set().union(*objects)
-    stems = Counter(re.sub(r"\d+", "0", key) for key in keys)  # u1, u2
-    data = sum(n for n in stems.values() if n > 1)
-    data += sum(1 for key in keys if not re.fullmatch(NAME_KEY, key) or re.search(ID_KEY, key))
-    alike = len({kind(value) for found in objects for value in found.values()}) == 1
-    if len(keys) > 100 or 2 * data >= len(keys) or (alike and re.search(MAP_NAME, path)):
-        return True
-    forms = [set(v) if isinstance(v, dict) else set() for o in objects for v in o.values()]
-    return len(keys - PAIRS) > 1 and 2 * len(set.intersection(*forms)) > len(set.union(*forms))
-
-
-def steps_into(values: list[Any], old: Shape, path: str) -> dict[str, list[Any]]:
-    """The values one step into `values`. What the lock took for a map, or for none, stays so."""
-    steps = {"[]": [item for value in values if isinstance(value, list) for item in value]}
-    objects = [value for value in values if isinstance(value, dict)]
-    locked = {step[1:] for step in old if step[0] == "."}
-    if "*" in locked or (objects and not locked and is_map(objects, path)):
-        return steps | {".*": [value for found in objects for value in found.values()]}
-    keys = locked | {key for key in set().union(*objects) if re.fullmatch(NAME_KEY, key)}
-    return steps | {f".{key}": [o[key] for o in objects if key in o] for key in sorted(keys)}
-
-
-def learn(values: list[Any], old: Shape, breaks: list[str], path: str = "") -> Shape:
-    """The shape of `values`, merged with whatever in the `old` shape they do not contradict."""
-    if not values or path.count(".") + path.count("[") > MAX_STEPS:
-        return old
-    kinds = Counter(map(kind, values))
-    was, now = set(old["type"].split("|") if old else ()), set(kinds)
-    typed_was = was - {"null", "absent"}
-    if typed_was and typed_was.isdisjoint(now) and not (now == {"null"} and "null" in was):
-        name = path.lstrip(".") or "the JSON"
-        breaks.append(f"{name} was {types_text(typed_was)}, now {types_text(now)}")
-        old, was = {}, set()
-    shape: Shape = {"type": "|".join(sorted(was | now))}
-    for step, found in steps_into(values, old, path).items():
-        inner = learn(found, old.get(step, {}), breaks, path + step)
-        if inner and step not in ("[]", ".*") and len(found) < kinds["object"]:
-            if not found and "absent" not in inner["type"]:
-                breaks.append(f"{(path + step).lstrip('.')} is gone")
-                continue
-            inner = {**inner, "type": "absent|" + inner["type"].removeprefix("absent|")}
-        shape |= {step: inner} if inner else {}
-    if any(step[0] == "." for step in old) and len(shape) == 1:
-        return learn(values, {}, [], path)  # every key has gone, so it may be a map now
-    return shape
-
-
-def types_text(types: set[str]) -> str:
-    articles = {"null": "", "array": "an ", "object": "an "}
-    return " or ".join(articles.get(name, "a ") + name for name in sorted(types))
-
-
-def records(case: Case, run: Run) -> list[Any] | None:
-    """The JSON on stdout, as its one document or its lines; None if it is anything else."""
-    if case.spec.get("jsonl"):
-        return list(payload(run, jsonl=True))
-    if "json" in case.spec or re.match(rb"\s*[\[{]", run.stdout.data):
-        with suppress(CaseError):
-            return [payload(run, jsonl=False)]
-        with suppress(CaseError):
-            return list(payload(run, jsonl=True))
-    return None
-
-
-def observe(case: Case, run: Run, old: Json) -> tuple[Json, list[str]]:
-    """A passing case's entry for the lock, and how it breaks the old entry."""
-    breaks: list[str] = []
-    values = records(case, run)
-    shape = learn(values, old.get("json", {}), breaks) if values is not None else {}
-    stdout, stderr = run.stdout.data.strip() or values is not None, run.stderr.data.strip()
-    holds = {"stdout": stdout, "either": stdout or stderr, "stderr": stderr}
-    was = stream = old.get("stream", "")
-    if not holds.get(was):  # beside an answer or JSON, stderr is only chatter
-        error = stderr and run.code and not values
-        stream = ("either" if error else "stdout") if stdout else "stderr" if error else ""
-    if was and was != stream:
-        fate = f"moved to {'stdout' if stdout else 'stderr'}" if holds["either"] else "is gone"
-        breaks.append(f"its {'error message' if run.code else 'answer'} {fate}")
-    elif "json" in old and values is None:
-        breaks.append("stdout is no longer JSON")
-    return known(stream=stream, json=shape), breaks
-
-
-def examine_locked(case: Case, site: Site, lock: Json | None) -> Result:
-    """Run and judge a case, and set what it showed against the lock, if there is one."""
-    result, run = examine(case, site)
-    if lock is None or run is None or result.problems:
-        return result
-    seen, breaks = observe(case, run, lock.get(case.tool, {}).get("cases", {}).get(case.key, {}))
-    return result._replace(seen=seen, breaks=breaks)
-
-
-def value_breaks(name: str, old: Json, new: Json, library: str) -> Iterator[str]:
-    takes = old.get("value"), new.get("value")
-    was, now = old.get("choices", []), new.get("choices", [])
-    lone = "".join(new.get("_words", [])).strip("<>[]")  # the last choice left looks like a name
-    accepted = set(now or ([lone] if lone in was else was))
-    fold = str.lower if library == "click" else str  # how it shows choices that ignore case
-    if takes in (("no", "yes"), ("optional", "yes")):
-        yield f"{name} now needs a value"
-    elif takes in (("yes", "no"), ("optional", "no")):
-        yield f"{name} no longer takes a value"
-    elif new.get("count", "1") not in ("many", old.get("count", "1")) and takes[0] != "no":
-        yield f"{name} took {old.get('count', 1)} values, now {new.get('count', 1)}"
-    elif lost := [choice for choice in was if accepted.isdisjoint([choice, fold(choice)])]:
-        yield f"{name} no longer accepts {', '.join(lost)}"
-    elif now and not was and library and takes[0] != "no":  # by hand, it may only be documented
-        yield f"{name} now accepts only {', '.join(now)}"
-
-
-def flag_breaks(old: Page, new: Page) -> Iterator[str]:
-    entries = spelled(new["flags"])
-    for spellings, was in old["flags"].items():
-        names = spellings.split()
-        homes = {entries[name]: name for name in names if name in entries}
-        gone = [name for name in names if name not in entries] if homes else names[-1:]
-        yield from (f"{name} is no longer in --help" for name in gone)
-        renamed = any(re.search(OLD_NAME, new["flags"][home].get("_tags", "")) for home in homes)
-        for home, name in homes.items():
-            parted = len(homes) > 1 and name != names[-1] and not set(home.split()) <= set(names)
-            if parted and not renamed:
-                yield f"{name} meant {names[-1]}, now {home.split()[-1]}"
-            else:
-                yield from value_breaks(name, was, new["flags"][home], new["_library"])
-    given = [set(group.split()) & entries.keys() for group in old.get("required", ())]
-    for group in map(str.split, new["required"]):
-        if not any(flags and flags <= set(group) for flags in given):
-            names = sorted({entries[name].split()[-1] for name in group})
-            yield f"{' or '.join(names)} is now required"
-
-
-def positional_breaks(old: Page, new: Page) -> Iterator[str]:
-    def most(items: list[Json]) -> float:
-        return float("inf") if any("many" in item for item in items) else len(items)
-
-    if "positionals" not in old or "positionals" not in new:
+def changes(old: Any, new: Any, place: tuple[str, ...] = ()) -> Iterator[Change]:
+    if old == new:
         return
-    was, now = old["positionals"], new["positionals"]
-    required = [item["_name"] for item in now if "required" in item]
-    if len(required) > (before := sum("required" in item for item in was)):
-        yield f"needed {count(before, 'argument')}, now {len(required)}: {' '.join(required)}"
-    elif most(now) < most(was):
-        yield f"now takes at most {count(len(now), 'argument')}"
-    for number, pair in enumerate(zip(was, now), 1):
-        yield from value_breaks(f"argument {number}", *pair, new["_library"])
-
-
-def page_breaks(old: Page, new: Page) -> Iterator[str]:
-    """What in a new page, or under it, would break a caller of the old one."""
-    if "flags" not in old or ("flags" not in new and "case" in old and "case" not in new):
-        return  # nothing was guarded, or the contract has dropped the help case
-    if "flags" not in new or (old["flags"] and not new["flags"]):
-        yield f"--help can no longer be checked: {new.get('unguarded', 'it is not run')}"
-        return
-    yield from flag_breaks(old, new)
-    yield from positional_breaks(old, new)
-    names = command_names(new["commands"])
-    for name, was in old.get("commands", {}).items():
-        gone = [alias for alias in [name, *was.get("aliases", ())] if alias not in names]
-        yield from (f"subcommand {alias} is no longer in --help" for alias in gone)
-        if name in names:
-            yield from (f"{name}: {why}" for why in page_breaks(was, new["commands"][names[name]]))
-
-
-def survey(results: list[Result], site: Site, old: Json, retry: bool) -> tuple[Json, list[str]]:
-    """A passing tool's new entry, and how it breaks the old one."""
-    surface = read_surface(results, site, {} if retry else old.get("help", {}))
-    breaks = list(page_breaks(old.get("help", {}), surface))
-    calls: dict[str, list[str]] = {}  # one change to the JSON often shows in several cases
-    for result in results:
-        for problem in result.breaks:
-            calls.setdefault(problem, []).append(typed(result.case.args) or "no arguments")
-    breaks += [f"{why} (in: {shorten('; '.join(seen), 100)})" for why, seen in calls.items()]
-    return {"help": surface, "cases": {result.case.key: result.seen for result in results}}, breaks
-
-
-def changes(old: Any, new: Any, trail: str = "") -> Iterator[str]:
-    """How one lock differs from another, a line a change."""
     if isinstance(old, dict) and isinstance(new, dict):
         for key in sorted(old.keys() | new.keys()):
-            step = key if key.startswith((".", "[]")) else f" > {key or '(no arguments)'}"
-            yield from changes(old.get(key), new.get(key), trail + step if trail else key)
-    elif old is None or new is None:
-        yield f"{'+' if old is None else '-'} {trail}"
-    elif old != new:
-        yield f"~ {trail}: {brief(old)} -> {brief(new)}"
+            yield from changes(old.get(key), new.get(key), (*place, key))
+    else:
+        yield Change(place, old, new)
 
 
-def update_lock(contract: Contract, lock: Json, entries: Json, prune: bool) -> list[str]:
+def update_lock(contract: Contract, lock: Lock, entries: Lock, prune: bool) -> list[Change]:
     """Write `entries` into the lock, and say what changed."""
     names = {tool.name for tool in contract.tools}
-    tools = {name: entry for name, entry in lock.items() if name in names or not prune}
-    tools |= {name: stored(entry) for name, entry in entries.items()}
-    if tools != lock:
-        write_text(contract.lock_path, lock_text({"version": LOCK_VERSION, "tools": tools}) + "\n")
-    return list(changes(lock, tools))
+    kept = {name: entry for name, entry in lock.items() if name in names or not prune}
+    old, new = dump_lock(lock), dump_lock(kept | entries)
+    if new != old:
+        write_text(contract.lock_path, lock_text({"version": LOCK_VERSION, "tools": new}) + "\n")
+    return list(changes(old, new))
 
 
-def lock_failure(name: str, place: Place, problems: list[str]) -> Result:
-    """A failure of no one case. Its stand-in case has no command."""
-    advice = "if this is meant, --update accepts it"
-    return Result(Case(name, [], [], {}, place), [*problems, advice])
+# ---- Examine a tool ------------------------------------------------------------------------------
+
+MAX_PAGES = 300  # help pages walked for one tool
+MAX_LEVELS = 10  # subcommands within subcommands
 
 
-# ---- Reports -------------------------------------------------------------------------------------
+@contextmanager
+def performed(case: Case, site: Site) -> Iterator[Evidence]:
+    """Run a case. Its folder lasts as long as the block."""
+    needs_tmp = case.copy or case.files_after is not None or names_tmp(case)
+    with scratch_folder(site.scratch) if needs_tmp else nullcontext("") as tmp:
+        copy_in(case.copy, site.root, tmp)
+        call = resolve(case, site.root, tmp)
+        yield Evidence(case, call, launch(case, call, site))
+
+
+def examine(case: Case, site: Site) -> tuple[Result, Evidence | None]:
+    """Run one case and judge it."""
+    started = time.monotonic()
+    try:
+        with performed(case, site) as seen:
+            problems = judge(seen)
+    except CaseError as error:  # the tool never ran, so there is nothing more to show
+        return Result(case, [error.problem]), None
+    result = Result(case, problems, seen.run.code, time.monotonic() - started)
+    if problems:
+        stderr = "\n".join(last_lines(seen.run.stderr.data, 10))
+        result = result._replace(stderr=stderr, repeat=repeat_line(case, seen.call, site.root))
+    elif help_trail(case) is not None:
+        page = max(seen.run.stdout.data, seen.run.stderr.data, key=len)
+        result = result._replace(help_text=decode(page[:MAX_PAGE]))
+    return result, seen
+
+
+def examine_locked(case: Case, site: Site, lock: Lock | None) -> Result:
+    """Run and judge a case, and set its answer against the lock, if there is one."""
+    result, seen = examine(case, site)
+    if lock is None or seen is None or result.problems:
+        return result
+    answer, breaks = observe(seen, lock.get(case.tool, Entry()).answers.get(case.id, Answer()))
+    return result._replace(answer=answer, breaks=breaks)
+
+
+class Walk:
+    """Reads a tool's help cases, and then the help of its subcommands, level by level."""
+
+    def __init__(self, results: list[Result], site: Site) -> None:
+        ordered = sorted(results, key=lambda result: result.case.args, reverse=True)  # --help wins
+        self.given = {help_trail(result.case): result for result in ordered}
+        self.site = site
+        self.budget = MAX_PAGES
+        self.flag = "--help"
+        self.found: dict[Trail, Page] = {}
+
+    def help_text(self, trail: Trail) -> str:
+        if trail in self.given:
+            return self.given[trail].help_text
+        root = self.given[()].case
+        args = [*trail, self.flag]
+        case = Case(
+            root.tool, root.cmd, (), args, 0, root.timeout, root.env, root.cwd, copy=root.copy
+        )
+        return examine(case, self.site)[0].help_text
+
+    def obstacle(self, trail: Trail, locked: Page) -> str:
+        """Why a subcommand's help is not to be run. What the lock gave up on is not tried again."""
+        if trail in self.given:
+            return ""
+        if locked.unguarded and not locked.read:
+            return locked.unguarded
+        if not self.found[trail[:-1]].walkable:
+            return 'each needs a case of its own: ["SUBCOMMAND", "--help"]'
+        self.budget -= 1
+        return "the walk was cut short" if self.budget < 0 or len(trail) > MAX_LEVELS else ""
+
+    def take(self, trail: Trail, text: str) -> None:
+        row = self.found[trail]
+        if text not in ("", self.found[trail[:-1]].text):
+            page = read_page(text, [*self.given[()].case.cmd, *trail, *row.aliases])
+            self.found[trail] = page._replace(aliases=row.aliases, case=row.case)
+        elif row.unsure:
+            del self.found[trail]
+        else:
+            self.found[trail] = row._replace(unguarded="its help fails, hangs or is not its own")
+
+    def descend(self, above: Trail, locked: Mapping[Trail, Page]) -> list[Trail]:
+        """Read the subcommands of one page, and return where to go on."""
+        trails = []
+        for name, row in self.found[above].commands.items():
+            trail = (*above, name)
+            self.found[trail] = row
+            if name != "help":
+                obstacle = self.obstacle(trail, locked.get(trail, Page()))
+                self.found[trail] = row._replace(case=trail in self.given, unguarded=obstacle)
+                trails += [] if obstacle else [trail]
+        for trail, text in zip(trails, in_parallel(self.help_text, trails, self.site.jobs)):
+            self.take(trail, text)
+        return [trail for trail in trails if trail in self.found]
+
+    def tree(self, trail: Trail = ()) -> Page:
+        page = self.found[trail]
+        names = [name for name in page.commands if (*trail, name) in self.found]
+        return page._replace(commands={name: self.tree((*trail, name)) for name in names})
+
+    def surface(self, locked: Page) -> Page:
+        if () not in self.given:
+            return Page(unguarded="it has no help case")
+        root = read_page(self.help_text(()), self.given[()].case.cmd)
+        self.found[()] = root._replace(case=True)
+        if spelled(root.flags).keys() & {"-h", "--help"} == {"-h"}:
+            self.flag = "-h"
+        queue: list[Trail] = [()]
+        old = dict(pages(locked))
+        for trail in queue:
+            queue += self.descend(trail, old)
+        return self.tree()
+
+
+def answer_breaks(results: list[Result]) -> list[str]:
+    calls: dict[str, list[str]] = {}  # one change to the JSON often shows in several cases
+    for result in results:
+        for why in result.breaks:
+            calls.setdefault(why, []).append(typed(result.case.args) or "no arguments")
+    return [f"{why} (in: {shorten('; '.join(seen), 100)})" for why, seen in calls.items()]
+
+
+def survey(results: list[Result], site: Site, old: Entry, retry: bool) -> tuple[Entry, list[str]]:
+    """A passing tool's new entry, and how it breaks the old one."""
+    page = Walk(results, site).surface(Page() if retry else old.page)
+    answers = {result.case.id: result.answer for result in results}
+    return Entry(page, answers), [*page_breaks(old.page, page), *answer_breaks(results)]
+
+
+def unguarded(page: Page) -> Iterator[str]:
+    """Notes on the pages that the lock cannot guard, one for each reason."""
+    names: dict[str, list[str]] = {}
+    for trail, below in pages(page):
+        if below.unguarded:
+            names.setdefault(below.unguarded, []).append(" ".join(trail) or "the tool")
+    for reason, those in names.items():
+        yield f"the flags of {shorten(', '.join(those), 200)} are unguarded: {reason}"
+
+
+# ---- Report a run --------------------------------------------------------------------------------
 
 GREEN, RED = 32, 31
-LIST_WIDTH = 500  # characters of flags, or of a shape, past which --list abridges a tool
-OUTPUT_KEYS = {"json", "json_keys", "jsonl", "stdout", "stdout_contains", "files_after"}
+SPECIAL_IN_MESSAGE = r"[%\r\n]"  # of a GitHub Actions command
+SPECIAL_IN_PROPERTY = r"[%\r\n:,]"
+
+
+class Checkup(NamedTuple):
+    """All that a run found."""
+
+    tools: list[Tool]
+    results: list[Result]
+    objections: list[Objection]
+    entries: Lock  # of the tools whose cases passed
+    notes: list[str]
+
+    @property
+    def verdicts(self) -> list[Verdict]:
+        return [*self.results, *self.objections]
+
+    @property
+    def failures(self) -> list[Verdict]:
+        return [verdict for verdict in self.verdicts if verdict.problems]
+
+    @property
+    def passed(self) -> int:
+        return sum(not result.problems for result in self.results)
 
 
 def is_terminal(stream: IO[str]) -> bool:
@@ -1816,289 +2533,256 @@ def paint(text: str, colour: int) -> str:
     return f"\x1b[{colour}m{text}\x1b[0m" if wanted else text
 
 
-def label(case: Case) -> str:
-    what = typed(case.args) if case.cmd else "(lock)"
-    return plain(shorten(f"{case.tool} {what}".rstrip(), 200))
+def show_progress(line: str) -> None:
+    """Replace the terminal's last line."""
+    width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+    print(f"\r\x1b[K{shorten(line, width - 1)}", end="", file=sys.stderr, flush=True)
 
 
-def explain(result: Result) -> list[str]:
+def explain(verdict: Verdict) -> list[str]:
     """A failure in full, a line an item. The first is its headline."""
-    lines = "\n".join(result.problems).split("\n")
-    if result.stderr:
-        lines += ["stderr ends:", *(f"| {line}" for line in result.stderr.split("\n"))]
-    if result.repeat:
-        lines.append(f"repeat: {result.repeat}")
+    lines = "\n".join(map(str, verdict.problems)).split("\n")
+    if isinstance(verdict, Result) and verdict.stderr:
+        lines += ["stderr ends:", *(f"| {line}" for line in verdict.stderr.split("\n"))]
+    if isinstance(verdict, Result) and verdict.repeat:
+        lines.append(f"repeat: {verdict.repeat}")
     return [plain(line) for line in lines]
 
 
-def result_text(result: Result) -> str:
-    if not result.problems:
-        return f"{paint('ok', GREEN)}   {label(result.case)}"
-    return f"{paint('FAIL', RED)} {label(result.case)}: " + "\n     ".join(explain(result))
+def verdict_text(verdict: Verdict) -> str:
+    if not verdict.problems:
+        return f"{paint('ok', GREEN)}   {label(verdict)}"
+    return f"{paint('FAIL', RED)} {label(verdict)}: " + "\n     ".join(explain(verdict))
 
 
-def by_tool(results: list[Result]) -> dict[str, list[Result]]:
-    groups: dict[str, list[Result]] = {}
-    for result in results:
-        groups.setdefault(result.case.tool, []).append(result)
+def summary_text(checkup: Checkup) -> str:
+    failed = len(checkup.failures)
+    return paint(f"doctor: {checkup.passed} passed, {failed} failed", RED if failed else GREEN)
+
+
+def by_tool(verdicts: Iterable[V]) -> dict[str, list[V]]:
+    groups: dict[str, list[V]] = {}
+    for verdict in verdicts:
+        groups.setdefault(verdict.tool, []).append(verdict)
     return groups
 
 
-def tally(results: list[Result]) -> tuple[int, int]:
-    failed = sum(bool(result.problems) for result in results)
-    return len(results) - failed, failed
+def seconds(verdicts: Iterable[Verdict]) -> float:
+    return round(sum((each.seconds for each in verdicts if isinstance(each, Result)), 0.0), 3)
 
 
-def summary_text(results: list[Result]) -> str:
-    passed, failed = tally(results)
-    return "\n" + paint(f"doctor: {passed} passed, {failed} failed", RED if failed else GREEN)
+def verdict_document(verdict: Verdict) -> Json:
+    ran = verdict if isinstance(verdict, Result) else None
+    return {
+        "tool": verdict.tool,
+        "args": ran.case.args if ran else [],
+        "lock": not ran,
+        "ok": not verdict.problems,
+        "exit": ran.code if ran else None,
+        "seconds": seconds([verdict]),
+        "problems": list(map(str, verdict.problems)),
+        "stderr": ran.stderr if ran else "",
+        "repeat": ran.repeat if ran else "",
+    }
 
 
-def results_document(results: list[Result]) -> Json:
-    passed, failed = tally(results)
-    cases = [
-        {
-            "tool": result.case.tool,
-            "args": result.case.args,
-            "lock": not result.case.cmd,
-            "ok": not result.problems,
-            "exit": result.code,
-            "seconds": round(result.seconds, 3),
-            "problems": result.problems,
-            "stderr": result.stderr,
-            "repeat": result.repeat,
-        }
-        for result in results
-    ]
-    return {"ok": not failed, "passed": passed, "failed": failed, "cases": cases}
+def checkup_document(checkup: Checkup, updated: list[Change]) -> Json:
+    return {
+        "ok": not checkup.failures,
+        "passed": checkup.passed,
+        "failed": len(checkup.failures),
+        "cases": list(map(verdict_document, checkup.verdicts)),
+        "notes": checkup.notes,
+        "updated": list(map(str, updated)),
+    }
 
 
 def json_text(document: Any) -> str:
     return json.dumps(document, indent=2).replace("##[", "##\\u005b")  # see UNSAFE
 
 
-def junit_text(results: list[Result]) -> str:
+def junit_counts(verdicts: Sequence[Verdict]) -> dict[str, str]:
+    return {
+        "tests": str(len(verdicts)),
+        "failures": str(sum(bool(verdict.problems) for verdict in verdicts)),
+        "time": f"{seconds(verdicts):.3f}",
+    }
+
+
+def junit_text(verdicts: list[Verdict]) -> str:
     from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-    root = Element("testsuites", name="doctor")
-    suites = [(root, results)]
-    for tool, members in by_tool(results).items():
-        suite = SubElement(root, "testsuite", name=plain(tool))
-        suites.append((suite, members))
+    root = Element("testsuites", {"name": "doctor"} | junit_counts(verdicts))
+    for tool, members in by_tool(verdicts).items():
+        suite = SubElement(root, "testsuite", {"name": plain(tool)} | junit_counts(members))
         seen: Counter[str] = Counter()  # GitLab drops a case whose name it has seen
-        for result in members:
-            name = label(result.case)
+        for verdict in members:
+            name = label(verdict)
             seen[name] += 1
-            name += f" ({seen[name]})" * (seen[name] > 1)
-            seconds = f"{result.seconds:.3f}"
-            case = SubElement(suite, "testcase", classname=plain(tool), name=name, time=seconds)
-            if result.problems:
-                lines = explain(result)
+            if seen[name] > 1:
+                name += f" ({seen[name]})"
+            taken = f"{seconds([verdict]):.3f}"
+            case = SubElement(suite, "testcase", classname=plain(tool), name=name, time=taken)
+            if verdict.problems:
+                lines = explain(verdict)
                 SubElement(case, "failure", message=lines[0]).text = "\n".join(lines)
-    for suite, members in suites:
-        seconds = f"{sum(result.seconds for result in members):.3f}"
-        suite.attrib.update(tests=str(len(members)), failures=str(tally(members)[1]), time=seconds)
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def github_errors(results: list[Result], contract: Contract) -> Iterator[str]:
-    """GitHub Actions commands that pin each failure to its case's line."""
+def github_errors(failures: list[Verdict], contract: Contract) -> Iterator[str]:
+    """GitHub Actions commands that pin each failure to its line in the contract."""
 
-    def escape(text: str, special: str) -> str:
-        return re.sub(f"[%\r\n{special}]", lambda found: f"%{ord(found[0]):02X}", text)
+    def escape(special: str, text: str) -> str:
+        return re.sub(special, lambda found: f"%{ord(found[0]):02X}", text)
 
     starts = {place: start for place, start, _ in spans(contract.text)}
     file = os.path.relpath(contract.path, os.getenv("GITHUB_WORKSPACE") or contract.root)
-    file = escape(plain(file.replace(os.sep, "/")), ":,")
-    for result in results:
-        if result.problems:
-            line = contract.text.count("\n", 0, starts[result.case.place]) + 1
-            title = escape(label(result.case), ":,")
-            message = escape(shorten("\n".join(explain(result)), 4000), "")
-            yield f"::error file={file},line={line},title={title}::{message}"
+    file = escape(SPECIAL_IN_PROPERTY, plain(file.replace(os.sep, "/")))
+    for failure in failures:
+        line = contract.text.count("\n", 0, starts[failure.place]) + 1
+        title = escape(SPECIAL_IN_PROPERTY, label(failure))
+        message = escape(SPECIAL_IN_MESSAGE, shorten("\n".join(explain(failure)), 4000))
+        yield f"::error file={file},line={line},title={title}::{message}"
+
+
+# ---- List the tools for an agent -----------------------------------------------------------------
+
+LIST_WIDTH = 500  # characters of flags, or of a shape, past which --list abridges a tool
+VALUE_NAMES = {"yes": "VALUE", "optional": "[VALUE]"}
+BETWEEN_STEPS = r"[.\]]"  # of a path in json_keys
+
+
+def flag_text(spellings: str, flag: Parameter) -> str:
+    value = "|".join(flag.choices) or flag.name or VALUE_NAMES.get(flag.value, "")
+    return f"{spellings.replace(' ', '|')} {value}".strip()
+
+
+def positional_text(positional: Parameter) -> str:
+    name = "|".join(positional.choices) or (positional.name or "ARG").strip("[]<>{}. ")
+    word = f"<{name}>" if positional.required else f"[{name}]"
+    return f"{word}..." if positional.many else word
 
 
 def synopsis(page: Page, inherited: Container[str]) -> str:
     """A page's own flags and its positionals: -o|--out DIR [--lang go|py] <name>"""
     words = []
-    for spellings, facts in page.get("flags", {}).items():
-        value = "|".join(facts.get("choices", ())) or " ".join(facts.get("_words", ()))
-        value = value or {"yes": "VALUE", "optional": "[VALUE]"}.get(facts.get("value"), "")
-        word = f"{spellings.replace(' ', '|')} {value}".strip()
+    for spellings, flag in page.flags.items():
         if spellings not in inherited and "--help" not in spellings.split():
-            words.append(word if spellings in page.get("required", ()) else f"[{word}]")
-    for facts in page.get("positionals", ()):
-        word = "|".join(facts.get("choices", ())) or facts.get("_name", "ARG").strip("[]<>{}. ")
-        word = f"<{word}>" if "required" in facts else f"[{word}]"
-        words.append(f"{word}..." if "many" in facts else word)
-    return " ".join(words)
+            word = flag_text(spellings, flag)
+            words.append(word if spellings in page.required else f"[{word}]")
+    return " ".join([*words, *map(positional_text, page.positionals or ())])
 
 
 def synopses(page: Page, path: str, inherited: list[str]) -> Iterator[tuple[str, str]]:
     yield path, synopsis(page, inherited)
-    for name, below in page.get("commands", {}).items():
-        names = "|".join([name, *below.get("aliases", ())])
+    for name, below in page.commands.items():
         if name != "help":
-            yield from synopses(
-                below, f"{path} {names}".strip(), [*inherited, *page.get("flags", ())]
-            )
+            names = "|".join([name, *below.aliases])
+            yield from synopses(below, f"{path} {names}".strip(), [*inherited, *page.flags])
 
 
-def shape_text(shape: Shape) -> str:
+def shape_text(shape: Shape | None) -> str:
     """{rows: [{id?: number}], total: null|number}"""
-    keys = [
-        f"{step[1:]}{'?' * ('absent' in inner['type'])}: {shape_text(inner)}"
-        for step, inner in shape.items()
-        if step[0] == "."
-    ]
-    items = shape_text(shape["[]"]) if "[]" in shape else ""
-    forms = {"object": "{" + ", ".join(keys) + "}", "array": f"[{items}]"}
-    return "|".join(forms.get(t, t) for t in shape.get("type", "").split("|") if t != "absent")
+    if not shape:
+        return ""
+    keys = {f"{key}?" if inner.optional else key: inner for key, inner in shape.keys.items()}
+    keys |= known(**{"*": shape.values})
+    fields = ", ".join(f"{key}: {shape_text(inner)}" for key, inner in keys.items())
+    forms = {"object": f"{{{fields}}}", "array": f"[{shape_text(shape.items)}]"}
+    return "|".join(forms.get(name, name) for name in sorted(shape.types))
 
 
 def hide_env(cases: list[Case], text: str) -> str:
     """A tool's words, without any value from `env` that it repeated."""
-    values = {value: name for case in cases for name, value in case.spec["env"].items() if value}
+    values = {value: name for case in cases for name, value in case.env.items() if value}
     for value in sorted(values, key=len, reverse=True):
-        word = rf"(?<![\w-]){re.escape(value)}(?![\w-])"
-        text = f"${values[value]}".join(re.split(word, text)) if len(value) > 3 else text
+        if len(value) > 3:
+            text = f"${values[value]}".join(re.split(as_word(value), text))
     return text
 
 
-def call_entry(case: Case, seen: Json) -> Json:
-    given = [f"no ${name}" if v is None else f"${name}" for name, v in case.spec["env"].items()]
-    given += [key for key in ("stdin", "cwd") if case.spec.get(key, ".") != "."]
+def call_document(case: Case, answer: Answer) -> Json:
+    given = [f"no ${name}" if value is None else f"${name}" for name, value in case.env.items()]
+    given += known(stdin=case.stdin is not UNSET, cwd=case.cwd != ".")
     return {
         "args": case.args,
         "with": given,
-        "exit": case.spec["exit"],
-        "description": case.spec.get("description", ""),
-        "json_keys": case.spec.get("json_keys", []),
-        "jsonl": case.spec.get("jsonl", False),
-        "shape": hide_env([case], shape_text(seen.get("json", {}))),
+        "exit": case.exit,
+        "description": case.description,
+        "json_keys": case.json_keys,
+        "jsonl": case.jsonl,
+        "shape": hide_env([case], shape_text(answer.shape)),
     }
 
 
-def tool_entry(tool: Tool, entry: Json) -> Json:
+def tool_document(tool: Tool, entry: Entry | None) -> Json:
     """What an agent is told of one tool."""
-    page, seen = entry.get("help", {}), entry.get("cases", {})
+    page, answers = entry or Entry()
     return {
         "name": tool.name,
-        "description": tool.description or hide_env(tool.cases, page.get("_about", "")),
+        "description": tool.description or hide_env(tool.cases, page.about),
         "cmd": tool.cmd,
-        "usage": hide_env(tool.cases, page.get("_usage", "")),
+        "usage": hide_env(tool.cases, page.usage),
         "commands": {path: hide_env(tool.cases, text) for path, text in synopses(page, "", [])},
-        "calls": [call_entry(case, seen.get(case.key, {})) for case in tool.cases],
+        "calls": [call_document(case, answers.get(case.id, Answer())) for case in tool.cases],
     }
 
 
-def call_text(entry: Json, width: int) -> str:
-    shape = shorten(entry["shape"], width)
-    keys = [key for key in entry["json_keys"] if re.split(r"[.\]]", key)[-1] not in shape]
+def call_text(call: Json, width: int) -> str:
+    shape = shorten(call["shape"], width)
+    keys = [key for key in call["json_keys"] if re.split(BETWEEN_STEPS, key)[-1] not in shape]
     parts = [
-        typed(entry["args"]) or "(no arguments)",
-        f"(with {', '.join(entry['with'])})" if entry["with"] else "",
-        f"-> exit {entry['exit']}",
-        f"{'JSON lines' if entry['jsonl'] else 'JSON'} {shape}" if shape else "",
+        typed(call["args"]) or "(no arguments)",
+        f"(with {', '.join(call['with'])})" if call["with"] else "",
+        f"-> exit {call['exit']}",
+        f"{'JSON lines' if call['jsonl'] else 'JSON'} {shape}" if shape else "",
         f"with keys {', '.join(keys)}" if keys else "",
-        f"# {entry['description']}" if entry["description"] else "",
+        f"# {call['description']}" if call["description"] else "",
     ]
     return " ".join(filter(None, parts))
 
 
+def command_lines(name: str, commands: dict[str, str], width: int) -> Iterator[str]:
+    """Past `width`, a tool shows only the names of its subcommands."""
+    if sum(map(len, commands.values())) > width:
+        yield f"flags: see --list {typed([name])}"
+        bare = [path for path in commands if " " not in path]
+    else:
+        yield from (f"{path or 'takes'}: {text}" for path, text in commands.items() if text)
+        bare = [path for path, text in commands.items() if not text]
+    if any(bare):
+        yield f"subcommands: {', '.join(filter(None, bare))}"
+
+
 def tool_lines(tool: Json, abridge: bool) -> Iterator[str]:
-    """Abridged, a large tool shows only the names of its subcommands."""
     width, commands = LIST_WIDTH if abridge else MAX_PAGE, tool["commands"]
     usage = shorten(tool["usage"], width // 4)
     if usage and set(re.findall(FLAG, commands[""])) <= set(re.findall(FLAG, usage)):
         commands = {**commands, "": ""}  # the usage has said it all
-    large = sum(map(len, commands.values())) > width
     yield shorten(tool["description"], width)
     yield f"run: {typed(tool['cmd'])}"
     yield usage and f"usage: {usage}"
-    if large:
-        yield f"flags: see --list {typed([tool['name']])}"
-    else:
-        yield from (f"{path or 'takes'}: {text}" for path, text in commands.items() if text)
-    bare = [path for path, text in commands.items() if (" " not in path if large else not text)]
-    yield f"subcommands: {', '.join(filter(None, bare))}" if any(bare) else ""
-    yield from dict.fromkeys(call_text(entry, width) for entry in tool["calls"])
+    yield from command_lines(tool["name"], commands, width)
+    yield from dict.fromkeys(call_text(call, width) for call in tool["calls"])
 
 
-def unguarded(page: Page) -> Iterator[str]:
-    """Notes on the pages that the lock cannot guard, one for each reason."""
-    paths: dict[str, list[str]] = {}
-    for path, below in pages(page):
-        if "unguarded" in below:
-            paths.setdefault(below["unguarded"], []).append(" ".join(path) or "the tool")
-    for reason, names in paths.items():
-        yield f"the flags of {shorten(', '.join(names), 200)} are unguarded: {reason}"
+def broken_document(failure: Verdict) -> Json:
+    problem = explain(failure)[0]
+    if isinstance(failure, Result) and failure.case.env:  # the details might quote a value
+        problem = plain(failure.problems[0].summary)
+    return {"name": failure.tool, "problem": f"{label(failure)}: {problem}"}
 
 
-def exercised(args: list[str], page: Page) -> Iterator[Place]:
-    """The subcommands that a call enters, as paths, and its flags, as (*path, spellings)."""
-    trail: list[tuple[Place, Page]] = [((), page)]
-    for before, word in zip(["", *args], takewhile(lambda word: word != "--", args)):
-        path, current = trail[-1]
-        flags = current.get("flags", {})
-        if flags.get(spelled(flags).get(before), {}).get("value") == "yes":
-            continue
-        if name := command_names(current.get("commands", {})).get(word):
-            trail.append(((*path, name), current["commands"][name]))
-            yield (*path, name)
-        for path, current in trail:
-            entries = spelled(current.get("flags", {}))
-            names = takewhile(entries.__contains__, unbundle(word.split("=")[0], entries))
-            for flag in map(entries.__getitem__, names):
-                yield (*path, flag)
-                if current["flags"][flag].get("value") == "yes":
-                    break  # the rest of -ofile is its value
-
-
-def holes(tool: Tool, entry: Json) -> Json:
-    """What no case of a tool exercises. Asking for help exercises nothing."""
-    page = entry.get("help", {"unguarded": "it is not in the lock"})
-    cases = [case for case in tool.cases if help_path(case) is None]
-    used = {(), *(found for case in cases for found in exercised(case.cmd[1:] + case.args, page))}
-    entered = {path: below for path, below in pages(page) if path in used}
-    commands, flags = [], []
-    for path, below in entered.items():
-        inherited = [entered[path[:n]].get("flags", ()) for n in range(len(path))]
-        idle = set(below.get("flags", ())).difference(["-h", "--help", "-h --help"], *inherited)
-        flags += [(*path, flag.split()[-1]) for flag in idle if (*path, flag) not in used]
-        commands += [(*path, name) for name in below.get("commands", ()) if name != "help"]
-    return {
-        "name": tool.name,
-        "subcommands": [" ".join(path) for path in commands if path not in used],
-        "flags": sorted(map(" ".join, flags)),
-        "no_failing_case": not any(case.spec["exit"] for case in tool.cases),
-        "no_output_check": not any(OUTPUT_KEYS & case.spec.keys() for case in cases),
-        "unguarded": list(unguarded(page)),
-    }
-
-
-def hole_lines(tool: Json) -> list[str]:
-    lines = [f"{k} with no case: {', '.join(tool[k])}" for k in ("subcommands", "flags") if tool[k]]
-    if tool["no_failing_case"]:
-        lines.append("no failing case: every case expects exit 0")
-    if tool["no_output_check"]:
-        lines.append("no case checks its output")
-    return lines + tool["unguarded"] or ["no holes"]
-
-
-def overview(checkup: Checkup, describe: Callable[[Tool, Json], Json]) -> Json:
+def overview(checkup: Checkup, describe: Callable[[Tool, Entry | None], Json]) -> Json:
     """The document behind --list and --coverage: working tools described, broken ones named."""
-    failures = by_tool([result for result in checkup.results if result.problems])
-    broken = []
-    for name, (first, *_) in failures.items():
-        problem = explain(first)[0]
-        if first.case.spec.get("env"):  # the details might quote a value, even in part
-            problem = problem.partition(": ")[0].partition(' "')[0]
-        broken.append({"name": name, "problem": f"{label(first.case)}: {problem}"})
+    failures = by_tool(checkup.failures)
     working = [tool for tool in checkup.tools if tool.name not in failures]
-    tools = [describe(tool, checkup.entries.get(tool.name, {})) for tool in working]
-    return {"checked": bool(checkup.results), "tools": tools, "broken": broken}
+    return {
+        "checked": bool(checkup.results),
+        "tools": [describe(tool, checkup.entries.get(tool.name)) for tool in working],
+        "broken": [broken_document(first) for first, *_ in failures.values()],
+    }
 
 
 def overview_text(document: Json, describe: Callable[[Json], Iterable[str]]) -> str:
@@ -2111,10 +2795,77 @@ def overview_text(document: Json, describe: Callable[[Json], Iterable[str]]) -> 
     return "\n".join(map(plain, lines)).rstrip()
 
 
-def show_progress(line: str) -> None:
-    """Replace the terminal's last line."""
-    width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
-    print(f"\r\x1b[K{shorten(line, width - 1)}", end="", file=sys.stderr, flush=True)
+# ---- Find what no case covers --------------------------------------------------------------------
+
+HELP_FLAGS = ("-h", "--help", "-h --help")
+
+
+def flags_in(word: str, page: Page) -> Iterator[str]:
+    """The flags of a page that one word gives."""
+    names = spelled(page.flags)
+    for name in takewhile(names.__contains__, unbundle(word.split("=")[0], names)):
+        yield names[name]
+        if page.flags[names[name]].value == "yes":
+            break  # the rest of -ofile is its value
+
+
+def exercised(args: list[str], page: Page) -> Iterator[Trail]:
+    """The subcommands that a call enters, as trails, and its flags, as (*trail, spellings)."""
+    entered: list[tuple[Trail, Page]] = [((), page)]
+    for before, word in zip(["", *args], takewhile(lambda word: word != "--", args)):
+        trail, current = entered[-1]
+        if current.flags.get(spelled(current.flags).get(before, ""), Parameter()).value == "yes":
+            continue
+        if name := command_names(current.commands).get(word):
+            entered.append(((*trail, name), current.commands[name]))
+            yield (*trail, name)
+        for trail, current in entered:
+            yield from ((*trail, flag) for flag in flags_in(word, current))
+
+
+def idle_flags(entered: Mapping[Trail, Page], used: set[Trail]) -> Iterator[str]:
+    for trail, page in entered.items():
+        inherited = [entered[trail[:n]].flags for n in range(len(trail))]
+        for flag in set(page.flags).difference(HELP_FLAGS, *inherited):
+            if (*trail, flag) not in used:
+                yield " ".join([*trail, flag.split()[-1]])
+
+
+def idle_commands(entered: Mapping[Trail, Page]) -> Iterator[str]:
+    for trail, page in entered.items():
+        for name in page.commands:
+            if name != "help" and (*trail, name) not in entered:
+                yield " ".join([*trail, name])
+
+
+def checks_output(case: Case) -> bool:
+    given = (case.json_keys, case.jsonl, case.stdout_contains, case.files_after)
+    return any(given) or case.json is not UNSET or case.stdout is not None
+
+
+def holes(tool: Tool, entry: Entry | None) -> Json:
+    """What no case of a tool exercises. Asking for help exercises nothing."""
+    page = entry.page if entry else Page(unguarded="it is not in the lock")
+    cases = [case for case in tool.cases if help_trail(case) is None]
+    used = {(), *(found for case in cases for found in exercised(case.cmd[1:] + case.args, page))}
+    entered = {trail: below for trail, below in pages(page) if trail in used}
+    return {
+        "name": tool.name,
+        "subcommands": list(idle_commands(entered)),
+        "flags": sorted(idle_flags(entered, used)),
+        "no_failing_case": not any(case.exit for case in tool.cases),
+        "no_output_check": not any(map(checks_output, cases)),
+        "unguarded": list(unguarded(page)),
+    }
+
+
+def hole_lines(tool: Json) -> list[str]:
+    lines = [f"{k} with no case: {', '.join(tool[k])}" for k in ("subcommands", "flags") if tool[k]]
+    if tool["no_failing_case"]:
+        lines.append("no failing case: every case expects exit 0")
+    if tool["no_output_check"]:
+        lines.append("no case checks its output")
+    return lines + tool["unguarded"] or ["no holes"]
 
 
 # ---- Add a case ----------------------------------------------------------------------------------
@@ -2131,32 +2882,41 @@ def append_item(text: str, place: Place, item: str) -> str:
     return text[:end] + "," + newline + item.replace("\n", newline) + text[end:]
 
 
+def cmd_of(argv: list[str]) -> list[str]:
+    """A new tool's cmd runs through its script, or is the first word."""
+    script = script_index(argv)
+    if script == 1 and re.fullmatch(MANY_COMMANDS, argv[0]) and not is_path(argv[1]):
+        return argv[:1]
+    return argv[: script + 1]
+
+
 def with_case(contract: Contract, name: str, argv: list[str], facts: Json) -> str:
     """The contract's text with one more case, in a new tool if need be."""
-    script = script_index(argv)
-    own_command = script == 1 and re.fullmatch(MANY_COMMANDS, argv[0]) and not is_path(argv[1])
-    tools = {tool.name: (index, tool.cmd) for index, tool in enumerate(contract.tools)}
-    index, cmd = tools.get(name, (None, argv[: 1 if own_command else script + 1]))
+    tool = next((tool for tool in contract.tools if tool.name == name), None)
+    cmd = tool.cmd if tool else cmd_of(argv)
     if list(map(os.path.normpath, argv[: len(cmd)])) != list(map(os.path.normpath, cmd)):
         raise DoctorError(plain(f"the command must start with the cmd of {name}: {typed(cmd)}"))
     case = json.dumps({"args": argv[len(cmd) :], **facts}, ensure_ascii=False)
-    if index is not None:
-        return append_item(contract.text, ("tools", index, "cases"), case)
+    if tool:
+        return append_item(contract.text, (*tool.place, "cases"), case)
     head = json.dumps({"name": name, "cmd": cmd}, ensure_ascii=False).removesuffix("}")
-    tool = f'{head}, "cases": [\n  {case}\n]}}'
+    item = f'{head}, "cases": [\n  {case}\n]}}'
     if contract.tools:
-        return append_item(contract.text, ("tools",), tool)
-    return '{"tools": [\n  ' + tool.replace("\n", "\n  ") + "\n]}\n"
+        return append_item(contract.text, ("tools",), item)
+    return '{"tools": [\n  ' + item.replace("\n", "\n  ") + "\n]}\n"
 
 
-def facts_of(case: Case, run: Run) -> Json:
+def facts_of(seen: Evidence) -> Json:
     """What a run showed, as a case's keys: its exit code and the outer keys of its JSON."""
-    values = records(case, run) or []
-    shape = learn(values, {}, [])
-    paths = [step[1:] for step in shape if step[0] == "."]
-    paths += ["[]" + step for step in shape.get("[]", ()) if step[0] == "."]
-    keys = [path for path in paths if not any(lacks(value, path) for value in values)]
-    return {"exit": run.code, **known(jsonl=len(values) > 1, json_keys=keys)}
+    documents = seen.any_json() or []
+    shape = Learner().learn(documents, None) or NO_SHAPE
+    paths = [*shape.keys, *(f"[].{key}" for key in (shape.items or NO_SHAPE).keys)]
+    keys = [path for path in paths if not any_lacks(documents, path)]
+    return {"exit": seen.run.code, **known(jsonl=len(documents) > 1, json_keys=keys)}
+
+
+def is_same_call(one: Case, other: Case) -> bool:
+    return all(getattr(one, key) == getattr(other, key) for key in ("args", *GIVEN_KEYS))
 
 
 def add_case(contract: Contract, name: str, argv: list[str], timeout: float) -> Json:
@@ -2164,13 +2924,13 @@ def add_case(contract: Contract, name: str, argv: list[str], timeout: float) -> 
     draft = with_case(contract, name, argv, {"exit": 0})
     [tool] = select(parse_contract(contract.path, contract.root, draft, timeout).tools, [name])
     *others, case = tool.cases
-    if case_key(case) in map(case_key, others):
+    if any(is_same_call(case, other) for other in others):
         raise DoctorError(f"the contract already has the case {label(case)}")
     with open_site(contract.root, 1) as site:
-        [(result, run)] = filter(None, in_order(lambda case: examine(case, site), [case], 1))
-    if run is None or result.problems != list(check_exit(case, run, "")):
+        [(result, seen)] = in_parallel(lambda case: examine(case, site), [case], 1)
+    if seen is None or any(problem.key != "exit" for problem in result.problems):
         raise DoctorError("\n".join([f"not added: {label(case)}", *explain(result)]), 1)
-    facts = facts_of(case, run)
+    facts = facts_of(seen)
     if os.path.exists(contract.path):  # it may have been edited during the run
         contract = parse_contract(contract.path, contract.root, read_text(contract.path), timeout)
     write_text(contract.path, with_case(contract, name, argv, facts))
@@ -2179,8 +2939,10 @@ def add_case(contract: Contract, name: str, argv: list[str], timeout: float) -> 
 
 # ---- Main ----------------------------------------------------------------------------------------
 
+ADVICE = Problem("if this is meant, --update accepts it")
 
-def parse_arguments(argv: list[str]) -> Namespace:
+
+def make_parser() -> ArgumentParser:
     parser = ArgumentParser(
         description=__doc__, formatter_class=RawTextHelpFormatter, allow_abbrev=False
     )
@@ -2198,32 +2960,47 @@ def parse_arguments(argv: list[str]) -> Namespace:
     add("-j", "--jobs", type=int, default=1, metavar="N", help="run N cases at once (default: 1)")
     add("--timeout", type=float, default=10, metavar="SECONDS", help="for each case (default: 10)")
     add("--version", action="version", version=f"tool-doctor {VERSION}")
+    return parser
+
+
+def wrong_mixes(options: Namespace) -> Iterator[str]:
+    checks = options.locked or options.junit
+    if options.add is not None and (options.tools or checks or not options.command):
+        yield "add a case with: --add NAME -- COMMAND ..."
+    if options.no_run and (checks or not options.describe):
+        yield "--no-run goes with --list or --coverage, and checks nothing"
+    if options.locked and options.update:
+        yield "--locked forbids what --update does"
+
+
+def wrong_values(options: Namespace) -> Iterator[str]:
+    if not 1 <= options.jobs <= 256:
+        yield "--jobs must be from 1 to 256"
+    if not is_timeout(options.timeout):
+        yield f"--timeout must be above 0 and at most {MAX_TIMEOUT}"
+    if options.junit and (options.junit.endswith(".json") or os.path.isdir(options.junit)):
+        yield "--junit needs the name of an XML file"
+
+
+def parse_arguments(argv: list[str]) -> Namespace:
+    parser = make_parser()
     end = argv.index("--") if "--" in argv else len(argv)
     options = parser.parse_intermixed_args(argv[:end])
     options.command = argv[end + 1 :]
     if options.add is None:
         options.tools += options.command
-    elif options.tools or options.locked or options.junit or not options.command:
-        parser.error("add a case with: --add NAME -- COMMAND ...")
     options.describe = options.list or options.coverage
-    if options.no_run and (options.locked or options.junit or not options.describe):
-        parser.error("--no-run goes with --list or --coverage, and checks nothing")
-    if options.locked and options.update:
-        parser.error("--locked forbids what --update does")
-    if not 1 <= options.jobs <= 256:
-        parser.error("--jobs must be from 1 to 256")
-    if not is_timeout(options.timeout):
-        parser.error(f"--timeout must be above 0 and at most {MAX_TIMEOUT}")
-    if options.junit and (options.junit.endswith(".json") or os.path.isdir(options.junit)):
-        parser.error("--junit needs the name of an XML file")
+    for fault in chain(wrong_mixes(options), wrong_values(options)):
+        parser.error(fault)
     return options
 
 
 def load_contract(options: Namespace) -> Contract:
-    root = find_root() if options.contract is None else os.getcwd()
-    path = options.contract
-    if path is None:
+    if options.contract is None:
+        root = find_root()
         path = os.path.relpath(os.path.join(root, CONTRACT))
+    else:
+        root, path = os.getcwd(), options.contract
     if os.path.exists(path):
         return parse_contract(path, root, read_text(path), options.timeout)
     if options.add is None:
@@ -2231,91 +3008,136 @@ def load_contract(options: Namespace) -> Contract:
     return Contract(path, root, "", [])
 
 
-def run_cases(cases: list[Case], lock: Json | None, site: Site, echo: bool) -> list[Result]:
-    results: list[Result] = []
+def run_cases(cases: list[Case], lock: Lock | None, site: Site, echo: bool) -> list[Result]:
     progress_from = time.monotonic() + (0.5 if is_terminal(sys.stderr) else float("inf"))
-    with closing(in_order(lambda c: examine_locked(c, site, lock), cases, site.jobs)) as outcomes:
-        for result in outcomes:
-            if time.monotonic() > progress_from:
-                at = len(results)
-                show_progress("" if result else f"[{at + 1}/{len(cases)}] {label(cases[at])}")
-            if result:
-                results.append(result)
-            if result and echo:
-                print(result_text(result), flush=True)
-    return results
+
+    def waiting(index: int) -> None:
+        if time.monotonic() > progress_from:
+            show_progress(f"[{index + 1}/{len(cases)}] {label(cases[index])}")
+
+    def ready(result: Result) -> None:
+        if time.monotonic() > progress_from:
+            show_progress("")
+        if echo:
+            print(verdict_text(result), flush=True)
+
+    return in_parallel(lambda c: examine_locked(c, site, lock), cases, site.jobs, waiting, ready)
 
 
-def check_up(tools: list[Tool], lock: Json | None, site: Site, options: Namespace) -> Checkup:
-    """Run the cases. If there is a use for surfaces, set each passing tool against the lock."""
-    against = lock or {} if options.describe or options.update or options.locked else lock
-    cases = [case for tool in tools for case in tool.cases]
-    results = run_cases(cases, against, site, echo=not (options.json or options.describe))
-    checkup, groups = Checkup(tools, results, {}, []), by_tool(results)
-    for name, group in groups.items():
-        if against is None or tally(group)[1]:
-            continue
-        entry, breaks = survey(group, site, against.get(name, {}), retry=options.update)
-        checkup.entries[name] = entry
-        behind = shorten(", ".join(changes(against.get(name), stored(entry), name)), 300)
-        behind = behind if name in against else f"{name} is not in it"
-        if options.update:
-            checkup.notes.extend(f"{name}: {line}" for line in unguarded(entry["help"]))
-        elif breaks or (behind and options.locked):
-            problems = breaks or [f"the lock is behind: {behind}"]
-            results.append(lock_failure(name, group[0].case.place[:2], problems))
-        elif behind and lock is not None:
-            checkup.notes.append(f"the lock is behind: {behind}; run --update")
+def lag(name: str, lock: Lock, entry: Entry) -> str:
+    """How the lock is behind a tool, if it is."""
+    if name not in lock:
+        return f"the lock is behind: {name} is not in it"
+    found = ", ".join(map(str, changes(dump_entry(lock[name]), dump_entry(entry), (name,))))
+    return found and f"the lock is behind: {shorten(found, 300)}"
+
+
+def check_tool(
+    tool: Tool, results: list[Result], lock: Lock | None, site: Site, options: Namespace
+) -> tuple[Entry, list[str], list[str]]:
+    """A passing tool's entry, why it fails the lock, and notes."""
+    locked = lock or {}
+    entry, breaks = survey(results, site, locked.get(tool.name, Entry()), retry=options.update)
+    if options.update:
+        return entry, [], [f"{tool.name}: {line}" for line in unguarded(entry.page)]
+    behind = lag(tool.name, locked, entry)
+    if breaks or (behind and options.locked):
+        return entry, breaks or [behind], []
+    return entry, [], [f"{behind}; run --update"] if behind and lock is not None else []
+
+
+def departed(lock: Lock, tools: list[Tool]) -> Iterator[Objection]:
+    for name in sorted(lock.keys() - {tool.name for tool in tools}):
+        yield Objection(name, ("tools",), [Problem("it has left the contract"), ADVICE])
+
+
+def check_locks(checkup: Checkup, lock: Lock | None, site: Site, options: Namespace) -> None:
+    results, failing = by_tool(checkup.results), by_tool(checkup.failures)
+    for tool in checkup.tools:
+        if tool.name not in failing:
+            entry, reasons, notes = check_tool(tool, results[tool.name], lock, site, options)
+            checkup.entries[tool.name] = entry
+            checkup.notes.extend(notes)
+            if reasons:
+                problems = [*map(Problem, reasons), ADVICE]
+                checkup.objections.append(Objection(tool.name, tool.place, problems))
     if lock and not options.tools and not options.update:
-        for name in sorted(lock.keys() - groups.keys()):
-            results.append(lock_failure(name, ("tools",), ["it has left the contract"]))
+        checkup.objections.extend(departed(lock, checkup.tools))
+
+
+def check_up(tools: list[Tool], lock: Lock | None, site: Site, options: Namespace) -> Checkup:
+    """Run the cases. If there is a use for surfaces, set each passing tool against the lock."""
+    surveys = lock is not None or options.describe or options.update or options.locked
+    cases = [case for tool in tools for case in tool.cases]
+    echo = not (options.json or options.describe)
+    results = run_cases(cases, (lock or {}) if surveys else None, site, echo)
+    checkup = Checkup(tools, results, [], {}, [])
+    if surveys:
+        check_locks(checkup, lock, site, options)
     return checkup
 
 
-def report(contract: Contract, checkup: Checkup, updated: list[str], options: Namespace) -> None:
+def report(contract: Contract, checkup: Checkup, updated: list[Change], options: Namespace) -> None:
     if options.list:
-        document = overview(checkup, tool_entry)
+        document = overview(checkup, tool_document)
         text = overview_text(document, lambda tool: tool_lines(tool, abridge=not options.tools))
     elif options.coverage:
         document = overview(checkup, holes)
         text = overview_text(document, hole_lines)
     else:
-        document = {**results_document(checkup.results), "notes": checkup.notes, "updated": updated}
-        lines = [result_text(result) for result in checkup.results if not result.case.cmd]
+        document = checkup_document(checkup, updated) if options.json else {}
+        lines = list(map(verdict_text, checkup.objections))
         if options.update:
             lines += ["", plain(f"{contract.lock_path}: {count(len(updated), 'change')}")]
-            lines += (plain(f"  {line}") for line in updated)
-        text = "\n".join([*lines, summary_text(checkup.results)])
-        if document["failed"] and os.getenv("GITHUB_ACTIONS") == "true":
-            stream = sys.stderr if options.json else sys.stdout
-            print(*github_errors(checkup.results, contract), sep="\n", file=stream)
+            lines += (plain(f"  {change}") for change in updated)
+        text = "\n".join([*lines, "", summary_text(checkup)])
+        annotate(checkup.failures, contract, sys.stderr if options.json else sys.stdout)
     print(json_text(document) if options.json else text, flush=True)
     for note in checkup.notes:
         print(f"doctor: note: {plain(note)}", file=sys.stderr)
     if options.junit is not None:
-        write_text(options.junit, junit_text(checkup.results))
+        write_text(options.junit, junit_text(checkup.verdicts))
 
 
-def run_doctor(options: Namespace) -> int:
-    if options.junit and os.path.exists(options.junit) and not is_device(options.junit):
-        os.truncate(options.junit, 0)  # an old green report must not outlive a run that stops early
-    contract = load_contract(options)
-    if options.add is not None:
-        if contract.root != os.getcwd():
-            print(plain(f"doctor: note: cases run from {contract.root}"), file=sys.stderr)
-        added = add_case(contract, options.add, options.command, options.timeout)
-        text = plain(f"added to {contract.path}: {brief(added, 400)}")
-        print(json_text(added) if options.json else text)
-        return 0
+def annotate(failures: list[Verdict], contract: Contract, stream: IO[str]) -> None:
+    if failures and os.getenv("GITHUB_ACTIONS") == "true":
+        print(*github_errors(failures, contract), sep="\n", file=stream)
+
+
+def run_add(contract: Contract, options: Namespace) -> int:
+    if contract.root != os.getcwd():
+        print(plain(f"doctor: note: cases run from {contract.root}"), file=sys.stderr)
+    added = add_case(contract, options.add, options.command, options.timeout)
+    text = plain(f"added to {contract.path}: {brief(added, 400)}")
+    print(json_text(added) if options.json else text)
+    return 0
+
+
+def run_checks(contract: Contract, options: Namespace) -> int:
     tools, lock = select(contract.tools, options.tools), read_lock(contract.lock_path)
-    checkup, updated = Checkup(tools, [], lock or {}, []), []
+    checkup, updated = Checkup(tools, [], [], lock or {}, []), []
     if not options.no_run:
         with open_site(contract.root, options.jobs) as site:
             checkup = check_up(tools, lock, site, options)
     if options.update:
         updated = update_lock(contract, lock or {}, checkup.entries, prune=not options.tools)
     report(contract, checkup, updated, options)
-    return int(any(result.problems for result in checkup.results))
+    return 1 if checkup.failures else 0
+
+
+def run_doctor(options: Namespace) -> int:
+    if options.junit and os.path.exists(options.junit) and not is_device(options.junit):
+        os.truncate(options.junit, 0)  # an old green report must not outlive a run that stops early
+    contract = load_contract(options)
+    return run_checks(contract, options) if options.add is None else run_add(contract, options)
+
+
+def prepare_streams() -> None:
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name) or io.StringIO()  # None if the caller closed it
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+        setattr(sys, name, stream)
 
 
 def stop(number: int, _frame: object) -> None:
@@ -2324,13 +3146,7 @@ def stop(number: int, _frame: object) -> None:
         raise DoctorError(f"stopped by {signal.Signals(number).name}", 128 + number)
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    for name in ("stdout", "stderr"):
-        stream = getattr(sys, name) or io.StringIO()  # None if the caller closed it
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
-        setattr(sys, name, stream)
-    options = parse_arguments(list(sys.argv[1:] if argv is None else argv))
+def prepare_signals() -> None:
     for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"):
         number = getattr(signal, name, None)
         if number and signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
@@ -2338,6 +3154,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     if hasattr(signal, "SIGCHLD"):  # inherited as ignored, it makes every exit code read as 0
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     STOPPING.clear()
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    prepare_streams()
+    options = parse_arguments(list(sys.argv[1:] if argv is None else argv))
+    prepare_signals()
     try:
         return run_doctor(options)
     except DoctorError as error:

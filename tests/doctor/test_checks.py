@@ -4,14 +4,14 @@ import json
 import random
 import shutil
 
+import doctor
 import pytest
+from doctor_helpers import evidence
 from helpers import DOCTOR, PYTHON, need
 
 
-def verdicts(repo, cases):
-    """The problems of each case, where a case's stdout is its stdin."""
-    done = repo.contract(*cases, cmd=["cat"]).doctor("--json", "-j2")
-    return [case["problems"] for case in json.loads(done.stdout)["cases"]]
+def problems_of(printed, **keys):
+    return list(map(str, doctor.judge(evidence(printed, **keys))))
 
 
 @pytest.mark.parametrize(
@@ -54,14 +54,14 @@ def verdicts(repo, cases):
         ("", {"exit": 3}, "expected exit 3, got 0"),
     ],
 )
-def test_output_check(repo, stdout, case, problem):
-    [problems] = verdicts(repo, [{"stdin": stdout, **case}])
+def test_output_check(stdout, case, problem):
+    problems = problems_of(stdout, **case)
     assert problem in problems[0] if problem else not problems
 
 
-def test_a_diff_finds_a_change_deep_in_a_long_output(repo):
+def test_a_diff_finds_a_change_deep_in_a_long_output():
     text = "".join(f"{n}\n" for n in range(50_000))
-    [[problem]] = verdicts(repo, [{"stdin": text, "stdout": text.replace("\n40000\n", "\nx\n")}])
+    [problem] = problems_of(text, stdout=text.replace("\n40000\n", "\nx\n"))
     assert problem.split("\n")[1:] == [" 39998", " 39999", "-x", "+40000", " 40001", " 40002"]
 
 
@@ -187,18 +187,16 @@ def spoil(chance, value):
     return spoiled
 
 
-def test_property_a_subset_matches_and_any_change_to_it_does_not(repo):
-    chance, cases = random.Random(3), []
+def test_property_a_subset_matches_and_any_change_to_it_does_not():
+    chance = random.Random(3)
     for _ in range(300):
         value = random_value(chance)
         part = subset(chance, value)
-        cases += [
-            {"stdin": json.dumps(value), "json": want} for want in (part, spoil(chance, part))
-        ]
-    assert [bool(problems) for problems in verdicts(repo, cases)] == [False, True] * 300
+        assert not problems_of(json.dumps(value), json=part)
+        assert problems_of(json.dumps(value), json=spoil(chance, part))
 
 
-def test_property_a_path_is_found_exactly_where_a_plain_walk_finds_it(repo):
+def test_property_a_path_is_found_exactly_where_a_plain_walk_finds_it():
     def walk(value, steps):
         if not steps:
             return True
@@ -208,18 +206,16 @@ def test_property_a_path_is_found_exactly_where_a_plain_walk_finds_it(repo):
             )
         return isinstance(value, dict) and steps[0] in value and walk(value[steps[0]], steps[1:])
 
-    chance, cases, expected = random.Random(4), [], []
+    chance, found = random.Random(4), 0
     for _ in range(800):
         value, steps = (
             random_value(chance),
             chance.choices(["a", "b", "[]"], k=chance.randint(1, 3)),
         )
-        cases.append(
-            {"stdin": json.dumps(value), "json_keys": [".".join(steps).replace(".[", "[")]}
-        )
-        expected.append(walk(value, steps))
-    assert [not problems for problems in verdicts(repo, cases)] == expected
-    assert expected.count(True) > 40
+        path = ".".join(steps).replace(".[", "[")
+        assert (not problems_of(json.dumps(value), json_keys=[path])) == walk(value, steps)
+        found += walk(value, steps)
+    assert found > 40
 
 
 NODE_LINES = "for (const n of [1, 2]) console.log(JSON.stringify({n, who: process.env.WHO}))"

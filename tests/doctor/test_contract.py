@@ -4,7 +4,9 @@ import copy
 import json
 import random
 
+import doctor
 import pytest
+from doctor_helpers import case_of
 from helpers import PYTHON, ROOT
 
 GOOD = '{"tools": [{"name": "t", "cmd": ["true"], "cases": [{"args": ["\u00e9"], "exit": 0}]}]}'
@@ -104,10 +106,9 @@ def test_every_fault_is_named_with_its_place_before_anything_runs(repo):
     ],
     ids=ascii,
 )
-def test_a_value_that_could_not_mean_what_it_says_is_a_fault(repo, case):
-    done = repo.contract(case).doctor()
-    assert done.returncode == 2
-    assert f"tools[0].cases[0].{next(iter(case))}" in done.stderr
+def test_a_value_that_could_not_mean_what_it_says_is_a_fault(case):
+    with pytest.raises(doctor.DoctorError, match=rf"tools\[0\].cases\[0\].{next(iter(case))}"):
+        case_of(**case)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
@@ -183,17 +184,17 @@ def test_property_a_value_of_the_wrong_type_is_reported_exactly_where_it_is(repo
     assert [line.split(": ")[2] for line in done.stderr.splitlines()] == planted
 
 
-def test_property_damaged_bytes_never_crash_the_loader(repo):
-    chance = random.Random(2)
-    for _ in range(40):
+def test_property_damaged_bytes_never_crash_the_loader(tmp_path):
+    chance, path, refused = random.Random(2), str(tmp_path / "c.json"), 0
+    for _ in range(500):
         data = bytearray(GOOD.encode())
         at = chance.randrange(len(data))
         data[at : at + chance.randrange(3)] = bytes([chance.choice(b'\0\xff"\\{}[],:-e')])
-        done = repo.write({"tools/contract.json": bytes(data)}).doctor("--json")
-        if done.returncode == 2:
-            assert done.stderr.startswith("doctor: tools/contract.json")
+        (tmp_path / "c.json").write_bytes(data)
+        try:
+            [tool] = doctor.parse_contract(path, ".", doctor.read_text(path), 1).tools
+        except doctor.DoctorError as error:
+            refused += str(error).startswith(path)
         else:
-            assert (
-                json.loads(done.stdout)["cases"][0]["args"]
-                == (json.loads(data)["tools"][0]["cases"][0]["args"])
-            )
+            assert tool.cases[0].args == json.loads(data)["tools"][0]["cases"][0]["args"]
+    assert 400 < refused < 500

@@ -1,10 +1,14 @@
 """One tool in each parser library, changed in breaking and harmless ways under a lock."""
 
-import json
+import functools
 import sys
+import tempfile
 import textwrap
+from pathlib import Path
 
+import doctor
 import pytest
+from doctor_helpers import case_of, relocked
 from helpers import PYTHON, need_node_modules
 
 ARGPARSE = """
@@ -276,6 +280,17 @@ CHANGES = {
 }  # fmt: skip
 
 
+@functools.cache
+def surface(program, source):
+    env = {"NODE_PATH": str(need_node_modules())} if program == "node" else {}
+    case = case_of([program, "tool"], args=["--help"], env=env)
+    with tempfile.TemporaryDirectory() as root, doctor.open_site(root, 2) as site:
+        Path(root, "tool").write_text(source)
+        result, _ = doctor.examine(case, site)
+        assert not result.problems
+        return doctor.Walk([result], site).surface(doctor.Page())
+
+
 def locked(repo, library):
     program, source = TOOLS[library]
     env = {"NODE_PATH": str(need_node_modules())} if program == "node" else {}
@@ -289,18 +304,22 @@ def locked(repo, library):
     ("library", "old", "new", "problem"),
     [(library, *change) for library, changes in CHANGES.items() for change in changes],
 )
-def test_a_change_is_named_if_it_breaks_a_caller_and_only_then(repo, library, old, new, problem):
-    locked(repo, library)
-    repo.edit("tool", old, new)
-    cases = json.loads(repo.doctor("--json").stdout)["cases"]
-    expected = [problem, "if this is meant, --update accepts it"] if problem else []
-    assert [found for case in cases for found in case["problems"]] == expected
+def test_a_change_is_named_if_it_breaks_a_caller_and_only_then(library, old, new, problem):
+    program, source = TOOLS[library][0], textwrap.dedent(TOOLS[library][1])
+    assert old in source
+    was = relocked(doctor.Entry(surface(program, source))).page
+    now = surface(program, source.replace(old, new))
+    assert list(doctor.page_breaks(was, now)) == ([problem] if problem else [])
 
 
 @pytest.mark.parametrize("library", TOOLS)
-def test_a_fresh_lock_is_not_behind(repo, library):
+def test_a_fresh_lock_is_not_behind_and_a_break_is_red(repo, library):
     locked(repo, library)
     assert repo.doctor("--locked").returncode == 0
+    old, new, problem = CHANGES[library][0]
+    repo.edit("tool", old, new)
+    done = repo.doctor()
+    assert (done.returncode, f"FAIL t (lock): {problem}\n" in done.stdout) == (1, True)
 
 
 def test_the_lock_is_the_same_on_every_python(repo):

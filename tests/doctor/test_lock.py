@@ -9,66 +9,28 @@ from helpers import ROOT
 LOCK = "tools/contract.lock.json"
 
 
-def problems_after(repo, before, after, **case):
-    """What the lock says when the shell script `before` becomes `after`."""
-    repo.contract(case, cmd=["sh", "tool"]).write({"tool": before})
+def problems_after(repo, before, after):
+    """All that the doctor objects to when the shell script `before` becomes `after`."""
+    repo.contract(cmd=["sh", "tool"]).write({"tool": before})
     assert repo.doctor("--update").returncode == 0
     assert repo.doctor("--locked").returncode == 0
-    cases = json.loads(repo.write({"tool": after}).doctor("--json").stdout)["cases"]
-    return [found.split(" (in: ")[0] for case in cases for found in case["problems"][:-1]]
+    done = repo.write({"tool": after}).doctor("--json")
+    problems = [found for case in json.loads(done.stdout)["cases"] for found in case["problems"]]
+    assert done.returncode == bool(problems)
+    return [found for found in problems if found != "if this is meant, --update accepts it"]
 
 
 @pytest.mark.parametrize(
-    ("before", "after", "problems"),
+    ("after", "problems"),
     [
-        ({"count": 1}, {"count": "1"}, ["count was a number, now a string"]),
-        ({"on": True}, {"on": None}, ["on was a boolean, now null"]),
-        ({"flags": [{"enabled": 1}]}, {"flags": [{"on": 1}]}, ["flags[].enabled is gone"]),
-        ({"a": {"b": 1, "c": 2}, "d": 1}, {"d": 1}, ["a is gone"]),
-        ({"a": {"b": 1, "c": 2}}, {"a": [1]}, ["a was an object, now an array"]),
-        ([1], {"a": 1}, ["the JSON was an array, now an object"]),
-        ({"a.py": {"n": 1}}, {"b.py": {"m": 1}}, ["*.n is gone"]),
-        ({"sha256": "", "name": "", "size": 1}, {"name": "", "size": 1}, ["sha256 is gone"]),
-        ({"md5": "", "sha256": ""}, {"md5": ""}, ["sha256 is gone"]),
-        ({"start": {"n": 1}, "end": {"n": 1}}, {"start": {"n": 1}}, ["end is gone"]),
-        ({"accounts": {"a": 1, "b": 1}}, {"accounts": {"a": 1}}, ["accounts.b is gone"]),
-        ({"dependencies": {"a": "1", "b": "2"}}, {"dependencies": {"a": "1"}}, []),
-        ({"n": 1}, {"n": 1.5, "more": 1}, []),
-        ({"a": None, "b": []}, {"a": "x", "b": [{"c": 1}]}, []),
-        ({"rows": [{"id": 1}]}, {"rows": []}, []),
-        ([{"a": 1, "note": "x"}, {"a": 2}], [{"a": 3}], []),
-        ([{"a": 1}, {"a": None}], [{"a": None}], []),
-        ([{"a": "x"}], [{"a": "x"}, {"a": None}], []),
-        ({"src/a.py": 1, "Makefile": 2}, {"LICENSE": 3}, []),
-        ({"2026-01-01": 1}, {}, []),
-        ({"u1": "a", "u2": "b"}, {"u3": "c"}, []),
-        ({"ann": {"age": 1}, "bo": {"age": 2}}, {"cy": {"age": 3}}, []),
-        ({"by_lang": {"py": 1}}, {"by_lang": {"go": 1}}, []),
-    ],
-    ids=json.dumps,
-)
-def test_json_breaks_only_when_its_shape_does(repo, before, after, problems):
-    scripts = (f"echo '{json.dumps(value)}'" for value in (before, after))
-    assert problems_after(repo, *scripts) == problems
-
-
-@pytest.mark.parametrize(
-    ("before", "after", "code", "problems"),
-    [
-        ("echo a", "echo a >&2", 0, ["its answer moved to stderr"]),
-        ("echo a", "", 0, ["its answer is gone"]),
-        ("echo e >&2", "echo e", 3, ["its error message moved to stdout"]),
-        ("echo e >&2", "", 3, ["its error message is gone"]),
-        ("echo {}", "echo done", 0, ["stdout is no longer JSON"]),
-        ("echo a; echo log >&2", "echo b", 0, []),
-        ("echo log >&2", "", 0, []),
-        ("echo finding; echo warning >&2", "echo finding", 1, []),
-        ("echo {}", "echo {}; echo {}", 0, []),
+        ("""echo '{"n": 2, "more": 1}'""", []),
+        ("""echo '{"n": "2"}'""", ["n was a number, now a string (in: no arguments)"]),
+        ("""echo '{"n": 1}' >&2""", ["its answer moved to stderr (in: no arguments)"]),
+        ("exit 1", ["expected exit 0, got 1"]),
     ],
 )
-def test_streams(repo, before, after, code, problems):
-    scripts = (f"{script}\nexit {code}" for script in (before, after))
-    assert problems_after(repo, *scripts, exit=code) == problems
+def test_a_case_is_held_to_the_answer_that_it_gave(repo, after, problems):
+    assert problems_after(repo, """echo '{"n": 1}'""", after) == problems
 
 
 def test_update_catches_up_when_a_record_turns_out_to_be_a_map(repo):

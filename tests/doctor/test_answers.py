@@ -1,0 +1,65 @@
+"""What the lock learns from a case's output, and which changes break it."""
+
+import json
+
+import doctor
+import pytest
+from doctor_helpers import evidence, relocked
+
+
+def breaks(before, after):
+    answer, _ = doctor.observe(before, doctor.Answer())
+    locked = relocked(doctor.Entry(answers={"": answer})).answers[""]
+    assert doctor.observe(before, locked) == (locked, [])
+    return doctor.observe(after, locked)[1]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "problems"),
+    [
+        ({"count": 1}, {"count": "1"}, ["count was a number, now a string"]),
+        ({"on": True}, {"on": None}, ["on was a boolean, now null"]),
+        ({"flags": [{"enabled": 1}]}, {"flags": [{"on": 1}]}, ["flags[].enabled is gone"]),
+        ({"a": {"b": 1, "c": 2}, "d": 1}, {"d": 1}, ["a is gone"]),
+        ({"a": {"b": 1, "c": 2}}, {"a": [1]}, ["a was an object, now an array"]),
+        ([1], {"a": 1}, ["the JSON was an array, now an object"]),
+        ({"a.py": {"n": 1}}, {"b.py": {"m": 1}}, ["*.n is gone"]),
+        ({"sha256": "", "name": "", "size": 1}, {"name": "", "size": 1}, ["sha256 is gone"]),
+        ({"md5": "", "sha256": ""}, {"md5": ""}, ["sha256 is gone"]),
+        ({"start": {"n": 1}, "end": {"n": 1}}, {"start": {"n": 1}}, ["end is gone"]),
+        ({"accounts": {"a": 1, "b": 1}}, {"accounts": {"a": 1}}, ["accounts.b is gone"]),
+        ({"dependencies": {"a": "1", "b": "2"}}, {"dependencies": {"a": "1"}}, []),
+        ({"n": 1}, {"n": 1.5, "more": 1}, []),
+        ({"a": None, "b": []}, {"a": "x", "b": [{"c": 1}]}, []),
+        ({"rows": [{"id": 1}]}, {"rows": []}, []),
+        ([{"a": 1, "note": "x"}, {"a": 2}], [{"a": 3}], []),
+        ([{"a": 1}, {"a": None}], [{"a": None}], []),
+        ([{"a": "x"}], [{"a": "x"}, {"a": None}], []),
+        ({"src/a.py": 1, "Makefile": 2}, {"LICENSE": 3}, []),
+        ({"2026-01-01": 1}, {}, []),
+        ({"u1": "a", "u2": "b"}, {"u3": "c"}, []),
+        ({"ann": {"age": 1}, "bo": {"age": 2}}, {"cy": {"age": 3}}, []),
+        ({"by_lang": {"py": 1}}, {"by_lang": {"go": 1}}, []),
+    ],
+    ids=json.dumps,
+)
+def test_json_breaks_only_when_its_shape_does(before, after, problems):
+    assert breaks(evidence(json.dumps(before)), evidence(json.dumps(after))) == problems
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "code", "problems"),
+    [
+        (["a", ""], ["", "a"], 0, ["its answer moved to stderr"]),
+        (["a", ""], ["", ""], 0, ["its answer is gone"]),
+        (["", "e"], ["e", ""], 3, ["its error message moved to stdout"]),
+        (["", "e"], ["", ""], 3, ["its error message is gone"]),
+        (["{}", ""], ["done", ""], 0, ["stdout is no longer JSON"]),
+        (["a", "log"], ["b", ""], 0, []),
+        (["", "log"], ["", ""], 0, []),
+        (["finding", "warning"], ["finding", ""], 1, []),
+        (["{}", ""], ["{}\n{}", ""], 0, []),
+    ],
+)
+def test_an_answer_stays_on_its_stream(before, after, code, problems):
+    assert breaks(evidence(*before, code=code), evidence(*after, code=code)) == problems

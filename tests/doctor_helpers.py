@@ -1,0 +1,22 @@
+"""The doctor's records, made in process, for the tables that test its pure parts."""
+
+import json
+
+import doctor
+
+
+def case_of(cmd=("t",), **keys):
+    tool = {"name": "t", "cmd": list(cmd), "cases": [{"args": [], "exit": 0, **keys}]}
+    return doctor.parse_contract("c.json", ".", json.dumps({"tools": [tool]}), 60).tools[0].cases[0]
+
+
+def evidence(printed="", errors="", code=0, **keys):
+    """A run that never happened, of a case with these keys."""
+    case = case_of(**keys)
+    run = doctor.Run(code, doctor.Output(printed.encode()), doctor.Output(errors.encode()))
+    return doctor.Evidence(case, doctor.resolve(case, "/", ""), run)
+
+
+def relocked(entry):
+    """An entry as it comes back from the lock's file."""
+    return doctor.load_entry(json.loads(doctor.lock_text(doctor.dump_entry(entry))))
