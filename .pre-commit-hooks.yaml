@@ -6,3 +6,4 @@
   entry: doctor.py
   pass_filenames: false
   always_run: true
+  stages: [pre-commit, pre-merge-commit, pre-push, manual]

@@ -26,7 +26,9 @@ from __future__ import annotations
 
 import codecs
 import errno
+import functools
 import io
+import itertools
 import json
 import os
 import re
@@ -42,7 +44,7 @@ import zlib
 from argparse import ArgumentParser, Namespace, RawTextHelpFormatter
 from collections import Counter, deque
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from itertools import chain, islice, takewhile
 from queue import Empty, SimpleQueue
 from typing import IO, Any, Generic, NamedTuple, NoReturn, TypeVar, Union
@@ -51,6 +53,7 @@ from typing import IO, Any, Generic, NamedTuple, NoReturn, TypeVar, Union
 
 VERSION = "0.1.0"
 CONTRACT = os.path.join("tools", "contract.json")
+PYTHON_PROGRAM = "python" if os.name == "nt" else "python3"
 MAX_FILE = 16 << 20  # bytes in a contract
 MAX_DEPTH = 64  # levels of nesting in it
 MAX_OUTPUT = 16 << 20  # bytes of one stream that can be checked
@@ -104,16 +107,24 @@ class Case(NamedTuple):
     env: Mapping[str, str | None]
     cwd: str = "."
     description: str = ""
-    stdin: str = UNSET
+    stdin: str | None = UNSET  # None stays open, and silent
     copy: Sequence[str] = ()
+    setup: Sequence[list[str]] = ()
+    mask: Sequence[str] = ()
     json_keys: Sequence[str] = ()
     json: Any = UNSET
     jsonl: bool = False
     stdout: str | None = None
+    stderr: str | None = None
     stdout_contains: Sequence[str] = ()
     stderr_contains: Sequence[str] = ()
-    files_after: Mapping[str, bool] | None = None
+    files_after: Mapping[str, bool | str | list[str]] | None = None
     id: str = ""  # its name in the lock
+
+    def running(self, cmd: list[str], args: list[str]) -> Case:
+        """Another call in this case's surroundings, which is only expected to exit 0."""
+        kept = {key: getattr(self, key) for key in ("timeout", "env", "cwd", "copy", "setup")}
+        return Case(self.tool, cmd, self.place, args, 0, **kept)
 
 
 class Tool(NamedTuple):
@@ -122,13 +133,17 @@ class Tool(NamedTuple):
     place: Place
     description: str
     cases: list[Case]
+    requires: list[Case]  # unless each passes, the tool is skipped
 
 
 class Contract(NamedTuple):
     path: str
     root: str  # where its tools run
     text: str
-    tools: list[Tool]
+    timeout: float  # for the cases that name none
+    tools: Sequence[Tool] = ()
+    globs: Sequence[str] = ()  # of `scripts`
+    exceptions: Sequence[str] = ()  # of `scripts`, without their "!"
 
     @property
     def lock_path(self) -> str:
@@ -219,6 +234,7 @@ class Result(NamedTuple):
     help_text: str = ""  # what a help case printed
     answer: Answer = Answer()
     breaks: Sequence[str] = ()  # how that answer breaks the locked one
+    facts: Mapping[str, Any] = {}  # keys for its case that say what it did, if they were asked for
 
     @property
     def tool(self) -> str:
@@ -230,11 +246,17 @@ class Result(NamedTuple):
 
 
 class Objection(NamedTuple):
-    """A failure of a whole tool, which belongs to none of its cases."""
+    """A failure that belongs to no case."""
 
-    tool: str
+    tool: str  # or a script that should be one
+    topic: str  # "lock", "skipped" or "scripts"
     place: Place
     problems: list[Problem]
+
+
+class Skip(NamedTuple):
+    tool: Tool
+    reason: str
 
 
 Verdict = Union[Result, Objection]  # one row of a report
@@ -283,11 +305,25 @@ def typed(args: Iterable[str]) -> str:
     return " ".join(arg if re.fullmatch(BARE_WORD, arg) else shlex.quote(arg) for arg in args)
 
 
+def title(case: Case) -> str:
+    return f"{case.tool} {typed(case.args)}".rstrip()
+
+
 def label(verdict: Case | Verdict) -> str:
     if isinstance(verdict, Objection):
-        return plain(shorten(f"{verdict.tool} (lock)", 200))
-    case = verdict.case if isinstance(verdict, Result) else verdict
-    return plain(shorten(f"{case.tool} {typed(case.args)}".rstrip(), 200))
+        return plain(shorten(f"{verdict.tool} ({verdict.topic})", 200))
+    return plain(shorten(title(verdict.case if isinstance(verdict, Result) else verdict), 200))
+
+
+def some(names: Sequence[str], most: int = 20) -> str:
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def own_command() -> str:
+    """How the user called the doctor."""
+    program = sys.argv[0]
+    return typed([PYTHON_PROGRAM, program]) if program.endswith(".py") else "tool-doctor"
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
@@ -341,6 +377,16 @@ def is_device(path: str) -> bool:
     return path.startswith("/dev/std") or (os.path.exists(path) and not os.path.isfile(path))
 
 
+def saved_like(path: str, text: str) -> bytes:
+    """Text in the encoding, and with any byte order mark, of the file that it replaces."""
+    start = b""
+    with suppress(FileNotFoundError), open(path, "rb") as file:
+        start = file.read(4)
+    if start.startswith(codecs.BOM_UTF16_BE):
+        return codecs.BOM_UTF16_BE + text.encode("utf-16-be")
+    return text.encode(json.detect_encoding(start))
+
+
 def write_text(path: str, text: str) -> None:
     """Replace a file in one step, so that an interruption leaves the old one whole."""
     if is_device(path):
@@ -352,13 +398,46 @@ def write_text(path: str, text: str) -> None:
     os.makedirs(os.path.dirname(path), exist_ok=True)
     try:
         with open(draft, "wb") as file:
-            file.write(text.encode())
-        if os.path.exists(path):
+            file.write(saved_like(path, text))
+        with suppress(OSError, AttributeError):  # it is new, or not ours to give, or on Windows
             shutil.copymode(path, draft)
+            os.chown(draft, os.stat(path).st_uid, os.stat(path).st_gid)
         os.replace(draft, path)
     finally:
         with suppress(FileNotFoundError):
             os.remove(draft)
+
+
+@contextmanager
+def sole_writer(path: str) -> Iterator[None]:
+    """Keep other doctors from writing in a file's folder. The system frees it when we die."""
+    folder = os.path.dirname(os.path.realpath(path))
+    os.makedirs(folder, exist_ok=True)
+    if sys.platform == "win32":  # which cannot lock a folder
+        import msvcrt
+        from tempfile import gettempdir
+
+        name = f"doctor-{zlib.crc32(os.fsencode(folder)):08x}.lock"
+        held = os.open(os.path.join(gettempdir(), name), os.O_CREAT | os.O_RDWR)
+        while True:
+            with suppress(PermissionError):
+                msvcrt.locking(held, msvcrt.LK_NBLCK, 1)
+                break
+            time.sleep(0.05)
+    else:
+        import fcntl
+
+        held = os.open(folder, os.O_RDONLY)
+        with suppress(OSError):  # a network drive may have no locks
+            fcntl.flock(held, fcntl.LOCK_EX)
+    try:
+        yield
+    finally:
+        os.close(held)
+
+
+def line_end(text: str) -> str:
+    return "\r\n" if "\r\n" in text else "\n"
 
 
 def spans(text: str) -> Iterator[tuple[Place, int, int]]:
@@ -446,10 +525,58 @@ def parse_document(path: str, text: str, check: Rule) -> Any:
     return document
 
 
+# ---- Edit JSON in place --------------------------------------------------------------------------
+
+
+def one_line(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def append_item(text: str, place: Place, item: str) -> str:
+    """Add a line to the end of the list at `place`, and change nothing else."""
+    *_, (start, end) = ((start, end) for at, start, end in spans(text) if at[:-1] == place)
+    line = text[text.rfind("\n", 0, start) + 1 : start]
+    indent = line if line.isspace() else line[: len(line) - len(line.lstrip())] + "  "
+    newline = line_end(text) + indent
+    return text[:end] + "," + newline + item.replace("\n", newline) + text[end:]
+
+
+def extend_top_list(text: str, key: str, items: list[str]) -> str:
+    """Add strings to a list at the top level, which is made if it is not there."""
+    lines = ",\n".join(map(one_line, items))
+    if key in json.loads(text):
+        return append_item(text, (key,), lines) if items else text
+    end = max(end for place, _, end in spans(text) if len(place) == 1)
+    added = f',\n"{key}": [\n  ' + lines.replace("\n", "\n  ") + "\n]"
+    return text[:end] + added.replace("\n", line_end(text)) + text[end:] if items else text
+
+
+def edits(old: Any, new: Any, place: Place) -> Iterator[tuple[Place, Any]]:
+    """The smallest values to replace, to turn `old` into `new`."""
+    if isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys():
+        for key in old:
+            yield from edits(old[key], new[key], (*place, key))
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for index, item in enumerate(old):
+            yield from edits(item, new[index], (*place, index))
+    elif one_line(old) != one_line(new):  # to Python, true is 1
+        yield place, new
+
+
+def replace_values(text: str, values: Mapping[Place, Any]) -> str:
+    for place, start, end in reversed([span for span in spans(text) if span[0] in values]):
+        text = text[:start] + one_line(values[place]) + text[end:]
+    return text
+
+
 # ---- Load a contract -----------------------------------------------------------------------------
 
 IGNORED_KEYS = ("$schema", "$comment")
-GIVEN_KEYS = ("stdin", "env", "cwd", "copy")  # what a case gives its tool, beside arguments
+GIVEN_KEYS = ("stdin", "env", "cwd", "copy", "setup")  # what a case gives, beside its arguments
+JOINED_KEYS = ("copy", "setup", "mask")  # lists in which the tool's items come first
+GLOB_PART = r"\*\*/?|\*|\?|\[.[^]]*\]|\{[^{}]*\}|."  # **/  *  ?  [a-z]  {py,sh}
+WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+GLOB_SPECIAL = r"[*?[{]|^!"
 
 
 def rule(wanted: str, holds: Callable[[Any], object]) -> Rule:
@@ -519,6 +646,45 @@ def is_timeout(value: Any) -> bool:
     return type(value) in (int, float) and 0 < value <= MAX_TIMEOUT
 
 
+def glob_part(part: re.Match[str]) -> str:
+    if part[0] in WILDCARDS:
+        return WILDCARDS[part[0]]
+    if len(part[0]) == 1:
+        return re.escape(part[0])
+    inside = part[0][1:-1]
+    if part[0].startswith("{"):
+        return f"(?:{'|'.join(re.sub(GLOB_PART, glob_part, each) for each in inside.split(','))})"
+    negation = "^" if inside.startswith("!") and inside != "!" else ""
+    return f"[{negation}{'-'.join(map(re.escape, inside[len(negation) :].split('-')))}]"
+
+
+def glob_pattern(glob: str) -> str:
+    """A regex for the paths that a glob names. A folder's name stands for all that is in it."""
+    glob = glob.removeprefix("./").removesuffix("/")
+    below = "" if re.search(GLOB_SPECIAL, glob.rpartition("/")[2]) else "(?:/.*)?"
+    return re.sub(GLOB_PART, glob_part, glob) + below
+
+
+def pattern_rule(wanted: str, text: Rule, as_regex: Callable[[str], str]) -> Rule:
+    def check(value: Any, place: Place) -> Iterable[str]:
+        if faults := list(text(value, place)):
+            return faults
+        try:
+            re.compile(as_regex(value))
+        except (re.error, OverflowError, RecursionError) as error:
+            return [f"{where(place)}: expected {wanted}, got {brief(value)}: {error}"]
+        return []
+
+    return check
+
+
+def file_rule(value: Any, place: Place) -> Iterable[str]:
+    if isinstance(value, (list, str)):
+        return (list_of(PHRASE) if isinstance(value, list) else TEXT)(value, place)
+    wanted = "true, false, the file's text, or a list of strings that it must contain"
+    return rule(wanted, lambda value: isinstance(value, bool))(value, place)
+
+
 TEXT = text_rule("a string", r".*")
 PHRASE = text_rule("a string that is not empty", r".+")
 WORD = text_rule("a string without NUL", r"[^\0]*")
@@ -527,31 +693,37 @@ INNER_PATH = text_rule(
     "a plain relative path, without {tmp}, .. or *", r"(?![/\\{]|[A-Za-z]:|(.*/)?\.\.(/|$))[^\0*]+"
 )
 BOOLEAN = rule("true or false", lambda value: isinstance(value, bool))
+COMMANDS = list_of(list_of(WORD))
+GLOB = text_rule("a glob within the root", r"(?!!?(/|\.\./|$))[^\0]+")
 
 SHARED_KEYS: dict[str, Rule] = {
     "description": text_rule("one line of text", r"[^\r\n]*"),
     "timeout": rule(f"seconds, above 0 and at most {MAX_TIMEOUT}", is_timeout),
     "env": map_of(text_rule("the name of a variable", r"[^\0=]+"), or_null(WORD)),
     "cwd": text_rule("a path", r"[^\0]+"),
+    "copy": list_of(PATH),
+    "setup": COMMANDS,
+    "mask": list_of(pattern_rule("a regex", PHRASE, str)),
 }
 CASE_KEYS: dict[str, Rule] = {
     **SHARED_KEYS,
     "args": list_of(WORD, may_be_empty=True),
     "exit": rule("a whole number from 0 to 255", lambda v: type(v) is int and 0 <= v <= 255),
-    "stdin": TEXT,
+    "stdin": or_null(TEXT),
     "json_keys": list_of(text_rule("a key or path of 1 to 400 characters", r".{1,400}")),
     "json": rule("any value", lambda _: True),
     "jsonl": BOOLEAN,
     "stdout": TEXT,
+    "stderr": TEXT,
     "stdout_contains": list_of(PHRASE),
     "stderr_contains": list_of(PHRASE),
-    "copy": list_of(PATH),
-    "files_after": map_of(INNER_PATH, BOOLEAN),
+    "files_after": map_of(INNER_PATH, file_rule),
 }
 TOOL_KEYS: dict[str, Rule] = {
     **SHARED_KEYS,
     "name": text_rule("a name on one line", r"[^\0- ][^\0-\x1f]*"),
     "cmd": list_of(text_rule("a word without NUL or {tmp}", r"(?!.*\{tmp\})[^\0]+")),
+    "requires": COMMANDS,
     "cases": list_of(record(CASE_KEYS, "args", "exit")),
 }
 
@@ -565,7 +737,10 @@ def tools_rule(tools: Any, place: Place) -> Iterator[str]:
             yield f"tools[{index}].name: duplicate name; tools[{first[name]}] is {brief(name)} too"
 
 
-CONTRACT_RULE = record({"tools": tools_rule}, "tools")
+CONTRACT_KEYS: dict[str, Rule] = {
+    "tools": tools_rule,
+    "scripts": list_of(pattern_rule("a glob", GLOB, glob_pattern)),
+}
 
 
 def case_id(keys: Json) -> str:
@@ -581,7 +756,18 @@ def inherit(tool: Json, case: Json, timeout: float) -> Json:
     keys = {"timeout": tool.get("timeout", timeout), "cwd": tool.get("cwd", ".")}
     keys |= {name: value for name, value in case.items() if name not in IGNORED_KEYS}
     keys["env"] = tool.get("env", {}) | case.get("env", {})
+    for key in JOINED_KEYS:
+        if key in tool:
+            own = [item for item in case.get(key, ()) if key == "setup" or item not in tool[key]]
+            keys[key] = tool[key] + own
     return keys
+
+
+def requirement(tool: Json, words: list[str], place: Place, timeout: float) -> Case:
+    """It runs where the tool does, unless that folder is only made for a case."""
+    cwd, timeout = tool.get("cwd", "."), tool.get("timeout", timeout)
+    case = Case(tool["name"], words[:1], place, words[1:], 0, timeout, tool.get("env", {}))
+    return case if "{tmp}" in cwd else case._replace(cwd=cwd)
 
 
 def parse_tool(tool: Json, place: Place, timeout: float) -> Tool:
@@ -594,13 +780,35 @@ def parse_tool(tool: Json, place: Place, timeout: float) -> Tool:
         if seen[name] > 1:
             name += f" ({seen[name]})"
         cases.append(Case(tool["name"], tool["cmd"], (*place, "cases", index), **keys, id=name))
-    return Tool(tool["name"], tool["cmd"], place, tool.get("description", ""), cases)
+    requires = [requirement(tool, words, place, timeout) for words in tool.get("requires", ())]
+    return Tool(tool["name"], tool["cmd"], place, tool.get("description", ""), cases, requires)
 
 
 def parse_contract(path: str, root: str, text: str, timeout: float) -> Contract:
-    document = parse_document(path, text, CONTRACT_RULE)
+    document = parse_document(path, text, record(CONTRACT_KEYS, "tools"))
     tools = [parse_tool(tool, ("tools", n), timeout) for n, tool in enumerate(document["tools"])]
-    return Contract(path, root, text, tools)
+    globs = [glob for glob in document.get("scripts", ()) if glob[0] != "!"]
+    exceptions = [glob[1:] for glob in document.get("scripts", ()) if glob[0] == "!"]
+    return Contract(path, root, text, timeout, tools, globs, exceptions)
+
+
+def with_text(contract: Contract, text: str) -> Contract:
+    return parse_contract(contract.path, contract.root, text, contract.timeout)
+
+
+def reread(contract: Contract) -> Contract:
+    """The contract as it is now. Another doctor, or a person, may have written it meanwhile."""
+    text = read_text(contract.path) if os.path.exists(contract.path) else contract.text
+    return contract if text == contract.text else with_text(contract, text)
+
+
+def rewrite(contract: Contract, edit: Callable[[Contract], str]) -> Contract:
+    with sole_writer(contract.path):
+        contract = reread(contract)
+        if (text := edit(contract)) != contract.text:
+            contract = with_text(contract, text)
+            write_text(contract.path, text)
+    return contract
 
 
 def find_root() -> str:
@@ -614,7 +822,7 @@ def find_root() -> str:
     return next((f for f in folders if os.path.lexists(os.path.join(f, CONTRACT))), folders[-1])
 
 
-def select(tools: list[Tool], names: list[str]) -> list[Tool]:
+def select(tools: Sequence[Tool], names: list[str]) -> list[Tool]:
     present = [tool.name for tool in tools]
     for name in names:
         if name not in present:
@@ -623,11 +831,21 @@ def select(tools: list[Tool], names: list[str]) -> list[Tool]:
     return [tool for tool in tools if not names or tool.name in names]
 
 
+def matching(tools: list[Tool], text: str) -> list[Tool]:
+    """The tools with only those cases whose label holds `text`."""
+    narrowed = [t._replace(cases=[c for c in t.cases if text in title(c)]) for t in tools]
+    if not any(tool.cases for tool in narrowed):
+        raise DoctorError(plain(f"-k: no case's label holds {brief(text)}"))
+    return [tool for tool in narrowed if tool.cases]
+
+
 # ---- Run a process -------------------------------------------------------------------------------
 
 TICK = 0.05  # seconds between looks at the clock and at STOPPING
 GRACE = 0.25  # seconds for a tool's children to finish its output, or for a tool to obey SIGTERM
 TAIL = 64 << 10  # bytes kept from the end of a stream that was cut
+ACTIVE_IN_QUOTES = r'[%"\r\n]'  # for cmd.exe
+BARE_FOR_CMD = r"[\w@+:./\\-]+"  # --dry-run, C:\tools\a.cmd
 STOPPING = threading.Event()  # once set, each worker ends its own process and cleans up
 
 
@@ -695,13 +913,13 @@ def end_group(process: subprocess.Popen[bytes]) -> None:
         os.killpg(process.pid, signal.SIGKILL)
 
 
-def run_posix(argv: list[str], stdin: bytes, timeout: float, **options: Any) -> Run:
+def run_posix(argv: list[str], stdin: bytes | None, timeout: float, **options: Any) -> Run:
     """Run a process in a session of its own, and leave nothing of its group behind."""
     options.update(stdout=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0)
-    source = subprocess.PIPE if stdin else subprocess.DEVNULL
+    source = subprocess.DEVNULL if stdin == b"" else subprocess.PIPE
     with subprocess.Popen(argv, stdin=source, start_new_session=True, **options) as process:
         try:
-            if process.stdin:
+            if stdin:
                 pipe, process.stdin = process.stdin, None
                 threading.Thread(target=feed, args=(pipe, stdin), daemon=True).start()
             return watch(process, time.monotonic() + timeout)
@@ -715,17 +933,31 @@ def file_output(file: IO[bytes]) -> Output:
     return Output(file.read(MAX_OUTPUT), size > MAX_OUTPUT)
 
 
-def run_windows(argv: list[str], stdin: bytes, timeout: float, **options: Any) -> Run:
+def windows_command(argv: list[str], env: Mapping[str, str]) -> list[str] | str:
+    """A batch file's arguments pass through cmd.exe, which would run the b of a&b."""
+    program = shutil.which(argv[0], path=env.get("PATH")) or argv[0]  # finds npm.cmd
+    if not program.lower().endswith((".cmd", ".bat")):
+        return [program, *argv[1:]]
+    if any(re.search(ACTIVE_IN_QUOTES, word) for word in argv[1:]):
+        raise CaseError(f"cannot start {argv[0]}", 'cmd.exe would alter a %, " or line end')
+    words = [os.path.normpath(program), *argv[1:]]
+    line = " ".join(word if re.fullmatch(BARE_FOR_CMD, word) else f'"{word}"' for word in words)
+    return f'{os.getenv("COMSPEC", "cmd.exe")} /d /v:off /s /c "{line}"'
+
+
+def run_windows(argv: list[str], stdin: bytes | None, timeout: float, **options: Any) -> Run:
     """Run a process through temporary files: Windows cannot poll a pipe."""
     from tempfile import TemporaryFile
 
-    program = shutil.which(argv[0], path=options["env"].get("PATH")) or argv[0]  # finds npm.cmd
+    command = windows_command(argv, options["env"])
     deadline = time.monotonic() + timeout
     with TemporaryFile() as source, TemporaryFile() as stdout, TemporaryFile() as stderr:
-        source.write(stdin)
+        source.write(stdin or b"")
         source.seek(0)
-        options.update(stdin=source, stdout=stdout, stderr=stderr)
-        with subprocess.Popen([program, *argv[1:]], **options) as process:
+        options.update(
+            stdin=subprocess.PIPE if stdin is None else source, stdout=stdout, stderr=stderr
+        )
+        with subprocess.Popen(command, **options) as process:
             while process.poll() is None and in_time(deadline):
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(TICK)
@@ -801,6 +1033,10 @@ def in_parallel(
 
 # FORCE_COLOR, CLICOLOR_FORCE, PY_COLORS, CARGO_TERM_COLOR, TERMINAL_WIDTH
 DISPLAY_SETTING = r"(FORCE_|CLI|TERM_)COLOR|COLORTERM|_COLORS$|TERMINAL_WIDTH|^TTY_"
+# Set when git runs us as a hook. They would point a case's git at the user's own repository.
+GIT_LOCATION = r"""(?x) ^GIT_( (COMMON_)?DIR | (IMPLICIT_)?WORK_TREE | (INDEX|GRAFT|SHALLOW)_FILE
+    | (ALTERNATE_)?OBJECT_DIRECTOR(Y|IES) | (INTERNAL_SUPER_)?PREFIX | QUARANTINE_PATH | CONFIG
+    | NO_REPLACE_OBJECTS | REPLACE_REF_BASE )$"""
 PLAIN_DISPLAY = {"NO_COLOR": "1", "TERM": "dumb", "COLUMNS": "80", "LINES": "24"}
 HELP_DISPLAY = {"COLUMNS": "400", "PYTHONIOENCODING": "utf-8"}  # or typer redraws its boxes
 
@@ -812,6 +1048,7 @@ LAUNCHER = (
 LAUNCHER_OPTION = r"-.*|\w+=.*|run|exec|[\d.]+[smh]?"  # -u, TZ=UTC, run, 5s
 TAKE_A_VALUE = {"-W", "-X", "-o", "-r", "-cp", "--require", "--import", "--with", "--project"}
 PATH_LIKE = r"[^=]*[^./\\][./\\][^.=]+|\.+/[^=]+"  # a/b, a.py, ./a
+NAME_IN_A_LINE = r"""[^\s;|&<>()'"]+"""  # tools/a.py, in: tools/a.py|cat
 VERB = r"[a-z][\w:-]*"  # build, db:migrate
 
 
@@ -823,6 +1060,7 @@ class Site(NamedTuple):
     env: dict[str, str]
     scratch: str  # holds every temporary folder
     spare: deque[str]  # those that a case left untouched
+    numbers: Iterator[int]  # for their names
 
 
 class Call(NamedTuple):
@@ -864,8 +1102,17 @@ def help_trail(case: Case) -> Trail | None:
 
 
 def names_tmp(case: Case) -> bool:
-    texts = [*case.args, case.cwd, *filter(None, case.env.values())]
+    texts = [*case.args, *chain(*case.setup), case.cwd, *filter(None, case.env.values())]
     return any("{tmp}" in text for text in texts)
+
+
+def setup_steps(case: Case) -> list[Case]:
+    return [case.running(words[:1], words[1:]) for words in case.setup]
+
+
+def makes_cwd(case: Case) -> bool:
+    """A set-up runs in its case's folder, so it cannot be what makes that folder."""
+    return bool(case.setup) and case.cwd.startswith("{tmp}/")
 
 
 def from_root(word: str, root: str, is_script: bool) -> str:
@@ -892,6 +1139,28 @@ def resolve(case: Case, root: str, tmp: str) -> Call:
     return Call(argv, script, env, cwd, tmp)
 
 
+def script_files(case: Case, root: str) -> list[str]:
+    """The files that a case runs, as paths from the root: also a module's, or one in `sh -c`."""
+    argv = case.cmd + case.args
+    script = script_index(argv)
+    names = [*case.cmd, argv[script]]
+    if script and argv[script - 1] == "-m":
+        module = argv[script].replace(".", "/")
+        names += [f"{module}.py", f"{module}/__main__.py"]
+    elif script and argv[script - 1] == "-c":
+        names += re.findall(NAME_IN_A_LINE, argv[script])
+    paths = (
+        os.path.join(root, folder, native(name)) for name in names for folder in (".", case.cwd)
+    )
+    return [from_top(path, root) for path in dict.fromkeys(paths) if os.path.isfile(path)]
+
+
+def from_top(path: str, root: str) -> str:
+    with suppress(ValueError):  # on another drive
+        path = os.path.relpath(path, root)
+    return path.replace(os.sep, "/")
+
+
 def make_removable(path: str) -> None:
     with suppress(OSError):
         if not os.path.islink(path) and (os.path.isdir(path) or os.name == "nt"):
@@ -901,9 +1170,8 @@ def make_removable(path: str) -> None:
 
 
 @contextmanager
-def scratch_folder(prefix: str, spare: deque[str] | None = None) -> Iterator[str]:
+def scratch_folder(path: str, spare: deque[str] | None = None) -> Iterator[str]:
     """A private, empty folder. Renaming an untouched one from `spare` beats making another."""
-    path = prefix + os.urandom(4).hex()  # short, since a socket's whole path must fit in 104 bytes
     try:
         os.rename((spare or deque()).pop(), path)
     except (IndexError, OSError):
@@ -919,13 +1187,27 @@ def scratch_folder(prefix: str, spare: deque[str] | None = None) -> Iterator[str
                 shutil.rmtree(path, ignore_errors=True)
 
 
+def new_folder(site: Site, spare: deque[str] | None = None) -> AbstractContextManager[str]:
+    """Names are all of one length, so that none starts another."""
+    return scratch_folder(f"{site.scratch}{next(site.numbers):05x}", spare)
+
+
+def own_environment() -> dict[str, str]:
+    unwanted = re.compile(f"{GIT_LOCATION}|{DISPLAY_SETTING}")
+    env = {name: value for name, value in os.environ.items() if not unwanted.search(name)}
+    if os.name == "nt":  # or a Python tool writes cp1252 into a pipe
+        env.setdefault("PYTHONIOENCODING", "utf-8")
+    return env | PLAIN_DISPLAY
+
+
 @contextmanager
 def open_site(root: str, jobs: int) -> Iterator[Site]:
-    env = {name: text for name, text in os.environ.items() if not re.search(DISPLAY_SETTING, name)}
+    env = own_environment()
     choices = (*map(env.get, ("TMPDIR", "TEMP", "TMP")), "/tmp")
     temp = next((path for path in choices if path and os.access(path, os.W_OK | os.X_OK)), root)
-    with scratch_folder(os.path.join(os.path.realpath(temp), "doctor-")) as scratch:
-        yield Site(root, jobs, env | PLAIN_DISPLAY, scratch + os.sep, deque())
+    # A socket's path must fit in 104 bytes. On macOS, that leaves our folders 15 of them.
+    with scratch_folder(os.path.join(os.path.realpath(temp), os.urandom(4).hex())) as scratch:
+        yield Site(root, jobs, env, scratch + os.sep, deque(), itertools.count())
 
 
 def copy_in(names: Iterable[str], root: str, tmp: str) -> None:
@@ -985,8 +1267,9 @@ def start_failure(case: Case, call: Call, env: dict[str, str], error: OSError) -
 
 def launch(case: Case, call: Call, site: Site) -> Run:
     argv = [call.fill(word) for word in call.argv]
-    stdin = b"" if case.stdin is UNSET else case.stdin.encode()
-    with scratch_folder(site.scratch, site.spare) as private:
+    text = "" if case.stdin is UNSET else case.stdin
+    stdin = None if text is None else text.encode()
+    with new_folder(site, site.spare) as private:
         env = environment(case, call, site, private)
         try:
             return run_process(argv, stdin, case.timeout, cwd=call.cwd, env=env)
@@ -994,6 +1277,93 @@ def launch(case: Case, call: Call, site: Site) -> Run:
             if error.errno == errno.EMFILE:
                 raise DoctorError("too many open files; use fewer --jobs") from None
             raise start_failure(case, call, env, error) from None
+
+
+# ---- See a repository's files --------------------------------------------------------------------
+
+MAX_STAMPS = 200_000  # files that are watched for writes
+UNWATCHED = (".git", "__pycache__")
+NO_SOURCES = (*UNWATCHED, "node_modules", ".venv", "venv")  # where git cannot say what it ignores
+Stamps = dict[str, tuple[int, int, int]]  # by path: the inode, the size, and when it was written
+
+
+def git(root: str, *args: str) -> bytes | None:
+    """What a git command prints; None if it fails, or there is no git."""
+    with suppress(OSError):
+        env = own_environment()
+        done = subprocess.run(["git", *args], cwd=root, env=env, input=b"", capture_output=True)
+        return None if done.returncode else done.stdout
+    return None
+
+
+def files_under(root: str, skipped: Container[str]) -> Iterator[str]:
+    for folder, inner, names in os.walk(root):
+        inner[:] = [name for name in inner if name not in skipped]
+        above = from_top(folder, root)
+        yield from (name if above == "." else f"{above}/{name}" for name in names)
+
+
+def repository_files(root: str) -> list[str]:
+    """The plain files that git does not ignore."""
+    listed = git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    paths = set(os.fsdecode(listed).split("\0") if listed else files_under(root, NO_SOURCES))
+    full = {path: os.path.join(root, path) for path in sorted(paths)}
+    return [
+        path for path, file in full.items() if os.path.isfile(file) and not os.path.islink(file)
+    ]
+
+
+def stamps(root: str) -> Stamps:
+    found = {}
+    for path in islice(files_under(root, UNWATCHED), MAX_STAMPS):
+        with suppress(OSError):
+            status = os.lstat(os.path.join(root, path))
+            found[path] = status.st_ino, status.st_size, status.st_mtime_ns
+    return found
+
+
+def touched(before: Stamps, after: Stamps) -> list[str]:
+    return sorted(path for path in {*before, *after} if before.get(path) != after.get(path))
+
+
+@contextmanager
+def watching(contract: Contract, notes: list[str]) -> Iterator[None]:
+    """Note the files of the repository that are written meanwhile, ignored ones too."""
+    before = stamps(contract.root)
+    yield
+    after = stamps(contract.root)
+    ours = tuple(from_top(path, contract.root) for path in (contract.path, contract.lock_path))
+    logs = set()  # where our own output goes
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            logs.add(os.fstat(descriptor).st_ino)
+    written = [path for path in touched(before, after) if not path.startswith(ours)]
+    written = [path for path in written if path not in after or after[path][0] not in logs]
+    if len(after) == MAX_STAMPS:
+        notes.append(f"no watch was kept for writes: there are over {MAX_STAMPS} files")
+    elif written:
+        advice = "A fresh clone will differ, so let cases write under {tmp}"
+        notes.append(f"cases wrote in the repository: {some(written)}. {advice}")
+
+
+def named_by(globs: Iterable[str], paths: Iterable[str]) -> list[str]:
+    pattern = re.compile("|".join(map(glob_pattern, globs)) or "(?!)", re.DOTALL)
+    return list(filter(pattern.fullmatch, paths))
+
+
+def not_named_by(globs: Iterable[str], paths: list[str]) -> list[str]:
+    return sorted(set(paths).difference(named_by(globs, paths)))
+
+
+def under_contract(contract: Contract) -> set[str]:
+    cases = chain.from_iterable(tool.cases for tool in contract.tools)
+    return {path for case in cases for path in script_files(case, contract.root)}
+
+
+def outside_contract(contract: Contract, files: list[str]) -> tuple[list[str], list[str]]:
+    """The files that `scripts` names and no tool runs: those forgotten, and those excepted."""
+    idle = sorted(set(named_by(contract.globs, files)) - under_contract(contract))
+    return not_named_by(contract.exceptions, idle), named_by(contract.exceptions, idle)
 
 
 # ---- Spell a case for a shell --------------------------------------------------------------------
@@ -1028,19 +1398,28 @@ def shell_command(call: Call) -> str:
     return " ".join([*env, *map(shell_word, call.argv)])
 
 
+def preparation(case: Case, root: str, tmp: str) -> Iterator[str]:
+    if root != os.getcwd():
+        yield f"cd {quote(os.path.relpath(root))}"
+    if tmp:
+        yield "tmp=$(mktemp -d)"
+    for name in case.copy:
+        yield f'cp -RL {quote(os.path.join(".", os.path.normpath(name)))} "$tmp"'
+    if makes_cwd(case):
+        yield f"mkdir -p {shell_word(case.cwd)}"
+    if case.cwd != ".":
+        yield f"cd {shell_word(case.cwd)}"
+    for step in setup_steps(case):
+        yield shell_command(resolve(step, root, tmp))
+
+
 def repeat_line(case: Case, call: Call, root: str) -> str:
     """A line for a POSIX shell that runs the case again, from where the doctor was called."""
-    steps = [] if root == os.getcwd() else [f"cd {quote(os.path.relpath(root))}"]
-    if call.tmp:
-        steps.append("tmp=$(mktemp -d)")
-    for name in case.copy:
-        steps.append(f'cp -RL {quote(os.path.join(".", os.path.normpath(name)))} "$tmp"')
-    if case.cwd != ".":
-        steps.append(f"cd {shell_word(case.cwd)}")
+    steps, line = list(preparation(case, root, call.tmp)), shell_command(call)
     if case.stdin in (UNSET, ""):
-        line = f"{shell_command(call)} </dev/null"
-    else:
-        line = f"{printf(case.stdin)} | {shell_command(call)}"
+        line += " </dev/null"
+    elif case.stdin is not None:
+        line = f"{printf(case.stdin)} | {line}"
     return f"({' && '.join([*steps, line])})" if steps else line
 
 
@@ -1048,10 +1427,13 @@ def repeat_line(case: Case, call: Call, root: str) -> str:
 
 ESCAPE_CODE = r"\x1b\[[0-9;?]*[A-Za-z]"  # ESC [31m
 
+PYTHON_SAYS = r"^(?:(?:\w:)?[^:\n]*[/\\])?[Pp]y(?:thon|py)[\w.]*: "  # C:\My Tools\python.exe:
+WINDOWS_CRASHES = range(0xC0000000, 0xD0000000)  # exit codes, such as an access violation's
+
 # What a launcher says when it cannot find what it was given, which is the pattern's group.
 LAUNCH_FAILURES = (
-    r"^(?:\S*/)?py(?:thon|py)[\w.]*: can't (?:open file|find '__main__' module in) '(.+)'",
-    r"^(?:\S*/)?py(?:thon|py)[\w.]*: (?:Error while finding .*)?No module named '?([\w.]+)",
+    PYTHON_SAYS + r"can't (?:open file|find '__main__' module in) '(.+)'",
+    PYTHON_SAYS + r"(?:Error while finding .*)?No module named '?([\w.]+)",
     r"^Error: Cannot find module '(.+)'$(?=(?:\n.*){1,30}requireStack: \[\])",  # node
     r"^\S+: (?:0|\d+: \.): (?:cannot|Can't) open ([^:\n]+)",  # dash
     r"^(?:\S*/)?(?:ba|da)?sh: (?:line )?\d+: (?:exec: )?(.+): (?:command )?not found$",  # sh -c
@@ -1069,6 +1451,9 @@ TRACEBACK = r"""(?mx) (?P<thread>^Exception\ in\ thread\ .*\n)?
     (?:Traceback\ \(most\ recent\ call\ last\).*\n | ^(?=\ \ File\ ".*",\ line\ \d+\n))
     (?P<frames>(?:[ │╰|+].*\n)*) (?P<error>[\w.<>]+(?::.*)?$)?"""
 FROM_THE_TOP = r"│|.*in (<module>|_run_module_as_main)\n"  # a first frame with no caller left
+TOP_FRAME = (
+    r'  File "(?P<file>.*)", line (?P<line>\d+), in (?P<function><module>|_run_module_as_main)'
+)
 # How else a runtime ends a program that crashed, or that it could not compile
 LAST_WORDS = r"""(?mx) ^Node\.js\ v\d+\.\d+\.\d+$ | \A\n?\S+:\d+\n.*\n\ *\^+\n\n\w*Error\b
     | ^Fatal\ Python\ error: | \ASyntaxError:\ (Non-UTF-8|encoding\ problem)
@@ -1154,13 +1539,24 @@ def is_uncaught(traceback: re.Match[str], call: Call, run: Run) -> bool:
     return run.code == 1 or not is_python(call)
 
 
+def is_own(traceback: re.Match[str] | None, call: Call) -> bool:
+    """Whether a traceback unwound the tool's own process, and not that of a child."""
+    frame = traceback and re.match(TOP_FRAME, traceback["frames"])
+    if not frame:
+        return False
+    if frame["function"] == "_run_module_as_main":
+        return "-m" in call.argv[: call.script]
+    script = "<string>" if "-c" in call.argv[: call.script] else call.argv[call.script]
+    return os.path.basename(frame["file"]) == os.path.basename(script)
+
+
 def crash(call: Call, run: Run) -> str | None:
     """The exception or panic that ended a run."""
     lines = last_lines(run.stderr.data, 2000)
     said = "\n".join(lines) + "\n"
     traceback = [None, *re.finditer(TRACEBACK, said)][-1]
     ends_with_it = traceback and traceback["error"] == lines[-1]
-    if not ends_with_it and re.search(TOTALS, lines[-1]):
+    if not ends_with_it and re.search(TOTALS, lines[-1]) and not is_own(traceback, call):
         return None  # a test runner quotes a crash, lives on, and ends with its totals
     if re.search(LAST_WORDS, said):
         cause = re.search(CAUSE, said)
@@ -1173,7 +1569,10 @@ def crash(call: Call, run: Run) -> str | None:
 def fatal(case: Case, call: Call, run: Run) -> Problem | None:
     """What fails a case whatever it expects."""
     if run.code is None:
-        return Problem(f"timed out after {case.timeout:g} s")
+        hint = "; it may be waiting for stdin, which is open" if case.stdin is None else ""
+        return Problem(f"timed out after {case.timeout:g} s", hint)
+    if run.code in WINDOWS_CRASHES:
+        return Problem("crashed", f": status 0x{run.code:X}")
     if run.code < 0:
         names = {member.value: member.name for member in signal.Signals}
         return Problem(f"killed by signal {names.get(-run.code, -run.code)}")
@@ -1194,10 +1593,15 @@ EVERY_ITEM = r"\[\]($|\.|\[\])"  # how a path goes on into an array: [].id
 TRAILING_BLANK = r"(?<=.[ \t])$"
 
 
-def whole(output: Output, name: str) -> bytes:
-    if output.cut:
-        raise CaseError(f"{name} passed {MAX_OUTPUT >> 20} MiB and was cut", "cannot check it")
-    return output.data.replace(b"\r\n", b"\n")
+def masked(text: str, masks: Sequence[str]) -> str:
+    """All masks look at the same text, so that none can match what another has put there."""
+    found = (match.span() for mask in masks for match in re.finditer(mask, text, re.MULTILINE))
+    pieces, done = [], 0
+    for start, end in sorted(span for span in found if span[0] < span[1]):
+        if start >= done:
+            pieces += [text[done:start], "{masked}"]
+        done = max(done, end)
+    return "".join(pieces) + text[done:]
 
 
 def strict_json(data: bytes, source: str) -> Any:
@@ -1220,20 +1624,53 @@ def strict_json(data: bytes, source: str) -> Any:
 class Evidence:
     """What one run of a case left to be judged. Its JSON is parsed once, if it is asked for."""
 
-    def __init__(self, case: Case, call: Call, run: Run) -> None:
+    def __init__(self, case: Case, call: Call, run: Run, before: Stamps | None = None) -> None:
         self.case, self.call, self.run = case, call, run
+        self.before = before or {}  # the files in its folder, once that was set up
         self.parsed: dict[bool, list[Any]] = {}
+
+    def whole(self, output: Output, name: str) -> bytes:
+        """With one kind of line end, and {tmp} for the case's folder, also as JSON spells it."""
+        if output.cut:
+            raise CaseError(f"{name} passed {MAX_OUTPUT >> 20} MiB and was cut", "cannot check it")
+        data = output.data.replace(b"\r\n", b"\n")
+        if tmp := self.call.tmp:
+            escaped = json.dumps(tmp)[1:-1]
+            for spelled_so in (tmp, tmp.replace(os.sep, "/"), escaped, escaped.replace("/", "\\/")):
+                data = data.replace(os.fsencode(spelled_so), b"{tmp}")
+        return data
+
+    def stream(self, name: str) -> str:
+        return self.whole(getattr(self.run, name), name).decode(errors="surrogateescape")
+
+    def path(self, name: str) -> str:
+        return os.path.join(self.call.tmp, native(name))
+
+    def file(self, name: str) -> str:
+        title = f"{{tmp}}/{name}"
+        if not os.path.isfile(self.path(name)):  # reading a pipe would never end
+            raise CaseError(f"expected {title} to be a file, but it is not")
+        try:
+            with open(self.path(name), "rb") as file:
+                return self.whole(file_output(file), title).decode(errors="surrogateescape")
+        except OSError as error:
+            raise CaseError(f"cannot read {title}", str(error.strerror)) from None
 
     def documents(self, jsonl: bool) -> list[Any]:
         """The JSON on stdout: its one document, or one for each line."""
         if jsonl not in self.parsed:
-            data = whole(self.run.stdout, "stdout")
+            data = self.whole(self.run.stdout, "stdout")
             if jsonl:
                 lines = enumerate(data.rstrip().split(b"\n") if data.strip() else [], 1)
                 self.parsed[jsonl] = [strict_json(line, f"line {n} of stdout") for n, line in lines]
             else:
                 self.parsed[jsonl] = [strict_json(data, "stdout")]
         return self.parsed[jsonl]
+
+    def value(self) -> Any:
+        """What the key `json` is compared with."""
+        documents = self.documents(self.case.jsonl)
+        return documents if self.case.jsonl else documents[0]
 
     def any_json(self) -> list[Any] | None:
         """The documents on stdout, in whichever form they came; None if it is not JSON."""
@@ -1280,35 +1717,42 @@ def object_lacks(value: Json, path: str, place: Place) -> str | None:
     return f"{where(place)} has {shorten(', '.join(value), 200) or 'no keys'}"
 
 
-def differences(want: Any, got: Any, place: Place = ()) -> Iterator[tuple[Place, str]]:
+def is_same(want: Any, got: Any, masks: Sequence[str]) -> bool:
+    if isinstance(got, str) and want == masked(got, masks):
+        return True
+    return json_type(want) == json_type(got) and bool(want == got)
+
+
+def differences(
+    want: Any, got: Any, masks: Sequence[str], place: Place = ()
+) -> Iterator[tuple[Place, str]]:
     """Where `got` departs from `want`, and how: objects as subsets, arrays in full."""
     if isinstance(want, dict) and isinstance(got, dict):
         for key, value in want.items():
             if key in got:
-                yield from differences(value, got[key], (*place, key))
+                yield from differences(value, got[key], masks, (*place, key))
             else:
                 yield (*place, key), f"expected {brief(value)}, but it is missing"
-    elif json_type(want) != json_type(got):
-        yield place, f"expected {brief(want)}, got {brief(got)}"
-    elif not isinstance(want, list):
-        if want != got:
+    elif not isinstance(want, list) or not isinstance(got, list):
+        if not is_same(want, got, masks):
             yield place, f"expected {brief(want)}, got {brief(got)}"
     elif len(want) != len(got):
         yield place, f"expected {count(len(want), 'item')}, got {len(got)}"
     else:
         for index, item in enumerate(want):
-            yield from differences(item, got[index], (*place, index))
+            yield from differences(item, got[index], masks, (*place, index))
 
 
-def diff(want: bytes, got: bytes) -> list[str]:
+def diff(want: str, got: str) -> list[str]:
     """The first differences only, so that the cost does not grow with the output."""
     import difflib
 
-    pairs = zip(io.BytesIO(want), io.BytesIO(got))
+    pairs = zip(io.StringIO(want), io.StringIO(got))
     same = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
     start = max(0, same - 2)
 
-    def lines(data: bytes) -> list[str]:
+    def lines(text: str) -> list[str]:
+        data = text.encode(errors="surrogateescape")
         *ended, last = data.decode(errors="backslashreplace").split("\n", start + 200)
         if last and len(ended) < start + 200:
             ended.append(last + " (no newline at the end)")
@@ -1339,53 +1783,57 @@ def check_json_keys(case: Case, seen: Evidence) -> Iterator[Problem]:
 
 def check_json(case: Case, seen: Evidence) -> Iterator[Problem]:
     if case.json is not UNSET:
-        documents = seen.documents(case.jsonl)
-        for place, how in differences(case.json, documents if case.jsonl else documents[0]):
+        for place, how in differences(case.json, seen.value(), case.mask):
             yield Problem(f"wrong JSON at {where(place)}", f": {how}", "json")
 
 
-def check_golden(case: Case, seen: Evidence) -> Iterator[Problem]:
-    if case.stdout is not None:
-        want, got = case.stdout.replace("\r\n", "\n").encode(), whole(seen.run.stdout, "stdout")
-        if want != got:
-            rows = "".join(f"\n{row}" for row in diff(want, got))
-            yield Problem("stdout differs (-expected +got)", rows, "stdout")
+def check_text(name: str, key: str, want: Any, got: str, masks: Sequence[str]) -> Iterator[Problem]:
+    """Set a text against its golden text, or against a list of strings that it must contain."""
+    shown = masked(got, masks)
+    if isinstance(want, str):
+        want = want.replace("\r\n", "\n")
+        if shown not in (want, masked(want, masks)):
+            rows = "".join(f"\n{row}" for row in diff(want, shown))
+            yield Problem(f"{name} differs (-expected +got)", rows, key)
+        return
+    for phrase in (phrase.replace("\r\n", "\n") for phrase in want):
+        if phrase not in shown and phrase not in got:
+            start = shown[:1000].encode(errors="surrogateescape").decode(errors="replace")
+            yield Problem(f"{name} lacks", f" {brief(phrase)}\ngot: {brief(start, 200)}", key)
 
 
-def check_contains(case: Case, seen: Evidence) -> Iterator[Problem]:
-    for name, phrases, output in (
-        ("stdout", case.stdout_contains, seen.run.stdout),
-        ("stderr", case.stderr_contains, seen.run.stderr),
-    ):
-        for phrase in phrases:
-            data = whole(output, name)
-            if phrase.replace("\r\n", "\n").encode() not in data:
-                got = brief(data[:1000].decode(errors="replace"), 200)
-                yield Problem(f"{name} lacks", f" {brief(phrase)}\ngot: {got}", f"{name}_contains")
+def check_streams(case: Case, seen: Evidence) -> Iterator[Problem]:
+    for key in ("stdout", "stderr", "stdout_contains", "stderr_contains"):
+        if (want := getattr(case, key)) not in (None, ()):
+            name = key.removesuffix("_contains")
+            yield from check_text(name, key, want, seen.stream(name), case.mask)
+
+
+def check_file(name: str, want: Any, seen: Evidence) -> Iterator[Problem]:
+    title = f"{{tmp}}/{name}"
+    if want is False:
+        if os.path.lexists(seen.path(name)):
+            yield Problem(f"expected no {title}, but it exists", key="files_after")
+    elif not os.path.exists(seen.path(name)):
+        yield Problem(f"expected {title} to exist, but it does not", key="files_after")
+    elif want is not True:
+        yield from check_text(title, "files_after", want, seen.file(name), seen.case.mask)
+
+
+def gives_tmp(case: Case) -> bool:
+    return bool(case.copy) or names_tmp(case)
 
 
 def check_files(case: Case, seen: Evidence) -> Iterator[Problem]:
     if case.files_after is None:
         return
-    if not case.copy and not names_tmp(case):
+    if not gives_tmp(case):
         yield Problem("files_after looks in {tmp}, which the case never gives to its tool")
-    for name, wanted in case.files_after.items():
-        path = os.path.join(seen.call.tmp, native(name))
-        if wanted and not os.path.exists(path):
-            yield Problem(f"expected {{tmp}}/{name} to exist, but it does not", key="files_after")
-        elif not wanted and os.path.lexists(path):
-            yield Problem(f"expected no {{tmp}}/{name}, but it exists", key="files_after")
+    for name, want in case.files_after.items():
+        yield from check_file(name, want, seen)
 
 
-CHECKS = (
-    check_exit,
-    check_json_lines,
-    check_json_keys,
-    check_json,
-    check_golden,
-    check_contains,
-    check_files,
-)
+CHECKS = (check_exit, check_json_lines, check_json_keys, check_json, check_streams, check_files)
 
 
 def judge(seen: Evidence) -> list[Problem]:
@@ -2342,13 +2790,21 @@ def changes(old: Any, new: Any, place: tuple[str, ...] = ()) -> Iterator[Change]
         yield Change(place, old, new)
 
 
-def update_lock(contract: Contract, lock: Lock, entries: Lock, prune: bool) -> list[Change]:
-    """Write `entries` into the lock, and say what changed."""
-    names = {tool.name for tool in contract.tools}
-    kept = {name: entry for name, entry in lock.items() if name in names or not prune}
-    old, new = dump_lock(lock), dump_lock(kept | entries)
-    if new != old:
-        write_text(contract.lock_path, lock_text({"version": LOCK_VERSION, "tools": new}) + "\n")
+def update_lock(contract: Contract, entries: Lock, names: Container[str] | None) -> list[Change]:
+    """Write `entries` into the lock, and say what changed.
+
+    Tools that have left the contract leave the lock too: all of them, or those in `names`.
+    """
+    with sole_writer(contract.path):
+        lock = read_lock(contract.lock_path) or {}
+        gone = lock.keys() - {tool.name for tool in reread(contract).tools}
+        dropped = {name for name in gone if names is None or name in names}
+        old = dump_lock(lock)
+        new = {name: old[name] for name in old.keys() - dropped} | dump_lock(entries)
+        if new != old:
+            newline = line_end(read_text(contract.lock_path)) if lock else "\n"
+            text = lock_text({"version": LOCK_VERSION, "tools": new}) + "\n"
+            write_text(contract.lock_path, text.replace("\n", newline))
     return list(changes(old, new))
 
 
@@ -2356,43 +2812,83 @@ def update_lock(contract: Contract, lock: Lock, entries: Lock, prune: bool) -> l
 
 MAX_PAGES = 300  # help pages walked for one tool
 MAX_LEVELS = 10  # subcommands within subcommands
+Study = Callable[[Evidence, Result], Result]
 
 
-@contextmanager
-def performed(case: Case, site: Site) -> Iterator[Evidence]:
-    """Run a case. Its folder lasts as long as the block."""
-    needs_tmp = case.copy or case.files_after is not None or names_tmp(case)
-    with scratch_folder(site.scratch) if needs_tmp else nullcontext("") as tmp:
-        copy_in(case.copy, site.root, tmp)
-        call = resolve(case, site.root, tmp)
-        yield Evidence(case, call, launch(case, call, site))
-
-
-def examine(case: Case, site: Site) -> tuple[Result, Evidence | None]:
-    """Run one case and judge it."""
-    started = time.monotonic()
+def why_not(step: Case, site: Site, tmp: str) -> list[str]:
+    """Run a command that only has to exit 0. If it does not, say why, and what it said."""
+    call = resolve(step, site.root, tmp)
     try:
-        with performed(case, site) as seen:
-            problems = judge(seen)
-    except CaseError as error:  # the tool never ran, so there is nothing more to show
-        return Result(case, [error.problem]), None
-    result = Result(case, problems, seen.run.code, time.monotonic() - started)
-    if problems:
+        run = launch(step, call, site)
+        problem = fatal(step, call, run) if run.code != 0 else None
+    except CaseError as error:
+        return [f"{typed(step.cmd + step.args)}: {error.problem}"]
+    if run.code == 0:
+        return []
+    said = filter(None, last_lines(run.stderr.data or run.stdout.data, 10))
+    return [f"{typed(step.cmd + step.args)}: {problem or f'exit {run.code}'}", *said]
+
+
+def set_up(case: Case, site: Site, tmp: str) -> None:
+    copy_in(case.copy, site.root, tmp)
+    if makes_cwd(case):
+        with suppress(OSError):  # the first step will say that it is no folder
+            os.makedirs(resolve(case, site.root, tmp).cwd)
+    for step in setup_steps(case):
+        if lines := why_not(step, site, tmp):
+            raise CaseError("setup failed", "\n| ".join(lines))
+
+
+def unmet(tool: Tool, site: Site) -> Skip | None:
+    """The first of a tool's `requires` that does not hold. A wrong `cwd` is left for its cases."""
+    for step in tool.requires:
+        with new_folder(site) as tmp:
+            lines = (
+                why_not(step, site, tmp) if os.path.isdir(resolve(step, site.root, tmp).cwd) else []
+            )
+        if lines:
+            return Skip(tool, "requires " + lines[0].split("\n")[0])
+    return None
+
+
+def result_of(seen: Evidence, root: str, seconds: float) -> Result:
+    result = Result(seen.case, judge(seen), seen.run.code, seconds)
+    if result.problems:
         stderr = "\n".join(last_lines(seen.run.stderr.data, 10))
-        result = result._replace(stderr=stderr, repeat=repeat_line(case, seen.call, site.root))
-    elif help_trail(case) is not None:
+        return result._replace(stderr=stderr, repeat=repeat_line(seen.case, seen.call, root))
+    if help_trail(seen.case) is not None:
         page = max(seen.run.stdout.data, seen.run.stderr.data, key=len)
-        result = result._replace(help_text=decode(page[:MAX_PAGE]))
-    return result, seen
+        return result._replace(help_text=decode(page[:MAX_PAGE]))
+    return result
 
 
-def examine_locked(case: Case, site: Site, lock: Lock | None) -> Result:
-    """Run and judge a case, and set its answer against the lock, if there is one."""
-    result, seen = examine(case, site)
-    if lock is None or seen is None or result.problems:
-        return result
-    answer, breaks = observe(seen, lock.get(case.tool, Entry()).answers.get(case.id, Answer()))
-    return result._replace(answer=answer, breaks=breaks)
+def examine(case: Case, site: Site, study: Study | None = None) -> Result:
+    """Run one case and judge it. `study` can add to the result, while its folder is still there."""
+    started = time.monotonic()
+    needs_tmp = case.files_after is not None or gives_tmp(case)
+    try:
+        with new_folder(site) if needs_tmp else nullcontext("") as tmp:
+            set_up(case, site, tmp)
+            before = stamps(tmp) if tmp and study else {}
+            call = resolve(case, site.root, tmp)
+            seen = Evidence(case, call, launch(case, call, site), before)
+            result = result_of(seen, site.root, time.monotonic() - started)
+            return study(seen, result) if study else result
+    except CaseError as error:  # the tool never ran, so there is nothing more to show
+        return Result(case, [error.problem])
+
+
+def against(lock: Lock) -> Study:
+    """Sets the answer of each passing case against the lock."""
+
+    def study(seen: Evidence, result: Result) -> Result:
+        if result.problems:
+            return result
+        old = lock.get(result.tool, Entry()).answers.get(result.case.id, Answer())
+        answer, breaks = observe(seen, old)
+        return result._replace(answer=answer, breaks=breaks)
+
+    return study
 
 
 class Walk:
@@ -2410,11 +2906,7 @@ class Walk:
         if trail in self.given:
             return self.given[trail].help_text
         root = self.given[()].case
-        args = [*trail, self.flag]
-        case = Case(
-            root.tool, root.cmd, (), args, 0, root.timeout, root.env, root.cwd, copy=root.copy
-        )
-        return examine(case, self.site)[0].help_text
+        return examine(root.running(root.cmd, [*trail, self.flag]), self.site).help_text
 
     def obstacle(self, trail: Trail, locked: Page) -> str:
         """Why a subcommand's help is not to be run. What the lock gave up on is not tried again."""
@@ -2478,10 +2970,16 @@ def answer_breaks(results: list[Result]) -> list[str]:
     return [f"{why} (in: {shorten('; '.join(seen), 100)})" for why, seen in calls.items()]
 
 
-def survey(results: list[Result], site: Site, old: Entry, retry: bool) -> tuple[Entry, list[str]]:
-    """A passing tool's new entry, and how it breaks the old one."""
-    page = Walk(results, site).surface(Page() if retry else old.page)
+def survey(
+    tool: Tool, results: list[Result], site: Site, old: Entry, retry: bool
+) -> tuple[Entry, list[str]]:
+    """A passing tool's new entry, and how it breaks the old one. What was not run is kept."""
     answers = {result.case.id: result.answer for result in results}
+    idle = [case for case in tool.cases if case.id not in answers]
+    answers |= {case.id: old.answers[case.id] for case in idle if case.id in old.answers}
+    if any(help_trail(case) is not None for case in idle):
+        return Entry(old.page, answers), answer_breaks(results)
+    page = Walk(results, site).surface(Page() if retry else old.page)
     return Entry(page, answers), [*page_breaks(old.page, page), *answer_breaks(results)]
 
 
@@ -2495,37 +2993,218 @@ def unguarded(page: Page) -> Iterator[str]:
         yield f"the flags of {shorten(', '.join(those), 200)} are unguarded: {reason}"
 
 
+# ---- Write down what a case did ------------------------------------------------------------------
+
+MAX_GOLDEN = (
+    20_000  # characters of a written file that are recorded; of a longer one, that it exists
+)
+LAST_STEP = r"(\.?[^.\]]+|\[\])$"  # the ".id" of rows[].id
+
+
+class Revision(NamedTuple):
+    case: Case
+    key: str
+    old: Any
+    new: Any
+
+
+def can_be_exit(code: int | None) -> bool:
+    return code in range(256)  # Windows has larger ones
+
+
+def golden(text: str, masks: Sequence[str]) -> str | None:
+    return masked(text, masks) if is_text(text) else None
+
+
+def golden_file(name: str, seen: Evidence) -> str | None:
+    with suppress(CaseError):
+        return golden(seen.file(name), seen.case.mask)
+    return None
+
+
+def written_files(seen: Evidence) -> Json:
+    """The files that the tool wrote or removed, as `files_after` has them."""
+    files: Json = {}
+    for name in touched(seen.before, stamps(seen.call.tmp)) if seen.call.tmp else ():
+        if not list(INNER_PATH(name, ())):
+            text = golden_file(name, seen)
+            is_short = text is not None and len(text) <= MAX_GOLDEN and "\0" not in text
+            files[name] = text if is_short else os.path.exists(seen.path(name))
+    return files
+
+
+def key_paths(shape: Shape | None, above: str = "") -> Iterator[tuple[str, str]]:
+    """Each path that `json_keys` could name, with the path of its object."""
+    if shape:
+        yield from key_paths(shape.items, above + "[]")
+        for key, inner in shape.keys.items():
+            path = f"{above}.{key}".removeprefix(".")
+            yield path, above
+            yield from key_paths(inner, path)
+
+
+def present_keys(documents: list[Any], objects: Container[str]) -> list[str]:
+    paths = key_paths(Learner().learn(documents, None))
+    return [path for path, above in paths if above in objects and not any_lacks(documents, path)]
+
+
+def successors(lost: str, documents: list[Any]) -> list[str]:
+    """The keys of the nearest object that is left on a path. An empty array tells of none."""
+    while lost:
+        lost = re.sub(LAST_STEP, "", lost) if re.search(LAST_STEP, lost) else ""
+        if found := present_keys(documents, (lost, lost + "[]")):
+            return found
+        if lost.endswith("[]") and not any_lacks(documents, lost[:-2]):
+            break
+    return []
+
+
+def revised_keys(seen: Evidence) -> list[str] | None:
+    documents, paths = seen.documents(seen.case.jsonl), []
+    for path in seen.case.json_keys:
+        found = successors(path, documents) if any_lacks(documents, path) else [path]
+        if not found:
+            return None
+        paths += found
+    return list(dict.fromkeys(paths))
+
+
+def revised_object(want: Json, got: Json, masks: Sequence[str]) -> Json:
+    """A lost key gives way to one that holds its value, or failing that to all the others."""
+    revised = {}
+    others = [key for key in got if key not in want]
+    for key, value in want.items():
+        if key in got:
+            revised[key] = revised_json(value, got[key], masks)
+        elif heirs := [name for name in others if not any(differences(value, got[name], masks))]:
+            revised[heirs[0]] = value
+        else:
+            revised |= {name: revised_json(UNSET, got[name], masks) for name in others}
+    if want and not revised:
+        raise CaseError("an empty object would match any other")
+    return revised
+
+
+def revised_json(want: Any, got: Any, masks: Sequence[str]) -> Any:
+    """What `got` holds where `want` looks. Where `want` is of another type, all of it."""
+    if isinstance(got, dict) and isinstance(want, dict):
+        return revised_object(want, got, masks)
+    if got == {} and want is not UNSET:
+        raise CaseError("an empty object would match any other")
+    if isinstance(got, dict):
+        return {key: revised_json(UNSET, value, masks) for key, value in got.items()}
+    if isinstance(got, list):
+        models = want if isinstance(want, list) and want else [UNSET]
+        pairs = zip(chain(models, itertools.repeat(models[-1])), got)
+        return [revised_json(model, item, masks) for model, item in pairs]
+    if is_same(want, got, masks):
+        return want
+    return masked(got, masks) if isinstance(got, str) else got
+
+
+def revised_files(seen: Evidence) -> Json:
+    """A lost file gives way to the others that were written. Lists of strings are never guessed."""
+    wanted, files = seen.case.files_after or {}, {}
+    others = {name: now for name, now in written_files(seen).items() if name not in wanted}
+    for name, want in wanted.items():
+        exists = os.path.lexists(seen.path(name))
+        if isinstance(want, list) or not any(check_file(name, want, seen)):
+            files[name] = want
+        elif not exists and any(now is not False for now in others.values()):
+            files |= {
+                other: now is not False if want is True else now for other, now in others.items()
+            }
+        elif isinstance(want, bool):
+            files[name] = exists
+        else:
+            text = golden_file(name, seen)
+            files[name] = want if text is None else text
+    return files
+
+
+# For each expectation that can be derived from a run: how. None says that this run cannot tell.
+REVISERS: dict[str, Callable[[Evidence], Any]] = {
+    "exit": lambda seen: seen.run.code if can_be_exit(seen.run.code) else None,
+    "stdout": lambda seen: golden(seen.stream("stdout"), seen.case.mask),
+    "stderr": lambda seen: golden(seen.stream("stderr"), seen.case.mask),
+    "json_keys": revised_keys,
+    "json": lambda seen: revised_json(seen.case.json, seen.value(), seen.case.mask),
+    "files_after": revised_files,
+}
+
+
+def revise(seen: Evidence, result: Result) -> Result:
+    """Derive new values for the expectations that a case did not meet."""
+    facts = {}
+    for key in REVISERS.keys() & {problem.key for problem in result.problems}:
+        with suppress(CaseError, RecursionError):
+            value = REVISERS[key](seen)
+            if (value is not None or key == "json") and is_text(one_line(value)):
+                facts[key] = value
+    return result._replace(facts=facts)
+
+
+def revisions(results: list[Result]) -> Iterator[Revision]:
+    for result in results:
+        for key, new in sorted(result.facts.items()):
+            if any(edits(old := getattr(result.case, key), new, ())):
+                yield Revision(result.case, key, old, new)
+
+
+def with_revisions(contract: Contract, accepted: list[Revision]) -> str:
+    cases = {(case.tool, case.id): case for tool in contract.tools for case in tool.cases}
+    values: dict[Place, Any] = {}
+    for revision in accepted:
+        case = cases.get((revision.case.tool, revision.case.id))
+        if case and getattr(case, revision.key) == revision.old:  # or it was edited meanwhile
+            values.update(edits(revision.old, revision.new, (*case.place, revision.key)))
+    return replace_values(contract.text, values)
+
+
 # ---- Report a run --------------------------------------------------------------------------------
 
-GREEN, RED = 32, 31
+GREEN, RED, YELLOW = 32, 31, 33
 SPECIAL_IN_MESSAGE = r"[%\r\n]"  # of a GitHub Actions command
 SPECIAL_IN_PROPERTY = r"[%\r\n:,]"
 
 
-class Checkup(NamedTuple):
+class Checkup:
     """All that a run found."""
 
-    tools: list[Tool]
-    results: list[Result]
-    objections: list[Objection]
-    entries: Lock  # of the tools whose cases passed
-    notes: list[str]
+    def __init__(self, contract: Contract, tools: list[Tool]) -> None:
+        self.contract = contract
+        self.tools = tools  # those that were chosen, and not skipped
+        self.skips: list[Skip] = []
+        self.results: list[Result] = []
+        self.objections: list[Objection] = []
+        self.entries: Lock = {}  # of the tools whose cases passed
+        self.accepted: list[Revision] = []
+        self.updated: list[Change] = []
+        self.notes: list[str] = []
 
-    @property
     def verdicts(self) -> list[Verdict]:
         return [*self.results, *self.objections]
 
-    @property
     def failures(self) -> list[Verdict]:
-        return [verdict for verdict in self.verdicts if verdict.problems]
+        return [verdict for verdict in self.verdicts() if verdict.problems]
 
-    @property
     def passed(self) -> int:
         return sum(not result.problems for result in self.results)
 
+    def skipped(self) -> int:
+        return sum(len(skip.tool.cases) for skip in self.skips)
+
+    def is_green(self) -> bool:
+        """A run that skipped everything has shown nothing."""
+        return not self.failures() and not (self.skips and not self.results)
+
 
 def is_terminal(stream: IO[str]) -> bool:
-    return stream.isatty() and os.getenv("TERM") != "dumb"
+    """Windows takes NUL for a terminal too, until it is asked for its size."""
+    with suppress(OSError, ValueError):
+        os.get_terminal_size(stream.fileno())
+        return os.getenv("TERM") != "dumb"
+    return False
 
 
 def paint(text: str, colour: int) -> str:
@@ -2537,6 +3216,33 @@ def show_progress(line: str) -> None:
     """Replace the terminal's last line."""
     width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
     print(f"\r\x1b[K{shorten(line, width - 1)}", end="", file=sys.stderr, flush=True)
+
+
+def with_progress(
+    work: Callable[[T], R],
+    items: Sequence[T],
+    jobs: int,
+    name: Callable[[T], str],
+    ready: Callable[[R], None] = lambda result: None,
+) -> list[R]:
+    """Work in parallel. After half a second, a terminal is shown what is being waited for."""
+    shown_from = time.monotonic() + (0.5 if is_terminal(sys.stderr) else float("inf"))
+
+    def waiting(index: int) -> None:
+        if time.monotonic() > shown_from:
+            show_progress(f"[{index + 1}/{len(items)}] {name(items[index])}")
+
+    def done(result: R) -> None:
+        if time.monotonic() > shown_from:
+            show_progress("")
+        ready(result)
+
+    return in_parallel(work, items, jobs, waiting, done)
+
+
+def show_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        print(f"doctor: note: {plain(note)}", file=sys.stderr)
 
 
 def explain(verdict: Verdict) -> list[str]:
@@ -2556,8 +3262,32 @@ def verdict_text(verdict: Verdict) -> str:
 
 
 def summary_text(checkup: Checkup) -> str:
-    failed = len(checkup.failures)
-    return paint(f"doctor: {checkup.passed} passed, {failed} failed", RED if failed else GREEN)
+    text = f"doctor: {checkup.passed()} passed, {len(checkup.failures())} failed"
+    if checkup.skips:
+        text += f", {checkup.skipped()} skipped"
+    return paint(text, GREEN if checkup.is_green() else RED)
+
+
+def revision_lines(revision: Revision) -> list[str]:
+    case, key, old, new = revision
+    if isinstance(old, str):
+        lines = [f"{key} (-was +now)", *diff(old, new)]
+    else:
+        lines = [f"{key}: {brief(old, 300)} -> {brief(new, 300)}"]
+    return [f"accepted {label(case)}: {lines[0]}", *(f"     {line}" for line in lines[1:])]
+
+
+def checkup_text(checkup: Checkup, updating: bool) -> str:
+    """What follows the lines of the cases, which are printed as they end."""
+    lines = list(map(verdict_text, checkup.objections))
+    for skip in checkup.skips:
+        lines.append(f"{paint('skip', YELLOW)} {plain(f'{skip.tool.name}: {skip.reason}')}")
+    if checkup.accepted:
+        lines += ["", *map(plain, chain.from_iterable(map(revision_lines, checkup.accepted)))]
+    if updating:
+        head = f"{checkup.contract.lock_path}: {count(len(checkup.updated), 'change')}"
+        lines += ["", plain(head), *(plain(f"  {change}") for change in checkup.updated)]
+    return "\n".join([*lines, "", summary_text(checkup)])
 
 
 def by_tool(verdicts: Iterable[V]) -> dict[str, list[V]]:
@@ -2576,7 +3306,7 @@ def verdict_document(verdict: Verdict) -> Json:
     return {
         "tool": verdict.tool,
         "args": ran.case.args if ran else [],
-        "lock": not ran,
+        "lock": isinstance(verdict, Objection) and verdict.topic == "lock",
         "ok": not verdict.problems,
         "exit": ran.code if ran else None,
         "seconds": seconds([verdict]),
@@ -2586,14 +3316,24 @@ def verdict_document(verdict: Verdict) -> Json:
     }
 
 
-def checkup_document(checkup: Checkup, updated: list[Change]) -> Json:
+def skip_fields(checkup: Checkup) -> Json:
+    tools = [{"name": skip.tool.name, "reason": skip.reason} for skip in checkup.skips]
+    return {"skipped": checkup.skipped(), "skipped_tools": tools}
+
+
+def checkup_document(checkup: Checkup) -> Json:
     return {
-        "ok": not checkup.failures,
-        "passed": checkup.passed,
-        "failed": len(checkup.failures),
-        "cases": list(map(verdict_document, checkup.verdicts)),
+        "ok": checkup.is_green(),
+        "passed": checkup.passed(),
+        "failed": len(checkup.failures()),
+        **skip_fields(checkup),
+        "cases": list(map(verdict_document, checkup.verdicts())),
         "notes": checkup.notes,
-        "updated": list(map(str, updated)),
+        "updated": list(map(str, checkup.updated)),
+        "accepted": [
+            {"tool": case.tool, "args": case.args, "key": key, "old": old, "new": new}
+            for case, key, old, new in checkup.accepted
+        ],
     }
 
 
@@ -2601,20 +3341,27 @@ def json_text(document: Any) -> str:
     return json.dumps(document, indent=2).replace("##[", "##\\u005b")  # see UNSAFE
 
 
-def junit_counts(verdicts: Sequence[Verdict]) -> dict[str, str]:
+def junit_counts(verdicts: Sequence[Verdict], skipped: Container[str]) -> dict[str, str]:
     return {
         "tests": str(len(verdicts)),
         "failures": str(sum(bool(verdict.problems) for verdict in verdicts)),
+        "errors": "0",
+        "skipped": str(sum(verdict.tool in skipped for verdict in verdicts)),
         "time": f"{seconds(verdicts):.3f}",
     }
 
 
-def junit_text(verdicts: list[Verdict]) -> str:
+def junit_text(checkup: Checkup) -> str:
     from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-    root = Element("testsuites", {"name": "doctor"} | junit_counts(verdicts))
+    reasons = {skip.tool.name: skip.reason for skip in checkup.skips}
+    verdicts = checkup.verdicts()
+    verdicts += [Result(case, []) for skip in checkup.skips for case in skip.tool.cases]
+    root = Element("testsuites", {"name": "doctor"} | junit_counts(verdicts, reasons))
     for tool, members in by_tool(verdicts).items():
-        suite = SubElement(root, "testsuite", {"name": plain(tool)} | junit_counts(members))
+        suite = SubElement(
+            root, "testsuite", {"name": plain(tool)} | junit_counts(members, reasons)
+        )
         seen: Counter[str] = Counter()  # GitLab drops a case whose name it has seen
         for verdict in members:
             name = label(verdict)
@@ -2626,6 +3373,8 @@ def junit_text(verdicts: list[Verdict]) -> str:
             if verdict.problems:
                 lines = explain(verdict)
                 SubElement(case, "failure", message=lines[0]).text = "\n".join(lines)
+            elif tool in reasons:
+                SubElement(case, "skipped", message=plain(reasons[tool]))
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
 
@@ -2644,6 +3393,143 @@ def github_errors(failures: list[Verdict], contract: Contract) -> Iterator[str]:
         title = escape(SPECIAL_IN_PROPERTY, label(failure))
         message = escape(SPECIAL_IN_MESSAGE, shorten("\n".join(explain(failure)), 4000))
         yield f"::error file={file},line={line},title={title}::{message}"
+
+
+def annotate(failures: list[Verdict], contract: Contract, stream: IO[str]) -> None:
+    if failures and os.getenv("GITHUB_ACTIONS") == "true":
+        print(*github_errors(failures, contract), sep="\n", file=stream)
+
+
+# ---- Check a contract ----------------------------------------------------------------------------
+
+ADVICE = Problem("if this is meant, --update accepts it")
+
+
+class Policy(NamedTuple):
+    """What a run is for."""
+
+    update: bool = False
+    accept: bool = False
+    locked: bool = False
+    no_skip: bool = False
+    describe: bool = False  # it needs the tools' surfaces, even with no lock
+    every_tool: bool = False
+    every_case: bool = True
+    echo: bool = False  # each case's line is printed as it ends
+
+
+def lag(name: str, lock: Lock, entry: Entry) -> str:
+    """How the lock is behind a tool, if it is."""
+    if name not in lock:
+        return f"the lock is behind: {name} is not in it"
+    found = ", ".join(map(str, changes(dump_entry(lock[name]), dump_entry(entry), (name,))))
+    return found and f"the lock is behind: {shorten(found, 300)}"
+
+
+class Examiner:
+    """Fills in a checkup."""
+
+    def __init__(self, checkup: Checkup, site: Site, policy: Policy) -> None:
+        self.checkup, self.site, self.policy = checkup, site, policy
+
+    def run(self, lock: Lock | None) -> None:
+        checkup, policy = self.checkup, self.policy
+        self.skip_unready()
+        if policy.accept:
+            self.accept()
+        if lock is None and not (policy.describe or policy.update or policy.locked):
+            checkup.results = self.run_cases(None, policy.echo)
+        else:
+            checkup.results = self.run_cases(against(lock or {}), policy.echo)
+            self.check_lock(lock)
+        if policy.accept:
+            self.note_refusals()
+        if policy.every_tool and checkup.contract.globs:
+            self.check_scripts()
+
+    def object(self, tool: str, topic: str, place: Place, *problems: Problem) -> None:
+        self.checkup.objections.append(Objection(tool, topic, place, list(problems)))
+
+    def skip_unready(self) -> None:
+        tools = [tool for tool in self.checkup.tools if tool.requires]
+        skips = in_parallel(lambda tool: unmet(tool, self.site), tools, self.site.jobs)
+        for skip in filter(None, skips):
+            self.checkup.tools.remove(skip.tool)
+            if self.policy.no_skip:
+                self.object(skip.tool.name, "skipped", skip.tool.place, Problem(skip.reason))
+            else:
+                self.checkup.skips.append(skip)
+
+    def run_cases(self, study: Study | None, echo: bool) -> list[Result]:
+        def ready(result: Result) -> None:
+            if echo:
+                print(verdict_text(result), flush=True)
+
+        def work(case: Case) -> Result:
+            return examine(case, self.site, study)
+
+        cases = [case for tool in self.checkup.tools for case in tool.cases]
+        return with_progress(work, cases, self.site.jobs, label, ready)
+
+    def accept(self) -> None:
+        """Rewrite the failing cases. The run that follows shows whether they now hold."""
+        checkup = self.checkup
+        checkup.accepted = list(revisions(self.run_cases(revise, echo=False)))
+        checkup.contract = rewrite(checkup.contract, lambda c: with_revisions(c, checkup.accepted))
+        chosen = {(case.tool, case.id) for tool in checkup.tools for case in tool.cases}
+        tools = [
+            tool._replace(cases=[case for case in tool.cases if (tool.name, case.id) in chosen])
+            for tool in checkup.contract.tools
+        ]
+        checkup.tools = [tool for tool in tools if tool.cases]
+
+    def note_refusals(self) -> None:
+        revised = {(each.case.tool, each.case.id, each.key) for each in self.checkup.accepted}
+        for result in self.checkup.results:
+            for problem in result.problems[:1]:
+                if (result.tool, result.case.id, problem.key) in revised:
+                    why = f"its {problem.key} is still not met; `mask` what varies from run to run"
+                elif problem.key:
+                    why = f"its {problem.key} cannot be derived from what it did; edit it"
+                else:
+                    why = "it did not run as a tool should, and that is never accepted"
+                self.checkup.notes.append(f"{label(result)} stays red: {why}")
+
+    def check_lock(self, lock: Lock | None) -> None:
+        checkup = self.checkup
+        results, failing = by_tool(checkup.results), by_tool(checkup.failures())
+        tools = {tool.name: tool for tool in checkup.contract.tools}
+        for name in results:
+            if name not in failing:
+                self.check_entry(tools[name], results[name], lock)
+        if lock and self.policy.every_tool and not self.policy.update:
+            for name in sorted(lock.keys() - tools.keys()):
+                self.object(name, "lock", ("tools",), Problem("it has left the contract"), ADVICE)
+
+    def check_entry(self, tool: Tool, results: list[Result], lock: Lock | None) -> None:
+        old = (lock or {}).get(tool.name, Entry())
+        entry, breaks = survey(tool, results, self.site, old, retry=self.policy.update)
+        self.checkup.entries[tool.name] = entry
+        if self.policy.update:
+            self.checkup.notes += (f"{tool.name}: {line}" for line in unguarded(entry.page))
+            return
+        behind = lag(tool.name, lock or {}, entry) if self.policy.every_case else ""
+        if breaks or (behind and self.policy.locked):
+            self.object(tool.name, "lock", tool.place, *map(Problem, breaks or [behind]), ADVICE)
+        elif behind and lock is not None:
+            self.checkup.notes.append(f"{behind}; run --update")
+
+    def check_scripts(self) -> None:
+        contract = self.checkup.contract
+        files = repository_files(contract.root)
+        for path in outside_contract(contract, files)[0]:
+            advice = (
+                f"add it with --init {typed([path])}, or except it with {brief('!' + path, 400)}"
+            )
+            self.object(path, "scripts", ("scripts",), Problem("no tool runs it"), Problem(advice))
+        for glob in contract.globs:
+            if not named_by([glob], files):
+                self.checkup.notes.append(f"scripts: {glob} names no file")
 
 
 # ---- List the tools for an agent -----------------------------------------------------------------
@@ -2704,7 +3590,7 @@ def hide_env(cases: list[Case], text: str) -> str:
 
 def call_document(case: Case, answer: Answer) -> Json:
     given = [f"no ${name}" if value is None else f"${name}" for name, value in case.env.items()]
-    given += known(stdin=case.stdin is not UNSET, cwd=case.cwd != ".")
+    given += known(stdin=case.stdin not in (UNSET, None), cwd=case.cwd != ".")
     return {
         "args": case.args,
         "with": given,
@@ -2776,12 +3662,13 @@ def broken_document(failure: Verdict) -> Json:
 
 def overview(checkup: Checkup, describe: Callable[[Tool, Entry | None], Json]) -> Json:
     """The document behind --list and --coverage: working tools described, broken ones named."""
-    failures = by_tool(checkup.failures)
+    failures = by_tool(checkup.failures())
     working = [tool for tool in checkup.tools if tool.name not in failures]
     return {
-        "checked": bool(checkup.results),
+        "checked": bool(checkup.results or checkup.skips or checkup.objections),
         "tools": [describe(tool, checkup.entries.get(tool.name)) for tool in working],
         "broken": [broken_document(first) for first, *_ in failures.values()],
+        **skip_fields(checkup),
     }
 
 
@@ -2790,6 +3677,12 @@ def overview_text(document: Json, describe: Callable[[Json], Iterable[str]]) -> 
     for tool in document["tools"]:
         lines += [tool["name"], *(f"  {line}" for line in describe(tool) if line), ""]
     lines += [f"BROKEN, do not use: {tool['problem']}" for tool in document["broken"]]
+    for tool in document["skipped_tools"]:
+        lines.append(f"Not available here: {tool['name']}: {tool['reason']}")
+    if document["skipped"]:
+        lines.append(f"Cases: {document['skipped']} skipped.")
+    if document.get("excepted"):
+        lines += ["Scripts that are excepted:", *(f"  {path}" for path in document["excepted"])]
     if not document["checked"]:
         lines.append("Nothing was checked: this is what the contract and the lock say.")
     return "\n".join(map(plain, lines)).rstrip()
@@ -2859,6 +3752,12 @@ def holes(tool: Tool, entry: Entry | None) -> Json:
     }
 
 
+def excepted_scripts(contract: Contract) -> list[str]:
+    if not contract.exceptions:
+        return []
+    return outside_contract(contract, repository_files(contract.root))[1]
+
+
 def hole_lines(tool: Json) -> list[str]:
     lines = [f"{k} with no case: {', '.join(tool[k])}" for k in ("subcommands", "flags") if tool[k]]
     if tool["no_failing_case"]:
@@ -2871,15 +3770,8 @@ def hole_lines(tool: Json) -> list[str]:
 # ---- Add a case ----------------------------------------------------------------------------------
 
 MANY_COMMANDS = r"uv|pipx|poetry|pdm|deno|bun|bundle|go|p?npm|yarn"  # `go vet` runs no script
-
-
-def append_item(text: str, place: Place, item: str) -> str:
-    """Add a line to the end of the list at `place` in a JSON text, and change nothing else."""
-    *_, (start, end) = ((start, end) for at, start, end in spans(text) if at[:-1] == place)
-    line = text[text.rfind("\n", 0, start) + 1 : start]
-    indent = line if line.isspace() else line[: len(line) - len(line.lstrip())] + "  "
-    newline = ("\r\n" if "\r\n" in text else "\n") + indent
-    return text[:end] + "," + newline + item.replace("\n", newline) + text[end:]
+JSON_LINE = rb"(?m)^[\[{]"
+RECORDABLE = ("stdout", "stderr", "files")
 
 
 def cmd_of(argv: list[str]) -> list[str]:
@@ -2890,56 +3782,643 @@ def cmd_of(argv: list[str]) -> list[str]:
     return argv[: script + 1]
 
 
-def with_case(contract: Contract, name: str, argv: list[str], facts: Json) -> str:
+def tool_text(head: Json, case: Json) -> str:
+    return f'{one_line(head).removesuffix("}")}, "cases": [\n  {one_line(case)}\n]}}'
+
+
+def with_tools(contract: Contract, texts: list[str]) -> str:
+    items = ",\n".join(texts)
+    if contract.tools:
+        return append_item(contract.text, ("tools",), items) if texts else contract.text
+    return '{"tools": [\n  ' + items.replace("\n", "\n  ") + "\n]}\n"
+
+
+def with_case(contract: Contract, name: str, argv: list[str], keys: Json) -> str:
     """The contract's text with one more case, in a new tool if need be."""
     tool = next((tool for tool in contract.tools if tool.name == name), None)
     cmd = tool.cmd if tool else cmd_of(argv)
     if list(map(os.path.normpath, argv[: len(cmd)])) != list(map(os.path.normpath, cmd)):
         raise DoctorError(plain(f"the command must start with the cmd of {name}: {typed(cmd)}"))
-    case = json.dumps({"args": argv[len(cmd) :], **facts}, ensure_ascii=False)
+    case = {"args": argv[len(cmd) :], **keys}
     if tool:
-        return append_item(contract.text, (*tool.place, "cases"), case)
-    head = json.dumps({"name": name, "cmd": cmd}, ensure_ascii=False).removesuffix("}")
-    item = f'{head}, "cases": [\n  {case}\n]}}'
-    if contract.tools:
-        return append_item(contract.text, ("tools",), item)
-    return '{"tools": [\n  ' + item.replace("\n", "\n  ") + "\n]}\n"
+        return append_item(contract.text, (*tool.place, "cases"), one_line(case))
+    return with_tools(contract, [tool_text({"name": name, "cmd": cmd}, case)])
 
 
-def facts_of(seen: Evidence) -> Json:
-    """What a run showed, as a case's keys: its exit code and the outer keys of its JSON."""
+def drafted(contract: Contract, name: str, argv: list[str], keys: Json) -> list[Case]:
+    """A tool's cases with a new one, which comes last."""
+    draft = with_text(contract, with_case(contract, name, argv, {"exit": 0} | keys))
+    return select(draft.tools, [name])[0].cases
+
+
+def refuse_twin(cases: list[Case]) -> None:
+    *others, case = ([getattr(case, key) for key in ("args", *GIVEN_KEYS)] for case in cases)
+    if case in others:
+        raise DoctorError(f"the contract already has the case {label(cases[-1])}")
+
+
+def borrowed_copy(cases: list[Case]) -> list[str]:
+    """What the other cases copy to make the folder in which the new one is to run."""
+    *others, case = cases
+    folder = case.cwd.removeprefix("{tmp}/").split("/")[0] if case.cwd.startswith("{tmp}/") else ""
+    for name in chain(case.copy, *(other.copy for other in others)):
+        if os.path.basename(os.path.normpath(name)) == folder:
+            return [] if name in case.copy else [name]
+    return []
+
+
+def parse_settings(settings: list[str]) -> Json:
+    """The case's keys that are given as KEY=JSON."""
+    keys: Json = {}
+    allowed = record({key: check for key, check in CASE_KEYS.items() if key != "args"})
+    for key, _, text in (setting.partition("=") for setting in settings):
+        try:
+            keys[key] = parse_json(text, [])
+        except (ValueError, RecursionError):
+            hint = typed([f"{key}={one_line(text)}"])
+            raise DoctorError(
+                plain(f"--set {key}: not JSON; a string is given as {hint}")
+            ) from None
+    if faults := list(allowed(keys, ())):
+        raise DoctorError("\n".join(plain(f"--set {fault}") for fault in faults))
+    return keys
+
+
+def is_polluted(seen: Evidence) -> bool:
+    """Whether stdout is JSON but for a log line before or after it."""
+    data = seen.run.stdout.data
+    for start in islice(re.finditer(JSON_LINE, data), 20):
+        with suppress(ValueError, RecursionError):
+            value, _ = json.JSONDecoder().raw_decode(decode(data[start.start() :]))
+            if value and (isinstance(value, dict) or isinstance(value[0], (dict, str))):
+                return True
+    return False
+
+
+def recorded(seen: Evidence, what: str) -> Json:
+    if what == "files":
+        if files := written_files(seen):
+            return {"files_after": files}
+        raise CaseError("--record files", "it wrote nothing in {tmp}")
+    if (text := REVISERS[what](seen)) is None:
+        raise CaseError(f"--record {what}", "it is not UTF-8")
+    return {what: text}
+
+
+def facts_of(seen: Evidence, record: Iterable[str]) -> Json:
+    """What a run showed, as a case's keys: its exit code, the outer keys of its JSON, and more."""
+    if not can_be_exit(seen.run.code):
+        raise CaseError(f"it exits {seen.run.code}", "a contract holds exit codes up to 255")
     documents = seen.any_json() or []
-    shape = Learner().learn(documents, None) or NO_SHAPE
-    paths = [*shape.keys, *(f"[].{key}" for key in (shape.items or NO_SHAPE).keys)]
-    keys = [path for path in paths if not any_lacks(documents, path)]
-    return {"exit": seen.run.code, **known(jsonl=len(documents) > 1, json_keys=keys)}
+    keys = present_keys(documents, ("", "[]"))
+    facts = {"exit": seen.run.code, **known(jsonl=len(documents) > 1, json_keys=keys)}
+    for what in record:
+        facts |= recorded(seen, what)
+    return facts
 
 
-def is_same_call(one: Case, other: Case) -> bool:
-    return all(getattr(one, key) == getattr(other, key) for key in ("args", *GIVEN_KEYS))
-
-
-def add_case(contract: Contract, name: str, argv: list[str], timeout: float) -> Json:
+def add_case(
+    contract: Contract, name: str, argv: list[str], given: Json, record: list[str], notes: list[str]
+) -> Json:
     """Run one command as a case of the tool `name`, and write what it did into the contract."""
-    draft = with_case(contract, name, argv, {"exit": 0})
-    [tool] = select(parse_contract(contract.path, contract.root, draft, timeout).tools, [name])
-    *others, case = tool.cases
-    if any(is_same_call(case, other) for other in others):
-        raise DoctorError(f"the contract already has the case {label(case)}")
-    with open_site(contract.root, 1) as site:
-        [(result, seen)] = in_parallel(lambda case: examine(case, site), [case], 1)
-    if seen is None or any(problem.key != "exit" for problem in result.problems):
-        raise DoctorError("\n".join([f"not added: {label(case)}", *explain(result)]), 1)
-    facts = facts_of(seen)
-    if os.path.exists(contract.path):  # it may have been edited during the run
-        contract = parse_contract(contract.path, contract.root, read_text(contract.path), timeout)
-    write_text(contract.path, with_case(contract, name, argv, facts))
-    return {"tool": name, "args": case.args, **facts}
+
+    def study(seen: Evidence, result: Result) -> Result:
+        if any(problem.key != "exit" or "exit" in given for problem in result.problems):
+            return result
+        if seen.run.code:
+            said = last_lines(seen.run.stderr.data or seen.run.stdout.data, 10)
+            notes.extend([f"it exits {seen.run.code}, and says:", *(f"| {line}" for line in said)])
+        if seen.any_json() is None and is_polluted(seen):
+            notes.append("stdout holds JSON among other text, so no caller can parse it as JSON")
+        return result._replace(facts=facts_of(seen, record) | given)
+
+    def edit(current: Contract) -> str:
+        refuse_twin(drafted(current, name, argv, given))
+        return with_case(current, name, argv, dict(result.facts))
+
+    if borrowed := borrowed_copy(drafted(contract, name, argv, given)):
+        given = given | {"copy": [*borrowed, *given.get("copy", ())]}
+    refuse_twin(cases := drafted(contract, name, argv, given))
+    with watching(contract, notes), open_site(contract.root, 1) as site:
+        [result] = in_parallel(lambda case: examine(case, site, study), cases[-1:], 1)
+    if not result.facts:
+        raise DoctorError("\n".join([f"not added: {label(result)}", *explain(result)]), 1)
+    rewrite(contract, edit)
+    return {"tool": name, "args": result.case.args, **result.facts}
+
+
+# ---- Tell whether a script handles --help --------------------------------------------------------
+#
+# Real scripts ignore their arguments and delete things. So a script's lines are followed, into
+# its functions and its neighbours, until one answers --help or one does something else.
+
+MAX_SOURCE = 1 << 20  # bytes of a script that are read
+QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
+SUBSTITUTION = r"\$\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"  # $(cd "$(dirname "$0")")
+# In a shell's `case`, the branches before that of --help
+OTHER_BRANCHES = r"(?s)(?<= in\n)(?:(?!\besac\b).)*?;;(?=\s*[^\n()]*--help[^\n()]*\))"
+FILE_NAME = r'/[\w.-]+(?="$)'  # at the end of a string
+OUR_OWN = r"_tool_doctor|tool-doctor \{VERSION\}"  # in the source of this project's commands
+# A line at the top level that neither imports, defines nor assigns
+STATEMENT = r"""(?mx) ^(?! (import|from|def|class|async|function|set|export|readonly|declare)\b
+    | [\w.:-]+\ *([:=]\ ?\S|\(\)\ *\{) | [])}@'"] )\S"""
+SHEBANG = r"#! *(?:\S*/env +(?:-\S+ +)*)?(?:\S*/)?(\S+)"  # its group is the interpreter
+CLOSER = r"\s*([])}]|\{$)"  # ends or opens a definition, at the definition's own indent
+LEAVES = r"\b(exit|quit|return|SystemExit)\b"
+HARMLESS_COMMANDS = """if then elif else fi for while until do done case esac in function time set
+    shopt shift local declare typeset readonly export unset trap return exit break continue true
+    false test cd pwd echo printf cat dirname basename realpath readlink command type which uname
+    date tput tr cut head tail grep wc sort awk sed getopts getopt source id whoami hostname"""
+
+
+class Language(NamedTuple):
+    suffixes: tuple[str, ...]
+    interpreters: str  # as a #! line names them
+    program: str  # to run it, where no #! line says better
+    noise: str  # comments, and strings
+    definition: str  # a line that starts a block which runs only if it is called, by this name
+    call: str
+    imports: str
+    guard: str  # marks a script, even if others import it
+    acts: str  # marks a script, in a file that has no #! line and that nothing imports
+    library: str  # the file that imports a parser library
+    parses: str  # where that library answers --help, and exits
+    asks: str  # where the script looks for --help itself
+    effect: str  # what asking for help must not set off
+    inert: str = NEVER  # parts of a line that may look like an effect, and are none
+
+
+PYTHON = Language(
+    suffixes=(".py",),
+    interpreters=r"python[\d.]*|uv",
+    program=PYTHON_PROGRAM,
+    noise=rf"""(?s)'{{3}}.*?'{{3}}|"{{3}}.*?"{{3}}|{QUOTED}|#[^\n]*""",
+    definition=r"\s*(?:async +)?(?:def|class) +(?!__)(\w+)",
+    call=r"(\w+)\(",
+    imports=r"^\s*(?:from +\.*([\w.]*) +)?import +\(?([\w., ]*)",
+    guard=r"""(?m)^if +\(?__name__ *== *["']__main__(?!.*\n\s+raise \w*Error)""",
+    acts=r"(?m)^([\w.]+\(|for |with |while |\S.*(sys\.argv|\.parse_args\())",
+    library=r"(?m)^\s*(import .*\b|from )(argparse|optparse|docopt|(rich_)?click|typer)\b",
+    parses=r"\.parse_(known_)?(intermixed_)?args\((?!\[)|\bdocopt\(|\btyper\.run\(",
+    asks=r"""^\s*(el)?if .*(["']--help["']|\.help\b)""",
+    effect=r"""(?x) \b( mkdir | makedirs | rmtree | rmdir | unlink | rename | touch | chmod | input
+        | write_text | write_bytes | urlopen | urlretrieve | connect | symlink_to | \w*FileHandler
+        | os\.(remove\w*|replace|system|popen|symlink|kill|exec\w+|spawn\w+) | save\w* | to_csv
+        | subprocess\.\w+ | shutil\.(?!which|get_)\w+ | (requests|httpx)\.[a-z]+ | exec | Popen
+        | check_call | check_output )(?=\() | \bopen(?=\(.*["'][wax][bt+]*["'])
+        | \bstdin(?=\.read|\)|:) | \bbasicConfig(?=\(.*filename)""",
+)
+SHELL = Language(
+    suffixes=(".sh", ".bash"),
+    interpreters=r"(ba|da|z|k)?sh",
+    program="bash",
+    noise=rf"""(?sx) (?<!<)<<-?\ *["']?(\w+)["']?.*?\n\s*\1\b  # a here-document
+        | (?<![^\s;])\#[^\n]* | '[^']*' | "(?:[^"\\$]|\\.|{SUBSTITUTION}|\$(?!\())*" """,
+    definition=r"\s*(?:function +([\w:-]+)|([\w:-]+) *\(\))",
+    call=r"[\w:-]+",
+    imports=r"""(?:^|[;&|{]|then)\s*(?:source|\.) .*?([\w.-]+)["']?\s*(?:$|[;&|])""",
+    guard=r"BASH_SOURCE.*=.*\$\{?0|\$\{?0.*=.*BASH_SOURCE",
+    acts=STATEMENT,
+    library=NEVER,
+    parses=NEVER,
+    asks=r"""--help["']? *[|)\]]|= *["']?--help""",
+    effect=rf"""(?x) (?:^|[;&|`{{!]|\$\(|\b(?:if|elif|then|else|while|do)\ ) \s* (?:\w+=[^\s(]*\ +)*
+        (?!(?:{"|".join(HARMLESS_COMMANDS.split())}|\.)(?![\w./-]))
+        (?P<name>[A-Za-z_./$][^\s;&|)=(]*)(?![^\s;&|)])  # any other command
+        | >>?\ *(?!/dev/|&|>)\S+ | \bsed\ +-i | \bcat\ *(?=$|\))""",
+    # A test, a sum, a variable's braces, a pattern of `case`, and two harmless uses
+    inert=r"""\[\[.*?\]\]|\(\(.*?\)\)|(?<=\$)\{[^}]*\}|^[^()]*\)|git rev-parse|cat ''|["]""",
+)
+JAVASCRIPT = Language(
+    suffixes=(".js", ".mjs", ".cjs"),
+    interpreters=r"node",
+    program="node",
+    noise=rf"(?s)`(?:[^`\\]|\\.)*`|{QUOTED}|/\*.*?\*/|(?<!\S)//[^\n]*",
+    definition=r"""(?x) \s*(?:export\ )?(?:async\ )?(?:function|class)\ +(\w+)
+        | \s*(?:export\ )?const\ (\w+)\ =\ (?:async\ )?(?:function|\(.*\)\ =>) | .*\.(action)\(""",
+    call=r"(\w+)\(",
+    imports=r"""(?:from |require\()["']\.[./]*([\w./-]+)""",
+    guard=r"require\.main|import\.meta\.main",
+    acts=r"process\.argv",
+    library=r"""["'](commander|yargs)[/"']""",
+    parses=r"\.parse(Async|Sync)?\((process\.argv)?\)|(?<!process)\.argv\b",
+    asks=r"""(\b(if|case)\b|===).*["']--help["']|\bif\b.*\.help\b""",
+    effect=r"""(?x) \b( (rm|rmdir|unlink|mkdir|rename|cp|copyFile|writeFile|appendFile|symlink|chmod
+        |exec|execFile|spawn|fork)(Sync)? | createWriteStream | fetch | launch | connect | listen
+        | request | createInterface )(?=\() | \bstdin\b | readFileSync\(0""",
+)
+LANGUAGES = (PYTHON, SHELL, JAVASCRIPT)
+OTHER_SUFFIXES = (".ts", ".mts", ".rb", ".pl", ".php", ".ps1")  # found, but not followed
+# A click command or a typer app, which parses when it is called: its name
+PARSING_NAME = r"@\w*click\.(?:command|group)\b[\s\S]*?def (\w+)|(\w+) *= *(?:typer\.)?Typer\("
+
+
+class Source(NamedTuple):
+    path: str
+    interpreter: str  # from its #! line
+    language: Language | None
+    code: str  # without comments or prose
+
+
+class Step(NamedTuple):
+    depth: int  # of calls
+    line: str
+
+    def is_inside(self, other: Step) -> bool:
+        return (self.depth, indent_of(self.line)) > (other.depth, indent_of(other.line))
+
+
+def indent_of(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def without_prose(found: re.Match[str]) -> str:
+    """A string of one word may be a flag, a mode or a file's name. A shell's may run commands."""
+    if found[0][0] not in "'\"`<":
+        return ""
+    if len(found[0].split()) == 1:
+        return found[0]
+    if found[0][0] == '"' and "$(" in found[0]:
+        return "".join(re.findall(SUBSTITUTION, found[0])) + "".join(
+            re.findall(FILE_NAME, found[0])
+        )
+    return "''"
+
+
+def read_source(root: str, path: str) -> Source:
+    text = ""
+    with suppress(OSError), open(os.path.join(root, path), "rb") as file:
+        text = file.read(MAX_SOURCE).decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    if re.search(OUR_OWN, text) and path.endswith(".py"):
+        return Source(path, "", None, "")
+    shebang = re.match(SHEBANG, text)
+    interpreter = shebang[1] if shebang else ""
+    for language in LANGUAGES:
+        if path.endswith(language.suffixes) or re.fullmatch(language.interpreters, interpreter):
+            code = re.sub(OTHER_BRANCHES, "", re.sub(language.noise, without_prose, text))
+            return Source(path, interpreter, language, code)
+    return Source(path, interpreter, None, "")
+
+
+def outline(lines: deque[str], pattern: str, bodies: dict[str, list[str]], above: int) -> list[str]:
+    """Take the lines of one block. Those of the definitions inside it go to `bodies`."""
+    own = []
+    while lines and (indent_of(lines[0]) > above or re.match(CLOSER, lines[0])):
+        line = lines.popleft()
+        if found := re.match(pattern, line):
+            body = [line[found.end() :], *outline(lines, pattern, bodies, indent_of(line))]
+            bodies.setdefault(found[found.lastindex or 0], []).extend(body)
+        else:
+            own.append(line)
+    return own
+
+
+def python_files(statement: re.Match[str]) -> Iterator[str]:
+    """How the paths of the files that an import may load would end: a/__init__.py, a/b.py."""
+    for name in statement[2].split(","):
+        parts = f"{statement[1] or ''}.{name.partition(' as ')[0].strip()}".strip(".").split(".")
+        for depth in range(1, len(parts) + 1):
+            yield from ("/".join(parts[:depth]) + end for end in ("/__init__.py", ".py"))
+
+
+class Sources:
+    """The files of a repository that may be scripts, or be imported by one."""
+
+    def __init__(self, root: str, files: list[str]) -> None:
+        self.read = functools.cache(functools.partial(read_source, root))
+        self.by_name: dict[str, list[str]] = {}
+        for path in files:
+            self.by_name.setdefault(os.path.basename(path), []).append(path)
+
+    def nearest(self, tail: str, to: str) -> list[str]:
+        paths = self.by_name.get(os.path.basename(tail), [])
+        paths = [path for path in paths if f"/{path}".endswith(f"/{tail}") and path != to]
+        return sorted(paths, key=lambda path: -len(os.path.commonpath([path, to])))[:1]
+
+    def imported(self, line: str, by: Source) -> Iterator[str]:
+        """The files of the repository that a line imports."""
+        found = by.language and re.search(by.language.imports, line)
+        if not found:
+            return
+        tails = python_files(found) if by.language is PYTHON else [found[1], f"{found[1]}.js"]
+        for tail in tails:
+            yield from self.nearest(tail, by.path)
+
+    def imported_by(self, sources: list[Source]) -> set[str]:
+        lines = ((line, source) for source in sources for line in source.code.split("\n"))
+        return {path for line, source in lines for path in self.imported(line, source)}
+
+
+class Flow:
+    """A script's lines, in about the order in which they would run."""
+
+    def __init__(self, script: Source, language: Language, sources: Sources) -> None:
+        self.script, self.language, self.sources = script, language, sources
+        self.bodies: dict[str, list[str]] = {}
+        self.entered: set[str] = {script.path}
+        self.code = ""  # of all the files so far
+
+    def of_file(self, source: Source, depth: int = 0) -> Iterator[Step]:
+        code = source.code
+        if source is not self.script and self.language is PYTHON:
+            code = re.split(PYTHON.guard, code)[0]
+        self.code += code
+        lines = deque(line for line in code.split("\n") if line.strip())
+        top = outline(lines, self.language.definition, self.bodies, -1)
+        for names in re.findall(PARSING_NAME, code):
+            self.bodies["".join(names)] = ["typer.run()"]
+        return self.of_lines(top, source, depth)
+
+    def of_lines(self, lines: list[str], source: Source, depth: int) -> Iterator[Step]:
+        for line in lines:
+            yield Step(depth, line)
+            for path in self.sources.imported(line, source):
+                if self.enters(path):
+                    yield from self.of_file(self.sources.read(path), depth + 1)
+            for name in re.findall(self.language.call, line):
+                if name in self.bodies and line.lstrip()[:1] != "@" and self.enters(name):
+                    yield from self.of_lines(self.bodies[name], source, depth + 1)
+
+    def enters(self, name: str) -> bool:
+        is_new = name not in self.entered
+        self.entered.add(name)
+        return is_new
+
+    def effect(self, line: str) -> str | None:
+        for found in re.finditer(self.language.effect, re.sub(self.language.inert, "", line)):
+            name = found.groupdict().get("name") or found[0]
+            if name not in self.bodies:
+                return name.strip()
+        return None
+
+    def parses(self, line: str) -> bool:
+        """A parser that was told to add no help answers none."""
+        if not re.search(self.language.parses, line):
+            return False
+        helpless = self.code.count("add_help=False")
+        if helpless and ("known" in line or helpless >= self.code.count("ArgumentParser(")):
+            return False
+        return bool(re.search(self.language.library, self.code))
+
+
+def first_effect(flow: Flow) -> tuple[str | None, bool]:
+    """The first effect on the way to answering --help, and whether the script seems to answer."""
+    branch, asked, effect = None, False, None  # `branch` is the test for --help that we are under
+    for step in flow.of_file(flow.script):
+        if re.search(flow.language.asks, step.line):
+            branch, asked = step, True
+        elif branch and not step.is_inside(branch):
+            branch = None
+        effect = effect or flow.effect(step.line)
+        if flow.parses(step.line) or (branch and re.search(LEAVES, step.line)):
+            return effect, True
+    return effect, asked
+
+
+def why_unsafe(script: Source, sources: Sources) -> str:
+    """Why --help is not to be tried on a script; empty if its source plainly handles it."""
+    if not script.language:
+        return "its source is not of a kind that --init reads"
+    try:
+        effect, answers = first_effect(Flow(script, script.language, sources))
+    except RecursionError:
+        return "its source nests too deeply to follow"
+    if not answers:
+        return "its source shows no handling of --help"
+    return f"even with --help it may run `{effect}`" if effect else ""
+
+
+# ---- Start a contract ----------------------------------------------------------------------------
+
+INIT_JOBS = 4
+NOT_SCRIPTS = """**/{test,tests,__tests__,spec,fixture,fixtures,__fixtures__,testdata}/**
+    **/{vendor,third_party,node_modules}/** **/{test_*,*_test.*,*.test.*,*.spec.*,*.config.*}
+    **/{__init__,conftest,setup,noxfile}.py"""
+PLAIN_FOLDERS = {"scripts", "script", "bin", "tools", "src", "skills", "lib", "bash", "python"}
+PLAIN_STEMS = {"main", "run", "cli", "index", "app", "__main__"}  # they need their folder's name
+BETWEEN_MODULES = r"[ .,]"  # from a.b import c
+NOT_IN_A_NAME = r"^[._-]+|[^\w.-]"
+MAX_STRAYS = 20  # other source files in a folder that is still taken for a home of scripts
+
+
+class Find(NamedTuple):
+    """A script, and either the way to call it or the reason why it was left."""
+
+    source: Source
+    name: str
+    left: str = ""
+    case: Case | None = None
+    may_retry: bool = False  # its source handles --help
+
+    @property
+    def cmd(self) -> list[str]:
+        _, interpreter, language, _ = self.source
+        program = language.program if language else interpreter
+        if language is SHELL and interpreter:
+            program = interpreter
+        path = (
+            f"./{self.source.path}"
+            if self.source.path[0] == "-" or not program
+            else self.source.path
+        )
+        return [program, path] if program else [path]
+
+
+def within(folder: str, paths: Iterable[str]) -> list[str]:
+    return [path for path in paths if folder in (".", path) or path.startswith(folder + "/")]
+
+
+def below(folder: str, glob: str) -> str:
+    return glob if folder == "." else f"{literal_glob(folder)}/{glob}"
+
+
+def literal_glob(path: str) -> str:
+    return re.sub(GLOB_SPECIAL, lambda found: f"[{found[0]}]", path)
+
+
+def candidates(folder: str, files: list[str]) -> list[str]:
+    """The files under a folder that could be scripts, going by their paths."""
+    suffixes = tuple(chain(OTHER_SUFFIXES, *(language.suffixes for language in LANGUAGES)))
+    paths = [p for p in within(folder, files) if p.endswith(suffixes) or not os.path.splitext(p)[1]]
+    return not_named_by((below(folder, glob) for glob in NOT_SCRIPTS.split()), paths)
+
+
+def is_script(source: Source, imported: Container[str], files: Container[str]) -> bool:
+    language = source.language
+    if not language:
+        return bool(source.interpreter)
+    if re.search(language.guard, source.code):
+        return True
+    in_package = os.path.join(os.path.dirname(source.path), "__init__.py") in files
+    if source.path in imported or (in_package and not source.interpreter):
+        return False
+    return bool(re.search(STATEMENT if source.interpreter else language.acts, source.code))
+
+
+def find_scripts(root: str, folders: list[str], files: list[str], sources: Sources) -> list[Source]:
+    """The entry points under some folders. A file that is named itself is taken for one."""
+    named = [path for path in folders if os.path.isfile(os.path.join(root, path))]
+    paths = set(chain.from_iterable(candidates(folder, files) for folder in folders))
+    read = list(map(sources.read, sorted(paths - set(named))))
+    imported, present = sources.imported_by(read), set(files)
+    return [*map(sources.read, named), *(s for s in read if is_script(s, imported, present))]
+
+
+def possible_names(path: str) -> list[str]:
+    """From the shortest to the surest: unpack, docx-unpack, docx-unpack.py."""
+    *folders, file = path.split("/")
+    stem = os.path.splitext(file)[0]
+    telling = [folder for folder in folders if folder not in PLAIN_FOLDERS]
+    names = [[stem]] if stem not in PLAIN_STEMS or not telling else []
+    names += [[folder, stem] for folder in reversed(telling)]
+    names += [[*telling, stem], [*telling[-1:], file], [*folders, file]]
+    return [re.sub(NOT_IN_A_NAME, "", "-".join(words)) or "script" for words in names]
+
+
+def tool_names(paths: list[str], taken: set[str]) -> dict[str, str]:
+    options = {path: possible_names(path) for path in paths}
+    claims = Counter(name for names in options.values() for name in set(names))
+    chosen = {}
+    for path, names in options.items():
+        numbered = (f"{names[0]}-{n}" for n in itertools.count(2))
+        unique = (name for name in chain(names, numbered) if claims[name] < 2 and name not in taken)
+        chosen[path] = next(unique)
+        taken.add(chosen[path])
+    return chosen
+
+
+def ways_to_call(find: Find, timeout: float) -> Iterator[Case]:
+    """As a script; and if it imports the package that it lies in, as a module of that."""
+    yield (case := Case(find.name, find.cmd, (), ["--help"], 0, timeout, {}))
+    *folders, stem = find.source.path.removesuffix(".py").split("/")
+    lines = find.source.code.split("\n") if find.source.language is PYTHON else []
+    roots = {re.split(BETWEEN_MODULES, line.strip())[1] for line in lines if is_import(line)}
+    for index, folder in enumerate(folders):
+        if folder in roots or ("" in roots and index == len(folders) - 1):
+            cmd = [case.cmd[0], "-m", ".".join([*folders[index:], stem])]
+            yield case._replace(cmd=cmd, cwd="/".join(folders[:index]) or ".")
+            return
+
+
+def is_import(line: str) -> bool:
+    return line.lstrip().startswith(("from ", "import "))
+
+
+def try_help(find: Find, site: Site, timeout: float) -> Find:
+    """Some scripts answer with an exit code other than 0. If they show a usage, that will do."""
+
+    def study(seen: Evidence, result: Result) -> Result:
+        said = decode(seen.run.stdout.data + seen.run.stderr.data).strip()
+        is_usage = re.search(USAGE_LABEL, said) and can_be_exit(seen.run.code)
+        if all(problem.key and is_usage for problem in result.problems) and said:
+            return result._replace(problems=[])
+        first = result.problems[0] if result.problems else Problem("it prints nothing")
+        last = f" ({shorten(said.splitlines()[-1], 120)})" if said and first.key else ""
+        return result._replace(problems=[Problem(f"{first}{last}")])
+
+    for case in ways_to_call(find, timeout):
+        result = examine(case, site, study)
+        if not result.problems:
+            return find._replace(case=case._replace(exit=result.code or 0))
+    return find._replace(left=f"--help fails: {explain(result)[0]}")
+
+
+def covering_globs(folder: str, scripts: list[str], strays: list[str], allowed: int) -> list[str]:
+    """Globs that name a folder's scripts, and new ones too where it holds little else."""
+    scripts, strays = within(folder, scripts), within(folder, strays)
+    suffixes = {".py", ".sh", *(os.path.splitext(path)[1] for path in scripts)} - {""}
+    pattern = f"*.{{{','.join(sorted(suffix[1:] for suffix in suffixes))}}}"
+    strays = named_by([f"**/{pattern}"], strays)
+    if folder != "." and len(strays) <= max(len(scripts), allowed):
+        globs = [below(folder, f"**/{pattern}")]
+    else:
+        depth = 0 if folder == "." else folder.count("/") + 1
+        inner = {"/".join(p.split("/")[: depth + 1]) for p in scripts if p.count("/") > depth}
+        globs = [
+            glob for path in sorted(inner) for glob in covering_globs(path, scripts, strays, 0)
+        ]
+    return globs + list(map(literal_glob, not_named_by(globs, scripts)))
+
+
+def with_scripts(contract: Contract, folders: list[str], found: list[str], files: list[str]) -> str:
+    """The contract's text with globs for the scripts, and exceptions for what no tool runs."""
+    unnamed, globs = not_named_by(contract.globs, found), []
+    for folder in folders:
+        strays = sorted({*candidates(folder, files)} - {*found})
+        if folder in unnamed:
+            globs.append(literal_glob(folder))
+        elif within(folder, unnamed):
+            globs += covering_globs(folder, unnamed, strays, MAX_STRAYS)
+    forgotten, _ = outside_contract(contract._replace(globs=[*contract.globs, *globs]), files)
+    forgotten = [path for folder in folders for path in within(folder, forgotten)]
+    kinds = [below(folder, glob) for folder in folders for glob in NOT_SCRIPTS.split()]
+    exceptions = [glob for glob in kinds if named_by([glob], forgotten)]
+    exceptions += map(literal_glob, not_named_by(exceptions, forgotten))
+    added = [*globs, *(f"!{glob}" for glob in exceptions)]
+    return extend_top_list(contract.text, "scripts", list(dict.fromkeys(added)))
+
+
+def sift(
+    contract: Contract, scripts: list[Source], named: list[str], sources: Sources
+) -> list[Find]:
+    """Name the scripts that no tool runs yet, and say which are not to be tried."""
+    running = under_contract(contract)
+    fresh = {script.path: script for script in scripts if script.path not in running}
+    excepted = named_by(contract.exceptions, fresh)
+    finds = []
+    for path, name in tool_names(list(fresh), {tool.name for tool in contract.tools}).items():
+        left = why_unsafe(fresh[path], sources)
+        find = Find(fresh[path], name, left, may_retry=not left)
+        if not left and path in excepted and path not in named:
+            find = find._replace(left="`scripts` excepts it")
+        finds.append(find)
+    return finds
+
+
+def with_finds(contract: Contract, cases: list[Case]) -> str:
+    running, taken, texts = under_contract(contract), {tool.name for tool in contract.tools}, []
+    for case in cases:
+        if case.tool not in taken and running.isdisjoint(script_files(case, contract.root)):
+            head = {"name": case.tool, "cmd": case.cmd, **known(cwd=case.cwd != "." and case.cwd)}
+            texts.append(tool_text(head, {"args": case.args, "exit": case.exit}))
+    return with_tools(contract, texts)
+
+
+def left_document(find: Find) -> Json:
+    words = ["--add", find.name, "--", *find.cmd, "ARGUMENTS"]
+    if find.may_retry:
+        words = ["--init", find.source.path]
+    return {
+        "path": find.source.path,
+        "reason": find.left,
+        "next": f"{own_command()} {typed(words)}",
+    }
+
+
+def init_lines(document: Json) -> Iterator[str]:
+    for tool in document["added"]:
+        yield f"added {tool['name']}: {typed(tool['cmd'])}"
+    for script in document["left"]:
+        yield f"left  {script['path']}: {script['reason']}"
+        yield f"      next: {script['next']}"
+    yield ""
+    yield f"doctor: {count(len(document['added']), 'tool')} added, {len(document['left'])} left"
 
 
 # ---- Main ----------------------------------------------------------------------------------------
 
-ADVICE = Problem("if this is meant, --update accepts it")
+
+CHECKING = ("--locked", "--no-skip", "--junit", "-k")
+EXCLUDES = {
+    "--init": CHECKING,
+    "--add": CHECKING,
+    "--no-run": CHECKING,
+    "--update": ("--locked",),
+    "--accept": ("--locked",),
+    "--list": ("-k",),
+    "--coverage": ("-k",),
+}
+NEEDS = {"--set": ("--add",), "--record": ("--add",), "--no-run": ("--list", "--coverage")}
 
 
 def make_parser() -> ArgumentParser:
@@ -2947,34 +4426,43 @@ def make_parser() -> ArgumentParser:
         description=__doc__, formatter_class=RawTextHelpFormatter, allow_abbrev=False
     )
     add, mode = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
-    add("tools", nargs="*", metavar="TOOL", help="only these tools")
+    add("tools", nargs="*", metavar="TOOL", help="only these tools; for --init, paths")
+    mode("--init", action="store_true", help="put the scripts under some paths under contract")
+    mode("--add", metavar="NAME", help="run the command that follows --, and add it as a case")
+    mode("--accept", action="store_true", help="rewrite failing cases from what they did")
+    mode("--update", action="store_true", help="record what passing tools show in the lock")
     mode("--list", action="store_true", help="print the working tools, for an agent")
     mode("--coverage", action="store_true", help="print what no case exercises")
-    mode("--update", action="store_true", help="record what passing tools show in the lock")
-    mode("--add", metavar="NAME", help="run the command that follows --, and add it as a case")
+    add("--set", action="append", default=[], metavar="KEY=JSON", help="with --add: a case's key")
+    add("--record", action="append", default=[], choices=RECORDABLE, help="with --add: check it")
+    add("-k", metavar="TEXT", help="only the cases whose label holds TEXT")
     add("--locked", action="store_true", help="fail if the lock is behind")
+    add("--no-skip", action="store_true", help="fail if a tool lacks what it requires")
     add("--no-run", action="store_true", help="with --list or --coverage: answer from the lock")
     add("--contract", metavar="PATH", help="use this contract, and run its tools from here")
     add("--json", action="store_true", help="print one JSON document")
     add("--junit", metavar="FILE", help="also write the results as JUnit XML")
-    add("-j", "--jobs", type=int, default=1, metavar="N", help="run N cases at once (default: 1)")
+    add("-j", "--jobs", type=int, metavar="N", help="run N cases at once (default: 1)")
     add("--timeout", type=float, default=10, metavar="SECONDS", help="for each case (default: 10)")
     add("--version", action="version", version=f"tool-doctor {VERSION}")
     return parser
 
 
 def wrong_mixes(options: Namespace) -> Iterator[str]:
-    checks = options.locked or options.junit
-    if options.add is not None and (options.tools or checks or not options.command):
+    def given(flag: str) -> bool:
+        return getattr(options, flag.lstrip("-").replace("-", "_")) not in (None, False, [])
+
+    if given("--add") and (options.tools or not options.command):
         yield "add a case with: --add NAME -- COMMAND ..."
-    if options.no_run and (checks or not options.describe):
-        yield "--no-run goes with --list or --coverage, and checks nothing"
-    if options.locked and options.update:
-        yield "--locked forbids what --update does"
+    for flag in filter(given, NEEDS):
+        if not any(map(given, NEEDS[flag])):
+            yield f"{flag} goes with {' or '.join(NEEDS[flag])}"
+    for flag in filter(given, EXCLUDES):
+        yield from (f"{flag} does not go with {other}" for other in filter(given, EXCLUDES[flag]))
 
 
 def wrong_values(options: Namespace) -> Iterator[str]:
-    if not 1 <= options.jobs <= 256:
+    if options.jobs is not None and not 1 <= options.jobs <= 256:
         yield "--jobs must be from 1 to 256"
     if not is_timeout(options.timeout):
         yield f"--timeout must be above 0 and at most {MAX_TIMEOUT}"
@@ -2992,6 +4480,7 @@ def parse_arguments(argv: list[str]) -> Namespace:
     options.describe = options.list or options.coverage
     for fault in chain(wrong_mixes(options), wrong_values(options)):
         parser.error(fault)
+    options.update |= options.accept
     return options
 
 
@@ -3003,132 +4492,149 @@ def load_contract(options: Namespace) -> Contract:
         root, path = os.getcwd(), options.contract
     if os.path.exists(path):
         return parse_contract(path, root, read_text(path), options.timeout)
-    if options.add is None:
-        raise DoctorError(f"no contract at {plain(path)}; start one with --add NAME -- COMMAND", 3)
-    return Contract(path, root, "", [])
+    if options.add is None and not options.init:
+        raise DoctorError(f"no contract at {plain(path)}; start one with --init PATH", 3)
+    return Contract(path, root, "", options.timeout)
 
 
-def run_cases(cases: list[Case], lock: Lock | None, site: Site, echo: bool) -> list[Result]:
-    progress_from = time.monotonic() + (0.5 if is_terminal(sys.stderr) else float("inf"))
-
-    def waiting(index: int) -> None:
-        if time.monotonic() > progress_from:
-            show_progress(f"[{index + 1}/{len(cases)}] {label(cases[index])}")
-
-    def ready(result: Result) -> None:
-        if time.monotonic() > progress_from:
-            show_progress("")
-        if echo:
-            print(verdict_text(result), flush=True)
-
-    return in_parallel(lambda c: examine_locked(c, site, lock), cases, site.jobs, waiting, ready)
+def print_document(document: Json, lines: Iterable[str], options: Namespace) -> None:
+    print(json_text(document) if options.json else "\n".join(map(plain, lines)), flush=True)
 
 
-def lag(name: str, lock: Lock, entry: Entry) -> str:
-    """How the lock is behind a tool, if it is."""
-    if name not in lock:
-        return f"the lock is behind: {name} is not in it"
-    found = ", ".join(map(str, changes(dump_entry(lock[name]), dump_entry(entry), (name,))))
-    return found and f"the lock is behind: {shorten(found, 300)}"
+def run_add(contract: Contract, options: Namespace) -> int:
+    notes = [] if contract.root == os.getcwd() else [f"cases run from {contract.root}"]
+    given = parse_settings(options.set)
+    try:
+        added = add_case(contract, options.add, options.command, given, options.record, notes)
+        print_document(added, [f"added to {contract.path}: {brief(added, 400)}"], options)
+    finally:
+        show_notes(notes)
+    return 0
 
 
-def check_tool(
-    tool: Tool, results: list[Result], lock: Lock | None, site: Site, options: Namespace
-) -> tuple[Entry, list[str], list[str]]:
-    """A passing tool's entry, why it fails the lock, and notes."""
-    locked = lock or {}
-    entry, breaks = survey(results, site, locked.get(tool.name, Entry()), retry=options.update)
-    if options.update:
-        return entry, [], [f"{tool.name}: {line}" for line in unguarded(entry.page)]
-    behind = lag(tool.name, locked, entry)
-    if breaks or (behind and options.locked):
-        return entry, breaks or [behind], []
-    return entry, [], [f"{behind}; run --update"] if behind and lock is not None else []
+def init_folders(contract: Contract, paths: list[str]) -> list[str]:
+    folders = [from_top(os.path.realpath(path), os.path.realpath(contract.root)) for path in paths]
+    for path, folder in zip(paths, folders):
+        if not os.path.exists(path):
+            raise DoctorError(plain(f"--init: no such path: {path}"), 3)
+        if folder.split("/")[0] == "..":
+            raise DoctorError(plain(f"--init: {path} is outside {contract.root}"))
+    return folders
 
 
-def departed(lock: Lock, tools: list[Tool]) -> Iterator[Objection]:
-    for name in sorted(lock.keys() - {tool.name for tool in tools}):
-        yield Objection(name, ("tools",), [Problem("it has left the contract"), ADVICE])
+def show_script_folders(scripts: list[Source], root: str, options: Namespace) -> int:
+    folders = Counter(os.path.relpath(os.path.join(root, s.path, "..")) for s in scripts)
+    lines = [f"{folder}: {count(number, 'script')}" for folder, number in sorted(folders.items())]
+    lines += ["", f"Nothing was run. Choose from these: {own_command()} --init PATH ..."]
+    print_document(
+        {"folders": [{"path": f, "scripts": n} for f, n in folders.items()]}, lines, options
+    )
+    return 0
 
 
-def check_locks(checkup: Checkup, lock: Lock | None, site: Site, options: Namespace) -> None:
-    results, failing = by_tool(checkup.results), by_tool(checkup.failures)
-    for tool in checkup.tools:
-        if tool.name not in failing:
-            entry, reasons, notes = check_tool(tool, results[tool.name], lock, site, options)
-            checkup.entries[tool.name] = entry
-            checkup.notes.extend(notes)
-            if reasons:
-                problems = [*map(Problem, reasons), ADVICE]
-                checkup.objections.append(Objection(tool.name, tool.place, problems))
-    if lock and not options.tools and not options.update:
-        checkup.objections.extend(departed(lock, checkup.tools))
+def adopt(
+    contract: Contract, finds: list[Find], jobs: int, notes: list[str]
+) -> tuple[Contract, list[Find]]:
+    """Try --help where that is safe, and put the scripts that answer under contract and lock."""
+    with watching(contract, notes), open_site(contract.root, jobs) as site:
+
+        def probe(find: Find) -> Find:
+            return find if find.left else try_help(find, site, contract.timeout)
+
+        finds = with_progress(probe, finds, jobs, lambda find: plain(find.source.path))
+        if cases := [find.case for find in finds if find.case]:
+            contract = rewrite(contract, lambda current: with_finds(current, cases))
+            names = {case.tool for case in cases}
+            checkup = Checkup(contract, [tool for tool in contract.tools if tool.name in names])
+            Examiner(checkup, site, Policy(update=True)).run({})
+            update_lock(contract, checkup.entries, ())
+            notes += checkup.notes
+            notes += (f"{label(each)} failed a second run" for each in checkup.failures())
+    return contract, finds
 
 
-def check_up(tools: list[Tool], lock: Lock | None, site: Site, options: Namespace) -> Checkup:
-    """Run the cases. If there is a use for surfaces, set each passing tool against the lock."""
-    surveys = lock is not None or options.describe or options.update or options.locked
-    cases = [case for tool in tools for case in tool.cases]
-    echo = not (options.json or options.describe)
-    results = run_cases(cases, (lock or {}) if surveys else None, site, echo)
-    checkup = Checkup(tools, results, [], {}, [])
-    if surveys:
-        check_locks(checkup, lock, site, options)
-    return checkup
+def run_init(contract: Contract, options: Namespace) -> int:
+    folders, files = init_folders(contract, options.tools), repository_files(contract.root)
+    sources = Sources(contract.root, files)
+    scripts = find_scripts(contract.root, folders or ["."], files, sources)
+    if not scripts:
+        raise DoctorError(plain(f"--init: no scripts in {', '.join(options.tools) or '.'}"), 3)
+    if not folders:
+        return show_script_folders(scripts, contract.root, options)
+    notes: list[str] = []
+    finds = sift(contract, scripts, folders, sources)
+    contract, finds = adopt(contract, finds, options.jobs or INIT_JOBS, notes)
+    if contract.tools:
+        paths = [script.path for script in scripts]
+        rewrite(contract, lambda current: with_scripts(current, folders, paths, files))
+    else:
+        notes.append("no contract was written, since it would have no tool")
+    document = {
+        "added": [{"name": find.name, "cmd": find.case.cmd} for find in finds if find.case],
+        "left": [left_document(find) for find in finds if find.left],
+        "notes": notes,
+    }
+    print_document(document, init_lines(document), options)
+    show_notes(notes)
+    return 0 if contract.tools else 1
 
 
-def report(contract: Contract, checkup: Checkup, updated: list[Change], options: Namespace) -> None:
+def report(checkup: Checkup, options: Namespace) -> None:
+    contract = checkup.contract
     if options.list:
         document = overview(checkup, tool_document)
         text = overview_text(document, lambda tool: tool_lines(tool, abridge=not options.tools))
     elif options.coverage:
-        document = overview(checkup, holes)
+        document = overview(checkup, holes) | {"excepted": excepted_scripts(contract)}
         text = overview_text(document, hole_lines)
     else:
-        document = checkup_document(checkup, updated) if options.json else {}
-        lines = list(map(verdict_text, checkup.objections))
-        if options.update:
-            lines += ["", plain(f"{contract.lock_path}: {count(len(updated), 'change')}")]
-            lines += (plain(f"  {change}") for change in updated)
-        text = "\n".join([*lines, "", summary_text(checkup)])
-        annotate(checkup.failures, contract, sys.stderr if options.json else sys.stdout)
+        document = checkup_document(checkup) if options.json else {}
+        text = checkup_text(checkup, options.update)
+        annotate(checkup.failures(), contract, sys.stderr if options.json else sys.stdout)
     print(json_text(document) if options.json else text, flush=True)
-    for note in checkup.notes:
-        print(f"doctor: note: {plain(note)}", file=sys.stderr)
+    show_notes(checkup.notes)
     if options.junit is not None:
-        write_text(options.junit, junit_text(checkup.verdicts))
+        write_text(options.junit, junit_text(checkup))
 
 
-def annotate(failures: list[Verdict], contract: Contract, stream: IO[str]) -> None:
-    if failures and os.getenv("GITHUB_ACTIONS") == "true":
-        print(*github_errors(failures, contract), sep="\n", file=stream)
-
-
-def run_add(contract: Contract, options: Namespace) -> int:
-    if contract.root != os.getcwd():
-        print(plain(f"doctor: note: cases run from {contract.root}"), file=sys.stderr)
-    added = add_case(contract, options.add, options.command, options.timeout)
-    text = plain(f"added to {contract.path}: {brief(added, 400)}")
-    print(json_text(added) if options.json else text)
-    return 0
+def chosen_tools(contract: Contract, lock: Lock | None, options: Namespace) -> list[Tool]:
+    """--update can also be given the name of a tool that has left the contract."""
+    gone = (lock or {}).keys() - {tool.name for tool in contract.tools} if options.update else ()
+    names = [name for name in options.tools if name not in gone]
+    tools = select(contract.tools, names) if names or not options.tools else []
+    return tools if options.k is None else matching(tools, options.k)
 
 
 def run_checks(contract: Contract, options: Namespace) -> int:
-    tools, lock = select(contract.tools, options.tools), read_lock(contract.lock_path)
-    checkup, updated = Checkup(tools, [], [], lock or {}, []), []
-    if not options.no_run:
-        with open_site(contract.root, options.jobs) as site:
-            checkup = check_up(tools, lock, site, options)
+    lock = read_lock(contract.lock_path)
+    checkup = Checkup(contract, chosen_tools(contract, lock, options))
+    if options.no_run:
+        checkup.entries = lock or {}
+        report(checkup, options)
+        return 0
+    policy = Policy(
+        **{name: getattr(options, name) for name in ("update", "accept", "locked", "no_skip")},
+        describe=options.describe,
+        every_tool=not options.tools and options.k is None,
+        every_case=options.k is None,
+        echo=not (options.json or options.describe),
+    )
+    watch = watching(contract, checkup.notes) if options.update else nullcontext()
+    with watch, open_site(contract.root, options.jobs or 1) as site:
+        Examiner(checkup, site, policy).run(lock)
     if options.update:
-        updated = update_lock(contract, lock or {}, checkup.entries, prune=not options.tools)
-    report(contract, checkup, updated, options)
-    return 1 if checkup.failures else 0
+        names = None if policy.every_tool else options.tools
+        checkup.updated = update_lock(checkup.contract, checkup.entries, names)
+    report(checkup, options)
+    return 0 if checkup.is_green() else 1
 
 
 def run_doctor(options: Namespace) -> int:
     if options.junit and os.path.exists(options.junit) and not is_device(options.junit):
         os.truncate(options.junit, 0)  # an old green report must not outlive a run that stops early
     contract = load_contract(options)
+    if options.init:
+        return run_init(contract, options)
     return run_checks(contract, options) if options.add is None else run_add(contract, options)
 
 

@@ -20,3 +20,7 @@ def evidence(printed="", errors="", code=0, **keys):
 def relocked(entry):
     """An entry as it comes back from the lock's file."""
     return doctor.load_entry(json.loads(doctor.lock_text(doctor.dump_entry(entry))))
+
+
+def contract_of(repo):
+    return json.loads((repo / "tools/contract.json").read_bytes())["tools"]

@@ -11,4 +11,4 @@ jobs:
         with:
           python-version: "3.x"
       # Install whatever your tools need here.
-      - run: python3 doctor.py
+      - run: python3 doctor.py --locked --no-skip

@@ -102,6 +102,9 @@ def test_every_fault_is_named_with_its_place_before_anything_runs(repo):
         {"files_after": {"a/../../b": False}},
         {"files_after": {"{tmp}/a": False}},
         {"files_after": {"*.bak": False}},
+        {"files_after": {"a": []}},
+        {"mask": ["("]},
+        {"setup": ["git init"]},
         {"description": "two\nlines"},
     ],
     ids=ascii,
@@ -155,7 +158,10 @@ FULL_CASE = {
     "stdout_contains": ["k"],
     "stderr_contains": ["k"],
     "copy": ["tools"],
-    "files_after": {"f": False},
+    "files_after": {},
+    "setup": [["true"]],
+    "mask": ["m"],
+    "stderr": "",
 }
 
 

@@ -286,7 +286,7 @@ def surface(program, source):
     case = case_of([program, "tool"], args=["--help"], env=env)
     with tempfile.TemporaryDirectory() as root, doctor.open_site(root, 2) as site:
         Path(root, "tool").write_text(source)
-        result, _ = doctor.examine(case, site)
+        result = doctor.examine(case, site)
         assert not result.problems
         return doctor.Walk([result], site).surface(doctor.Page())
 

@@ -57,6 +57,13 @@ def test_a_missing_script_fails_wherever_it_is_named(repo, argv, split):
     assert "gone" in problem
 
 
+def test_a_missing_module_fails_under_an_interpreter_whose_path_has_a_space(repo):
+    (repo / "my python").mkdir()
+    (repo / "my python/python3").symlink_to(PYTHON)
+    [problem] = problems_at_its_own_exit_code(repo, [str(repo / "my python/python3"), "-m", "gone"])
+    assert problem.startswith("command not found: ")
+
+
 @pytest.mark.parametrize(
     ("content", "mode", "reason"),
     [
@@ -91,6 +98,7 @@ def test_a_program_that_cannot_start_says_why(repo, content, mode, reason):
         ("raise ValueError('x' * 70_000)", "ValueError"),
         ("raise ValueError('1 test failed')", "ValueError"),
         ("raise ValueError('bad:\\nline 3 field password')", "ValueError"),
+        ("raise ValueError('bad:\\n2 checks failed')", "ValueError"),
         ("raise ExceptionGroup('many', [KeyError()])", ""),
     ],
 )

@@ -7,8 +7,9 @@ import jsonschema
 from helpers import ROOT
 
 SCHEMA = json.loads((ROOT / "tools/contract.schema.json").read_text())
-TEXTS = ["", "a", " a", "a\n", "a\tb", "a\0", "a=b", "/a", "C:a", "../a", "a/..", "*.a", "{tmp}/a"]
+TEXTS = ["", "a", " a", "a\n", "a\tb", "a\0", "a=b", "/a", "C:a", "../a", "a/..", "a*.a", "{tmp}/a"]
 VALUES = [None, True, -1, 0, 0.5, 255, 256, 86_401, [], {}, [1], ["x" * 401], {"a": 1}, *TEXTS]
+VALUES += [[[]], [["a"]], [["a\0"]], {"a": []}, {"a": ["b"]}, {"a": [""]}]
 VALUES += [[text] for text in TEXTS] + [{text: v} for text in TEXTS for v in (True, None, text)]
 
 

@@ -1,9 +1,9 @@
-"""--list, --coverage and --add."""
+"""--list and --coverage."""
 
 import json
 
 import pytest
-from helpers import PYTHON, need
+from helpers import need
 
 FLAGS = """
     import argparse, json, os, sys
@@ -56,6 +56,8 @@ def test_list_names_a_broken_tool_and_does_not_offer_it(repo):
         "checked": True,
         "tools": [],
         "broken": [{"name": "t", "problem": problem}],
+        "skipped": 0,
+        "skipped_tools": [],
     }
 
 
@@ -99,82 +101,3 @@ def test_coverage_names_what_no_case_exercises(flags):
 def test_coverage_names_a_tool_with_no_failing_case_or_output_check(repo):
     [tool] = json.loads(repo.contract().doctor("--coverage", "--json").stdout)["tools"]
     assert (tool["no_failing_case"], tool["no_output_check"]) == (True, True)
-
-
-def contract_of(repo):
-    return json.loads((repo / "tools/contract.json").read_text())["tools"]
-
-
-def test_add_takes_a_script_to_a_green_locked_contract(repo):
-    repo.write({"flags.py": FLAGS})
-    for args in (["--help"], ["get", "x"], ["list"]):
-        assert repo.doctor("--add", "flags", "--", "python3", "flags.py", *args).returncode == 0
-    cases = [
-        {"args": ["--help"], "exit": 0},
-        {"args": ["get", "x"], "exit": 3},
-        {"args": ["list"], "exit": 0, "json_keys": ["flags", "next"]},
-    ]
-    assert contract_of(repo) == [{"name": "flags", "cmd": ["python3", "flags.py"], "cases": cases}]
-    assert (repo.doctor("--update").returncode, repo.doctor("--locked").returncode) == (0, 0)
-
-
-@pytest.mark.parametrize(
-    ("cmd", "args"),
-    [
-        (["cat"], ["a.py"]),
-        ([PYTHON], ["--version"]),
-        ([PYTHON, "-u", "a.py"], ["a.py"]),
-        ([PYTHON, "-m", "json.tool"], ["--", "a.py"]),
-        (["env", "A=1", "sh", "a.py"], ["x"]),
-        (["go"], ["version"]),
-        (["npm"], ["root"]),
-    ],
-)
-def test_a_new_cmd_runs_through_its_script_or_is_the_first_word(repo, cmd, args):
-    need(cmd[0])
-    repo.write({"a.py": ""}).doctor("--add", "t", "--", *cmd, *args)
-    assert [(tool["cmd"], tool["cases"][0]["args"]) for tool in contract_of(repo)] == [(cmd, args)]
-
-
-@pytest.mark.parametrize(
-    ("output", "facts"),
-    [
-        ('{"a": 1, "b": 2}\n{"a": 3}', {"jsonl": True, "json_keys": ["a"]}),
-        ('[{"a": 1, "b": 2}, {"a": 3}]', {"json_keys": ["[].a"]}),
-        ('{"a.py": 1}', {}),
-        ("[info] done", {}),
-    ],
-)
-def test_add_records_only_keys_that_are_an_interface(repo, output, facts):
-    repo.doctor("--add", "t", "--", "echo", output)
-    assert contract_of(repo)[0]["cases"] == [{"args": [output], "exit": 0, **facts}]
-
-
-def test_add_changes_nothing_else_and_runs_nothing_else(repo):
-    case = b'{"exit": 0,  "args": ["ran"]}'
-    before = (
-        b'{ "$comment": "mine", "tools": [{"cases": [\r\n\t%s\r\n], "name": "t", "cmd": ["touch"]}] }'
-        % case
-    )
-    repo.write({"tools/contract.json": before}).doctor("--add", "t", "--", "touch", "new")
-    added = b',\r\n\t{"args": ["new"], "exit": 0}'
-    assert (repo / "tools/contract.json").read_bytes() == before.replace(case, case + added)
-    assert not (repo / "ran").exists()
-
-
-@pytest.mark.parametrize(
-    ("argv", "code", "cause"),
-    [
-        (["n", "--", PYTHON, "gone.py"], 1, "command not found"),
-        (["n", "--", PYTHON, "-c", "1 / 0"], 1, "crashed"),
-        (["n", "--timeout", "0.1", "--", "sleep", "9"], 1, "timed out"),
-        (["t", "--", "false"], 2, "must start with the cmd of t: true"),
-        (["t", "--", "true"], 2, "already has"),
-        (["t"], 2, "--add NAME -- COMMAND"),
-    ],
-)
-def test_add_refuses(repo, argv, code, cause):
-    before = contract_of(repo.contract(cmd=["true"]))
-    done = repo.doctor("--add", *argv)
-    assert (done.returncode, contract_of(repo)) == (code, before)
-    assert cause in done.stderr
