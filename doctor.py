@@ -30,6 +30,7 @@ import functools
 import io
 import itertools
 import json
+import marshal
 import os
 import re
 import selectors
@@ -45,13 +46,14 @@ from argparse import ArgumentParser, Namespace, RawTextHelpFormatter
 from collections import Counter, deque
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from itertools import chain, islice, takewhile
+from itertools import chain, dropwhile, groupby, islice, takewhile
 from queue import Empty, SimpleQueue
 from typing import IO, Any, Generic, NamedTuple, NoReturn, TypeVar, Union
 
 # Modules that few runs need are imported where they are used: start-up is paid on every run.
 
 VERSION = "0.1.0"
+LOCK_VERSION = 2
 CONTRACT = os.path.join("tools", "contract.json")
 PYTHON_PROGRAM = "python" if os.name == "nt" else "python3"
 MAX_FILE = 16 << 20  # bytes in a contract
@@ -114,6 +116,7 @@ class Case(NamedTuple):
     json_keys: Sequence[str] = ()
     json: Any = UNSET
     jsonl: bool = False
+    json_maps: Sequence[str] = ()
     stdout: str | None = None
     stderr: str | None = None
     stdout_contains: Sequence[str] = ()
@@ -134,6 +137,7 @@ class Tool(NamedTuple):
     description: str
     cases: list[Case]
     requires: list[Case]  # unless each passes, the tool is skipped
+    walk: bool  # whether SUB --help is safe, whatever made its help
 
 
 class Contract(NamedTuple):
@@ -167,9 +171,11 @@ class Parameter(NamedTuple):
     value: str = ""  # whether a flag takes one: "yes", "no" or "optional"
     arity: str = ""  # how many, where that is not one: "2", or "many"
     choices: Sequence[str] = ()
+    type: str = ""  # "integer", "number", or "converted" where a function has the last word
     required: bool = False  # a positional
     many: bool = False  # a positional
-    # Its wording
+    # Its wording, which no caller relies on
+    hidden: bool = False
     name: str = ""  # of its value: "DIR"
     help: str = ""
 
@@ -178,20 +184,28 @@ class Page(NamedTuple):
     """What a tool offers, or one of its subcommands."""
 
     read: bool = False  # if not, it is known only by its name
+    source: str = ""  # its "parser", or only a "usage" line; otherwise the text of its help
     flags: Mapping[str, Parameter] = {}  # by their spellings: "-o --out"
     required: Sequence[str] = ()  # one flag from each entry must be given: "--all --name"
+    exclusive: Sequence[str] = ()  # at most one from each entry may be
     positionals: Sequence[Parameter] | None = None  # None if they cannot be told
     commands: Mapping[str, Page] = {}
+    needs_command: bool = False
     aliases: Sequence[str] = ()
+    open: bool = False  # it may accept what its parser does not declare
+    prefixes: bool = False  # a long flag may be cut short
     case: bool = False  # whether a case of the contract asks for it
     unguarded: str = ""  # why it was not read
-    # Its wording
+    # Its wording, which no caller relies on
+    hidden: bool = False
     about: str = ""
-    usage: str = ""
-    # How it was read
+    usage: Sequence[str] = ()  # each form of the call, without the program
+    notes: str = ""  # all else that its help says
+    unread: Sequence[str] = ()  # rows that were not understood, and limits that were reached
+    # How it was read, which is not locked
     text: str = ""
     library: str = ""
-    walkable: bool = False  # whether it is safe to run SUB --help
+    is_plain: bool = False  # that library surely made it, so it is safe to run SUB --help
     unsure: bool = False  # it may be a row of some other table, and no subcommand
 
 
@@ -203,6 +217,7 @@ class Shape(NamedTuple):
     keys: Mapping[str, Shape] = {}
     items: Shape | None = None  # of an array
     values: Shape | None = None  # under keys that are data, as in a map
+    pinned: bool = False  # as a map, perhaps by hand, in a lock of version 1
 
 
 class Answer(NamedTuple):
@@ -217,6 +232,7 @@ class Entry(NamedTuple):
 
     page: Page = Page()
     answers: Mapping[str, Answer] = {}  # by each case's id
+    version: int = LOCK_VERSION  # of the doctor's rules when it was recorded
 
 
 Lock = dict[str, Entry]  # by tool
@@ -231,7 +247,8 @@ class Result(NamedTuple):
     seconds: float = 0.0
     stderr: str = ""  # its last lines, on failure
     repeat: str = ""  # a shell line that runs the case again, on failure
-    help_text: str = ""  # what a help case printed
+    help_text: str = ""  # what a help case printed, or a wrong call that shows the usage
+    told: Page = Page()  # what the tool's parser said of itself
     answer: Answer = Answer()
     breaks: Sequence[str] = ()  # how that answer breaks the locked one
     facts: Mapping[str, Any] = {}  # keys for its case that say what it did, if they were asked for
@@ -271,6 +288,7 @@ UNSAFE = (
     r"[\0-\x08\n-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
     r"|(?<=##)\[|^\s*::"
 )
+PLAIN_WORD = r"\w+"
 BARE_WORD = r"[\w{}@%+=:,./-]+"  # --out={tmp}/a.txt, which needs no quotes
 
 
@@ -342,6 +360,10 @@ def count(number: int, noun: str) -> str:
     return f"1 {noun}" if number == 1 else f"{number} {noun}s"
 
 
+def indent_of(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
 def known(**facts: Any) -> Json:
     """The facts that are not empty."""
     return {name: fact for name, fact in facts.items() if fact}
@@ -363,7 +385,10 @@ SLIPS = {
 def read_text(path: str) -> str:
     """A file's text, in whichever Unicode encoding an editor saved it."""
     with open(path, "rb") as file:
-        data = file.read(MAX_FILE + 1)
+        return file_text(path, file.read(MAX_FILE + 1))
+
+
+def file_text(path: str, data: bytes) -> str:
     if len(data) > MAX_FILE:
         raise DoctorError(f"{path}: larger than the limit of {MAX_FILE >> 20} MiB")
     try:
@@ -573,7 +598,7 @@ def replace_values(text: str, values: Mapping[Place, Any]) -> str:
 
 IGNORED_KEYS = ("$schema", "$comment")
 GIVEN_KEYS = ("stdin", "env", "cwd", "copy", "setup")  # what a case gives, beside its arguments
-JOINED_KEYS = ("copy", "setup", "mask")  # lists in which the tool's items come first
+JOINED_KEYS = ("copy", "setup", "mask", "json_maps")  # lists in which the tool's items come first
 GLOB_PART = r"\*\*/?|\*|\?|\[.[^]]*\]|\{[^{}]*\}|."  # **/  *  ?  [a-z]  {py,sh}
 WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 GLOB_SPECIAL = r"[*?[{]|^!"
@@ -704,6 +729,7 @@ SHARED_KEYS: dict[str, Rule] = {
     "copy": list_of(PATH),
     "setup": COMMANDS,
     "mask": list_of(pattern_rule("a regex", PHRASE, str)),
+    "json_maps": list_of(PHRASE),
 }
 CASE_KEYS: dict[str, Rule] = {
     **SHARED_KEYS,
@@ -724,6 +750,7 @@ TOOL_KEYS: dict[str, Rule] = {
     "name": text_rule("a name on one line", r"[^\0- ][^\0-\x1f]*"),
     "cmd": list_of(text_rule("a word without NUL or {tmp}", r"(?!.*\{tmp\})[^\0]+")),
     "requires": COMMANDS,
+    "walk": BOOLEAN,
     "cases": list_of(record(CASE_KEYS, "args", "exit")),
 }
 
@@ -781,7 +808,8 @@ def parse_tool(tool: Json, place: Place, timeout: float) -> Tool:
             name += f" ({seen[name]})"
         cases.append(Case(tool["name"], tool["cmd"], (*place, "cases", index), **keys, id=name))
     requires = [requirement(tool, words, place, timeout) for words in tool.get("requires", ())]
-    return Tool(tool["name"], tool["cmd"], place, tool.get("description", ""), cases, requires)
+    description, walk = tool.get("description", ""), tool.get("walk", False)
+    return Tool(tool["name"], tool["cmd"], place, description, cases, requires, walk)
 
 
 def parse_contract(path: str, root: str, text: str, timeout: float) -> Contract:
@@ -1281,6 +1309,7 @@ def launch(case: Case, call: Call, site: Site) -> Run:
 
 # ---- See a repository's files --------------------------------------------------------------------
 
+MAX_SOURCE = 1 << 20  # bytes of a script that are read
 MAX_STAMPS = 200_000  # files that are watched for writes
 UNWATCHED = (".git", "__pycache__")
 NO_SOURCES = (*UNWATCHED, "node_modules", ".venv", "venv")  # where git cannot say what it ignores
@@ -1301,6 +1330,12 @@ def files_under(root: str, skipped: Container[str]) -> Iterator[str]:
         inner[:] = [name for name in inner if name not in skipped]
         above = from_top(folder, root)
         yield from (name if above == "." else f"{above}/{name}" for name in names)
+
+
+def source_text(path: str) -> str:
+    with suppress(OSError), open(path, "rb") as file:
+        return file.read(MAX_SOURCE).decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    return ""
 
 
 def repository_files(root: str) -> list[str]:
@@ -1451,9 +1486,7 @@ TRACEBACK = r"""(?mx) (?P<thread>^Exception\ in\ thread\ .*\n)?
     (?:Traceback\ \(most\ recent\ call\ last\).*\n | ^(?=\ \ File\ ".*",\ line\ \d+\n))
     (?P<frames>(?:[ │╰|+].*\n)*) (?P<error>[\w.<>]+(?::.*)?$)?"""
 FROM_THE_TOP = r"│|.*in (<module>|_run_module_as_main)\n"  # a first frame with no caller left
-TOP_FRAME = (
-    r'  File "(?P<file>.*)", line (?P<line>\d+), in (?P<function><module>|_run_module_as_main)'
-)
+FIRST_FRAME = r'  File "(?P<file>.*)", line (?P<line>\d+), in (?P<function>\S+)'
 # How else a runtime ends a program that crashed, or that it could not compile
 LAST_WORDS = r"""(?mx) ^Node\.js\ v\d+\.\d+\.\d+$ | \A\n?\S+:\d+\n.*\n\ *\^+\n\n\w*Error\b
     | ^Fatal\ Python\ error: | \ASyntaxError:\ (Non-UTF-8|encoding\ problem)
@@ -1529,6 +1562,36 @@ def is_python(call: Call) -> bool:
     return False
 
 
+def is_handled(file: str, line: int, error: str) -> bool:
+    """Whether a line at a script's top level lies in a `try` that keeps this error to itself."""
+    import ast
+    import builtins
+
+    name = error.partition(":")[0].rpartition(".")[2]
+    ancestor = getattr(builtins, name, Exception)
+    kinds = {name, *(kind.__name__ for kind in getattr(ancestor, "__mro__", ()))}
+    with suppress(OSError, SyntaxError, ValueError), open(file, "rb") as source:
+        blocks = [node for node in ast.walk(ast.parse(source.read())) if isinstance(node, ast.Try)]
+        for block in (b for b in blocks if b.lineno <= line <= (b.body[-1].end_lineno or 0)):
+            for handler in block.handlers:
+                caught = re.findall(PLAIN_WORD, ast.unparse(handler.type) if handler.type else name)
+                if kinds.intersection(caught):
+                    return not any(isinstance(node, ast.Raise) for node in ast.walk(handler))
+    return False
+
+
+def was_logged(traceback: re.Match[str], call: Call, run: Run) -> bool:
+    """Whether the tool caught an exception, and answered. A traceback alone is no answer."""
+    frame = re.match(FIRST_FRAME, traceback["frames"])
+    said = traceback.string
+    if not frame or not (run.stdout.data or traceback[0].strip() != said.strip()):
+        return False
+    if frame["function"] == "<module>":
+        file = os.path.join(call.cwd, frame["file"])
+        return is_handled(file, int(frame["line"]), traceback["error"] or "")
+    return frame["function"] not in ("_run_module_as_main", "_bootstrap")  # which have no caller
+
+
 def is_uncaught(traceback: re.Match[str], call: Call, run: Run) -> bool:
     if traceback["thread"]:
         return True
@@ -1536,18 +1599,19 @@ def is_uncaught(traceback: re.Match[str], call: Call, run: Run) -> bool:
     if not is_last and not (run.code and re.match(FROM_THE_TOP, traceback["frames"])):
         return False
     # Python exits 1 on an uncaught exception, so any other code from it means a caught one.
-    return run.code == 1 or not is_python(call)
+    return (run.code == 1 or not is_python(call)) and not was_logged(traceback, call, run)
 
 
 def is_own(traceback: re.Match[str] | None, call: Call) -> bool:
     """Whether a traceback unwound the tool's own process, and not that of a child."""
-    frame = traceback and re.match(TOP_FRAME, traceback["frames"])
+    frame = traceback and re.match(FIRST_FRAME, traceback["frames"])
     if not frame:
         return False
     if frame["function"] == "_run_module_as_main":
         return "-m" in call.argv[: call.script]
     script = "<string>" if "-c" in call.argv[: call.script] else call.argv[call.script]
-    return os.path.basename(frame["file"]) == os.path.basename(script)
+    is_script = os.path.basename(frame["file"]) == os.path.basename(script)
+    return is_script and frame["function"] == "<module>"
 
 
 def crash(call: Call, run: Run) -> str | None:
@@ -1624,9 +1688,10 @@ def strict_json(data: bytes, source: str) -> Any:
 class Evidence:
     """What one run of a case left to be judged. Its JSON is parsed once, if it is asked for."""
 
-    def __init__(self, case: Case, call: Call, run: Run, before: Stamps | None = None) -> None:
-        self.case, self.call, self.run = case, call, run
-        self.before = before or {}  # the files in its folder, once that was set up
+    def __init__(self, case: Case, call: Call, run: Run, root: str) -> None:
+        self.case, self.call, self.run, self.root = case, call, run, root
+        self.before: Stamps = {}  # the files in its folder, once that was set up
+        self.source: str | None = None
         self.parsed: dict[bool, list[Any]] = {}
 
     def whole(self, output: Output, name: str) -> bytes:
@@ -1639,6 +1704,15 @@ class Evidence:
             for spelled_so in (tmp, tmp.replace(os.sep, "/"), escaped, escaped.replace("/", "\\/")):
                 data = data.replace(os.fsencode(spelled_so), b"{tmp}")
         return data
+
+    def script(self) -> str:
+        """The tool's own source, where that is a file of the repository."""
+        if self.source is None:
+            files = script_files(
+                self.case._replace(cmd=self.case.cmd[: self.call.script + 1]), self.root
+            )
+            self.source = "".join(source_text(os.path.join(self.root, file)) for file in files)
+        return self.source
 
     def stream(self, name: str) -> str:
         return self.whole(getattr(self.run, name), name).decode(errors="surrogateescape")
@@ -1850,15 +1924,21 @@ def judge(seen: Evidence) -> list[Problem]:
 
 # ---- Read a help page ----------------------------------------------------------------------------
 
+# Each pattern here can match a text in one way only, and looks a bounded way ahead. That keeps
+# the time in proportion to the page.
+
+MAX_LINE = 2000  # characters
+MAX_USAGE = 20_000
 NEVER = r"(?!)"
-FLAG = r"--?(?:\[no-?\])?[\w?#@](?:[\w.-]*\w)?"  # -v, --dry-run, --[no-]color
+FLAG = r"--?(?:\[no-?\])?[\w?#@](?:[\w.-]{0,200}\w)?(?!\w)"  # -v, --dry-run, --[no-]color
 GROUP = r"\[(?:[^][]|\[[^][]*\])*\]|<[^<>]*>|\{[^{}]*\}|\((?:[^()]|\([^()]*\))*\)"  # [x [x ...]]
 ITEM = rf"(?:{GROUP}|\S)+"  # a word, where spaces inside brackets do not count
 TAG = r"\[(?:required|\w[\w ]*:)"  # [required], [default: 3]
 VALUE = rf"(?!{TAG})(?:{GROUP}|[A-Z][A-Z_]*\b|\.\.\.)"  # FILE, <n>, [a|b]
-BEFORE_FLAG = rf"(?:[ ,|/]+| or )(?={FLAG})(?![^\[<{{(]*[]>}})])"  # the ", " in "-o, --out"
+# The ", " in "-o, --out"
+BEFORE_FLAG = rf"(?:[ ,|/]{{1,60}}| or )(?={FLAG})(?![^\[<{{(]{{0,200}}[]>}})])"
 # -o DIR, --out=dir
-FLAG_TERM = rf"{FLAG}(?:[ =]?{VALUE}|(?:=| (?=\w+, -))[a-z]\w*|{BEFORE_FLAG}{FLAG})*"
+FLAG_TERM = rf"{FLAG}(?:[ =]?{VALUE}|(?:=| (?=\w+, -))[a-z]\w*\b|{BEFORE_FLAG}{FLAG}){{0,30}}"
 # Between a term and its description, but not between the columns of a term
 GAP = rf"(?<![, ])  +(?! |{FLAG_TERM}(?:  |$)|{VALUE}  +[^\s\[])"
 QUOTED_CHOICES = r'[\[(]choices:((?:"[^"]*",?|[\d.,-])+)'  # (choices: "a", "b"), once squeezed
@@ -1900,7 +1980,7 @@ DIALECTS = (
     Dialect(
         "clap",
         (r"^(Usage: |USAGE:)", r"--help\s+Prints? help|help of the given sub|\[possible values: "),
-        r"help of the given subcommand|\[possible values: |Print help \(see ",
+        r"help of the given subcommand|\[possible values: |Print help \(see |-V, --version\s+Print",
         tagged_choices=r"\[possiblevalues:([^]]+)",
     ),
     Dialect(
@@ -1922,6 +2002,7 @@ def dialect_of(text: str) -> Dialect:
 
 # -- Its lines and rows
 
+LONG_LIST = r"\{[^{}]{200,}\}|\[[^][ ]{200,}\]"  # {a,b,c}, [a|b|c]
 BOX_EDGE = r"(?m)^╭─+ (.*?) ─*╮$|^╰─+╯$"  # ╭─ Options ──╮
 STARRED_ROW = r"(?m)^│ \* (.*)│$"  # │ *  --name  TEXT │
 CELL = rf"(?:{FLAG},?)+(?= )|{VALUE}(?: {VALUE})*(?=  | │)|(?!{TAG})[a-z<\[]\S*(?=  +[^\s│])"
@@ -1930,7 +2011,7 @@ USAGE_LABEL = r"(?i) *usage(:|$)"
 FORM_LABEL = r"(?i)^ *(usage|or)(:|$)"
 WRAPPED_FORM = r" {7}| +[\[(<{]"  # a line that goes on with the form above it
 ROW_OR_HEADING = r"-.*  |.*:$"
-OPEN_CHOICES = r"[\[{]\w[^]}\s]*$"  # [red|gre, where click has wrapped inside a word
+OPEN_CHOICES = r"[\[{]\w[^][{}\s]*$"  # [red|gre, where click has wrapped inside a word
 USAGE_REMARK = r"  +(?=#|\(?[A-Z]?[a-z])| [-#] [A-Za-z]"  # where "x FILE - does this" turns prose
 ONLY_ASKS = r"--(help|version)\)?$"  # a form such as: x (-h | --help)
 REST_OF_A_NAME = r"(?!--|-\w(,|$))[\w, -]+"  # yargs wraps a long flag in the middle
@@ -1942,14 +2023,26 @@ class Row(NamedTuple):
     indent: int
     term: str  # "-o, --out DIR"
     text: list[str]  # its description, line by line
+    column: int = 0  # where that starts, if it does on the term's line
 
 
-def unbox(text: str) -> list[str]:
-    """A page's lines, with typer's boxes turned into headings and its columns into terms."""
+def unbox(text: str) -> str:
+    """A page with typer's boxes turned into headings, and its columns into terms."""
     text = re.sub(BOX_EDGE, lambda edge: f"{edge[1]}:" if edge[1] else "", text)
     text = re.sub(STARRED_ROW, r"│   \1 [required]", text)
-    text = re.sub(BOXED_TERM, lambda row: " ".join(["", row[1], *row[2].split(), ""]), text)
-    return [line.strip("│").expandtabs()[:2000].rstrip() for line in text.split("\n")]
+    return re.sub(BOXED_TERM, lambda row: " ".join(["", row[1], *row[2].split(), ""]), text)
+
+
+def lines_of(text: str) -> tuple[list[str], list[str]]:
+    """A page's lines, and the limits that it reached. A long line loses its lists first."""
+    lines, limits = text.expandtabs().split("\n"), []
+    if len(text.encode()) >= MAX_PAGE:
+        limits.append(f"all past {MAX_PAGE >> 20} MiB")
+    for number, line in enumerate(lines):
+        if len(line) > MAX_LINE:
+            lines[number] = re.sub(LONG_LIST, "{…}", line)[:MAX_LINE]
+            limits.append(f"{shorten(line.strip(), 30)} (over {MAX_LINE} characters)")
+    return [line.strip("│").rstrip() for line in unbox("\n".join(lines)).split("\n")], limits
 
 
 def usage_start(lines: list[str], dialect: Dialect) -> int:
@@ -1966,7 +2059,7 @@ def add_form(forms: list[str], line: str) -> bool:
         if text:
             forms.append(text)
     elif re.match(WRAPPED_FORM, line) and not re.match(ROW_OR_HEADING, text):
-        forms[-1] += text if re.search(OPEN_CHOICES, forms[-1]) else " " + text
+        forms[-1] += text if re.search(OPEN_CHOICES, forms[-1][-MAX_LINE:]) else " " + text
     else:
         return False
     return True
@@ -1995,33 +2088,37 @@ class Table:
     def continues_name(self, row: Row) -> bool:
         if not self.yargs or not self.rows[-1].term.startswith("-"):
             return False
-        return 0 < row.indent < self.margin and bool(re.fullmatch(REST_OF_A_NAME, row.term))
+        fits = len(self.rows[-1].term) < MAX_LINE and re.fullmatch(REST_OF_A_NAME, row.term)
+        return 0 < row.indent < self.margin and bool(fits)
 
     def continues_text(self, row: Row) -> bool:
-        if not self.margin:
-            return False
-        if self.yargs and row.term[0] in "[<":  # a command's arguments overflow its column
+        if self.yargs and self.margin and row.term[0] in "[<":  # arguments overflow their column
             return True
+        if not self.margin or row.column == self.margin:  # names may be aligned to the right
+            return False
         inside = row.indent > self.rows[-1].indent
         return inside and (row.indent >= self.margin or not row.term.startswith("-"))
 
     def continues_sentence(self, row: Row, above: str) -> bool:
         """Whether prose happens to wrap just before a flag."""
-        is_bare_flag = row.term.startswith("-") and not any(row.text)
+        is_bare_flag = row.term.startswith("-") and not row.column
         return is_bare_flag and not self.margin and above.strip() == self.rows[-1].term
 
     def add(self, above: str, line: str, below: str) -> None:
         term, text = [*re.split(GAP, line.strip(), maxsplit=1), ""][:2]
-        row, last = Row(self.heading, len(line) - len(line.lstrip()), term, [text]), self.rows[-1]
+        row = Row(self.heading, indent_of(line), term, [text], len(line) - len(text) if text else 0)
+        last = self.rows[-1]
         if above and self.continues_name(row):
             self.rows[-1] = last._replace(term=last.term + term, text=[*last.text, text])
         elif self.continues_text(row):
             last.text.append(line.strip())
         elif is_heading(row, line, below):
             self.heading, self.margin = term, 0
-        elif not self.continues_sentence(row, above):
+        elif self.continues_sentence(row, above):
+            self.rows[-1] = last._replace(term=shorten(f"{last.term} {term}", MAX_LINE))
+        else:
             self.rows.append(row)
-            self.margin = len(line) - len(text) if text else bare_margin(row)
+            self.margin = row.column or bare_margin(row)
 
 
 def is_heading(row: Row, line: str, below: str) -> bool:
@@ -2044,7 +2141,7 @@ def read_rows(lines: list[str], dialect: Dialect) -> list[Row]:
     for above, line, below in zip(["", *lines], lines, [*lines[1:], ""]):
         if line:
             table.add(above, line, below)
-    return [row for row in table.rows[1:] if not re.search(EXAMPLES, row.heading)]
+    return table.rows[1:]
 
 
 def squeeze(text: Iterable[str]) -> str:
@@ -2058,7 +2155,6 @@ ALIAS_TAG = r"[\[(]alias(?:es)?:([^])]+)"  # [aliases: ls, l], once squeezed
 BETWEEN_CHOICES = r" *[,|] *"
 LISTED_CHOICE = r"\n- ([^\s:]+)"  # under "Possible values:", in clap's long help
 SENTENCE = r" (is|was|are|were|has|have|can|will|and|to)\b"  # --max was removed
-PLAIN_WORD = r"\w+"
 FLAG_AND_REST = rf"(?s)({FLAG})(.*)"
 NEGATION = r"\[no-?\]"  # --[no-]color
 BEFORE_VALUE = r"^[=:.]+| <bool>"
@@ -2156,27 +2252,33 @@ def read_flag(row: Row, dialect: Dialect) -> tuple[str, Parameter] | None:
         arity=arity(words, dialect),
         choices=read_choices(value, row.text, dialect),
         name=" ".join(words),
-        help=" ".join(row.text).strip(),
+        help=" ".join(" ".join(row.text).split()) or rest.strip(" :-"),
     )
 
 
-def read_flags(rows: list[Row], dialect: Dialect) -> dict[str, Parameter]:
+def read_flags(rows: list[Row], dialect: Dialect) -> tuple[dict[str, Parameter], list[Row]]:
+    """The flags that have rows, and the other rows."""
     flags: dict[str, Parameter] = {}
     names: set[str] = set()
-    for spellings, flag in filter(None, (read_flag(row, dialect) for row in rows)):
-        if names.isdisjoint(spellings.split()):
-            flags[spellings] = flag
-            names.update(spellings.split())
-    return flags
+    others = []
+    for row in rows:
+        found = None if re.search(EXAMPLES, row.heading) else read_flag(row, dialect)
+        if not found:
+            others.append(row)
+        elif names.isdisjoint(found[0].split()):
+            flags[found[0]] = found[1]
+            names.update(found[0].split())
+    return flags, others
 
 
 def usage_flags(usage: str, listed: Container[str]) -> Iterator[tuple[str, Parameter]]:
     """The flags that a usage line shows, other than those that are `listed` in rows."""
+    bare = set(re.findall(BARE_FLAG, usage))
     for word, value in re.findall(USAGE_FLAG, usage.replace("[no-]", "")):
         if value:
             flag = Parameter("optional" if value == "[=" else "yes")
         else:
-            flag = Parameter("no" if f"[{word}]" in usage else "")
+            flag = Parameter("no" if word in bare else "")
         yield from ((name, flag) for name in unbundle(word, listed) if name not in listed)
 
 
@@ -2187,7 +2289,7 @@ def with_usage(flags: dict[str, Parameter], usage: str) -> dict[str, Parameter]:
         bare = {name for word in re.findall(BARE_FLAG, usage) for name in unbundle(word, names)}
         for spellings in flags:
             if bare.isdisjoint(spellings.split()):
-                flags[spellings] = Parameter()
+                flags[spellings] = Parameter(help=flags[spellings].help)
     return flags | dict(usage_flags(usage, names))
 
 
@@ -2235,9 +2337,8 @@ def read_call(form: str, flags: Mapping[str, Parameter]) -> tuple[list[str], lis
     return required, positionals
 
 
-def read_positional(item: str, rows: list[Row], dialect: Dialect) -> Parameter:
-    name = item.strip("[]<>{}. ")
-    row = next((r for r in rows if r.term.split()[0].strip("[]<>.") == name), Row("", 0, "", []))
+def read_positional(item: str, rows: Mapping[str, Row], dialect: Dialect) -> Parameter:
+    row = rows.get(item.strip("[]<>{}. "), Row("", 0, "", []))
     value = row.term.partition(" ")[2] or item
     if dialect.library == "click" and "|" not in value:  # [name] is optional, and no choice
         value = ""
@@ -2245,8 +2346,8 @@ def read_positional(item: str, rows: list[Row], dialect: Dialect) -> Parameter:
         choices=read_choices(value, row.text, dialect),
         required=item[0] != "[",
         many=bool(re.search(REPEATED, item)),
-        name=item,
-        help=" ".join(row.text).strip(),
+        name=item.strip("[]<>{}. "),
+        help=" ".join(" ".join(row.text).split()),
     )
 
 
@@ -2256,11 +2357,12 @@ COMMAND_SLOT = r"(?i)\b(sub-?)?(command|cmd)s?\b"  # <command>, Commands:
 ALIASES = r"(?:(?:, ?| ?\| ?| \()[\w:.-]+\)?)*"  # ", ls", "|ls", " (ls)"
 COMMAND_NAME = r"[\w:.-]+"
 COMMAND_TERM = rf"(\d*[a-z][\w:.-]*)\*?({ALIASES})(?: ?{VALUE}| -\S+(?!\S))*"  # remove|rm <x>
-NOT_COMMANDS = r"(?i)option|flag|argument|positional|environment|alias|topic|usage|exit"  # headings
+NOT_COMMANDS = r"(?i)option|flag|argument|positional|environment|alias|topic|usage|exit|example"
+TIGHT_ROW = r"(?P<name>[a-z][\w:.-]*?)(?:(?P<mark>:| [-\u2013\u2014:]))? (?P<text>[A-Za-z][a-z].*)"
 # All but "add <name>" in "prog remote add <name>"; or everything, for a default command
 BEFORE_COMMAND = r"^(\S+ )+?(?=[\w:.-]+( [<\[-].*)?$)|^.*"
-OPTIONAL_PART = r"\[[^]]*\]"
-ARGPARSE_SLOT = r"(\S*) \.\.\."  # {get,set} ...
+OPTIONAL_PART = r"\[(?:[^][]|\[[^][]*\])*\]"  # [FILE [FILE ...]]
+ARGPARSE_SLOT = r"(?<!\S)(\S*) \.\.\."  # {get,set} ...
 
 
 def command_names(commands: Mapping[str, Page]) -> dict[str, str]:
@@ -2269,54 +2371,84 @@ def command_names(commands: Mapping[str, Page]) -> dict[str, str]:
 
 
 def is_command_heading(heading: str) -> bool:
-    return bool(re.search(COMMAND_SLOT, heading)) and "ption" not in heading
+    is_other = "ption" in heading or re.search(EXAMPLES, heading)
+    return bool(re.search(COMMAND_SLOT, heading)) and not is_other
 
 
-def may_be_command(row: Row, usage: str, dialect: Dialect) -> bool:
-    """Tools group their subcommands under headings of their own."""
-    if not row.indent:
-        return False
-    if is_command_heading(row.heading):
-        return True
-    grouped = re.search(COMMAND_SLOT, usage) and not re.search(NOT_COMMANDS, row.heading)
-    return bool(grouped and (dialect.library or any(row.text)))
+def command_tables(rows: list[Row], usage: str, dialect: Dialect) -> Iterator[list[Row]]:
+    """The rows under each heading that may list subcommands. Tools group them as they like."""
+    tables: dict[str, list[Row]] = {}
+    for row in rows:
+        tables.setdefault(row.heading, []).append(row)
+    has_slot = re.search(COMMAND_SLOT, usage)
+    for heading, table in tables.items():
+        if is_command_heading(heading):
+            yield untightened([row for row in table if row.indent])
+        elif has_slot and not re.search(NOT_COMMANDS, heading):
+            yield untightened([r for r in table if r.indent and (dialect.library or any(r.text))])
 
 
-def command_term(row: Row, usage: str, dialect: Dialect) -> str:
-    term = row.term.rstrip(":,")
-    if dialect.library == "yargs" or term.startswith(usage.partition(" ")[0] + " "):
+def untightened(table: list[Row]) -> list[Row]:
+    """A name that fills its column has only one space after it. A dash or a colon parts it too."""
+    column = min((row.column for row in table if row.column), default=MAX_LINE)
+    for index, row in enumerate(table):
+        tight = None if row.column else re.fullmatch(TIGHT_ROW, row.term)
+        if tight and (tight["mark"] or row.indent + len(tight["name"]) + 1 >= column):
+            table[index] = row._replace(term=tight["name"], text=[tight["text"], *row.text])
+    return table
+
+
+def command_term(row: Row, program: str, dialect: Dialect) -> str:
+    term = row.term.rstrip(":,").replace("`", "")
+    if dialect.library == "yargs" or term.startswith(program + " "):
         return re.sub(BEFORE_COMMAND, "", term, count=1)
     return term
 
 
-def commands_in(rows: list[Row], usage: str, dialect: Dialect, sure: bool) -> dict[str, Page]:
-    commands: dict[str, Page] = {}
-    indents: dict[str, int] = {}  # under each heading, that of its first row
-    for row in rows:
-        term = command_term(row, usage, dialect)
+def commands_in(
+    table: list[Row], program: str, dialect: Dialect, sure: bool
+) -> Iterator[tuple[Row, dict[str, Page]]]:
+    """Each row that names subcommands, with those."""
+    first = None
+    for row in table:
+        term = command_term(row, program, dialect)
         found = re.fullmatch(COMMAND_TERM, term)
-        if not found or indents.setdefault(row.heading, row.indent) != row.indent:
+        first = first or (row if found else None)
+        if (
+            not found
+            or not first
+            or not (row.indent == first.indent or 0 < row.column == first.column)
+        ):
             continue
         others = re.findall(COMMAND_NAME, found[2]) + tagged_aliases(row.text)
         if ", " in term and not any(row.text):  # a plain list of names, as npm prints
-            commands |= dict.fromkeys([found[1], *others], Page())
+            yield row, dict.fromkeys([found[1], *others], Page())
         else:
-            unsure = not sure and not is_command_heading(row.heading)
-            commands[found[1]] = Page(aliases=sorted(others), unsure=unsure)
-    return commands
+            page = Page(aliases=sorted(others), about=" ".join(" ".join(row.text).split()))
+            yield (
+                row,
+                {found[1]: page._replace(unsure=not (sure or is_command_heading(row.heading)))},
+            )
 
 
 def read_commands(
     rows: list[Row], usage: str, dialect: Dialect, slot: str | None
-) -> dict[str, Page]:
+) -> tuple[dict[str, Page], list[Row]]:
+    """The subcommands that have rows or that argparse lists, and the other rows."""
     if slot is None:
-        rows = [row for row in rows if may_be_command(row, usage, dialect)]
-        return commands_in(rows, usage, dialect, sure=False)
-    rows = [row for row in rows if row.indent == 4]  # argparse indents them under their slot
-    commands = commands_in(rows, usage, dialect, sure=True)
-    listed = slot[1:-1].split(",") if slot.startswith("{") else []
+        tables = list(command_tables(rows, usage, dialect))
+    else:  # argparse indents them under their slot
+        tables = [[row for row in rows if row.indent == 4 and not re.search(EXAMPLES, row.heading)]]
+    commands: dict[str, Page] = {}
+    taken = set()
+    for table in tables:
+        for row, found in commands_in(table, usage.partition(" ")[0], dialect, slot is not None):
+            commands |= found
+            taken.add((row.heading, row.term.split()[0].rstrip(":")))
     names = command_names(commands)
-    return commands | {name: Page() for name in listed if name not in names}
+    listed = slot[1:-1].split(",") if slot and slot[0] == "{" and "…" not in slot else []
+    commands |= {name: Page() for name in listed if name not in names}
+    return commands, [r for r in rows if (r.heading, r.term.split()[0].rstrip(":")) not in taken]
 
 
 def argparse_slot(usage: str, dialect: Dialect) -> str | None:
@@ -2329,68 +2461,134 @@ def argparse_slot(usage: str, dialect: Dialect) -> str | None:
 
 NAME_OR_NAMES = r"[a-z][\w:.|-]*"  # remove|rm
 OPTIONS_ITEM = r"(?i)\[(-|opt|flag)"  # [-v], [OPTIONS]
-SOME_WORDS = r"[^<\[]+ [^<\[]+"
+VERBS = rf"{VERB}(\|{VERB})*|[{{(]{VERB}( ?[|,] ?{VERB})+[}})]"  # list, start|stop, {get,set}
+PLACEHOLDER = r"[<\[]"
+FLAG_HEADING = r"(?i)option|flag"
+ODD_FLAG = r"[-+/@]+[\w\[<{]"  # +x, /help, -[0-9]
 
 
-def without_program(form: str, words: list[str], dialect: Dialect) -> str:
-    """A usage line without the program's name and subcommands, which vary with how it is run."""
-    items = re.findall(ITEM, form)
+def after_program(form: str, words: list[str], dialect: Dialect) -> list[str]:
+    """The items of a usage line after the program and its subcommands, which vary with its call."""
+    items = re.findall(ITEM, form.removeprefix("$ "))
     if dialect.library == "argparse" and "[-h]" in items[1:]:
-        items = items[items.index("[-h]") :]
-    else:
-        items = items[script_index(items) + 1 :]
+        return items[items.index("[-h]") :]
+    items = items[script_index(items) + 1 :]
     if dialect.library == "yargs":  # its first line may be a sentence
-        items = [item for item in items if item[0] in "[<"]
-    while items and re.fullmatch(NAME_OR_NAMES, items[0]):
-        before_flags = re.match(OPTIONS_ITEM, "".join(items[1:2]))
-        if set(items[0].split("|")).isdisjoint(words) and not before_flags:
-            break
-        del items[0]
-    return " ".join(items)
+        return [item for item in items if item[0] in "[<"]
+    return list(dropwhile(lambda item: not set(item.split("|")).isdisjoint(words), items))
+
+
+def without_verbs(items: list[str]) -> str:
+    """A word that stands before the flags is no positional."""
+    has_verb = (
+        items[1:] and re.fullmatch(NAME_OR_NAMES, items[0]) and re.match(OPTIONS_ITEM, items[1])
+    )
+    return " ".join(items[1:] if has_verb else items)
+
+
+def with_call(page: Page, forms: list[str], rows: list[Row], dialect: Dialect) -> Page:
+    """Add what the usage tells, if it has one form. With more, each part is only a maybe."""
+    if len(forms) != 1 or "|" in re.findall(ITEM, forms[0]):
+        return page
+    required, items = read_call(forms[0], page.flags)
+    page = page._replace(required=sorted({*page.required, *required}))
+    if page.commands:
+        return page
+    by_name = {row.term.split()[0].strip("[]<>."): row for row in reversed(rows)}
+    return page._replace(positionals=[read_positional(item, by_name, dialect) for item in items])
+
+
+def read_verbs(forms: list[list[str]], dialect: Dialect) -> dict[str, Page]:
+    """The subcommands that start the lines of a usage, each with what its lines say."""
+    verbs: dict[str, list[str]] = {}
+    for first, *rest in filter(None, forms):
+        is_alone = len(forms) == 1 and not re.match(OPTIONS_ITEM, "".join(rest[:1]))
+        if re.fullmatch(VERBS, first) and not is_alone:
+            for verb in re.findall(VERB, first):
+                verbs.setdefault(verb, []).append(" ".join(rest))
+    found = {}
+    for verb, own in verbs.items():
+        page = Page(True, "usage", dict(usage_flags(" ".join(own), ())), usage=own)
+        found[verb] = with_call(page, own, [], dialect)
+    return found if len(found) > 1 else {}
+
+
+def with_verbs(commands: dict[str, Page], verbs: dict[str, Page]) -> dict[str, Page]:
+    """Beside a sure list of subcommands, another table is most likely of something else."""
+    if verbs or not all(page.unsure for page in commands.values()):
+        commands = {
+            name: page for name, page in commands.items() if not page.unsure or name in verbs
+        }
+    names = command_names(commands)
+    for verb, page in verbs.items():
+        row = commands.get(names.get(verb, verb), Page())
+        commands[names.get(verb, verb)] = page._replace(aliases=row.aliases, about=row.about)
+    return commands
+
+
+def is_misread(row: Row) -> bool:
+    """Whether a row that was left over stands in a list of flags or of subcommands."""
+    if is_command_heading(row.heading):
+        return bool(row.column or (row.indent and not row.term.endswith(".")))
+    if re.search(FLAG_HEADING, row.heading) and not re.search(EXAMPLES, row.heading):
+        return bool(re.match(ODD_FLAG, row.term))
+    return bool(row.column and re.match(FLAG, row.term))
 
 
 def opening_words(rows: list[Row]) -> str:
     for row in rows:
         if row.heading or any(row.text) or row.term[0] == "-":
             break
-        if re.fullmatch(SOME_WORDS, row.term):
+        if " " in row.term and not re.search(PLACEHOLDER, row.term):
             return row.term
     return ""
 
 
-def with_call(page: Page, form: str, rows: list[Row], dialect: Dialect) -> Page:
-    """Add what a page's one form of the call tells."""
-    required, items = read_call(form, page.flags)
-    page = page._replace(required=sorted({*page.required, *required}))
-    if page.commands:
-        return page
-    return page._replace(positionals=[read_positional(item, rows, dialect) for item in items])
+def notes_of(rows: list[Row], about: str) -> str:
+    lines = []
+    for heading, table in groupby(rows, lambda row: row.heading):
+        said = [" ".join([row.term, *row.text]) for row in table if row.term != about]
+        lines += [heading, *said] if said else []
+    return tidy("\n".join(lines))
+
+
+def tidy(text: str) -> str:
+    return "\n".join(" ".join(line.split()) for line in text.split("\n") if line.strip())
 
 
 def read_page(text: str, words: list[str]) -> Page:
     """Read the help of a command, which is called as `words`."""
-    dialect = dialect_of(text)
-    shown, lines = split_usage(unbox(text), dialect)
-    usage = " ".join(without_program(form, words, dialect) for form in shown)
-    rows, slot = read_rows(lines, dialect), argparse_slot(usage, dialect)
-    flags = read_flags(rows, dialect)
+    lines, unread = lines_of(text)
+    dialect = dialect_of("\n".join(lines))
+    shown, lines = split_usage(lines, dialect)
+    if sum(map(len, shown)) > MAX_USAGE:
+        shown, unread = [], [*unread, f"its usage (over {MAX_USAGE} characters)"]
+    items = [after_program(form, words, dialect) for form in shown]
+    forms, rows = list(map(without_verbs, items)), read_rows(lines, dialect)
+    slot = argparse_slot(" ".join(forms), dialect)
+    flags, others = read_flags(rows, dialect)
+    commands, others = read_commands(others, " ".join(shown), dialect, slot)
     if not dialect.library:
-        flags = with_usage(flags, usage)
-    has_slot = slot is not None or dialect.library != "argparse"
+        flags = with_usage(flags, " ".join(forms))
+        commands = with_verbs(commands, read_verbs(items, dialect))
     page = Page(
         read=True,
         flags=flags,
         required=sorted(f for f in flags if re.search(dialect.required, squeeze(flags[f].help))),
-        commands=read_commands(rows, " ".join(shown), dialect, slot),
-        unguarded="" if flags else "its help shows no flags that could be read",
+        commands=commands,
         about=opening_words(rows),
-        usage=" ".join("; ".join(shown).split()),
+        usage=[] if dialect.library else [" ".join(form) for form in items],
+        notes=notes_of(others, opening_words(rows)),
+        unread=unread + [shorten(row.term, 40) for row in others if is_misread(row)],
         text=text,
         library=dialect.library,
-        walkable=has_slot and bool(re.search(dialect.plainly, text, re.M)),
+        is_plain=bool(re.search(dialect.plainly, text, re.M)),
     )
-    if len(shown) == 1 and "|" not in re.findall(ITEM, usage):  # else each part is a maybe
-        return with_call(page, usage, rows, dialect)
+    if dialect.library == "argparse" and slot is None and commands:  # listed by hand, in its epilog
+        page = page._replace(is_plain=False)
+    page = with_call(page, forms if len(text) < MAX_PAGE else [], rows, dialect)
+    if not flags and not commands and not page.positionals:
+        return page._replace(unguarded="its help shows no flags that could be read")
     return page
 
 
@@ -2409,18 +2607,37 @@ VALUE_BREAKS = {
     ("yes", "no"): "no longer takes a value",
     ("optional", "no"): "no longer takes a value",
 }
+TYPE_BREAKS = {
+    ("", "number"): "must now be a number",
+    ("", "integer"): "must now be a whole number",
+    ("number", "integer"): "must now be a whole number",
+}
+WHOLE_NUMBER = r"-?\d+"
 
 
-def lost_choices(old: Parameter, new: Parameter, library: str) -> list[str]:
-    accepted = new.choices or old.choices
-    lone = new.name.strip("<>[]")  # the last choice that is left looks like a name
-    if not new.choices and new.value and lone in old.choices:
-        accepted = [lone]
-    fold = str.lower if library == "click" else str  # how it shows choices that ignore case
-    return [choice for choice in old.choices if {choice, fold(choice)}.isdisjoint(accepted)]
+def lost_choices(old: Parameter, new: Parameter, page: Page) -> list[str]:
+    accepted = set(new.choices or old.choices)
+    lone = new.name.strip("<>[]")  # in text, the last choice that is left looks like a name
+    if not new.choices and new.value and lone in old.choices and page.source != "parser":
+        accepted = {lone}
+    # Click shows in lower case the choices that ignore case.
+    folds = new.type == "converted" if page.source == "parser" else page.library == "click"
+    return [c for c in old.choices if c not in accepted and not (folds and c.lower() in accepted)]
 
 
-def value_break(old: Parameter, new: Parameter, library: str) -> str | None:
+def choice_break(old: Parameter, new: Parameter, page: Page) -> str | None:
+    if lost := lost_choices(old, new, page):
+        return f"no longer accepts {some(lost)}"
+    if new.choices and not old.choices and page.library:  # by hand, they may only be documented
+        return f"now accepts only {some(new.choices)}"
+    if old.choices and all(re.fullmatch(WHOLE_NUMBER, choice) for choice in old.choices):
+        return None
+    return TYPE_BREAKS.get((old.type, new.type))
+
+
+def value_break(old: Parameter, new: Parameter, page: Page) -> str | None:
+    if page.library == "yargs" and "[string]" in new.help:  # which may be given bare
+        new = new._replace(value="optional")
     if (old.value, new.value) in VALUE_BREAKS:
         return VALUE_BREAKS[old.value, new.value]
     if old.value == "no":
@@ -2428,11 +2645,7 @@ def value_break(old: Parameter, new: Parameter, library: str) -> str | None:
     was, now = old.arity or "1", new.arity or "1"
     if now not in ("many", was):
         return f"took {was} values, now {now}"
-    if lost := lost_choices(old, new, library):
-        return f"no longer accepts {', '.join(lost)}"
-    if new.choices and not old.choices and library:  # by hand, they may only be documented
-        return f"now accepts only {', '.join(new.choices)}"
-    return None
+    return choice_break(old, new, page)
 
 
 def has_strayed(name: str, names: list[str], homes: dict[str, str], new: Page) -> bool:
@@ -2441,24 +2654,28 @@ def has_strayed(name: str, names: list[str], homes: dict[str, str], new: Page) -
         return False
     if set(homes[name].split()) <= set(names):
         return False
-    return not any(re.search(OLD_NAME, squeeze(new.flags[home].help)) for home in homes.values())
+    parts = [new.flags[home] for home in homes.values()]  # a rename keeps the old name out of sight
+    return not any(part.hidden or re.search(OLD_NAME, squeeze(part.help)) for part in parts)
 
 
-def flag_breaks(spellings: str, old: Parameter, new: Page) -> Iterator[str]:
-    names, entries = spellings.split(), spelled(new.flags)
+def flag_breaks(
+    spellings: str, old: Parameter, new: Page, entries: dict[str, str]
+) -> Iterator[str]:
+    names = spellings.split()
     homes = {name: entries[name] for name in names if name in entries}
-    gone = [name for name in names if name not in homes] if homes else names[-1:]
-    yield from (f"{name} is no longer in --help" for name in gone)
+    fate = "is no longer accepted" if old.hidden else "is no longer in --help"
+    for name in [name for name in names if name not in homes] if homes else names[-1:]:
+        others = "" if homes or len(names) == 1 else f", nor is {some(names[:-1])}"
+        yield f"{name} {fate}{others}"
     longest = {home: name for name, home in homes.items()}
     for home, name in longest.items():
         if has_strayed(name, names, homes, new):
             yield f"{name} meant {names[-1]}, now {home.split()[-1]}"
-        elif why := value_break(old, new.flags[home], new.library):
+        elif why := value_break(old, new.flags[home], new):
             yield f"{name} {why}"
 
 
-def required_breaks(old: Page, new: Page) -> Iterator[str]:
-    entries = spelled(new.flags)
+def required_breaks(old: Page, new: Page, entries: dict[str, str]) -> Iterator[str]:
     given = [set(group.split()) & entries.keys() for group in old.required]
     for group in map(str.split, new.required):
         if not any(flags and flags <= set(group) for flags in given):
@@ -2466,13 +2683,33 @@ def required_breaks(old: Page, new: Page) -> Iterator[str]:
             yield f"{' or '.join(names)} is now required"
 
 
+def exclusive_breaks(old: Page, new: Page, entries: dict[str, str]) -> Iterator[str]:
+    before, apart = spelled(old.flags), [set(group.split()) for group in old.exclusive]
+    for group in new.exclusive:
+        members = {entries[name]: name for name in group.split() if name in before}.values()
+        for pair in itertools.combinations(members, 2):
+            if before[pair[0]] != before[pair[1]] and not any(set(pair) <= was for was in apart):
+                yield f"{pair[0]} and {pair[1]} can no longer be given together"
+
+
+def arguments_of(page: Page, other: Page) -> Sequence[Parameter] | None:
+    """A page's positionals. Set against one that has no subcommands, its own count as one more."""
+    if not page.commands or other.commands:
+        return page.positionals
+    if page.source != "parser" and not any(each.choices for each in other.positionals or ()):
+        return None
+    names = sorted(command_names(page.commands))
+    slot = Parameter(choices=names, required=page.needs_command, many=True, name="COMMAND")
+    return [*(page.positionals or ()), slot]
+
+
 def most_arguments(positionals: Sequence[Parameter]) -> float:
     return float("inf") if any(each.many for each in positionals) else len(positionals)
 
 
 def positional_breaks(old: Page, new: Page) -> Iterator[str]:
-    was, now = old.positionals, new.positionals
-    if was is None or now is None:
+    was, now = old.positionals, arguments_of(new, old)
+    if was is None or now is None or (old.commands and not new.commands):
         return
     needed, required = sum(each.required for each in was), [e.name for e in now if e.required]
     if len(required) > needed:
@@ -2480,68 +2717,119 @@ def positional_breaks(old: Page, new: Page) -> Iterator[str]:
     elif most_arguments(now) < most_arguments(was):
         yield f"now takes at most {count(len(now), 'argument')}"
     for number, (before, after) in enumerate(zip(was, now), 1):
-        if why := value_break(before, after, new.library):
+        if why := value_break(before, after, new):
             yield f"argument {number} {why}"
+
+
+def is_still_named(name: str, page: Page) -> bool:
+    """Whether a page has a word as a choice, or at the start of a usage line or of any row."""
+    if any(name in each.choices for each in page.positionals or ()):
+        return True
+    if page.source == "parser":
+        return False
+    is_verb = any(form.split()[:1] == [name] for form in page.usage)
+    return is_verb or bool(re.search(rf"(?m)^ +{re.escape(name)}  +\S", page.text))
 
 
 def command_breaks(old: Page, new: Page) -> Iterator[str]:
     names = command_names(new.commands)
+    if old.commands and new.needs_command and not old.needs_command:
+        yield "a subcommand is now required"
     for name, was in old.commands.items():
-        gone = [alias for alias in [name, *was.aliases] if alias not in names]
-        yield from (f"subcommand {alias} is no longer in --help" for alias in gone)
         if name in names:
             yield from (f"{name}: {why}" for why in page_breaks(was, new.commands[names[name]]))
+        elif (was.hidden and was.case) or is_still_named(name, new):
+            continue  # only a case named it, and the contract has dropped that
+        for alias in [name, *was.aliases]:
+            if alias not in names:
+                yield f"subcommand {alias} is no longer in --help"
 
 
 def page_breaks(old: Page, new: Page) -> Iterator[str]:
     """What in a new page, or under it, would break a caller of the old one."""
     dropped = old.case and not new.case and not new.read  # by the contract, with its help case
-    if not old.read or dropped:
+    only_usage = [page.source == "usage" for page in (old, new)]  # which shows less than help does
+    if not old.read:
+        yield from command_breaks(old, new)
+    elif dropped or only_usage[0] != only_usage[1]:
         return
-    if not new.read or (old.flags and not new.flags):
+    elif not new.read or (old.flags and new.unguarded):
         yield f"--help can no longer be checked: {new.unguarded or 'it is not run'}"
-        return
+    else:
+        entries = spelled(new.flags)
+        for spellings, flag in old.flags.items():
+            yield from flag_breaks(spellings, flag, new, entries)
+        yield from required_breaks(old, new, entries)
+        yield from exclusive_breaks(old, new, entries)
+        yield from positional_breaks(old, new)
+        yield from command_breaks(old, new)
+
+
+def confirmed_flags(old: Page, new: Page) -> Iterator[tuple[str, Parameter]]:
+    words, entries = set(re.findall(FLAG, new.text)) | spelled(new.flags).keys(), spelled(new.flags)
     for spellings, flag in old.flags.items():
-        yield from flag_breaks(spellings, flag, new)
-    yield from required_breaks(old, new)
-    yield from positional_breaks(old, new)
-    yield from command_breaks(old, new)
+        names = [name for name in spellings.split() if flag.hidden or name in words]
+        row = new.flags.get(entries.get(names[-1], ""), flag) if names else flag
+        if flag.value != "optional":
+            flag = flag._replace(value=row.value or flag.value)
+        if flag.choices and row.choices and flag.type != "converted":
+            flag = flag._replace(choices=row.choices)
+        if names:
+            yield spelling(names), flag
+
+
+def confirmed_by(new: Page, old: Page) -> Page:
+    """A page that once came from a parser, less what its text now denies. Text hides much."""
+    flags, words = dict(confirmed_flags(old, new)), set(re.findall(COMMAND_NAME, new.text))
+    commands = {}
+    for name, was in old.commands.items():
+        aliases = [alias for alias in was.aliases if alias in words or was.hidden]
+        if was.hidden or name in words:
+            commands[name] = (Page() if new.is_plain else was)._replace(
+                aliases=aliases, hidden=was.hidden
+            )
+    entries = spelled(flags)
+    required = [g for g in {*old.required, *new.required} if entries.keys() >= set(g.split())]
+    exclusive = [group for group in old.exclusive if entries.keys() >= set(group.split())]
+    page = old._replace(
+        flags=flags, commands=commands, required=sorted(required), exclusive=exclusive
+    )
+    if new.is_plain and new.positionals is not None and not old.commands:
+        shown = [each for each in old.positionals or () if not each.hidden]
+        if sum(each.required for each in new.positionals) > sum(each.required for each in shown):
+            page = page._replace(positionals=new.positionals)
+    return page._replace(text=new.text, library=new.library, is_plain=new.is_plain)
 
 
 # ---- Learn what a case answers -------------------------------------------------------------------
 
 MAX_STEPS = 20  # levels of JSON that a shape follows
-NAME_KEY = r"(?:[^\W\d]|[$@])[\w$@-]{0,99}"  # a key that could be part of an interface
-ID_KEY = r"\d.*[a-z].*\d|[_-]\d|^[A-Z]+\d{3}"  # a3f9c2, user_17, E501; but not sha256
+# A path, a file, a host, an address, a date, a number, a version, a hash or a code such as E501
+DATA_KEY = r"""(?x) [/\\] | \w@\w | ^v?\d+([^a-z\d]|$) | ^[.*] | ^$ | ^.{100} | ^[A-Z]+-?\d{3}
+    | ^(?=.*\d)[0-9a-f]{6,}(-|$) | \.( py | [cm]?[jt]sx? | json | ya?ml | toml | md | txt | csv
+    | html? | css | sh | go | rs | c | h | cpp | java | rb | png | jpe?g | svg | pdf | xml | log
+    | lock | cfg | ini | com | org | net | io )$"""
 DIGITS = r"\d+"
 MAP_NAME = r"""(?x) \.( (by|per)[_A-Z]\w* | \w+(_by_|_per_|By[A-Z])\w* | (\w+_)?counts | env
     | \w*ependencies | deps | labels | headers | languages | files | packages | services )$"""
-PAIRS = {"start", "end", "from", "to", "before", "after", "old", "new", "source", "target"}
 NO_SHAPE = Shape(frozenset())
 
 
-def data_keys(keys: set[str]) -> int:
-    """How many keys look like data: file names, dates or ids."""
-    stems = Counter(re.sub(DIGITS, "0", key) for key in keys)  # u1, u2
-    numbered = sum(n for n in stems.values() if n > 1)
-    odd = [key for key in keys if not re.fullmatch(NAME_KEY, key) or re.search(ID_KEY, key)]
-    return numbered + len(odd)
+def json_path(path: str) -> str:
+    """The path of a value, as `json_maps` has it."""
+    return path.removeprefix(".") or "."
 
 
-def are_like_records(values: list[Any]) -> bool:
+def numbered(keys: set[str]) -> int:
+    """How many keys differ from another only by a number, as u1 and u2 do."""
+    return sum(n for n in Counter(re.sub(DIGITS, "0", key) for key in keys).values() if n > 1)
+
+
+def common_keys(values: list[Any]) -> set[str]:
+    """The keys that all the values have, if they are records that are alike."""
     forms = [set(value) if isinstance(value, dict) else set() for value in values]
-    return 2 * len(set.intersection(*forms)) > len(set.union(*forms))
-
-
-def is_map(objects: list[Json], path: str) -> bool:
-    """Whether keys are data, and no part of an interface."""
-    keys = set().union(*objects)
-    values = [value for found in objects for value in found.values()]
-    if len(keys) > 100 or 2 * data_keys(keys) >= len(keys):
-        return True
-    if len(set(map(json_type, values))) == 1 and re.search(MAP_NAME, path):
-        return True
-    return len(keys - PAIRS) > 1 and are_like_records(values)
+    common = set.intersection(*forms)
+    return common if 2 * len(common) > len(set.union(*forms)) else set()
 
 
 def types_text(types: Iterable[str]) -> str:
@@ -2550,12 +2838,16 @@ def types_text(types: Iterable[str]) -> str:
 
 
 class Learner:
-    """Learns the shape of some JSON, and gathers the ways in which it breaks an old shape."""
+    """Learns the shape of some JSON, and gathers the ways in which it breaks an old shape.
 
-    def __init__(self) -> None:
+    `afresh`, it keeps of the old shape only what today's data cannot show.
+    """
+
+    def __init__(self, seen: Evidence, afresh: bool = False) -> None:
+        self.seen, self.afresh = seen, afresh
         self.breaks: list[str] = []
 
-    def learn(self, values: list[Any], old: Shape | None, path: str = "") -> Shape | None:
+    def learn(self, values: list[Any], old: Shape | None = None, path: str = "") -> Shape | None:
         """The shape of `values`, merged with whatever in `old` they do not contradict."""
         if not values or path.count(".") + path.count("[") > MAX_STEPS:
             return old
@@ -2563,7 +2855,8 @@ class Learner:
         old = self.still_fitting(old or NO_SHAPE, types, path)
         items = chain.from_iterable(value for value in values if isinstance(value, list))
         inner = self.learn(list(items), old.items, path + "[]")
-        shape = old._replace(types=old.types | types, items=inner)
+        kept = old.types & {"null"} if self.afresh and types != {"null"} else old.types
+        shape = old._replace(types=kept | types, items=inner)
         objects = [value for value in values if isinstance(value, dict)]
         return self.with_objects(shape, objects, path) if objects else shape
 
@@ -2575,29 +2868,59 @@ class Learner:
         self.breaks.append(f"{name} was {types_text(was)}, now {types_text(types)}")
         return NO_SHAPE
 
-    def with_objects(self, old: Shape, objects: list[Json], path: str) -> Shape:
-        """What the lock took for a map, or for none, stays so."""
-        if old.values or (not old.keys and is_map(objects, path)):
-            values = [value for found in objects for value in found.values()]
-            return old._replace(values=self.learn(values, old.values, path + ".*"))
-        keys = self.learn_keys(objects, old.keys, path)
-        if old.keys and not keys:  # every key has gone, so it may be a map now
-            return Learner().with_objects(old._replace(keys={}), objects, path)
-        return old._replace(keys=keys)
+    def are_written(self, keys: Iterable[str]) -> bool:
+        """A record's keys stand in the tool's own script, and those of a map do not."""
+        return all(re.search(as_word(key), self.seen.script()) for key in keys)
 
-    def learn_keys(
-        self, objects: list[Json], old: Mapping[str, Shape], path: str
-    ) -> dict[str, Shape]:
-        names = {key for key in set().union(*objects) if re.fullmatch(NAME_KEY, key)}
-        keys = {}
-        for key in sorted(names | old.keys()):
+    def seem_data(self, keys: set[str], objects: list[Json], path: str) -> bool:
+        """Whether keys that look like names are data all the same."""
+        values = [value for found in objects for value in found.values()]
+        if len(set(map(json_type, values))) != 1:
+            return False
+        if len(keys) > 100 or re.search(MAP_NAME, path) or numbered(keys) == len(keys):
+            return not self.are_written(keys)
+        inner = common_keys(values) if len(keys) > 1 else set()
+        return bool(inner) and self.are_written(inner) and not self.are_written(keys)
+
+    def interface(self, old: Shape, objects: list[Json], path: str) -> set[str]:
+        """Which keys callers can rely on. The others are data."""
+        if json_path(path) in self.seen.case.json_maps:
+            return set()
+        keys = set().union(*objects)
+        names = {key for key in keys if not re.search(DATA_KEY, key)}
+        if not self.afresh and (old.keys or old.values):  # the lock has decided
+            return set(old.keys) if old.values else names | old.keys.keys()
+        if old.pinned and 2 * numbered(keys) < len(keys) and not self.are_written(keys):
+            return set()
+        if 2 * len(names) <= len(keys):
+            return names if self.are_written(names) else set()
+        return set() if self.seem_data(keys, objects, path) else names
+
+    def with_objects(self, old: Shape, objects: list[Json], path: str) -> Shape:
+        names, keys = self.interface(old, objects, path), {}
+        for key in sorted(names):
             values = [found[key] for found in objects if key in found]
-            shape = self.learn(values, old.get(key), f"{path}.{key}")
+            shape = self.learn(values, old.keys.get(key), f"{path}.{key}")
             if shape and (values or shape.optional):
                 keys[key] = shape._replace(optional=shape.optional or len(values) < len(objects))
             elif shape:
-                self.breaks.append(f"{path}.{key} is gone".lstrip("."))
-        return keys
+                hint = f"if such keys are data, put {one_line(json_path(path))} in json_maps"
+                self.breaks.append(f"{json_path(f'{path}.{key}')} is gone ({hint})")
+        data = [found[key] for found in objects for key in found.keys() - names]
+        if self.afresh and keys and not data:
+            return old._replace(keys=keys, values=None, pinned=False)
+        return old._replace(keys=keys, values=self.learn(data, old.values, path + ".*"))
+
+
+def guessed_maps(shape: Shape | None, declared: Container[str], path: str = "") -> Iterator[str]:
+    """The objects in which keys were taken for data, and so are not locked."""
+    if not shape:
+        return
+    if shape.values and json_path(path) not in declared:
+        yield json_path(path)
+    steps = {"[]": shape.items, ".*": shape.values} | {f".{k}": s for k, s in shape.keys.items()}
+    for step, inner in steps.items():
+        yield from guessed_maps(inner, declared, path + step)
 
 
 def stream_of(run: Run, documents: list[Any] | None, was: str) -> str:
@@ -2619,9 +2942,9 @@ def stream_break(run: Run, stream: str) -> str:
     return f"its {what} moved to stderr" if run.stderr.data.strip() else f"its {what} is gone"
 
 
-def observe(seen: Evidence, old: Answer) -> tuple[Answer, list[str]]:
+def observe(seen: Evidence, old: Answer, afresh: bool = False) -> tuple[Answer, list[str]]:
     """A passing case's answer, and how it breaks the old one."""
-    learner, documents = Learner(), seen.any_json()
+    learner, documents = Learner(seen, afresh), seen.any_json()
     shape = None if documents is None else learner.learn(documents, old.shape)
     stream = stream_of(seen.run, documents, old.stream)
     if old.stream and old.stream != stream:
@@ -2633,32 +2956,36 @@ def observe(seen: Evidence, old: Answer) -> tuple[Answer, list[str]]:
 
 # ---- Keep the lock -------------------------------------------------------------------------------
 #
-#   {"version": 1, "tools": {NAME: {"help": PAGE, "cases": {ID: {"stream": ..., "json": SHAPE}}}}}
+#   {"version": 2, "tools": {NAME: {"help": PAGE, "cases": {ID: {"stream": ..., "json": SHAPE}}}}}
 #
 # A PAGE has the fields of a Page. A SHAPE has its types, and a SHAPE for each step into it: "[]"
-# for an array's items, ".id" for a key, and ".*" for keys that are data.
+# for an array's items, ".id" for a key, and ".*" for keys that are data. An entry that version 1
+# recorded says so, until --update records it anew.
 
-LOCK_VERSION = 1
+MAX_WORDING = 2000  # characters of one text that are locked
+# (default: 8), [default: /home/me], "Defaults to 3." A default may differ on the next machine.
+DEFAULT = r""" ?[\[(][Dd]efaults?\b[^][()]*[])]|[,;]? ?\b[Dd]efault(s to| is|:|=) ?[^\s)\]]+"""
+PLAIN_STEP = r"type|\[\]|\.(?!\d)[\w$@-]+"  # into a shape
+SECRET_NAME = r"(?i)secret|token|key|pass|pwd|auth|cred|private|session|cookie|dsn"
+ORDINARY = r"[A-Za-z]{1,12}([-_][A-Za-z]{1,12})?|.{1,5}"  # json, dry-run, 8080
+WORDING = {"hidden", "name", "help", "about", "usage", "notes", "unread"}
+FIELDS = {"count": "arity"}  # the key in the lock, and the field: a tuple has a count of its own
 
-WORDS = list_of(PHRASE)
-PARAMETER_KEYS = {
-    "value": TEXT,
-    "count": TEXT,
+WORDS = list_of(TEXT)
+PARAMETER_KEYS: dict[str, Rule] = {
+    **dict.fromkeys(["value", "count", "type", "name", "help"], TEXT),
+    **dict.fromkeys(["required", "many", "hidden"], BOOLEAN),
     "choices": WORDS,
-    "required": BOOLEAN,
-    "many": BOOLEAN,
 }
-FIELDS = {"count": "arity"}  # a tuple has a method of that name
 PAGE_KEYS: dict[str, Rule] = {
-    "flags": map_of(text_rule("a flag's spellings", "-.*"), record(PARAMETER_KEYS)),
-    "required": WORDS,
+    **dict.fromkeys(["source", "unguarded", "about", "notes"], TEXT),
+    **dict.fromkeys(["needs_command", "open", "prefixes", "case", "hidden"], BOOLEAN),
+    **dict.fromkeys(["required", "exclusive", "aliases", "usage", "unread"], WORDS),
+    "flags": map_of(text_rule("a flag's spellings", r"\S.*"), record(PARAMETER_KEYS)),
     "positionals": list_of(record(PARAMETER_KEYS), may_be_empty=True),
     "commands": map_of(TEXT, lambda value, place: record(PAGE_KEYS)(value, place)),
-    "aliases": WORDS,
-    "case": BOOLEAN,
-    "unguarded": TEXT,
 }
-TYPES = text_rule("JSON types", r"((absent|array|boolean|null|number|object|string)\b\|?)+")
+TYPES = text_rule("JSON types", r"((absent|array|boolean|map|null|number|object|string)\b\|?)+")
 
 
 def shape_rule(shape: Any, place: Place) -> Iterable[str]:
@@ -2670,20 +2997,17 @@ def lock_rule(lock: Any, place: Place) -> Iterable[str]:
     version = lock.get("version") if isinstance(lock, dict) else None
     if type(version) is int and version > LOCK_VERSION:
         return [f"version {version} needs a newer doctor; this one reads version {LOCK_VERSION}"]
-    ours = rule(str(LOCK_VERSION), lambda value: type(value) is int and value == LOCK_VERSION)
+    ours = rule("1 or 2", lambda value: type(value) is int and 1 <= value <= LOCK_VERSION)
     answer = record({"stream": text_rule("a stream", "stdout|stderr|either"), "json": shape_rule})
-    entry = record({"help": record(PAGE_KEYS), "cases": map_of(TEXT, answer)}, "help", "cases")
-    return record({"version": ours, "tools": map_of(TEXT, entry)}, "version", "tools")(lock, place)
+    keys = {"help": record(PAGE_KEYS), "cases": map_of(TEXT, answer), "version": ours}
+    tools = map_of(TEXT, record(keys, "help", "cases"))
+    return record({"version": ours, "tools": tools}, "version", "tools")(lock, place)
 
 
 def load_parameter(stored: Json) -> Parameter:
     return Parameter(
         **{FIELDS.get(key, key): stored[key] for key in stored.keys() & PARAMETER_KEYS}
     )
-
-
-def dump_parameter(parameter: Parameter) -> Json:
-    return known(**{key: getattr(parameter, FIELDS.get(key, key)) for key in PARAMETER_KEYS})
 
 
 def load_page(stored: Json) -> Page:
@@ -2697,60 +3021,150 @@ def load_page(stored: Json) -> Page:
     return Page(read="flags" in stored, **fields)
 
 
-def dump_page(page: Page) -> Json:
-    stored = known(**{key: getattr(page, key) for key in PAGE_KEYS})
+def dump_fields(item: Page | Parameter, keys: Iterable[str], worded: bool) -> Json:
+    values = {
+        key: getattr(item, FIELDS.get(key, key)) for key in keys if worded or key not in WORDING
+    }
+    return {key: value for key, value in values.items() if value}
+
+
+def dump_page(page: Page, worded: bool) -> Json:
+    stored = dump_fields(page, PAGE_KEYS, worded)
     if page.read:
-        stored["flags"] = {name: dump_parameter(flag) for name, flag in page.flags.items()}
+        stored["flags"] = {
+            f: dump_fields(page.flags[f], PARAMETER_KEYS, worded) for f in page.flags
+        }
     if page.positionals is not None:
-        stored["positionals"] = list(map(dump_parameter, page.positionals))
+        stored["positionals"] = [
+            dump_fields(each, PARAMETER_KEYS, worded) for each in page.positionals
+        ]
     if page.commands:
-        stored["commands"] = {name: dump_page(below) for name, below in page.commands.items()}
+        stored["commands"] = {
+            name: dump_page(below, worded) for name, below in page.commands.items()
+        }
     return stored
 
 
-def load_shape(stored: Json) -> Shape:
-    steps = {step: load_shape(stored[step]) for step in stored if step.startswith((".", "[]"))}
-    items, values = steps.pop("[]", None), steps.pop(".*", None)
+def reworded(page: Page, change: Callable[[str], str]) -> Page:
+    def parameter(each: Parameter) -> Parameter:
+        return each._replace(name=change(each.name), help=change(each.help))
+
+    return page._replace(
+        flags={spellings: parameter(flag) for spellings, flag in page.flags.items()},
+        positionals=page.positionals and list(map(parameter, page.positionals)),
+        commands={name: reworded(below, change) for name, below in page.commands.items()},
+        about=change(page.about),
+        usage=list(map(change, page.usage)),
+        notes=change(page.notes),
+        unread=list(map(change, page.unread)),
+    )
+
+
+def secrets_of(tool: Tool) -> dict[str, str]:
+    """The values in `env` that are never shown, with their names. An ordinary word is no secret."""
+    found = {}
+    for name, value in chain.from_iterable(case.env.items() for case in tool.cases):
+        ordinary = re.fullmatch(ORDINARY, value or "") and not re.search(SECRET_NAME, name)
+        if value and len(value) > 4 and not ordinary:
+            found[value] = f"${name}"
+    return found
+
+
+def without(text: str, stand_ins: Mapping[str, str]) -> str:
+    for value in sorted(stand_ins, key=len, reverse=True):
+        text = text.replace(value, stand_ins[value])
+    return text
+
+
+def portable(tool: Tool, root: str) -> Callable[[str], str]:
+    """Makes a tool's wording the same on every machine, and fit to commit."""
+    folders = {root + os.sep: "", root: ".", os.path.expanduser("~") + os.sep: "~/"}
+    stand_ins = {path: text for path, text in folders.items() if len(path) > 2} | secrets_of(tool)
+
+    def change(text: str) -> str:
+        text = without(re.sub(DEFAULT, "", shorten(text, MAX_WORDING)), stand_ins)
+        return tidy(text.encode(errors="replace").decode())
+
+    return change
+
+
+def load_shape(stored: Json, version: int) -> Shape:
+    steps = [step for step in stored if step.startswith((".", "[]"))]
+    inner = {step: load_shape(stored[step], version) for step in steps}
+    items, values = inner.pop("[]", None), inner.pop(".*", None)
     types = frozenset(stored["type"].split("|"))
-    keys = {step[1:]: shape for step, shape in steps.items()}
-    return Shape(types - {"absent"}, "absent" in types, keys, items, values)
+    keys = {step[1:]: shape for step, shape in inner.items()}
+    pinned = "map" in types or (version == 1 and values is not None)
+    return Shape(types - {"absent", "map"}, "absent" in types, keys, items, values, pinned)
 
 
 def dump_shape(shape: Shape) -> Json:
     steps = {f".{key}": inner for key, inner in shape.keys.items()}
     steps |= known(**{"[]": shape.items, ".*": shape.values})
-    types = shape.types | {"absent"} if shape.optional else shape.types
+    types = shape.types | known(absent=shape.optional, map=shape.pinned).keys()
     return {"type": "|".join(sorted(types))} | {step: dump_shape(steps[step]) for step in steps}
 
 
-def load_entry(stored: Json) -> Entry:
-    answers = {}
+def load_entry(stored: Json, version: int = LOCK_VERSION) -> Entry:
+    answers, version = {}, stored.get("version", version)
     for name, answer in stored["cases"].items():
-        shape = load_shape(answer["json"]) if "json" in answer else None
+        shape = load_shape(answer["json"], version) if "json" in answer else None
         answers[name] = Answer(answer.get("stream", ""), shape)
-    return Entry(load_page(stored["help"]), answers)
+    return Entry(load_page(stored["help"]), answers, version)
 
 
-def dump_entry(entry: Entry) -> Json:
+def dump_entry(entry: Entry, worded: bool = True) -> Json:
     cases = {
         name: known(stream=answer.stream, json=answer.shape and dump_shape(answer.shape))
         for name, answer in entry.answers.items()
     }
-    return {"help": dump_page(entry.page), "cases": cases}
+    stored = {"help": dump_page(entry.page, worded), "cases": cases}
+    return (
+        stored | {"version": entry.version} if worded and entry.version < LOCK_VERSION else stored
+    )
 
 
-def dump_lock(lock: Lock) -> Json:
-    return {name: dump_entry(entry) for name, entry in lock.items()}
+def dump_lock(lock: Lock, worded: bool = True) -> Json:
+    return {name: dump_entry(entry, worded) for name, entry in lock.items()}
+
+
+def parse_lock(path: str, text: str) -> Lock:
+    document = parse_document(path, text, lock_rule)
+    return {name: load_entry(tool, document["version"]) for name, tool in document["tools"].items()}
 
 
 def read_lock(path: str) -> Lock | None:
-    if not os.path.lexists(path):
-        return None
     try:
-        document = parse_document(path, read_text(path), lock_rule)
+        return parse_lock(path, read_text(path)) if os.path.lexists(path) else None
     except DoctorError as error:
         raise DoctorError(f"{error}\nrestore the lock, or delete it and run --update") from None
-    return {name: load_entry(entry) for name, entry in document["tools"].items()}
+
+
+def base_lock(contract: Contract, ref: str, notes: list[str]) -> Lock:
+    """The lock as it was where this branch left `ref`."""
+    folder, name = os.path.split(os.path.abspath(contract.lock_path))
+    found = git(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", ref + "^{commit}")
+    if not found:
+        branch = ref.removeprefix("origin/")
+        fetch = typed(["git", "fetch", "origin", f"{branch}:refs/remotes/origin/{branch}"])
+        advice = f"get it with `{fetch}`, and call it origin/{branch}"
+        raise DoctorError(plain(f"--base: git knows no commit {brief(ref)} here; {advice}"), 3)
+    fork = git(folder, "merge-base", found.decode().strip(), "HEAD")
+    if not fork:
+        notes.append(
+            f"the history does not show where this branch left {ref}, so {ref} itself is used"
+        )
+    commit = (fork or found).decode().strip()
+    if git(folder, "ls-tree", commit, "--", name) == b"":
+        notes.append(f"there was no lock at {commit[:7]}, so nothing can break it")
+        return {}
+    path, data = (
+        f"{commit[:7]}:{contract.lock_path}",
+        git(folder, "cat-file", "blob", f"{commit}:./{name}"),
+    )
+    if data is None:
+        raise DoctorError(plain(f"--base: git cannot read {path}"))
+    return parse_lock(path, file_text(path, data))
 
 
 def lock_text(value: Any, indent: str = "") -> str:
@@ -2799,19 +3213,437 @@ def update_lock(contract: Contract, entries: Lock, names: Container[str] | None)
         lock = read_lock(contract.lock_path) or {}
         gone = lock.keys() - {tool.name for tool in reread(contract).tools}
         dropped = {name for name in gone if names is None or name in names}
-        old = dump_lock(lock)
-        new = {name: old[name] for name in old.keys() - dropped} | dump_lock(entries)
-        if new != old:
+        new = {name: lock[name] for name in lock.keys() - dropped}
+        for tool in (tool for tool in contract.tools if tool.name in entries):
+            page = reworded(entries[tool.name].page, portable(tool, contract.root))
+            new[tool.name] = entries[tool.name]._replace(page=page)
+        if (stored := dump_lock(new)) != dump_lock(lock):
             newline = line_end(read_text(contract.lock_path)) if lock else "\n"
-            text = lock_text({"version": LOCK_VERSION, "tools": new}) + "\n"
+            text = lock_text({"version": LOCK_VERSION, "tools": stored}) + "\n"
             write_text(contract.lock_path, text.replace("\n", newline))
-    return list(changes(old, new))
+    return list(changes(dump_lock(lock, worded=False), dump_lock(new, worded=False)))
 
 
-# ---- Examine a tool ------------------------------------------------------------------------------
+def was_seen_by_version_1(change: Change, library: str) -> bool:
+    """Whether the rules of version 1 would have found this change too. They saw less."""
+    _, part, *steps = change.place
+    if part == "cases":
+        return all(re.fullmatch(PLAIN_STEP, step) for step in steps[2:])
+    if steps[-2:-1] == ["commands"] and change.old is None:
+        return library not in ("", "cobra") and "case" not in change.new
+    return "flags" in steps[-3:-1]
 
-MAX_PAGES = 300  # help pages walked for one tool
-MAX_LEVELS = 10  # subcommands within subcommands
+
+def lag(name: str, old: Entry, new: Entry) -> list[Change]:
+    """How the lock's entry differs from what a tool shows today, apart from its wording."""
+    found = changes(dump_entry(old, worded=False), dump_entry(new, worded=False), (name,))
+    return [
+        each for each in found if old.version > 1 or was_seen_by_version_1(each, new.page.library)
+    ]
+
+
+# ---- Inside a Python tool: its parser describes itself -------------------------------------------
+#
+# This section is written out as a sitecustomize.py, and runs in the help case's own process. So
+# it uses only `os` and `sys`, keeps to Python 3.7, and leaves the tool as it found it. Its answer
+# is a page as the lock has them.
+
+MOST_TOLD = 2000  # subcommands
+MOST_CHOICES = 1000
+NUMBER_TYPES = {"int": "integer", "integer": "integer", "float": "number", "Decimal": "number"}
+ANY_TEXT = (
+    "",
+    "str",
+    "text",
+    "Path",
+    "path",
+    "file",
+    "directory",
+    "filename",
+    "FileType",
+    "choice",
+)
+CLICK_LIBRARIES = ("click", "typer")
+
+
+def told_type(name: str) -> str:
+    name = name.split(" range")[0]
+    return "" if name in ANY_TEXT else NUMBER_TYPES.get(name, "converted")
+
+
+def told_choices(choices: Any) -> list[str]:
+    """An enum's member is named by its value, unless it spells itself in some other way."""
+    if not hasattr(choices, "__iter__") or not 0 < len(choices) <= MOST_CHOICES:
+        return []
+    bare = (c.value if str(c).startswith(type(c).__name__ + ".") else c for c in choices)
+    return sorted({f"{choice!s}" for choice in bare})
+
+
+def told_spellings(names: Iterable[str]) -> str:
+    return " ".join(sorted(set(names), key=lambda name: (len(name), name)))
+
+
+def told_argparse_action(action: Any, formatter: Any) -> Json:
+    nargs = action.save_nargs if action.nargs == "==SUPPRESS==" else action.nargs
+    name = action.metavar if isinstance(action.metavar, str) else " ".join(action.metavar or ())
+    hidden = action.help == "==SUPPRESS=="
+    facts = {
+        "choices": told_choices(action.choices),
+        "type": told_type(getattr(action.type, "__name__", type(action.type).__name__))
+        if action.type
+        else "",
+        "hidden": hidden,
+        "help": formatter._expand_help(action) if action.help and not hidden else "",
+    }
+    if not action.option_strings:
+        facts["required"] = nargs not in ("?", "*", "...")
+        return {**facts, "many": nargs in ("*", "+", "..."), "name": name or action.dest}
+    if nargs == 0:
+        return {**facts, "value": "no"}
+    if nargs not in (None, "?", 1):
+        facts["count"] = str(nargs) if isinstance(nargs, int) else "many"
+    facts["value"] = "optional" if nargs in ("?", "*", "...") else "yes"
+    return {**facts, "name": name or action.dest.upper()}
+
+
+def told_argparse_commands(action: Any, budget: list[None], above: list[Any]) -> Json:
+    names: dict[Any, list[str]] = {}
+    for name, parser in action.choices.items():
+        names.setdefault(parser, []).append(name)
+    rows = {row.dest: row.help for row in action._choices_actions}
+    commands = {}
+    for parser, (name, *aliases) in names.items():
+        commands[name] = {
+            **told_below(told_argparse, parser, budget, above),
+            "aliases": sorted(aliases),
+            "hidden": rows.get(name) == "==SUPPRESS=="
+            or (name not in rows and bool(action.metavar)),
+            "about": (rows.get(name) or "").replace("==SUPPRESS==", "").replace("%%", "%"),
+        }
+    return commands
+
+
+def told_argparse_groups(parser: Any) -> Json:
+    required = [told_spellings(a.option_strings) for a in parser._actions if a.required]
+    exclusive = []
+    for group in parser._mutually_exclusive_groups:
+        members = sorted(told_spellings(action.option_strings) for action in group._group_actions)
+        exclusive.append(" ".join(filter(None, members)))
+        if group.required and all(members):  # else a positional will do as well
+            required.append(exclusive[-1])
+    return {
+        "required": sorted(filter(None, required)),
+        "exclusive": sorted(filter(None, exclusive)),
+    }
+
+
+def told_argparse(parser: Any, budget: list[None], above: list[Any]) -> Json:
+    prose = [parser.description, *(g.description for g in parser._action_groups), parser.epilog]
+    notes = "\n\n".join(map(str, filter(None, prose)))
+    page = {
+        **told_argparse_groups(parser),
+        "flags": {},
+        "positionals": [],
+        "open": bool(parser.fromfile_prefix_chars) or parser.prefix_chars != "-",
+        "prefixes": parser.allow_abbrev,
+        "notes": notes.replace("%(prog)s", os.path.basename(sys.argv[0])),
+    }
+    formatter = parser._get_formatter()
+    for action in parser._actions:
+        page["open"] |= action.nargs == "..."
+        if action.nargs == "A..." and hasattr(action, "_choices_actions"):
+            page["commands"] = told_argparse_commands(action, budget, [*above, parser])
+            page["needs_command"] = action.required
+        elif action.option_strings:
+            flag = told_argparse_action(action, formatter)
+            page["flags"][told_spellings(action.option_strings)] = flag
+        else:
+            times = action.nargs if isinstance(action.nargs, int) else 1
+            page["positionals"] += [told_argparse_action(action, formatter)] * times
+    return page
+
+
+def told_click_value(param: Any) -> Json:
+    kind = getattr(param, "type_descriptor", None) or param.type  # as typer and click have it
+    held = getattr(kind, "annotation", None)
+    name = getattr(getattr(held, "__args__", [held])[0], "__name__", getattr(kind, "name", ""))
+    choices = getattr(kind, "choices", None) or ()
+    if hasattr(kind, "normalize_choice"):
+        choices = [kind.normalize_choice(choice, None) for choice in choices]
+    choices = told_choices([getattr(choice, "value", choice) for choice in choices])
+    if choices and not kind.case_sensitive:
+        return {"choices": sorted(map(str.lower, choices)), "type": "converted"}
+    return {"choices": choices, "type": "" if choices else told_type(name)}
+
+
+def told_click_param(param: Any) -> Json:
+    facts: Json = {
+        "hidden": getattr(param, "hidden", False),
+        "help": getattr(param, "help", None) or "",
+    }
+    if getattr(param, "is_flag", False) or getattr(param, "count", False):
+        return {**facts, "value": "no"}
+    if getattr(param, "show_default", False) and isinstance(param.default, (str, int, float)):
+        facts["help"] += f" (default: {getattr(param.default, 'value', param.default)})"
+    facts.update(told_click_value(param), name=param.metavar or param.name.upper())
+    if param.param_type_name == "argument":
+        return {**facts, "required": param.required, "many": param.nargs < 0}
+    facts["value"] = "optional" if getattr(param, "_flag_needs_value", False) else "yes"
+    return {**facts, "count": str(param.nargs) if param.nargs > 1 else ""}
+
+
+def is_click_open(context: Any) -> bool:
+    """A class that finds its own subcommands or parses for itself may take anything."""
+    command = context.command
+    methods = (
+        getattr(command, name, None) for name in ("get_command", "resolve_command", "parse_args")
+    )
+    if any(
+        method.__module__.split(".")[0] not in CLICK_LIBRARIES for method in filter(None, methods)
+    ):
+        return True
+    lenient = context.ignore_unknown_options or context.token_normalize_func
+    extra = context.allow_extra_args and not hasattr(command, "list_commands")
+    return bool(lenient or extra or getattr(command, "chain", False))
+
+
+def told_click_commands(context: Any, budget: list[None], above: list[Any]) -> Json:
+    def told_child(name: str, budget: list[None], above: list[Any]) -> Json:
+        command = context.command.get_command(context, name)
+        child = type(context)(command, parent=context, info_name=name, **command.context_settings)
+        facts = {
+            "hidden": command.hidden,
+            "aliases": sorted(getattr(command, "aliases", None) or ()),
+        }
+        return {**told_click(child, budget, above), **facts, "about": command.short_help or ""}
+
+    names = {*context.command.list_commands(context), *getattr(context.command, "commands", ())}
+    return {name: told_below(told_child, name, budget, [*above, context]) for name in sorted(names)}
+
+
+def told_click(context: Any, budget: list[None], above: list[Any]) -> Json:
+    command = context.command
+    prose = [(command.help or "").partition("\f")[0], command.epilog or ""]
+    page: Json = {"flags": {}, "positionals": [], "required": [], "open": is_click_open(context)}
+    page["notes"] = "\n\n".join(prose).replace("\b", "")
+    for param in command.get_params(context):
+        if param.param_type_name == "argument":
+            page["positionals"] += [told_click_param(param)] * max(1, param.nargs)
+            continue
+        spellings = told_spellings([*param.opts, *param.secondary_opts])
+        page["flags"][spellings] = told_click_param(param)
+        has_default = type(param.default).__name__ not in ("NoneType", "Sentinel")
+        if param.required and not has_default:
+            page["required"] = sorted([*page["required"], spellings])
+    if hasattr(command, "list_commands"):
+        page["commands"] = told_click_commands(context, budget, above)
+        page["needs_command"] = not command.invoke_without_command
+    return page
+
+
+def told_below(
+    tell: Callable[..., Json], parser: Any, budget: list[None], above: list[Any]
+) -> Json:
+    if not budget or len(above) > 10:
+        return {"unguarded": "the parser's tree was cut short"}
+    budget.pop()
+    try:
+        return {"source": "parser", **tell(parser, budget, above)}
+    except (Exception, SystemExit):  # as from a plug-in that does not load
+        return {"unguarded": "its parser could not describe it"}
+
+
+class Informant:
+    """Stands in sys.meta_path, to tap each parser library as the tool imports it."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder, self.argv = folder, list(sys.argv)
+        self.parsers: list[Any] = []  # of argparse, that have been given arguments
+        self.done = False
+        self.taps: dict[str, Callable[[Any], None]] = {
+            "argparse": self.tap_argparse,
+            "optparse": lambda m: self.tap(m.OptionParser, "print_help", "optparse", None),
+            "click.core": lambda m: self.tap(m.Context, "get_help", "click", told_click),
+            "typer._click.core": lambda m: self.tap(m.Context, "get_help", "click", told_click),
+        }
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name not in self.taps:
+            return None
+        tap = self.taps.pop(name)
+        finders = (finder for finder in sys.meta_path if hasattr(finder, "find_spec"))
+        spec: Any = next(filter(None, (f.find_spec(name, path, target) for f in finders)), None)
+        if spec is None:
+            return None
+        load = spec.loader.exec_module
+
+        def exec_module(module: Any) -> None:
+            load(module)
+            if module.__name__ == name:  # an archive has one loader for all its modules
+                tap(module)
+
+        spec.loader.exec_module = exec_module
+        return spec
+
+    def tap_argparse(self, module: Any) -> None:
+        parse = module.ArgumentParser.parse_known_args
+
+        def parse_known_args(parser: Any, *args: Any, **options: Any) -> Any:
+            self.parsers.append(parser)
+            return parse(parser, *args, **options)
+
+        module.ArgumentParser.parse_known_args = parse_known_args
+        self.tap(module.ArgumentParser, "print_help", "argparse", told_argparse)
+        self.tap(module._HelpAction, "__call__", "argparse", told_argparse, subject=1)
+
+    def tap(self, owner: Any, name: str, library: str, tell: Any, subject: int = 0) -> None:
+        """Once the first help is made, describe the argument number `subject` of that method."""
+        method = getattr(owner, name)
+
+        def tapped(*args: Any, **options: Any) -> Any:
+            is_first, self.done = not self.done, True
+            try:
+                return method(*args, **options)
+            finally:
+                if is_first:
+                    self.answer(library, tell, args[subject])
+
+        setattr(owner, name, tapped)
+
+    def callers(self) -> tuple[list[str], bool]:
+        """The files that led to the help, and whether argparse was given all the arguments."""
+        files, parsers, whole = [], [], False
+        frame: Any = sys._getframe()
+        while frame:
+            package = frame.f_globals.get("__name__", "").split(".")[0]
+            if package == "argparse":
+                parsers.append(frame.f_locals.get("self"))
+                given = frame.f_locals.get("args")
+                is_strict = frame.f_code.co_name in ("parse_args", "parse_intermixed_args")
+                whole = is_strict and (given is None or list(given) == self.argv[1:])
+            elif package not in CLICK_LIBRARIES and frame.f_globals is not globals():
+                files.append(os.path.abspath(frame.f_code.co_filename))
+            frame = frame.f_back
+        return files, whole and all(parser in parsers for parser in self.parsers)
+
+    def answer(self, library: str, tell: Any, parser: Any) -> None:
+        import marshal  # which every Python has loaded already
+
+        streams = sys.stdout, sys.stderr
+        try:
+            with open(os.devnull, "w") as sys.stdout, open(os.devnull, "w") as sys.stderr:
+                page = told_below(tell, parser, [None] * MOST_TOLD, []) if tell else {}
+            files, whole = self.callers()
+            is_open = sys.argv[1:] != self.argv[1:] or (library == "argparse" and not whole)
+            with open(os.path.join(self.folder, "answer"), "wb") as file:
+                marshal.dump([library, self.argv, files, is_open, page], file, 2)
+        except Exception:  # the help will be read as text
+            pass
+        finally:
+            sys.stdout, sys.stderr = streams
+
+
+def inform(folder: str, launchers: list[str]) -> None:
+    """Cover our tracks, tap the libraries, and hand over to the tool's own sitecustomize."""
+    sys.path[:] = [path for path in sys.path if path != folder]
+    sys.modules.pop("__future__", None)
+    ours = os.environ.get("PYTHONPATH", "")
+    if os.path.basename(sys.argv[0]) not in launchers:  # such as poetry, which hands it on
+        rest = [path for path in ours.split(os.pathsep) if path != folder]
+        os.environ["PYTHONPATH"] = os.pathsep.join(rest)
+        if not rest:
+            del os.environ["PYTHONPATH"]
+        os.putenv("PYTHONPATH", ours)  # unseen, for a script that only starts another
+        informant = Informant(folder)
+        sys.meta_path.insert(0, informant)
+        for name in [name for name in informant.taps if name in sys.modules]:
+            informant.taps.pop(name)(sys.modules[name])
+    this = sys.modules.pop("sitecustomize")
+    try:
+        __import__("sitecustomize")
+    except ImportError as error:
+        sys.modules["sitecustomize"] = this
+        if error.name != "sitecustomize":
+            raise
+
+
+# ---- Ask a parser --------------------------------------------------------------------------------
+
+BLANK_LINE = r"\n[ \t]*\n"
+INFORMANT = r"(?ms)^# ---- Inside a Python tool.*?(?=^# ---- )"
+# Where a script looks at its arguments before its parser does, or after
+PEEKS = r"""(?x) (?<![\w.])(argv\[\d+\]|args\[0\]) | sys\.argv\[(?!0\]|1:\]) | parse_known_
+    | \bin\ (sys\.)?argv\b | ["']\ (not\ )?in\ args\b(?!\.) | \bargv\.(?!copy)\w+\(
+    | \b(?!argv\b)\w+\ =\ (list\()?sys\.argv(?!\[0\]) | sys\.argv(\[1:\])?\ \+?=\ """
+
+
+@functools.cache
+def informant_source() -> str:
+    """Empty if the doctor cannot read itself, as when it came through a pipe."""
+    with suppress(OSError, NameError, IndexError), open(__file__, encoding="utf-8") as file:
+        section = re.findall(INFORMANT, file.read())[0]
+        return f"from __future__ import annotations\nimport os, sys\n{section}"
+    return ""
+
+
+def with_informant(call: Call, folder: str, site: Site) -> Call:
+    """The same call, in which Python first runs the informant from `folder`."""
+    launchers = [os.path.basename(word) for word in call.argv[: call.script] if word[:1] != "-"]
+    with open(os.path.join(folder, "sitecustomize.py"), "w", encoding="utf-8") as file:
+        file.write(f"{informant_source()}inform({folder!a}, {launchers!a})\n")
+    own = call.env.get("PYTHONPATH", site.env.get("PYTHONPATH"))
+    env = {**call.env, "PYTHONPATH": folder + os.pathsep + own if own else folder}
+    argv = list(call.argv)
+    for index, word in enumerate(argv[: call.script]):
+        if word.startswith("PYTHONPATH="):  # env PYTHONPATH=src python3 tool.py
+            argv[index] = word.replace("=", f"={folder}{os.pathsep}", 1)
+    return call._replace(argv=argv, env=env)
+
+
+def retold(page: Page, library: str, is_open: bool) -> Page:
+    """What a parser said, made ready for use. All that lies under an open page is open too."""
+    notes = page.notes.strip()
+    opening, _, rest = re.sub(BLANK_LINE, "\n\n", notes).partition("\n\n")
+    opening = " ".join(opening.split())
+    if page.about or len(opening) > 300 or re.match(USAGE_LABEL, opening):
+        opening, rest = page.about or notes.partition("\n")[0], notes
+    is_open = is_open or page.open
+    return page._replace(
+        library=library,
+        is_plain=True,
+        open=is_open and page.read,
+        about=" ".join(opening.split()),
+        notes="" if tidy(rest) == opening else tidy(rest),
+        commands={name: retold(below, library, is_open) for name, below in page.commands.items()},
+    )
+
+
+def told_page(folder: str, case: Case, call: Call, text: str) -> Page:
+    """What the informant in `folder` found out, if it was in the process that gave the help."""
+    try:
+        with open(os.path.join(folder, "answer"), "rb") as file:
+            library, argv, files, is_open, stored = marshal.load(file)
+    except (OSError, EOFError, ValueError):
+        return Page()
+    if argv[-1:] != case.args[-1:]:
+        return Page()
+    page = load_page(stored)
+    script = call.argv[call.script]
+    is_direct = argv[0] in ("-m", "-c") or os.path.basename(argv[0]) == os.path.basename(script)
+    if not is_direct or argv[1:] != list(map(call.fill, call.argv[call.script + 1 :])):
+        is_open = True  # a wrapper may take words of its own, and show them in the help
+        shown, own = read_page(text, case.cmd).flags, spelled(page.flags)
+        extra = {
+            f: shown[f] for f in shown if own.keys().isdisjoint(f.split()) and f not in page.notes
+        }
+        page = page._replace(flags={**page.flags, **extra})
+    is_open = is_open or any(re.search(PEEKS, source_text(file)) for file in set(files))
+    return retold(page, library, is_open)._replace(text=text)
+
+
+# ---- Examine a case ------------------------------------------------------------------------------
+
+FROM_THE_USAGE = r"(?ims)\busage:.*"
 Study = Callable[[Evidence, Result], Result]
 
 
@@ -2851,18 +3683,27 @@ def unmet(tool: Tool, site: Site) -> Skip | None:
     return None
 
 
-def result_of(seen: Evidence, root: str, seconds: float) -> Result:
+def shown_help(seen: Evidence) -> str:
+    """What a help case printed; or the usage, and all after it, that a wrong call did."""
+    if help_trail(seen.case) is None and not seen.run.code and seen.case.args:
+        return ""
+    streams = [decode(output.data[:MAX_PAGE]) for output in (seen.run.stdout, seen.run.stderr)]
+    if help_trail(seen.case) is None:
+        usages = (re.search(FROM_THE_USAGE, text) for text in streams)
+        streams = [usage[0] if usage else "" for usage in usages]
+    text = max(streams, key=len)
+    return text.replace(seen.call.tmp, "{tmp}") if seen.call.tmp else text
+
+
+def result_of(seen: Evidence, seconds: float) -> Result:
     result = Result(seen.case, judge(seen), seen.run.code, seconds)
-    if result.problems:
-        stderr = "\n".join(last_lines(seen.run.stderr.data, 10))
-        return result._replace(stderr=stderr, repeat=repeat_line(seen.case, seen.call, root))
-    if help_trail(seen.case) is not None:
-        page = max(seen.run.stdout.data, seen.run.stderr.data, key=len)
-        return result._replace(help_text=decode(page[:MAX_PAGE]))
-    return result
+    if not result.problems:
+        return result._replace(help_text=shown_help(seen))
+    stderr = "\n".join(last_lines(seen.run.stderr.data, 10))
+    return result._replace(stderr=stderr, repeat=repeat_line(seen.case, seen.call, seen.root))
 
 
-def examine(case: Case, site: Site, study: Study | None = None) -> Result:
+def examine(case: Case, site: Site, study: Study | None = None, informant: str = "") -> Result:
     """Run one case and judge it. `study` can add to the result, while its folder is still there."""
     started = time.monotonic()
     needs_tmp = case.files_after is not None or gives_tmp(case)
@@ -2871,94 +3712,239 @@ def examine(case: Case, site: Site, study: Study | None = None) -> Result:
             set_up(case, site, tmp)
             before = stamps(tmp) if tmp and study else {}
             call = resolve(case, site.root, tmp)
-            seen = Evidence(case, call, launch(case, call, site), before)
-            result = result_of(seen, site.root, time.monotonic() - started)
+            run = launch(case, with_informant(call, informant, site) if informant else call, site)
+            seen = Evidence(case, call, run, site.root)
+            seen.before = before
+            result = result_of(seen, time.monotonic() - started)
+            if informant:
+                result = result._replace(told=told_page(informant, case, call, result.help_text))
             return study(seen, result) if study else result
     except CaseError as error:  # the tool never ran, so there is nothing more to show
         return Result(case, [error.problem])
 
 
-def against(lock: Lock) -> Study:
-    """Sets the answer of each passing case against the lock."""
+def examine_asking(case: Case, site: Site, study: Study | None = None) -> Result:
+    """A help case also asks the tool's parser. It never fails for having been asked."""
+    if help_trail(case) is not None and informant_source():
+        with new_folder(site) as folder:
+            result = examine(case, site, study, folder)
+        if not result.problems or result.code is None:
+            return result
+    return examine(case, site, study)
+
+
+def against(lock: Lock, base: Lock, afresh: bool) -> Study:
+    """Gives each passing case its answer for the `lock`, and the ways in which it breaks `base`."""
 
     def study(seen: Evidence, result: Result) -> Result:
+        def locked(entries: Lock) -> Answer:
+            return entries.get(result.tool, Entry()).answers.get(result.case.id, Answer())
+
         if result.problems:
             return result
-        old = lock.get(result.tool, Entry()).answers.get(result.case.id, Answer())
-        answer, breaks = observe(seen, old)
+        answer, breaks = observe(seen, locked(base))
+        if afresh or base is not lock:
+            answer, _ = observe(seen, locked(lock), afresh)
         return result._replace(answer=answer, breaks=breaks)
 
     return study
 
 
+# ---- Walk a tool's help --------------------------------------------------------------------------
+
+MAX_PAGES = 300  # help pages walked for one tool
+MAX_LEVELS = 10  # subcommands within subcommands
+REFUSES_FIRST = ("click", "optparse", "clap", "cobra")  # a flag that it lacks, even before --help
+NONSENSE = "--no-such-flag-xq"
+NEEDS_A_CASE = 'each needs a case ["SUBCOMMAND", "--help"], or the tool "walk": true'
+NOT_ITS_OWN = "its help fails, hangs or is not its own"
+
+
+def with_all_said(seen: Evidence, result: Result) -> Result:
+    """A tool may refuse a flag on either stream."""
+    return result._replace(stderr=decode(seen.run.stdout.data[:TAIL] + seen.run.stderr.data[:TAIL]))
+
+
+class Helps:
+    """A tool's answers to --help: those of its cases, and others that are run once each."""
+
+    def __init__(self, tool: Tool, results: list[Result], site: Site) -> None:
+        self.tool, self.results, self.site = tool, results, site
+        self.given: dict[Trail, Result] = {}
+        for result in sorted(results, key=lambda result: result.case.args):  # --help wins over -h
+            if (trail := help_trail(result.case)) is not None:
+                self.given.setdefault(trail, result)
+        self.tried: dict[Trail, Result] = {}
+
+    def run(self, args: Trail) -> Result:
+        if args not in self.tried:
+            model = self.given[min(self.given)].case
+            case = model.running(model.cmd, list(args))
+            self.tried[args] = examine_asking(case, self.site, with_all_said)
+        return self.tried[args]
+
+    def run_all(self, calls: list[Trail]) -> list[Result]:
+        return in_parallel(self.run, calls, self.site.jobs)
+
+    def usage(self) -> Page:
+        """The page that a wrong call prints, unless that is the usage of a subcommand."""
+        for result in sorted(self.results, key=lambda result: len(result.case.args)):
+            if result.help_text and help_trail(result.case) is None:
+                page = read_page(result.help_text, self.tool.cmd)
+                verbs = {form.partition(" ")[0] for form in page.usage}
+                if not page.unguarded and (page.commands or verbs.isdisjoint(result.case.args)):
+                    return page._replace(
+                        source="usage", is_plain=False, about="", notes="", case=True
+                    )
+        return Page(unguarded="it has no help case")
+
+    def accepted(self, trail: Trail, flags: Mapping[str, Parameter]) -> list[str]:
+        """Which of these flags a parser takes, if it is seen to refuse one that it cannot know."""
+
+        def call(name: str, flag: Parameter) -> Trail:
+            times = int(flag.arity) if flag.arity.isdigit() else int(flag.value == "yes")
+            # Should the flag swallow one --help, there is another.
+            return (*trail, name, *[[*flag.choices, "0"][0]] * times, "--help", "--help")
+
+        control = self.run(call(NONSENSE, Parameter()))
+        if not control.code or NONSENSE not in control.stderr:
+            return []
+        results = self.run_all([call(name, flag) for name, flag in flags.items()])
+        return [name for name, result in zip(flags, results) if not result.problems]
+
+
 class Walk:
-    """Reads a tool's help cases, and then the help of its subcommands, level by level."""
+    """Puts a tool's page together, level by level.
 
-    def __init__(self, results: list[Result], site: Site) -> None:
-        ordered = sorted(results, key=lambda result: result.case.args, reverse=True)  # --help wins
-        self.given = {help_trail(result.case): result for result in ordered}
-        self.site = site
-        self.budget = MAX_PAGES
-        self.flag = "--help"
+    To be set against a locked page, it is read `alike`: each part as the lock's was, from the
+    parser or from the text. And what the lock gave up on is not tried again.
+    """
+
+    def __init__(self, helps: Helps, locked: Page, alike: bool) -> None:
+        self.helps, self.alike = helps, alike
+        self.locked = dict(pages(locked))
         self.found: dict[Trail, Page] = {}
+        self.flag = "--help"
+        walked = sum(page.read and page.source != "parser" for page in self.locked.values())
+        self.budget = MAX_PAGES + 1 - max(1, walked)  # a locked page is never pushed out
 
-    def help_text(self, trail: Trail) -> str:
-        if trail in self.given:
-            return self.given[trail].help_text
-        root = self.given[()].case
-        return examine(root.running(root.cmd, [*trail, self.flag]), self.site).help_text
+    def old(self, trail: Trail) -> Page:
+        return self.locked.get(trail, Page())
 
-    def obstacle(self, trail: Trail, locked: Page) -> str:
-        """Why a subcommand's help is not to be run. What the lock gave up on is not tried again."""
-        if trail in self.given:
-            return ""
-        if locked.unguarded and not locked.read:
-            return locked.unguarded
-        if not self.found[trail[:-1]].walkable:
-            return 'each needs a case of its own: ["SUBCOMMAND", "--help"]'
-        self.budget -= 1
-        return "the walk was cut short" if self.budget < 0 or len(trail) > MAX_LEVELS else ""
+    def page(self, trail: Trail, result: Result, aliases: Sequence[str]) -> Page:
+        old, told = self.old(trail), result.told
+        if told.read and not (self.alike and old.read and old.source != "parser"):
+            return told
+        page = read_page(result.help_text, [*self.helps.tool.cmd, *trail, *aliases])
+        if result.code and page.unguarded:  # that was an error message
+            page = page._replace(about="", notes="")
+        if old.source == "parser" and self.alike:
+            return confirmed_by(page, old)
+        return self.with_hidden_flags(trail, page, told)
 
-    def take(self, trail: Trail, text: str) -> None:
-        row = self.found[trail]
-        if text not in ("", self.found[trail[:-1]].text):
-            page = read_page(text, [*self.given[()].case.cmd, *trail, *row.aliases])
-            self.found[trail] = page._replace(aliases=row.aliases, case=row.case)
-        elif row.unsure:
-            del self.found[trail]
+    def with_hidden_flags(self, trail: Trail, page: Page, told: Page) -> Page:
+        """Keep the locked flags that have left the text, and that the tool still takes."""
+        old, shown = self.old(trail), spelled(page.flags)
+        lost = {name: old.flags[f] for name, f in spelled(old.flags).items() if name not in shown}
+        library = told.library or (page.library if self.found.get((), page).is_plain else "")
+        if told.read:
+            kept = set(spelled(told.flags))
         else:
-            self.found[trail] = row._replace(unguarded="its help fails, hangs or is not its own")
+            kept = set(
+                self.helps.accepted(trail, lost) if lost and library in REFUSES_FIRST else ()
+            )
+        flags = dict(page.flags)
+        for spellings, flag in old.flags.items():
+            if names := kept.intersection(spellings.split(), lost):
+                flags[spelling(names)] = flag._replace(hidden=True)
+        return page._replace(flags=flags)
 
-    def descend(self, above: Trail, locked: Mapping[Trail, Page]) -> list[Trail]:
+    def is_safe(self, trail: Trail) -> bool:
+        """Whether SUB --help can be run. A page that itself tells of that call vouches for it."""
+        parent = self.found[trail[:-1]]
+        if self.helps.tool.walk or (parent.is_plain and parent.source != "usage"):
+            return bool(self.helps.given)
+        return parent.source == "" and f" {trail[-1]} --help" in parent.text
+
+    def is_stub(self, row: Page) -> bool:
+        """A script that looks at its arguments first may build only the parser that it needs."""
+        return row.open and not row.commands and not row.positionals and len(row.flags) < 2
+
+    def obstacle(self, trail: Trail) -> str:
+        old = self.old(trail)
+        if self.alike and old.unguarded == NOT_ITS_OWN:
+            return old.unguarded
+        if not self.is_safe(trail):
+            return NEEDS_A_CASE
+        self.budget -= not old.read or old.source == "parser"
+        is_cut = len(trail) > MAX_LEVELS or (self.budget < 0 and not old.read)
+        return "the walk was cut short" if is_cut else ""
+
+    def rows(self, above: Trail) -> dict[str, Page]:
+        """A page's subcommands, and others that it may have: from a case, or from the lock."""
+        parent, depth = self.found[above], len(above)
+        others = {t[depth] for t in self.helps.given if t[:depth] == above and len(t) > depth}
+        if parent.read and parent.source != "parser":
+            others.update(name for name in self.old(above).commands if self.is_safe((*above, name)))
+        others -= command_names(parent.commands).keys()
+        return {**parent.commands, **dict.fromkeys(sorted(others), Page(hidden=True, unsure=True))}
+
+    def needs_visit(self, trail: Trail, row: Page) -> bool:
+        """Whether to run a subcommand's help. If not, it is entered with the reason."""
+        self.found[trail] = row
+        if row.source == "parser" and not (self.is_stub(row) and row.flags):
+            return False
+        if trail[-1] == "help" or (row.unguarded and not row.read):
+            return False
+        obstacle = self.obstacle(trail)
+        if obstacle and not row.read:
+            self.found[trail] = row._replace(unguarded=obstacle)
+        return not obstacle
+
+    def take(self, trail: Trail, result: Result) -> None:
+        row, parent = self.found[trail], self.found[trail[:-1]]
+        is_given = trail in self.helps.given
+        if result.help_text and not (parent.text and parent.text.strip() in result.help_text):
+            page = self.page(trail, result, row.aliases)
+            if not (row.hidden and row.unsure and page.unguarded):
+                page = page._replace(aliases=row.aliases, hidden=row.hidden, case=is_given)
+                self.found[trail] = page._replace(about=row.about or page.about)
+                return
+        if row.unsure and not (is_given and self.old(trail).read):
+            del self.found[trail]
+        elif not row.read:
+            self.found[trail] = row._replace(case=is_given, unguarded=NOT_ITS_OWN)
+
+    def descend(self, above: Trail) -> list[Trail]:
         """Read the subcommands of one page, and return where to go on."""
-        trails = []
-        for name, row in self.found[above].commands.items():
-            trail = (*above, name)
-            self.found[trail] = row
-            if name != "help":
-                obstacle = self.obstacle(trail, locked.get(trail, Page()))
-                self.found[trail] = row._replace(case=trail in self.given, unguarded=obstacle)
-                trails += [] if obstacle else [trail]
-        for trail, text in zip(trails, in_parallel(self.help_text, trails, self.site.jobs)):
-            self.take(trail, text)
-        return [trail for trail in trails if trail in self.found]
+        rows = {(*above, name): row for name, row in self.rows(above).items()}
+        results, visits = {}, []
+        for trail, row in rows.items():
+            calls = [(*above, name) for name in [trail[-1], *row.aliases]]
+            if given := next(filter(None, map(self.helps.given.get, calls)), None):
+                self.found[trail], results[trail] = row, given
+            elif self.needs_visit(trail, row):
+                visits.append(trail)
+        results.update(zip(visits, self.helps.run_all([(*trail, self.flag) for trail in visits])))
+        for trail, result in results.items():
+            self.take(trail, result)
+        commands = {trail[-1]: self.found[trail] for trail in rows if trail in self.found}
+        self.found[above] = self.found[above]._replace(commands=commands)
+        return [trail for trail in rows if trail in self.found]
 
     def tree(self, trail: Trail = ()) -> Page:
         page = self.found[trail]
-        names = [name for name in page.commands if (*trail, name) in self.found]
-        return page._replace(commands={name: self.tree((*trail, name)) for name in names})
+        return page._replace(commands={name: self.tree((*trail, name)) for name in page.commands})
 
-    def surface(self, locked: Page) -> Page:
-        if () not in self.given:
-            return Page(unguarded="it has no help case")
-        root = read_page(self.help_text(()), self.given[()].case.cmd)
-        self.found[()] = root._replace(case=True)
+    def surface(self) -> Page:
+        given = self.helps.given.get(())
+        root = self.page((), given, ())._replace(case=True) if given else self.helps.usage()
+        self.found[()] = root
         if spelled(root.flags).keys() & {"-h", "--help"} == {"-h"}:
             self.flag = "-h"
         queue: list[Trail] = [()]
-        old = dict(pages(locked))
         for trail in queue:
-            queue += self.descend(trail, old)
+            queue += self.descend(trail)
         return self.tree()
 
 
@@ -2970,27 +3956,38 @@ def answer_breaks(results: list[Result]) -> list[str]:
     return [f"{why} (in: {shorten('; '.join(seen), 100)})" for why, seen in calls.items()]
 
 
-def survey(
-    tool: Tool, results: list[Result], site: Site, old: Entry, retry: bool
-) -> tuple[Entry, list[str]]:
-    """A passing tool's new entry, and how it breaks the old one. What was not run is kept."""
-    answers = {result.case.id: result.answer for result in results}
-    idle = [case for case in tool.cases if case.id not in answers]
+def entry_of(helps: Helps, old: Entry, alike: bool) -> Entry:
+    """A passing tool's entry for the lock. What -k left out is kept as it was."""
+    answers = {result.case.id: result.answer for result in helps.results}
+    idle = [case for case in helps.tool.cases if case.id not in answers]
     answers |= {case.id: old.answers[case.id] for case in idle if case.id in old.answers}
-    if any(help_trail(case) is not None for case in idle):
-        return Entry(old.page, answers), answer_breaks(results)
-    page = Walk(results, site).surface(Page() if retry else old.page)
-    return Entry(page, answers), [*page_breaks(old.page, page), *answer_breaks(results)]
+    if any(help_trail(case) is not None or old.page.source == "usage" for case in idle):
+        return old._replace(answers=answers)
+    return Entry(Walk(helps, old.page, alike).surface(), answers)
 
 
 def unguarded(page: Page) -> Iterator[str]:
-    """Notes on the pages that the lock cannot guard, one for each reason."""
+    """Notes on what the lock cannot guard: pages, one note for each reason; and parts of pages."""
     names: dict[str, list[str]] = {}
     for trail, below in pages(page):
+        name = " ".join(trail) or "the tool"
         if below.unguarded:
-            names.setdefault(below.unguarded, []).append(" ".join(trail) or "the tool")
+            names.setdefault(below.unguarded, []).append(name)
+        if below.unread:
+            yield f"{name} is partly unguarded: its help was not understood at {some(below.unread)}"
     for reason, those in names.items():
-        yield f"the flags of {shorten(', '.join(those), 200)} are unguarded: {reason}"
+        yield f"the flags of {some(those)} are unguarded: {reason}"
+
+
+def newly_hidden(old: Page, new: Page) -> Iterator[str]:
+    locked = dict(pages(old))
+    for trail, page in pages(new):
+        was = locked.get(trail, Page(hidden=True))
+        shown = spelled(spellings for spellings, flag in was.flags.items() if not flag.hidden)
+        names = [name for f, flag in page.flags.items() if flag.hidden for name in f.split()]
+        yield from (" ".join([*trail, name]) for name in names if name in shown)
+        if page.hidden and not was.hidden:
+            yield " ".join(trail)
 
 
 # ---- Write down what a case did ------------------------------------------------------------------
@@ -3043,18 +4040,19 @@ def key_paths(shape: Shape | None, above: str = "") -> Iterator[tuple[str, str]]
             yield from key_paths(inner, path)
 
 
-def present_keys(documents: list[Any], objects: Container[str]) -> list[str]:
-    paths = key_paths(Learner().learn(documents, None))
+def present_keys(seen: Evidence, objects: Container[str]) -> list[str]:
+    documents = seen.any_json() or []
+    paths = key_paths(Learner(seen).learn(documents))
     return [path for path, above in paths if above in objects and not any_lacks(documents, path)]
 
 
-def successors(lost: str, documents: list[Any]) -> list[str]:
+def successors(lost: str, seen: Evidence) -> list[str]:
     """The keys of the nearest object that is left on a path. An empty array tells of none."""
     while lost:
         lost = re.sub(LAST_STEP, "", lost) if re.search(LAST_STEP, lost) else ""
-        if found := present_keys(documents, (lost, lost + "[]")):
+        if found := present_keys(seen, (lost, lost + "[]")):
             return found
-        if lost.endswith("[]") and not any_lacks(documents, lost[:-2]):
+        if lost.endswith("[]") and not any_lacks(seen.any_json() or [], lost[:-2]):
             break
     return []
 
@@ -3062,7 +4060,7 @@ def successors(lost: str, documents: list[Any]) -> list[str]:
 def revised_keys(seen: Evidence) -> list[str] | None:
     documents, paths = seen.documents(seen.case.jsonl), []
     for path in seen.case.json_keys:
-        found = successors(path, documents) if any_lacks(documents, path) else [path]
+        found = successors(path, seen) if any_lacks(documents, path) else [path]
         if not found:
             return None
         paths += found
@@ -3164,6 +4162,7 @@ def with_revisions(contract: Contract, accepted: list[Revision]) -> str:
 # ---- Report a run --------------------------------------------------------------------------------
 
 GREEN, RED, YELLOW = 32, 31, 33
+BACKTICKS = r"`+"
 SPECIAL_IN_MESSAGE = r"[%\r\n]"  # of a GitHub Actions command
 SPECIAL_IN_PROPERTY = r"[%\r\n:,]"
 
@@ -3180,6 +4179,8 @@ class Checkup:
         self.entries: Lock = {}  # of the tools whose cases passed
         self.accepted: list[Revision] = []
         self.updated: list[Change] = []
+        self.breaks: list[str] = []
+        self.additions: list[Change] = []  # since --base
         self.notes: list[str] = []
 
     def verdicts(self) -> list[Verdict]:
@@ -3287,6 +4288,7 @@ def checkup_text(checkup: Checkup, updating: bool) -> str:
     if updating:
         head = f"{checkup.contract.lock_path}: {count(len(checkup.updated), 'change')}"
         lines += ["", plain(head), *(plain(f"  {change}") for change in checkup.updated)]
+        lines += (paint(plain(f"  ! breaks callers of {why}"), RED) for why in checkup.breaks)
     return "\n".join([*lines, "", summary_text(checkup)])
 
 
@@ -3330,6 +4332,7 @@ def checkup_document(checkup: Checkup) -> Json:
         "cases": list(map(verdict_document, checkup.verdicts())),
         "notes": checkup.notes,
         "updated": list(map(str, checkup.updated)),
+        "breaks": checkup.breaks,
         "accepted": [
             {"tool": case.tool, "args": case.args, "key": key, "old": old, "new": new}
             for case, key, old, new in checkup.accepted
@@ -3400,9 +4403,32 @@ def annotate(failures: list[Verdict], contract: Contract, stream: IO[str]) -> No
         print(*github_errors(failures, contract), sep="\n", file=stream)
 
 
+def code_span(text: str) -> str:
+    """Text that stays text in Markdown."""
+    fence = "`" * (1 + max(map(len, re.findall(BACKTICKS, text)), default=0))
+    return f"{fence} {plain(text)} {fence}" if "`" in text else f"`{plain(text)}`"
+
+
+def job_summary(checkup: Checkup, ref: str) -> str:
+    """For the reviewer of a pull request."""
+    added = [str(change).removeprefix("+ ") for change in checkup.additions]
+    lines = [f"### Tools, against {code_span(ref)}"]
+    unknown = list(by_tool(result for result in checkup.results if result.problems))
+    unknown += (skip.tool.name for skip in checkup.skips)
+    for heading, items in {
+        "Breaks": checkup.breaks,
+        "Additions": added,
+        "Not compared": unknown,
+    }.items():
+        lines += ["", f"**{heading}: {len(items)}**", ""]
+        lines += (f"- {code_span(shorten(item, 300))}" for item in items[:200])
+    return "\n".join(lines) + "\n"
+
+
 # ---- Check a contract ----------------------------------------------------------------------------
 
 ADVICE = Problem("if this is meant, --update accepts it")
+BASE_ADVICE = Problem("callers that were written before this branch would break")
 
 
 class Policy(NamedTuple):
@@ -3418,12 +4444,10 @@ class Policy(NamedTuple):
     echo: bool = False  # each case's line is printed as it ends
 
 
-def lag(name: str, lock: Lock, entry: Entry) -> str:
-    """How the lock is behind a tool, if it is."""
+def additions(name: str, lock: Lock, entry: Entry) -> list[Change]:
     if name not in lock:
-        return f"the lock is behind: {name} is not in it"
-    found = ", ".join(map(str, changes(dump_entry(lock[name]), dump_entry(entry), (name,))))
-    return found and f"the lock is behind: {shorten(found, 300)}"
+        return [Change((name,), None, entry)]
+    return [change for change in lag(name, lock[name], entry) if change.old is None]
 
 
 class Examiner:
@@ -3431,17 +4455,27 @@ class Examiner:
 
     def __init__(self, checkup: Checkup, site: Site, policy: Policy) -> None:
         self.checkup, self.site, self.policy = checkup, site, policy
+        self.lock: Lock = {}
+        self.base: Lock = {}
 
-    def run(self, lock: Lock | None) -> None:
+    def run(self, lock: Lock | None, base: Lock | None = None) -> None:
+        """`base` is an earlier lock, against which breaks are then judged."""
         checkup, policy = self.checkup, self.policy
         self.skip_unready()
         if policy.accept:
             self.accept()
-        if lock is None and not (policy.describe or policy.update or policy.locked):
-            checkup.results = self.run_cases(None, policy.echo)
+        if (
+            lock is None
+            and base is None
+            and not (policy.describe or policy.update or policy.locked)
+        ):
+            checkup.results = self.run_cases(examine, None, policy.echo)
         else:
-            checkup.results = self.run_cases(against(lock or {}), policy.echo)
-            self.check_lock(lock)
+            self.lock = lock or {}
+            self.base = self.lock if base is None else base
+            study = against(self.lock, self.base, afresh=policy.update)
+            checkup.results = self.run_cases(examine_asking, study, policy.echo)
+            self.check_lock()
         if policy.accept:
             self.note_refusals()
         if policy.every_tool and checkup.contract.globs:
@@ -3460,13 +4494,15 @@ class Examiner:
             else:
                 self.checkup.skips.append(skip)
 
-    def run_cases(self, study: Study | None, echo: bool) -> list[Result]:
+    def run_cases(
+        self, how: Callable[..., Result], study: Study | None, echo: bool
+    ) -> list[Result]:
         def ready(result: Result) -> None:
             if echo:
                 print(verdict_text(result), flush=True)
 
         def work(case: Case) -> Result:
-            return examine(case, self.site, study)
+            return how(case, self.site, study)
 
         cases = [case for tool in self.checkup.tools for case in tool.cases]
         return with_progress(work, cases, self.site.jobs, label, ready)
@@ -3474,7 +4510,7 @@ class Examiner:
     def accept(self) -> None:
         """Rewrite the failing cases. The run that follows shows whether they now hold."""
         checkup = self.checkup
-        checkup.accepted = list(revisions(self.run_cases(revise, echo=False)))
+        checkup.accepted = list(revisions(self.run_cases(examine, revise, echo=False)))
         checkup.contract = rewrite(checkup.contract, lambda c: with_revisions(c, checkup.accepted))
         chosen = {(case.tool, case.id) for tool in checkup.tools for case in tool.cases}
         tools = [
@@ -3495,29 +4531,59 @@ class Examiner:
                     why = "it did not run as a tool should, and that is never accepted"
                 self.checkup.notes.append(f"{label(result)} stays red: {why}")
 
-    def check_lock(self, lock: Lock | None) -> None:
+    def check_lock(self) -> None:
         checkup = self.checkup
         results, failing = by_tool(checkup.results), by_tool(checkup.failures())
         tools = {tool.name: tool for tool in checkup.contract.tools}
         for name in results:
             if name not in failing:
-                self.check_entry(tools[name], results[name], lock)
-        if lock and self.policy.every_tool and not self.policy.update:
-            for name in sorted(lock.keys() - tools.keys()):
-                self.object(name, "lock", ("tools",), Problem("it has left the contract"), ADVICE)
+                self.check_entry(Helps(tools[name], results[name], self.site))
+        for name in sorted(self.base.keys() - tools.keys()) if self.policy.every_tool else ():
+            self.charge(name, ("tools",), ["it has left the contract"])
 
-    def check_entry(self, tool: Tool, results: list[Result], lock: Lock | None) -> None:
-        old = (lock or {}).get(tool.name, Entry())
-        entry, breaks = survey(tool, results, self.site, old, retry=self.policy.update)
-        self.checkup.entries[tool.name] = entry
+    def charge(self, name: str, place: Place, breaks: list[str]) -> None:
+        self.checkup.breaks += (f"{name}: {why}" for why in breaks)
+        if breaks and not self.policy.update:
+            advice = ADVICE if self.base is self.lock else BASE_ADVICE
+            self.object(name, "lock", place, *map(Problem, breaks), advice)
+
+    def check_entry(self, helps: Helps) -> None:
+        checkup, tool = self.checkup, helps.tool
+        old, base = self.lock.get(tool.name, Entry()), self.base.get(tool.name, Entry())
+        alike = entry_of(helps, base, alike=True)
+        breaks = [*page_breaks(base.page, alike.page), *answer_breaks(helps.results)]
+        self.charge(tool.name, tool.place, breaks)
+        if hidden := list(newly_hidden(base.page, alike.page)):
+            note = "no longer in --help, but still accepted (and perhaps ignored)"
+            checkup.notes.append(f"{tool.name}: {some(hidden)}: {note}")
+        if self.base is not self.lock:
+            checkup.additions += additions(tool.name, self.base, alike)
+            alike = entry_of(helps, old, alike=True)
+        if self.policy.update or self.policy.describe:
+            checkup.entries[tool.name] = entry_of(helps, old, alike=False)
         if self.policy.update:
-            self.checkup.notes += (f"{tool.name}: {line}" for line in unguarded(entry.page))
-            return
-        behind = lag(tool.name, lock or {}, entry) if self.policy.every_case else ""
-        if breaks or (behind and self.policy.locked):
-            self.object(tool.name, "lock", tool.place, *map(Problem, breaks or [behind]), ADVICE)
-        elif behind and lock is not None:
-            self.checkup.notes.append(f"{behind}; run --update")
+            lines = unguarded(checkup.entries[tool.name].page)
+            checkup.notes += (f"{tool.name}: {line}" for line in lines)
+        elif self.policy.every_case and not breaks:
+            self.check_lag(helps, old, alike)
+
+    def check_lag(self, helps: Helps, old: Entry, new: Entry) -> None:
+        tool, given = helps.tool, helps.given.get(())
+        if old.page.source == "parser" and given and not given.told.read:
+            self.checkup.notes.append(
+                f"{tool.name}: its parser was not reached, so less is guarded"
+            )
+        found = ", ".join(map(str, lag(tool.name, old, new)))
+        self.behind(
+            tool.name, tool.place, found if tool.name in self.lock else f"{tool.name} is not in it"
+        )
+
+    def behind(self, name: str, place: Place, how: str) -> None:
+        message = f"the lock is behind: {shorten(how, 300)}"
+        if how and self.policy.locked:
+            self.object(name, "lock", place, Problem(message), ADVICE)
+        elif how and self.lock:
+            self.checkup.notes.append(f"{message}; run --update")
 
     def check_scripts(self) -> None:
         contract = self.checkup.contract
@@ -3604,12 +4670,12 @@ def call_document(case: Case, answer: Answer) -> Json:
 
 def tool_document(tool: Tool, entry: Entry | None) -> Json:
     """What an agent is told of one tool."""
-    page, answers = entry or Entry()
+    page, answers, _ = entry or Entry()
     return {
         "name": tool.name,
         "description": tool.description or hide_env(tool.cases, page.about),
         "cmd": tool.cmd,
-        "usage": hide_env(tool.cases, page.usage),
+        "usage": hide_env(tool.cases, "; ".join(page.usage)),
         "commands": {path: hide_env(tool.cases, text) for path, text in synopses(page, "", [])},
         "calls": [call_document(case, answers.get(case.id, Answer())) for case in tool.cases],
     }
@@ -3738,7 +4804,9 @@ def checks_output(case: Case) -> bool:
 
 def holes(tool: Tool, entry: Entry | None) -> Json:
     """What no case of a tool exercises. Asking for help exercises nothing."""
-    page = entry.page if entry else Page(unguarded="it is not in the lock")
+    page, answers, _ = entry or Entry(Page(unguarded="it is not in the lock"))
+    shapes = ((answers.get(case.id, Answer()).shape, case.json_maps) for case in tool.cases)
+    maps = chain.from_iterable(itertools.starmap(guessed_maps, shapes))
     cases = [case for case in tool.cases if help_trail(case) is None]
     used = {(), *(found for case in cases for found in exercised(case.cmd[1:] + case.args, page))}
     entered = {trail: below for trail, below in pages(page) if trail in used}
@@ -3749,6 +4817,8 @@ def holes(tool: Tool, entry: Entry | None) -> Json:
         "no_failing_case": not any(case.exit for case in tool.cases),
         "no_output_check": not any(map(checks_output, cases)),
         "unguarded": list(unguarded(page)),
+        "guessed_maps": sorted(set(maps)),
+        "open": page.open,
     }
 
 
@@ -3764,6 +4834,10 @@ def hole_lines(tool: Json) -> list[str]:
         lines.append("no failing case: every case expects exit 0")
     if tool["no_output_check"]:
         lines.append("no case checks its output")
+    if tool["guessed_maps"]:
+        lines.append(f"guessed to be maps, whose keys are not locked: {some(tool['guessed_maps'])}")
+    if tool["open"]:
+        lines.append("its surface is open: it may accept words that its parser does not declare")
     return lines + tool["unguarded"] or ["no holes"]
 
 
@@ -3870,7 +4944,7 @@ def facts_of(seen: Evidence, record: Iterable[str]) -> Json:
     if not can_be_exit(seen.run.code):
         raise CaseError(f"it exits {seen.run.code}", "a contract holds exit codes up to 255")
     documents = seen.any_json() or []
-    keys = present_keys(documents, ("", "[]"))
+    keys = present_keys(seen, ("", "[]"))
     facts = {"exit": seen.run.code, **known(jsonl=len(documents) > 1, json_keys=keys)}
     for what in record:
         facts |= recorded(seen, what)
@@ -3912,7 +4986,6 @@ def add_case(
 # Real scripts ignore their arguments and delete things. So a script's lines are followed, into
 # its functions and its neighbours, until one answers --help or one does something else.
 
-MAX_SOURCE = 1 << 20  # bytes of a script that are read
 QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
 SUBSTITUTION = r"\$\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"  # $(cd "$(dirname "$0")")
 # In a shell's `case`, the branches before that of --help
@@ -4028,10 +5101,6 @@ class Step(NamedTuple):
         return (self.depth, indent_of(self.line)) > (other.depth, indent_of(other.line))
 
 
-def indent_of(line: str) -> int:
-    return len(line) - len(line.lstrip())
-
-
 def without_prose(found: re.Match[str]) -> str:
     """A string of one word may be a flag, a mode or a file's name. A shell's may run commands."""
     if found[0][0] not in "'\"`<":
@@ -4046,9 +5115,7 @@ def without_prose(found: re.Match[str]) -> str:
 
 
 def read_source(root: str, path: str) -> Source:
-    text = ""
-    with suppress(OSError), open(os.path.join(root, path), "rb") as file:
-        text = file.read(MAX_SOURCE).decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    text = source_text(os.path.join(root, path))
     if re.search(OUR_OWN, text) and path.endswith(".py"):
         return Source(path, "", None, "")
     shebang = re.match(SHEBANG, text)
@@ -4408,13 +5475,13 @@ def init_lines(document: Json) -> Iterator[str]:
 # ---- Main ----------------------------------------------------------------------------------------
 
 
-CHECKING = ("--locked", "--no-skip", "--junit", "-k")
+CHECKING = ("--locked", "--base", "--no-skip", "--junit", "-k")
 EXCLUDES = {
     "--init": CHECKING,
     "--add": CHECKING,
     "--no-run": CHECKING,
-    "--update": ("--locked",),
-    "--accept": ("--locked",),
+    "--update": ("--locked", "--base"),
+    "--accept": ("--locked", "--base"),
     "--list": ("-k",),
     "--coverage": ("-k",),
 }
@@ -4437,6 +5504,7 @@ def make_parser() -> ArgumentParser:
     add("--record", action="append", default=[], choices=RECORDABLE, help="with --add: check it")
     add("-k", metavar="TEXT", help="only the cases whose label holds TEXT")
     add("--locked", action="store_true", help="fail if the lock is behind")
+    add("--base", metavar="REF", help="find breaks since this branch left REF, even accepted ones")
     add("--no-skip", action="store_true", help="fail if a tool lacks what it requires")
     add("--no-run", action="store_true", help="with --list or --coverage: answer from the lock")
     add("--contract", metavar="PATH", help="use this contract, and run its tools from here")
@@ -4595,6 +5663,9 @@ def report(checkup: Checkup, options: Namespace) -> None:
     show_notes(checkup.notes)
     if options.junit is not None:
         write_text(options.junit, junit_text(checkup))
+    if options.base is not None and (summary := os.getenv("GITHUB_STEP_SUMMARY")):
+        with open(summary, "a", encoding="utf-8") as file:
+            file.write(job_summary(checkup, options.base))
 
 
 def chosen_tools(contract: Contract, lock: Lock | None, options: Namespace) -> list[Tool]:
@@ -4619,9 +5690,10 @@ def run_checks(contract: Contract, options: Namespace) -> int:
         every_case=options.k is None,
         echo=not (options.json or options.describe),
     )
+    base = None if options.base is None else base_lock(contract, options.base, checkup.notes)
     watch = watching(contract, checkup.notes) if options.update else nullcontext()
     with watch, open_site(contract.root, options.jobs or 1) as site:
-        Examiner(checkup, site, policy).run(lock)
+        Examiner(checkup, site, policy).run(lock, base)
     if options.update:
         names = None if policy.every_tool else options.tools
         checkup.updated = update_lock(checkup.contract, checkup.entries, names)

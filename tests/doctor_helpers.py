@@ -5,16 +5,22 @@ import json
 import doctor
 
 
-def case_of(cmd=("t",), **keys):
+def tool_of(cmd=("t",), **keys):
     tool = {"name": "t", "cmd": list(cmd), "cases": [{"args": [], "exit": 0, **keys}]}
-    return doctor.parse_contract("c.json", ".", json.dumps({"tools": [tool]}), 60).tools[0].cases[0]
+    return doctor.parse_contract("c.json", ".", json.dumps({"tools": [tool]}), 60).tools[0]
 
 
-def evidence(printed="", errors="", code=0, **keys):
+def case_of(**keys):
+    return tool_of(**keys).cases[0]
+
+
+def evidence(printed="", errors="", code=0, script="", **keys):
     """A run that never happened, of a case with these keys."""
     case = case_of(**keys)
     run = doctor.Run(code, doctor.Output(printed.encode()), doctor.Output(errors.encode()))
-    return doctor.Evidence(case, doctor.resolve(case, "/", ""), run)
+    seen = doctor.Evidence(case, doctor.resolve(case, "/", ""), run, "/")
+    seen.source = script
+    return seen
 
 
 def relocked(entry):

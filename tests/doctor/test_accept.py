@@ -35,7 +35,7 @@ RED = "it stays red"
 )  # fmt: skip
 def test_an_expectation_is_derived_but_never_emptied(key, old, printed, new):
     seen = evidence(json.dumps(printed), mask=[r"#\d+"], **{key: old})
-    result = doctor.revise(seen, doctor.result_of(seen, ".", 0))
+    result = doctor.revise(seen, doctor.result_of(seen, 0))
     assert result.problems
     assert result.facts.get(key, RED) == new
 

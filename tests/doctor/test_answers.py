@@ -38,13 +38,57 @@ def breaks(before, after):
         ({"src/a.py": 1, "Makefile": 2}, {"LICENSE": 3}, []),
         ({"2026-01-01": 1}, {}, []),
         ({"u1": "a", "u2": "b"}, {"u3": "c"}, []),
-        ({"ann": {"age": 1}, "bo": {"age": 2}}, {"cy": {"age": 3}}, []),
+        ({"name": "", "ipv4": "", "ipv6": ""}, {"ipv4": "", "ipv6": ""}, ["name is gone"]),
+        ({"n": 1, "p50": 1, "p95": 1}, {"p50": 1, "p95": 1}, ["n is gone"]),
+        ({"file name": "", "a.b": 1}, {}, ["a.b is gone", "file name is gone"]),
+        ({"n": 1, "m": 1, "a.py": 1}, {"n": 1, "b.py": 1}, ["m is gone"]),
         ({"by_lang": {"py": 1}}, {"by_lang": {"go": 1}}, []),
     ],
     ids=json.dumps,
 )
 def test_json_breaks_only_when_its_shape_does(before, after, problems):
-    assert breaks(evidence(json.dumps(before)), evidence(json.dumps(after))) == problems
+    found = breaks(evidence(json.dumps(before)), evidence(json.dumps(after)))
+    assert [problem.partition(" (if such")[0] for problem in found] == problems
+
+
+@pytest.mark.parametrize(
+    ("value", "keys", "maps"),
+    [
+        (
+            {"ann": {"age": 1}, "bo": {"age": 2}},
+            {"script": "{n: {'age': 1} for n in names}"},
+            ["."],
+        ),
+        ({"ann": {"age": 1}, "bo": {"age": 2}}, {"script": "dict(ann=age(), bo=age())"}, []),
+        ({"ann": {"age": 1}, "bo": {"age": 2}}, {}, []),
+        ({"counts": {"passed": 1}}, {"script": "{'counts': Counter(words)}"}, ["counts"]),
+        ({"counts": {"passed": 1}}, {"script": "{'counts': {'passed': n}}"}, []),
+        ({"rows": [{"tags": {"a.py": 1}}]}, {}, ["rows[].tags"]),
+        ({"rows": [{"tags": {"a.py": 1}}]}, {"json_maps": ["rows[].tags"]}, []),
+    ],
+)
+def test_a_map_is_guessed_only_on_evidence(value, keys, maps):
+    seen = evidence(json.dumps(value), **keys)
+    shape = doctor.observe(seen, doctor.Answer())[0].shape
+    assert list(doctor.guessed_maps(shape, seen.case.json_maps)) == maps
+
+
+def test_a_declared_map_guards_its_values_and_a_lost_key_tells_of_it():
+    before, renamed, retyped = (json.dumps({"s": s}) for s in [{"a": 1}, {"b": 1}, {"a": ""}])
+    assert breaks(evidence(before), evidence(renamed)) == [
+        's.a is gone (if such keys are data, put "s" in json_maps)'
+    ]
+    assert breaks(evidence(before), evidence(renamed, json_maps=["s"])) == []
+    declared = (evidence(text, json_maps=["s"]) for text in (before, retyped))
+    assert breaks(*declared) == ["s.* was a number, now a string"]
+
+
+def test_an_update_forgets_what_is_gone_and_keeps_what_cannot_be_seen():
+    old, _ = doctor.observe(
+        evidence('[{"a": 1, "b": [1], "c": 1}, {"a": "", "b": []}]'), doctor.Answer()
+    )
+    new, _ = doctor.observe(evidence('[{"a": 1, "b": []}]'), old, afresh=True)
+    assert doctor.shape_text(new.shape) == "[{a: number, b: [number]}]"
 
 
 @pytest.mark.parametrize(

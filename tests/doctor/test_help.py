@@ -8,7 +8,7 @@ from pathlib import Path
 
 import doctor
 import pytest
-from doctor_helpers import case_of, relocked
+from doctor_helpers import relocked, tool_of
 from helpers import PYTHON, need_node_modules
 
 ARGPARSE = """
@@ -31,6 +31,7 @@ OPTPARSE = """
     import optparse
     p = optparse.OptionParser(usage="%prog [options] NAME")
     p.add_option("-o", "--out", help="where")
+    p.add_option("--level")
     p.add_option("--force", action="store_true")
     p.parse_args()
 """
@@ -225,7 +226,7 @@ CHANGES = {
         ('out: str = "."', "out: bool = False", "new: --out no longer takes a value"),
         ("any_box: bool = False", "any_box: bool = typer.Option(False, '--a-flag-with-a-name-far-too-long-for-any-box')", "new: --no-a-flag-with-a-name-far-too-long-for-any-box is no longer in --help"),
         ('command("rm")', 'command("rm", rich_help_panel="Danger")', HARMLESS),
-        ('out: str = "."', "out: int = typer.Option(1, rich_help_panel='Where', min=0)", HARMLESS),
+        ('out: str = "."', "out: str = typer.Option('.', rich_help_panel='Where')", HARMLESS),
         ('out: str = "."', "out: str = typer.Option('.', metavar='rows', help='Where')", HARMLESS),
         ('["py", "go"]', '["py", "go", *(f"language{n}" for n in range(60))]', HARMLESS),
         ("add_completion=False", "add_completion=False, rich_markup_mode=None", HARMLESS),
@@ -233,7 +234,7 @@ CHANGES = {
     "commander": [
         ('["py", "go"]', '["py"]', "new: --lang no longer accepts go"),
         ('"--force"', '"--force <why>"', "new: --force now needs a value"),
-        ("<name>", "<name> <to>", "new: needed 1 argument, now 2: <name> <to>"),
+        ("<name>", "<name> <to>", "new: needed 1 argument, now 2: name to"),
         ('.alias("n")', "", "subcommand n is no longer in --help"),
         ("--out <dir>", "-o, --out [path]", HARMLESS),
         ('command("rm")', 'command("rm").helpGroup("Danger:")', HARMLESS),
@@ -278,17 +279,41 @@ CHANGES = {
         ("--lang string ", "--lang name   ", HARMLESS),
     ],
 }  # fmt: skip
+ONLY_A_PARSER_KNOWS = [
+    ("argparse", '["py", "go"]', '["py"], metavar="L"', "new: --lang no longer accepts go"),
+    ("argparse", '"--out"', '"--out", type=int', "new: --out must now be a whole number"),
+    ("argparse", '("name")', '("name", type=float)', "new: argument 1 must now be a number"),
+    ("argparse", 'new.add_argument("--out", help="where")\nnew.', 'g = new.add_mutually_exclusive_group(); g.add_argument("--out"); g.', "new: --force and --out can no longer be given together"),
+    ("argparse", "add_subparsers()", "add_subparsers(required=True)", "remote: a subcommand is now required"),
+    ("argparse", 'help="where"', "help=argparse.SUPPRESS", HARMLESS),
+    ("argparse", '"--out"', '"--out", type=__import__("pathlib").Path', HARMLESS),
+    ("argparse", '.add_argument("mode", choices=["push", "pull"])', '.add_subparsers(); [remote.choices["add"]._actions[-1].add_parser(n) for n in ("push", "pull")]', HARMLESS),
+    ("click", '"--out"', '"--out", type=click.FloatRange(0)', "new: --out must now be a number"),
+    ("click", '"--out"', '"--out", nargs=2', "new: --out took 1 values, now 2"),
+    ("click", '"--out"', '"--out", hidden=True', HARMLESS),
+    ("click", 'command("paint")', 'command("paint", hidden=True)', HARMLESS),
+    ("typer", 'out: str = "."', "out: int = 1", "new: --out must now be a whole number"),
+]  # fmt: skip
 
 
 @functools.cache
-def surface(program, source):
+def surface(program, source, asks):
     env = {"NODE_PATH": str(need_node_modules())} if program == "node" else {}
-    case = case_of([program, "tool"], args=["--help"], env=env)
+    tool = tool_of([program, "tool"], args=["--help"], env=env)
+    [case] = tool.cases
     with tempfile.TemporaryDirectory() as root, doctor.open_site(root, 2) as site:
         Path(root, "tool").write_text(source)
-        result = doctor.examine(case, site)
+        result = (doctor.examine_asking if asks else doctor.examine)(case, site)
         assert not result.problems
-        return doctor.Walk([result], site).surface(doctor.Page())
+        helps = doctor.Helps(tool, [result], site)
+        return doctor.Walk(helps, doctor.Page(), alike=False).surface()
+
+
+def breaks(library, old, new, asks):
+    program, source = TOOLS[library][0], textwrap.dedent(TOOLS[library][1])
+    assert old in source
+    was = relocked(doctor.Entry(surface(program, source, asks))).page
+    return list(doctor.page_breaks(was, surface(program, source.replace(old, new), asks)))
 
 
 def locked(repo, library):
@@ -305,11 +330,18 @@ def locked(repo, library):
     [(library, *change) for library, changes in CHANGES.items() for change in changes],
 )
 def test_a_change_is_named_if_it_breaks_a_caller_and_only_then(library, old, new, problem):
-    program, source = TOOLS[library][0], textwrap.dedent(TOOLS[library][1])
-    assert old in source
-    was = relocked(doctor.Entry(surface(program, source))).page
-    now = surface(program, source.replace(old, new))
-    assert list(doctor.page_breaks(was, now)) == ([problem] if problem else [])
+    """By its parser where that can be asked; and by its text alone, except in slow typer."""
+    for asks in {"argparse": [True, False], "click": [True, False]}.get(library, [True]):
+        assert breaks(library, old, new, asks) == ([problem] if problem else [])
+
+
+@pytest.mark.parametrize(("library", "old", "new", "problem"), ONLY_A_PARSER_KNOWS)
+def test_a_parser_shows_what_its_help_does_not(library, old, new, problem):
+    assert breaks(library, old, new, asks=True) == ([problem] if problem else [])
+
+
+def test_typers_boxes_are_read_where_its_parser_is_not_reached():
+    assert breaks("typer", *CHANGES["typer"][0][:2], asks=False) == [CHANGES["typer"][0][2]]
 
 
 @pytest.mark.parametrize("library", TOOLS)
@@ -365,8 +397,10 @@ def test_a_page_with_no_flags_is_said_to_be_unguarded(repo):
 
 def test_help_that_hangs_is_unguarded_at_first_and_a_break_later(repo):
     hangs = "if sys.argv[1] == {!r}: open('hung', 'w'); time.sleep(30)" + textwrap.dedent(ARGPARSE)
-    repo.contract({"args": ["--help"], "timeout": 1}, script=hangs.format("remote"))
-    done = repo.doctor("--update")
+    case = {"args": ["--help"], "timeout": 1.5}
+    done = repo.contract(
+        case, script=hangs.format("remote"), cmd=[PYTHON, "-I", "tools/t.py"]
+    ).doctor("--update")
     assert done.returncode == 0
     assert "the flags of remote are unguarded" in done.stderr
     (repo / "hung").unlink()
@@ -385,3 +419,53 @@ def test_an_endless_tree_of_subcommands_is_cut_short(repo):
     )
     assert "the walk was cut short" in done.stderr
     assert repo.doctor("--locked").returncode == 0
+
+
+def test_walk_vouches_for_every_subcommand_and_a_case_for_one_that_no_page_names(repo):
+    page = '[ $# = 2 ] && { echo "Usage: t $1 [--$1-fast] [-q]"; exit; }'
+    cases = [{"args": ["-h"]}, {"args": ["secret", "-h"]}]
+    repo.contract(*cases, cmd=["sh", "tool"], walk=True)
+    repo.write({"tool": page + textwrap.dedent(SHELL)}).doctor("--update")
+    assert repo.contract(cases[0], cmd=["sh", "tool"], walk=True).doctor().returncode == 0
+    repo.contract(*cases, cmd=["sh", "tool"], walk=True).edit("tool", "-fast", "-slow")
+    said = repo.doctor().stdout
+    assert all(f"{name}: --{name}-fast is no" in said for name in ("build", "clean", "secret"))
+
+
+def test_with_no_help_case_the_usage_of_a_wrong_call_is_locked(repo):
+    repo.contract({"exit": 2}, cmd=["sh", "tool"])
+    repo.write({"tool": "echo 'error: too few\nusage: t IN OUT' >&2; exit 2"}).doctor("--update")
+    repo.edit("tool", "IN OUT", "SOURCE TARGET")
+    assert repo.doctor("--locked").returncode == 0
+    repo.edit("tool", "TARGET", "PAGE TARGET")
+    assert "needed 2 arguments, now 3" in repo.doctor().stdout
+
+
+@pytest.mark.parametrize(
+    ("library", "old", "new", "note"),
+    [
+        ("optparse", 'help="where"', "help=optparse.SUPPRESS_HELP", "-o, --out"),
+        ("click", 'help="Where."', "hidden=True", "new --out"),
+        ("click", 'command("paint")', 'command("paint", hidden=True)', "paint"),
+    ],
+)
+def test_what_is_only_hidden_gets_a_note_and_stays_locked(repo, library, old, new, note):
+    program, source = TOOLS[library]
+    repo.contract({"args": ["--help"]}, cmd=[program, *["-I"] * (library == "click"), "tool"])
+    repo.write({"tool": source}).doctor("--update")
+    repo.edit("tool", old, new)
+    done = repo.doctor("--locked")
+    assert (done.returncode, f"t: {note}: no longer in --help, but still" in done.stderr) == (
+        0,
+        True,
+    )
+    repo.doctor("--update")
+    repo.edit("tool", '"paint"' if note == "paint" else '"--out"', '"--other"')
+    assert repo.doctor().returncode == 1
+
+
+def test_a_lost_flag_is_never_tried_on_a_tool_that_might_run(repo):
+    repo.contract({"args": ["--help"]}, cmd=["sh", "tool"])
+    repo.write({"tool": 'echo "$@" >>calls' + textwrap.dedent(SHELL)}).doctor("--update")
+    repo.edit("tool", "--json", "--yaml")
+    assert (repo.doctor().returncode, (repo / "calls").read_text()) == (1, "--help\n" * 2)

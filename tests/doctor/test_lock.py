@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from helpers import ROOT
+from helpers import PYTHON, ROOT, need
 
 LOCK = "tools/contract.lock.json"
 
@@ -62,7 +62,10 @@ def test_deleting_a_flag_from_count_lines_is_red_until_it_is_accepted(repo):
     assert f"title=count_lines (lock)::{problem}" in done.stdout
     assert problem in (repo / "j.xml").read_text()
     assert problem in repo.doctor("count_lines", "--list").stdout
-    assert repo.doctor("--update", "count_lines").returncode == 0
+    assert (
+        f"! breaks callers of count_lines: {problem}"
+        in repo.doctor("--update", "count_lines").stdout
+    )
     assert (repo / LOCK).read_text() == (ROOT / LOCK).read_text()
 
 
@@ -104,7 +107,7 @@ def test_a_tool_that_leaves_the_contract_fails_until_update(repo):
     done = repo.contract(cmd=["sh", "a"], name="a").doctor()
     assert "FAIL b (lock): it has left the contract" in done.stdout
     assert repo.doctor("a").returncode == 0
-    assert "  - b\n" in repo.doctor("--update").stdout
+    assert "  - b\n" in repo.doctor("--update", "b").stdout
     assert repo.doctor("--locked").returncode == 0
 
 
@@ -124,7 +127,7 @@ def test_a_case_is_known_by_what_it_runs_and_env_values_stay_out_of_the_lock(rep
         ("", "the file is empty"),
         ("<<<<<<< HEAD", "merge conflict"),
         ("{}", "version: missing"),
-        ('{"version": 2, "other": 1}', "version 2 needs a newer doctor"),
+        ('{"version": 3, "other": 1}', "version 3 needs a newer doctor"),
         ('{"version": 1, "tools": {"a": {"help": {"flags": []}, "cases": {}}}}', "a.help.flags"),
         ('{"version": 1, "tools": {"a": {"help": {}, "cases": {"": {"json": {}}}}}}', "json.type"),
     ],
@@ -140,3 +143,125 @@ def test_a_lock_survives_being_saved_on_windows(repo):
     two_tools(repo).doctor("--update")
     repo.write({LOCK: (repo / LOCK).read_text().replace("\n", "\r\n").encode("utf-16")})
     assert repo.doctor("--locked").returncode == 0
+
+
+def test_updates_that_overlap_lose_nothing(repo):
+    two_tools(repo).write({"a": f"{PYTHON} {ROOT}/doctor.py --update b >/dev/null"})
+    assert repo.doctor("--update", "a").returncode == 0
+    assert list(json.loads((repo / LOCK).read_text())["tools"]) == ["a", "b"]
+
+
+def test_the_lock_holds_nothing_of_the_machine(repo):
+    script = """
+        import argparse
+        p = argparse.ArgumentParser(description=f"Reads {os.getcwd()}/data with {os.environ['KEY']}.")
+        p.add_argument("--pid", default=os.getpid(), help="which (default: %(default)s)")
+        p.parse_args()
+    """
+    repo.contract({"args": ["--help"]}, script=script, env={"KEY": "s3cret"}).doctor("--update")
+    page = json.loads((repo / LOCK).read_text())["tools"]["t"]["help"]
+    assert (page["about"], page["flags"]["--pid"]["help"]) == ("Reads data with $KEY.", "which")
+
+
+VERSION_1 = {
+    "version": 1,
+    "tools": {
+        "t": {
+            "cases": {
+                "--help": {"stream": "stdout"},
+                "": {"stream": "stdout", "json": {"type": "object", ".ids": {"type": "object", ".*": {"type": "number"}}, ".net": {"type": "object", ".*": {"type": "string"}}}},
+            },
+            "help": {"case": True, "flags": {"--mode": {"value": "yes"}, "-h --help": {"value": "no"}, "-k": {"value": "yes"}}, "positionals": []},
+        },
+        "other": {"cases": {"": {}}, "help": {"unguarded": "it has no help case"}},
+    },
+}  # fmt: skip
+OLD_TOOL = """
+    import argparse
+    p = argparse.ArgumentParser(formatter_class=argparse.RawTextHelpFormatter, epilog="passed on:\\n  -k EXPR   select")
+    p.add_argument("--mode", choices=["a", "b"], metavar="M")
+    p.add_argument("--secret", help=argparse.SUPPRESS)
+    p.parse_args()
+    print(json.dumps({"ids": {open("data").read(): 1}, "net": {"name": "", "ipv4": "", "ipv6": ""}, "a b": 1}))
+"""
+
+
+@pytest.fixture
+def old_lock(repo):
+    repo.contract({"args": ["--help"]}, {}, script=OLD_TOOL).write({LOCK: VERSION_1, "data": "ann"})
+    repo.edit(
+        "tools/contract.json",
+        "]}]}",
+        ']}, {"name": "other", "cmd": ["true"], "cases": [{"args": [], "exit": 0}]}]}',
+    )
+    return repo
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("", "", "3 passed, 0 failed"),
+        ('"--mode"', '"--kind"', "--mode is no longer in --help"),
+        (
+            '"--secret", help=argparse.SUPPRESS',
+            '"--more"',
+            "the lock is behind: + t > help > flags > --more",
+        ),
+        ('"a b"', '"more"', "the lock is behind: + t > cases > (no arguments) > json.more"),
+    ],
+)
+def test_a_lock_of_version_1_guards_what_it_did(old_lock, old, new, said):
+    old_lock.edit("tools/t.py", old, new)
+    assert said in old_lock.doctor("--locked").stdout
+
+
+def test_update_migrates_a_lock_tool_by_tool_and_keeps_a_map_made_by_hand(old_lock):
+    assert "breaks" not in old_lock.doctor("--update", "other").stdout
+    assert old_lock.doctor("--locked").returncode == 0
+    assert "breaks" not in old_lock.doctor("--update").stdout
+    assert '"version": 1' not in (old_lock / LOCK).read_text()
+    assert old_lock.write({"data": "bo"}).doctor("--locked").returncode == 0
+    old_lock.edit("tools/t.py", '"name": "", ', "")
+    old_lock.edit("tools/t.py", ', "b"', "")
+    said = old_lock.doctor().stdout
+    assert ("net.name is gone" in said, "--mode no longer accepts b" in said) == (True, True)
+
+
+@pytest.fixture
+def branch(repo):
+    """A branch that has accepted a break, while main has moved on."""
+    need("git")
+    two_tools(repo, a='{"old": 1}').doctor("--update")
+    repo.run("sh", "-c", "git init -b main && git add -A && git commit -m one && git branch work")
+    two_tools(repo, a='{"old": 1}', b='{"later": 1}').doctor("--update")
+    repo.run("sh", "-c", "git commit -am two && git checkout work")
+    two_tools(repo, a='{"<new>": 1}').doctor("--update")
+    repo.run("git", "commit", "-am", "three")
+    return repo
+
+
+def test_base_shows_a_break_that_the_branch_has_accepted(branch):
+    assert branch.doctor("--locked").returncode == 0
+    done = branch.doctor("--locked", "--base", "main", env={"GITHUB_STEP_SUMMARY": "summary"})
+    assert (done.returncode, "old is gone" in done.stdout, "later" in done.stdout) == (
+        1,
+        True,
+        False,
+    )
+    summary = (branch / "summary").read_text()
+    assert "**Breaks: 1**\n\n- `a: old is gone" in summary
+    assert "**Additions: 1**\n\n- `a > cases > (no arguments) > json.<new>`" in summary
+
+
+def test_in_a_shallow_clone_base_is_the_ref_itself(branch):
+    branch.run("git", "clone", "--depth=1", "--no-single-branch", branch.path.as_uri(), "clone")
+    done = branch.doctor("--base", "origin/main", cwd="clone")
+    assert ("later is gone" in done.stdout, "origin/main itself is used" in done.stderr) == (
+        True,
+        True,
+    )
+
+
+def test_a_base_that_is_not_there_is_exit_3(branch):
+    done = branch.doctor("--base", "origin/gone")
+    assert (done.returncode, "git fetch origin gone" in done.stderr) == (3, True)

@@ -99,6 +99,12 @@ def test_a_program_that_cannot_start_says_why(repo, content, mode, reason):
         ("raise ValueError('1 test failed')", "ValueError"),
         ("raise ValueError('bad:\\nline 3 field password')", "ValueError"),
         ("raise ValueError('bad:\\n2 checks failed')", "ValueError"),
+        ("try: 1 / 0\nexcept KeyError: print('handled')", "ZeroDivision"),
+        ("try: 1 / 0\nexcept Exception: print('oops'); raise", "ZeroDivision"),
+        (
+            "import traceback\ntry: 1 / 0\nexcept Exception: traceback.print_exc(); sys.exit(1)",
+            "ZeroDivision",
+        ),
         ("raise ExceptionGroup('many', [KeyError()])", ""),
     ],
 )
@@ -140,6 +146,14 @@ def test_a_crash_fails_in_other_runtimes_and_behind_wrappers(repo, cmd):
         ([PYTHON, "tools/t.py"], "sys.exit(\"t.py: can't open file 'in.csv'\")"),
         ([PYTHON, "tools/t.py", "--target"], "os.system('rg_ 1>&2')"),
         (["env", "./logs"], ""),
+        (
+            [PYTHON, "tools/t.py"],
+            "import logging\ntry: 1 / 0\nexcept ArithmeticError: logging.exception('bad input'); sys.exit(1)",
+        ),
+        (
+            [PYTHON, "tools/t.py"],
+            "import traceback\ndef f():\n  try: 1 / 0\n  except Exception: traceback.print_exc(); print('{}')\nf(); sys.exit(1)",
+        ),
         (
             [PYTHON, "tools/t.py"],
             "import traceback\ntry: 1 / 0\nexcept Exception: traceback.print_exc(); sys.exit(3)",

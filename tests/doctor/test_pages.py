@@ -1,0 +1,69 @@
+"""Reading the text of a help page: what is found, and what is admitted to be unread."""
+
+import random
+
+import doctor
+import pytest
+
+COMMANDS = "Usage: t <command>\n\nCommands:\n  install  Install it\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "commands", "unread"),
+    [
+        (COMMANDS + "  inspects Look at it\n", ["install", "inspects"], []),
+        (COMMANDS + "  rm - Remove it\n  ls: List them\n", ["install", "rm", "ls"], []),
+        (COMMANDS + "       rm  Remove it\n", ["install", "rm"], []),
+        (COMMANDS + "  Sync!    Do it\n", ["install"], ["Sync!"]),
+        (COMMANDS + "\nCompatibility:\n  t-legacy  The old name\n", ["install"], []),
+        (COMMANDS + "\nOptions:\n  -v   Talk\n  +x   Trace\n", ["install"], ["+x"]),
+        ("Usage:\n  t list [--json]\n  t put <id>\n  t -V\n", ["list", "put"], []),
+        ("usage: t start|stop [options]", ["start", "stop"], []),
+        ("usage: t file [-v]", [], []),
+        ("usage: t [-h]\n" + "x" * 3000, [], ["x" * 27 + "... (over 2000 characters)"]),
+    ],
+    ids=lambda value: value[-24:] if isinstance(value, str) else "",
+)
+def test_a_row_is_read_or_else_named(text, commands, unread):
+    page = doctor.read_page(text, ["t"])
+    assert (list(page.commands), page.unread) == (commands, unread)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "problems"),
+    [
+        (" put ", " set ", ["subcommand put is no longer in --help"]),
+        ("<id>", "<id> <to>", ["put: needed 1 argument, now 2: id to"]),
+        ("  t put <id>\n", "", ["subcommand put is no longer in --help"]),
+        ("<id>", "<name> [--force]", []),
+    ],
+)
+def test_the_verbs_of_a_usage_are_guarded(old, new, problems):
+    text = "Usage:\n  t list [--json]\n  t put <id>\n"
+    pages = (doctor.read_page(each, ["t"]) for each in (text, text.replace(old, new)))
+    assert list(doctor.page_breaks(*pages)) == problems
+
+
+PIECES = """-a --b-c -DNDEBUG FILE [ ] < > { } ( ) | , = ... : a Aa [-x] [a|b] <c> │ ╭─ ─╮ or * / … `
+    [default: [required] (choices: "a", [aliases: --help [no-] usage: Commands: Options: t"""
+SPACES = [" ", " ", "  ", ", ", "\t", "\n", "\n  ", "\n        "]
+OPENINGS = [
+    "",
+    "usage: t ",
+    COMMANDS,
+    "usage: t [-h] {a} ...\n\noptions:\n  -h, --help  show this help message\n  ",
+    "Usage: t [OPTIONS]\n\nOptions:\n  --help  x Show this message and exit.\n  ",
+    "t <c>\n\nOptions:\n  --help  x [boolean]\n  ",
+]
+
+
+def test_property_any_page_is_read_can_be_locked_and_breaks_nothing_of_its_own():
+    """A page that repeats a few pieces is what makes a pattern backtrack: it would never end."""
+    chance, pieces = random.Random(5), PIECES.split() + SPACES * 3
+    for _ in range(600):
+        unit = "".join(chance.choices(pieces, k=chance.choice([2, 3, 4, 40])))
+        text = chance.choice(OPENINGS) + unit * (300 // len(unit) + 1) + chance.choice(pieces)
+        page = doctor.read_page(text, ["t"])
+        stored = doctor.dump_page(page, worded=True)
+        assert list(doctor.record(doctor.PAGE_KEYS)(stored, ())) == [], text
+        assert list(doctor.page_breaks(doctor.load_page(stored), page)) == [], text

@@ -1,0 +1,120 @@
+"""Asking a Python tool's parser, without the tool noticing."""
+
+import json
+import sys
+
+import pytest
+from helpers import PYTHON
+
+PARSER = """import argparse, sys
+p = argparse.ArgumentParser()
+p.add_argument("--mode", choices=["a", "b"], metavar="M")
+p.add_argument("--quiet", help=argparse.SUPPRESS)
+p.add_subparsers().add_parser("go", aliases=["g"]).add_argument("--fast", type=int)
+p.parse_args()
+"""
+HELP = {"args": ["--help"]}
+
+
+def page_of(repo):
+    done = repo.doctor("--update")
+    assert done.returncode == 0, done.stdout
+    return json.loads((repo / "tools/contract.lock.json").read_text())["tools"]["t"]["help"]
+
+
+@pytest.mark.parametrize(
+    ("cmd", "is_open"),
+    [
+        ([PYTHON, "tool.py"], False),
+        ([PYTHON, "-m", "tool"], False),
+        (["env", "PYTHONPATH=lib", PYTHON, "tool.py"], False),
+        (["./console-script"], False),
+        ([PYTHON, "./poetry", "run", "./console-script"], False),
+        (["sh", "wrapper.sh"], True),
+        ([PYTHON, "starter.py"], True),
+    ],
+    ids=lambda value: value[-1] if isinstance(value, list) else "",
+)
+def test_one_process_gives_the_whole_tree_however_it_is_started(repo, cmd, is_open):
+    files = {
+        "tool.py": "open('runs', 'a').write('x')\n" + PARSER,
+        "console-script": f"#!{PYTHON}\nimport tool",
+        "poetry": "import os, sys; os.execve(sys.argv[2], sys.argv[2:], os.environ.copy())",
+        "wrapper.sh": f'PYTHONPATH="lib:$PYTHONPATH" exec {PYTHON} tool.py "$@"',
+        "starter.py": "import subprocess, sys; subprocess.run([sys.executable, 'tool.py', *sys.argv[1:]])",
+    }
+    page = page_of(repo.write(files).contract(HELP, cmd=cmd))
+    assert page["commands"]["go"]["flags"]["--fast"]["type"] == "integer"
+    assert (page.get("open", False), (repo / "runs").read_text()) == (is_open, "x")
+
+
+@pytest.mark.parametrize("env", [{"PYTHONPATH": "lib"}, {"PYTHONPATH": None}])
+def test_the_tool_does_not_notice(repo, env):
+    spy = """
+        import os, sys
+        own = getattr(sys.modules.get("sitecustomize"), "OWN", None)
+        names = sorted(set(sys.modules) - {"sitecustomize"})
+        print(os.getenv("PYTHONPATH"), sys.path, names, own, file=open("seen", "a"))
+        import tool
+    """
+    repo.write({"spy.py": spy, "tool.py": PARSER, "lib/sitecustomize.py": "OWN = 1"})
+    plain = repo.contract(HELP, cmd=[PYTHON, "spy.py"], env=env).doctor()
+    assert (plain.returncode, page_of(repo)["source"]) == (0, "parser")
+    unasked, asked = (repo / "seen").read_text().splitlines()
+    assert unasked == asked
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_open"),
+    [
+        ("p.parse_args()", "p.parse_args(sys.argv[1:])", False),
+        ("p.parse_args()", "p.parse_known_args()", True),
+        ("p.parse_args()", "argparse.ArgumentParser(add_help=False).parse_known_args(); p.parse_args()", True),
+        ("p.parse_args()", "p.print_help()", True),
+        ("p = ", "if sys.argv[1] == 'secret': sys.exit()\np = ", True),
+        ("p = ", "fast = '--turbo' in sys.argv\np = ", True),
+        ("p.add_subparsers()", "p.add_argument('rest', nargs=argparse.REMAINDER) #", True),
+        (PARSER, "import click\nclick.command()(print)()", False),
+        (PARSER, "import click\nclick.command(context_settings={'ignore_unknown_options': True})(print)()", True),
+        (PARSER, "import click\nclass G(click.Group):\n  def get_command(s, c, n): pass\nG()()", True),
+    ],
+    ids=lambda value: value[-30:] if isinstance(value, str) else "",
+)  # fmt: skip
+def test_a_surface_that_may_take_more_than_it_declares_is_open(repo, old, new, is_open):
+    repo.write({"tool.py": PARSER.replace(old, new)}).contract(
+        HELP, cmd=[sys.executable, "tool.py"]
+    )
+    assert page_of(repo).get("open", False) == is_open
+
+
+@pytest.mark.parametrize("flags", [([], ["-I"]), (["-I"], [])], ids=["to text", "to the parser"])
+def test_a_tool_that_moves_between_the_two_ways_raises_no_false_alarm(repo, flags):
+    repo.write({"tool.py": PARSER})
+    page_of(repo.contract(HELP, cmd=[PYTHON, *flags[0], "tool.py"]))
+    assert (
+        repo.contract(HELP, cmd=[PYTHON, *flags[1], "tool.py"]).doctor("--locked").returncode == 0
+    )
+    repo.edit("tool.py", "--fast", "--slow")
+    assert "go: --fast is no longer in --help\n     if" in repo.doctor().stdout
+
+
+def test_a_subcommand_that_is_built_only_when_it_is_called_is_walked(repo):
+    lazy = (
+        'go = p.add_subparsers().add_parser("go")\nif "go" in sys.argv: go.add_argument("--late") #'
+    )
+    repo.write({"tool.py": PARSER.replace("p.add_subparsers()", lazy)}).contract(
+        HELP, cmd=[PYTHON, "tool.py"]
+    )
+    assert "--late" in page_of(repo)["commands"]["go"]["flags"]
+
+
+def test_a_subcommand_that_cannot_be_loaded_is_said_to_be_unguarded(repo):
+    script = """
+        import click
+        class Lazy(click.Group):
+            def list_commands(self, context): return ["bad"]
+            def get_command(self, context, name): print("noise"); import not_installed
+        click.Group(commands={"plugins": Lazy()})()
+    """
+    done = repo.contract(HELP, script=script, cmd=[sys.executable, "tools/t.py"]).doctor("--update")
+    assert "the flags of plugins bad are unguarded: its parser could not" in done.stderr
