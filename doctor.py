@@ -10,15 +10,17 @@ A contract, tools/contract.json, lists calls and what each must do:
 Each case runs as a subprocess, under a timeout. A tool that is missing, crashes
 or hangs fails, whatever exit code its case expects.
 
---update records each tool's surface (its flags and subcommands, read from its
-help, and the shape of its JSON) in tools/contract.lock.json. From then on, a
-change that would break an old caller fails, even if no case covers it.
+--update records each tool's surface (its flags and subcommands, from its parser
+or its help, and the shape of its JSON) in tools/contract.lock.json. From then
+on, a change that would break an old caller fails, even if no case covers it.
+
+--init PATH starts a contract from a folder of scripts.
 
 exit codes:
   0      every case passed
-  1      a case failed, or a change breaks the lock
+  1      a case failed, a change breaks the lock, or nothing passed
   2      called wrong, or the contract or the lock is malformed
-  3      there is no contract
+  3      there is no contract, or no such path or commit
   128+N  stopped by signal N
 """
 
@@ -148,6 +150,7 @@ class Contract(NamedTuple):
     tools: Sequence[Tool] = ()
     globs: Sequence[str] = ()  # of `scripts`
     exceptions: Sequence[str] = ()  # of `scripts`, without their "!"
+    list_in: Sequence[str] = ()
 
     @property
     def lock_path(self) -> str:
@@ -289,6 +292,7 @@ UNSAFE = (
     r"|(?<=##)\[|^\s*::"
 )
 PLAIN_WORD = r"\w+"
+BACKTICKS = r"`+"
 BARE_WORD = r"[\w{}@%+=:,./-]+"  # --out={tmp}/a.txt, which needs no quotes
 
 
@@ -364,6 +368,12 @@ def indent_of(line: str) -> int:
     return len(line) - len(line.lstrip())
 
 
+def code_span(text: str) -> str:
+    """Text that stays text in Markdown."""
+    fence = "`" * (1 + max(map(len, re.findall(BACKTICKS, text)), default=0))
+    return f"{fence} {plain(text)} {fence}" if "`" in text else f"`{plain(text)}`"
+
+
 def known(**facts: Any) -> Json:
     """The facts that are not empty."""
     return {name: fact for name, fact in facts.items() if fact}
@@ -382,17 +392,17 @@ SLIPS = {
 }
 
 
-def read_text(path: str) -> str:
+def read_text(path: str, errors: str = "strict") -> str:
     """A file's text, in whichever Unicode encoding an editor saved it."""
     with open(path, "rb") as file:
-        return file_text(path, file.read(MAX_FILE + 1))
+        return file_text(path, file.read(MAX_FILE + 1), errors)
 
 
-def file_text(path: str, data: bytes) -> str:
+def file_text(path: str, data: bytes, errors: str = "strict") -> str:
     if len(data) > MAX_FILE:
         raise DoctorError(f"{path}: larger than the limit of {MAX_FILE >> 20} MiB")
     try:
-        return data.decode(json.detect_encoding(data))
+        return data.decode(json.detect_encoding(data), errors)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise DoctorError(f"{path}:{line}: not UTF-8 or UTF-16; save it as UTF-8") from None
@@ -409,7 +419,7 @@ def saved_like(path: str, text: str) -> bytes:
         start = file.read(4)
     if start.startswith(codecs.BOM_UTF16_BE):
         return codecs.BOM_UTF16_BE + text.encode("utf-16-be")
-    return text.encode(json.detect_encoding(start))
+    return text.encode(json.detect_encoding(start), "surrogateescape")
 
 
 def write_text(path: str, text: str) -> None:
@@ -718,6 +728,10 @@ INNER_PATH = text_rule(
     "a plain relative path, without {tmp}, .. or *", r"(?![/\\{]|[A-Za-z]:|(.*/)?\.\.(/|$))[^\0*]+"
 )
 BOOLEAN = rule("true or false", lambda value: isinstance(value, bool))
+MARKDOWN_PATH = text_rule(
+    "the path of a Markdown file within the root",
+    r"(?![/\\]|[A-Za-z]:|(.*/)?\.\./)[^\0]*\.(?i:md|mdc|markdown)",
+)
 COMMANDS = list_of(list_of(WORD))
 GLOB = text_rule("a glob within the root", r"(?!!?(/|\.\./|$))[^\0]+")
 
@@ -767,6 +781,7 @@ def tools_rule(tools: Any, place: Place) -> Iterator[str]:
 CONTRACT_KEYS: dict[str, Rule] = {
     "tools": tools_rule,
     "scripts": list_of(pattern_rule("a glob", GLOB, glob_pattern)),
+    "list_in": list_of(MARKDOWN_PATH),
 }
 
 
@@ -817,7 +832,9 @@ def parse_contract(path: str, root: str, text: str, timeout: float) -> Contract:
     tools = [parse_tool(tool, ("tools", n), timeout) for n, tool in enumerate(document["tools"])]
     globs = [glob for glob in document.get("scripts", ()) if glob[0] != "!"]
     exceptions = [glob[1:] for glob in document.get("scripts", ()) if glob[0] == "!"]
-    return Contract(path, root, text, timeout, tools, globs, exceptions)
+    return Contract(
+        path, root, text, timeout, tools, globs, exceptions, document.get("list_in", ())
+    )
 
 
 def with_text(contract: Contract, text: str) -> Contract:
@@ -2544,52 +2561,65 @@ def opening_words(rows: list[Row]) -> str:
     return ""
 
 
-def notes_of(rows: list[Row], about: str) -> str:
-    lines = []
-    for heading, table in groupby(rows, lambda row: row.heading):
-        said = [" ".join([row.term, *row.text]) for row in table if row.term != about]
-        lines += [heading, *said] if said else []
-    return tidy("\n".join(lines))
-
-
 def tidy(text: str) -> str:
     return "\n".join(" ".join(line.split()) for line in text.split("\n") if line.strip())
 
 
+def read_usage(
+    lines: list[str], words: list[str], dialect: Dialect
+) -> tuple[str, list[list[str]], list[str]]:
+    """The usage as it is shown, the items of each of its forms, and the page's other lines."""
+    shown, others = split_usage(lines, dialect)
+    usage = " ".join(shown)
+    forms = (
+        [after_program(form, words, dialect) for form in shown] if len(usage) <= MAX_USAGE else []
+    )
+    return usage, forms, others
+
+
+def with_leftovers(page: Page, rows: list[Row], about: str) -> Page:
+    """The rows that were about no flag, subcommand or positional are notes, or were misread."""
+    names = {each.name for each in page.positionals or () if each.help}
+    rows = [row for row in rows if row.term != about and row.term.strip("[]<>.") not in names]
+    lines = []
+    for heading, table in groupby(rows, lambda row: row.heading):
+        lines += [heading, *(" ".join([row.term, *row.text]) for row in table)]
+    unread = [*page.unread, *(shorten(row.term, 40) for row in rows if is_misread(row))]
+    return page._replace(about=about, notes=tidy("\n".join(lines)), unread=unread)
+
+
 def read_page(text: str, words: list[str]) -> Page:
     """Read the help of a command, which is called as `words`."""
-    lines, unread = lines_of(text)
+    lines, limits = lines_of(text)
     dialect = dialect_of("\n".join(lines))
-    shown, lines = split_usage(lines, dialect)
-    if sum(map(len, shown)) > MAX_USAGE:
-        shown, unread = [], [*unread, f"its usage (over {MAX_USAGE} characters)"]
-    items = [after_program(form, words, dialect) for form in shown]
+    usage, items, lines = read_usage(lines, words, dialect)
+    if len(usage) > MAX_USAGE:
+        limits.append(f"its usage (over {MAX_USAGE} characters)")
     forms, rows = list(map(without_verbs, items)), read_rows(lines, dialect)
     slot = argparse_slot(" ".join(forms), dialect)
     flags, others = read_flags(rows, dialect)
-    commands, others = read_commands(others, " ".join(shown), dialect, slot)
-    if not dialect.library:
-        flags = with_usage(flags, " ".join(forms))
-        commands = with_verbs(commands, read_verbs(items, dialect))
+    commands, others = read_commands(others, usage, dialect, slot)
+    by_hand = dialect.library == "argparse" and slot is None and commands  # listed in its epilog
     page = Page(
         read=True,
         flags=flags,
         required=sorted(f for f in flags if re.search(dialect.required, squeeze(flags[f].help))),
         commands=commands,
-        about=opening_words(rows),
-        usage=[] if dialect.library else [" ".join(form) for form in items],
-        notes=notes_of(others, opening_words(rows)),
-        unread=unread + [shorten(row.term, 40) for row in others if is_misread(row)],
+        unread=limits,
         text=text,
         library=dialect.library,
-        is_plain=bool(re.search(dialect.plainly, text, re.M)),
+        is_plain=not by_hand and bool(re.search(dialect.plainly, text, re.M)),
     )
-    if dialect.library == "argparse" and slot is None and commands:  # listed by hand, in its epilog
-        page = page._replace(is_plain=False)
-    page = with_call(page, forms if len(text) < MAX_PAGE else [], rows, dialect)
-    if not flags and not commands and not page.positionals:
-        return page._replace(unguarded="its help shows no flags that could be read")
-    return page
+    if not dialect.library:
+        page = page._replace(
+            flags=with_usage(flags, " ".join(forms)),
+            commands=with_verbs(commands, read_verbs(items, dialect)),
+            usage=list(map(" ".join, items)),
+        )
+    page = with_leftovers(with_call(page, forms, rows, dialect), others, opening_words(rows))
+    if page.flags or page.commands or page.positionals:
+        return page
+    return page._replace(unguarded="its help shows no flags that could be read")
 
 
 def pages(page: Page, trail: Trail = ()) -> Iterator[tuple[Trail, Page]]:
@@ -2703,6 +2733,10 @@ def arguments_of(page: Page, other: Page) -> Sequence[Parameter] | None:
     return [*(page.positionals or ()), slot]
 
 
+def needed(page: Page) -> int:
+    return sum(each.required for each in page.positionals or ())
+
+
 def most_arguments(positionals: Sequence[Parameter]) -> float:
     return float("inf") if any(each.many for each in positionals) else len(positionals)
 
@@ -2711,9 +2745,9 @@ def positional_breaks(old: Page, new: Page) -> Iterator[str]:
     was, now = old.positionals, arguments_of(new, old)
     if was is None or now is None or (old.commands and not new.commands):
         return
-    needed, required = sum(each.required for each in was), [e.name for e in now if e.required]
-    if len(required) > needed:
-        yield f"needed {count(needed, 'argument')}, now {len(required)}: {' '.join(required)}"
+    required = [each.name for each in now if each.required]
+    if len(required) > needed(old):
+        yield f"needed {count(needed(old), 'argument')}, now {len(required)}: {' '.join(required)}"
     elif most_arguments(now) < most_arguments(was):
         yield f"now takes at most {count(len(now), 'argument')}"
     for number, (before, after) in enumerate(zip(was, now), 1):
@@ -2778,27 +2812,36 @@ def confirmed_flags(old: Page, new: Page) -> Iterator[tuple[str, Parameter]]:
             yield spelling(names), flag
 
 
+def confirmed_commands(old: Page, new: Page) -> dict[str, Page]:
+    """Where the text can be walked, their own pages are left to be read."""
+    words, commands = set(re.findall(COMMAND_NAME, new.text)), {}
+    for name, was in old.commands.items():
+        if was.hidden or name in words:
+            aliases = [alias for alias in was.aliases if was.hidden or alias in words]
+            commands[name] = Page(aliases=aliases, hidden=was.hidden) if new.is_plain else was
+    return commands
+
+
 def confirmed_by(new: Page, old: Page) -> Page:
     """A page that once came from a parser, less what its text now denies. Text hides much."""
-    flags, words = dict(confirmed_flags(old, new)), set(re.findall(COMMAND_NAME, new.text))
-    commands = {}
-    for name, was in old.commands.items():
-        aliases = [alias for alias in was.aliases if alias in words or was.hidden]
-        if was.hidden or name in words:
-            commands[name] = (Page() if new.is_plain else was)._replace(
-                aliases=aliases, hidden=was.hidden
-            )
-    entries = spelled(flags)
-    required = [g for g in {*old.required, *new.required} if entries.keys() >= set(g.split())]
-    exclusive = [group for group in old.exclusive if entries.keys() >= set(group.split())]
-    page = old._replace(
-        flags=flags, commands=commands, required=sorted(required), exclusive=exclusive
+    flags = dict(confirmed_flags(old, new))
+    names = spelled(flags).keys()
+
+    def whole(groups: Iterable[str]) -> list[str]:
+        return sorted(group for group in groups if names >= set(group.split()))
+
+    return old._replace(
+        flags=flags,
+        required=whole({*old.required, *new.required}),
+        exclusive=whole(old.exclusive),
+        positionals=new.positionals
+        if new.is_plain and needed(new) > needed(old)
+        else old.positionals,
+        commands=confirmed_commands(old, new),
+        text=new.text,
+        library=new.library,
+        is_plain=new.is_plain,
     )
-    if new.is_plain and new.positionals is not None and not old.commands:
-        shown = [each for each in old.positionals or () if not each.hidden]
-        if sum(each.required for each in new.positionals) > sum(each.required for each in shown):
-            page = page._replace(positionals=new.positionals)
-    return page._replace(text=new.text, library=new.library, is_plain=new.is_plain)
 
 
 # ---- Learn what a case answers -------------------------------------------------------------------
@@ -3533,6 +3576,8 @@ class Informant:
         try:
             with open(os.devnull, "w") as sys.stdout, open(os.devnull, "w") as sys.stderr:
                 page = told_below(tell, parser, [None] * MOST_TOLD, []) if tell else {}
+            if page.get("notes") == "":  # the script's docstring says what it is for
+                page["about"] = (sys.modules["__main__"].__doc__ or "").strip().split("\n")[0]
             files, whole = self.callers()
             is_open = sys.argv[1:] != self.argv[1:] or (library == "argparse" and not whole)
             with open(os.path.join(self.folder, "answer"), "wb") as file:
@@ -3990,6 +4035,113 @@ def newly_hidden(old: Page, new: Page) -> Iterator[str]:
             yield " ".join(trail)
 
 
+# ---- Keep a block in the agent's docs ------------------------------------------------------------
+
+MAX_BLOCK = 1950  # characters, since it is read in every conversation
+BLOCK_START = "<!-- tool-doctor: the start of a block that --update writes -->"
+BLOCK_END = "<!-- tool-doctor: the end of that block -->"
+MARKER = r"(?m)^[ \t]*<!-- *tool-doctor: the (start|end)\b.*?(?=\r?$)"
+MARKUP = r"[\\`*<>\[\]&~@]|\b_|_\b"  # what Markdown, or an agent's client, would act on
+DOCTOR_PATHS = ("doctor.py", "tools/doctor.py", "scripts/doctor.py")
+
+
+def contract_option(contract: Contract) -> str:
+    path = from_top(os.path.abspath(contract.path), contract.root)
+    return "" if path == "tools/contract.json" else " " + typed(["--contract", path])
+
+
+def shared_command(root: str) -> str:
+    """How anyone calls the doctor from the root: as the repository's copy, or as installed."""
+    copies = (
+        path for path in DOCTOR_PATHS if "tool-doctor" in source_text(os.path.join(root, path))
+    )
+    return next((f"python3 {path}" for path in copies), "tool-doctor")
+
+
+def home_of(tool: Tool) -> str:
+    """The folder from which most of a tool's cases run."""
+    return Counter(case.cwd for case in tool.cases).most_common(1)[0][0]
+
+
+def run_line(tool: Tool, root: str, cwd: str) -> str:
+    """A shell line that starts the tool in `cwd`, typed at the root."""
+    if cwd == "." or "{tmp}" in cwd:
+        return typed(tool.cmd)
+    call = resolve(tool.cases[0]._replace(args=[], cwd=cwd, env={}), root, "")
+    words = [
+        given if given == word else from_top(word, call.cwd)
+        for given, word in zip(tool.cmd, call.argv)
+    ]
+    if words[0] != tool.cmd[0] and "/" not in words[0]:
+        words[0] = "./" + words[0]
+    package = os.path.join(call.cwd, call.argv[call.script].partition(".")[0])
+    if call.env and not os.path.exists(package) and not os.path.exists(package + ".py"):
+        words.insert(0, f"PYTHONPATH={from_top(root, call.cwd)}")
+    return f"cd {typed([cwd])} && {typed(words)}"
+
+
+def block_lines(contract: Contract, entries: Lock, width: int) -> Iterator[str]:
+    for tool in contract.tools:
+        about = portable(tool, contract.root)(entries.get(tool.name, Entry()).page.about)
+        purpose = plain(shorten(tool.description or about, width)) if width else ""
+        command = without(run_line(tool, contract.root, home_of(tool)), secrets_of(tool))
+        yield f"- {code_span(command)}" + (purpose and ": " + re.sub(MARKUP, r"\\\g<0>", purpose))
+
+
+def block_text(contract: Contract, entries: Lock) -> str:
+    """A line for each tool. To fit, purposes are cut short, and then tools are left out."""
+    command = code_span(f"{shared_command(contract.root)}{contract_option(contract)} --list")
+    head = f"This repository's tools. Before you call one, run {command} to see how."
+
+    def block(lines: list[str]) -> str:
+        return "\n".join([BLOCK_START, head, "", *lines, BLOCK_END])
+
+    for width in (200, 100, 60, 40, 25, 0):
+        if len(block(lines := list(block_lines(contract, entries, width)))) <= MAX_BLOCK:
+            return block(lines)
+    kept = len(lines[:100])
+    while (
+        len(text := block([*lines[:kept], f"- and {len(lines) - kept} more"])) > MAX_BLOCK and kept
+    ):
+        kept -= 1
+    return text
+
+
+def with_block(name: str, text: str, block: str) -> str:
+    markers = list(re.finditer(MARKER, text))
+    newline = line_end(text)
+    block = block.replace("\n", newline)
+    if [marker[1] for marker in markers] == ["start", "end"]:
+        return text[: markers[0].start()] + block + text[markers[1].end() :]
+    if markers:
+        line = text.count("\n", 0, markers[0].start()) + 1
+        advice = "it needs one start and then one end; delete the block, and run --update"
+        raise DoctorError(plain(f"{name}:{line}: the markers of the block are damaged: {advice}"))
+    gap = "" if not text else newline if text.endswith("\n") else newline * 2
+    return text + gap + block + newline
+
+
+def stale_docs(contract: Contract, entries: Lock) -> dict[str, str]:
+    """Each file of `list_in` whose block is stale, with the text that it should have."""
+    stale = {}
+    block = block_text(contract, entries) if contract.list_in else ""
+    for name in contract.list_in:
+        path = os.path.join(contract.root, name)
+        text = read_text(path, "surrogateescape") if os.path.exists(path) else ""
+        if (fresh := with_block(name, text, block)) != text:
+            stale[name] = fresh
+    return stale
+
+
+def update_docs(contract: Contract) -> list[str]:
+    """Write the blocks from the lock, and return the files that changed."""
+    with sole_writer(contract.path):
+        stale = stale_docs(reread(contract), read_lock(contract.lock_path) or {})
+        for name, text in stale.items():
+            write_text(os.path.join(contract.root, name), text)
+    return list(stale)
+
+
 # ---- Write down what a case did ------------------------------------------------------------------
 
 MAX_GOLDEN = (
@@ -4162,7 +4314,6 @@ def with_revisions(contract: Contract, accepted: list[Revision]) -> str:
 # ---- Report a run --------------------------------------------------------------------------------
 
 GREEN, RED, YELLOW = 32, 31, 33
-BACKTICKS = r"`+"
 SPECIAL_IN_MESSAGE = r"[%\r\n]"  # of a GitHub Actions command
 SPECIAL_IN_PROPERTY = r"[%\r\n:,]"
 
@@ -4403,12 +4554,6 @@ def annotate(failures: list[Verdict], contract: Contract, stream: IO[str]) -> No
         print(*github_errors(failures, contract), sep="\n", file=stream)
 
 
-def code_span(text: str) -> str:
-    """Text that stays text in Markdown."""
-    fence = "`" * (1 + max(map(len, re.findall(BACKTICKS, text)), default=0))
-    return f"{fence} {plain(text)} {fence}" if "`" in text else f"`{plain(text)}`"
-
-
 def job_summary(checkup: Checkup, ref: str) -> str:
     """For the reviewer of a pull request."""
     added = [str(change).removeprefix("+ ") for change in checkup.additions]
@@ -4540,6 +4685,9 @@ class Examiner:
                 self.check_entry(Helps(tools[name], results[name], self.site))
         for name in sorted(self.base.keys() - tools.keys()) if self.policy.every_tool else ():
             self.charge(name, ("tools",), ["it has left the contract"])
+        if self.policy.every_tool and not self.policy.update:
+            for name in stale_docs(checkup.contract, self.lock | checkup.entries):
+                self.behind(name, ("list_in",), f"the list of tools in {name} is stale")
 
     def charge(self, name: str, place: Place, breaks: list[str]) -> None:
         self.checkup.breaks += (f"{name}: {why}" for why in breaks)
@@ -4559,7 +4707,7 @@ class Examiner:
         if self.base is not self.lock:
             checkup.additions += additions(tool.name, self.base, alike)
             alike = entry_of(helps, old, alike=True)
-        if self.policy.update or self.policy.describe:
+        if self.policy.update or self.policy.describe or checkup.contract.list_in:
             checkup.entries[tool.name] = entry_of(helps, old, alike=False)
         if self.policy.update:
             lines = unguarded(checkup.entries[tool.name].page)
@@ -4600,38 +4748,120 @@ class Examiner:
 
 # ---- List the tools for an agent -----------------------------------------------------------------
 
-LIST_WIDTH = 500  # characters of flags, or of a shape, past which --list abridges a tool
+MAX_LIST = 12_000  # characters: clients cut longer output
+SPARE_ROOM = 500  # for the lines that say what was left out
+# What an agent is told, most useful first
+INDEX, HOW_TO_RUN, SYNOPSIS, CALLS, FLAGS, NOTES, EVERYTHING = range(7)
+HELP_FLAGS = ("--help", "-h --help")
 VALUE_NAMES = {"yes": "VALUE", "optional": "[VALUE]"}
-BETWEEN_STEPS = r"[.\]]"  # of a path in json_keys
+EXAMPLE_HEADING = r"(?i)(\w+ )?(examples?|usage)\b.*:$|examples?$"
+NOTHING_CHECKED = "Nothing was checked: this is what the contract and the lock say."
+TMP_EXPLAINED = "{tmp} stands for a scratch folder; give a path of your own."
+
+
+class Part(NamedTuple):
+    """A part of the list: its lines at each rank of detail. It is shown only with its parent."""
+
+    tool: str
+    versions: dict[int, list[str]]
+    parent: int | None = None
+
+
+def value_text(each: Parameter) -> str:
+    name = "|".join(each.choices) or each.name or VALUE_NAMES.get(each.value, "")
+    if each.arity.isdigit() and " " not in name:
+        name = " ".join([name] * int(each.arity))
+    if each.arity == "many" and "..." not in name:
+        name += "..."
+    return f"[{name}]" if each.value == "optional" and name[:1] != "[" else name
 
 
 def flag_text(spellings: str, flag: Parameter) -> str:
-    value = "|".join(flag.choices) or flag.name or VALUE_NAMES.get(flag.value, "")
-    return f"{spellings.replace(' ', '|')} {value}".strip()
+    return f"{spellings.replace(' ', '|')} {value_text(flag)}".strip()
 
 
 def positional_text(positional: Parameter) -> str:
-    name = "|".join(positional.choices) or (positional.name or "ARG").strip("[]<>{}. ")
+    name = "|".join(positional.choices) or positional.name or "ARG"
     word = f"<{name}>" if positional.required else f"[{name}]"
     return f"{word}..." if positional.many else word
 
 
-def synopsis(page: Page, inherited: Container[str]) -> str:
-    """A page's own flags and its positionals: -o|--out DIR [--lang go|py] <name>"""
-    words = []
-    for spellings, flag in page.flags.items():
-        if spellings not in inherited and "--help" not in spellings.split():
-            word = flag_text(spellings, flag)
-            words.append(word if spellings in page.required else f"[{word}]")
+def offered(
+    page: Page, trail: Trail = (), above: Container[str] = ()
+) -> Iterator[tuple[Trail, Page]]:
+    """Each page that is not hidden, with only the flags that are worth telling of."""
+    repeated = () if page.source == "parser" else above  # as global flags are, in text
+    flags = {f: flag for f, flag in page.flags.items() if not flag.hidden and f not in repeated}
+    yield trail, page._replace(flags={f: flags[f] for f in flags if f not in HELP_FLAGS})
+    for name, below in page.commands.items():
+        if name != "help" and (below.case or not below.hidden):
+            yield from offered(below, (*trail, name), page.flags)
+
+
+def synopsis(page: Page, every_flag: bool = True) -> str:
+    """-o|--out DIR [--lang go|py] <name>"""
+    words, entries = [], spelled(page.flags)
+    for group in page.required:
+        members = dict.fromkeys(entries[name] for name in group.split() if name in entries)
+        texts = [flag_text(member, page.flags[member]) for member in members]
+        words += [f"({' | '.join(texts)})"] if texts[1:] else texts
+    required = spelled(page.required)
+    optional = [f for f in page.flags if f.split()[0] not in required]
+    if every_flag:
+        words += (f"[{flag_text(f, page.flags[f])}]" for f in optional)
+    elif optional:
+        words.append("[FLAGS]")
     return " ".join([*words, *map(positional_text, page.positionals or ())])
 
 
-def synopses(page: Page, path: str, inherited: list[str]) -> Iterator[tuple[str, str]]:
-    yield path, synopsis(page, inherited)
-    for name, below in page.commands.items():
-        if name != "help":
-            names = "|".join([name, *below.aliases])
-            yield from synopses(below, f"{path} {names}".strip(), [*inherited, *page.flags])
+def parameter_lines(page: Page) -> Iterator[str]:
+    for positional in filter(lambda each: each.help, page.positionals or ()):
+        yield f"{positional.name}  {positional.help}"
+    for spellings, flag in page.flags.items():
+        yield f"{flag_text(spellings, flag)}  {flag.help}".rstrip()
+    entries = spelled(page.flags)
+    for group in sorted(set(page.exclusive).difference(page.required)):
+        names = {entries[name].split()[-1] for name in group.split() if name in entries}
+        if len(names) > 1:
+            yield f"at most one of: {', '.join(sorted(names))}"
+
+
+def without_examples(notes: list[str], program: str) -> Iterator[str]:
+    is_example = False
+    for line in notes:
+        if line.endswith(":") or re.match(EXAMPLE_HEADING, line):
+            is_example = bool(re.match(EXAMPLE_HEADING, line))
+        if not is_example and program not in line:
+            yield line
+
+
+def page_opening(trail: Trail, page: Page, every_flag: bool, width: int) -> list[str]:
+    """A usage that was written by hand says more than is read from it."""
+    takes = synopsis(page, every_flag)
+    if not trail:
+        return [f"  takes: {form}" for form in page.usage or [takes] if form]
+    name = " ".join([*trail[:-1], "|".join([trail[-1], *page.aliases])])
+    about = page.about and f"  # {shorten(page.about, width)}"
+    if page.source == "usage":  # which its parent has shown
+        return [f"  {name}{about}"] if about else []
+    return [f"  {name} {'; '.join(page.usage) or takes}".rstrip() + about]
+
+
+def page_versions(trail: Trail, page: Page, program: str) -> dict[int, list[str]]:
+    unsaid = [f for f in page.flags if page.usage and f.split()[0] not in "".join(page.usage)]
+    has_rows = bool(unsaid) or any(flag.help for flag in page.flags.values())
+    lines = page_opening(trail, page, not has_rows, MAX_PAGE)
+    lines += (
+        f"    {line}" for line in parameter_lines(page if has_rows else page._replace(flags={}))
+    )
+    notes = page.notes.splitlines()
+    return {
+        SYNOPSIS: page_opening(trail, page, False, 60),
+        CALLS: page_opening(trail, page, True, 60),
+        FLAGS: lines,
+        NOTES: [*lines, *(f"    | {line}" for line in without_examples(notes, program))],
+        EVERYTHING: [*lines, *(f"    | {line}" for line in notes)],
+    }
 
 
 def shape_text(shape: Shape | None) -> str:
@@ -4645,78 +4875,108 @@ def shape_text(shape: Shape | None) -> str:
     return "|".join(forms.get(name, name) for name in sorted(shape.types))
 
 
-def hide_env(cases: list[Case], text: str) -> str:
-    """A tool's words, without any value from `env` that it repeated."""
-    values = {value: name for case in cases for name, value in case.env.items() if value}
-    for value in sorted(values, key=len, reverse=True):
-        if len(value) > 3:
-            text = f"${values[value]}".join(re.split(as_word(value), text))
-    return text
-
-
-def call_document(case: Case, answer: Answer) -> Json:
+def given_to(case: Case, home: str) -> list[str]:
     given = [f"no ${name}" if value is None else f"${name}" for name, value in case.env.items()]
-    given += known(stdin=case.stdin not in (UNSET, None), cwd=case.cwd != ".")
-    return {
-        "args": case.args,
-        "with": given,
-        "exit": case.exit,
-        "description": case.description,
-        "json_keys": case.json_keys,
-        "jsonl": case.jsonl,
-        "shape": hide_env([case], shape_text(answer.shape)),
-    }
+    if case.stdin not in (UNSET, None):
+        given.append("stdin")
+    return [*given, "cwd"] if case.cwd != home else given
 
 
-def tool_document(tool: Tool, entry: Entry | None) -> Json:
-    """What an agent is told of one tool."""
-    page, answers, _ = entry or Entry()
-    return {
-        "name": tool.name,
-        "description": tool.description or hide_env(tool.cases, page.about),
-        "cmd": tool.cmd,
-        "usage": hide_env(tool.cases, "; ".join(page.usage)),
-        "commands": {path: hide_env(tool.cases, text) for path, text in synopses(page, "", [])},
-        "calls": [call_document(case, answers.get(case.id, Answer())) for case in tool.cases],
-    }
-
-
-def call_text(call: Json, width: int) -> str:
-    shape = shorten(call["shape"], width)
-    keys = [key for key in call["json_keys"] if re.split(BETWEEN_STEPS, key)[-1] not in shape]
+def call_text(case: Case, home: str, shape: str) -> str:
+    details = {"cwd": f"cwd {case.cwd}"}
+    if isinstance(case.stdin, str):
+        details["stdin"] = f"stdin {brief(case.stdin, 120)}"
+    case = case._replace(env=known(**case.env))  # what it unsets is of no use to a caller
+    given = ", ".join(details.get(name, name) for name in given_to(case, home))
     parts = [
-        typed(call["args"]) or "(no arguments)",
-        f"(with {', '.join(call['with'])})" if call["with"] else "",
-        f"-> exit {call['exit']}",
-        f"{'JSON lines' if call['jsonl'] else 'JSON'} {shape}" if shape else "",
-        f"with keys {', '.join(keys)}" if keys else "",
-        f"# {call['description']}" if call["description"] else "",
+        f"  exit {case.exit}:" if case.exit else "  works:",
+        typed(case.args) or "(no arguments)",
+        given and f"(with {given})",
+        shape and f"-> {'JSON lines' if case.jsonl else 'JSON'} {shape}",
+        (lesson := lesson_of(case)) and f"# {lesson}",
     ]
     return " ".join(filter(None, parts))
 
 
-def command_lines(name: str, commands: dict[str, str], width: int) -> Iterator[str]:
-    """Past `width`, a tool shows only the names of its subcommands."""
-    if sum(map(len, commands.values())) > width:
-        yield f"flags: see --list {typed([name])}"
-        bare = [path for path in commands if " " not in path]
-    else:
-        yield from (f"{path or 'takes'}: {text}" for path, text in commands.items() if text)
-        bare = [path for path, text in commands.items() if not text]
-    if any(bare):
-        yield f"subcommands: {', '.join(filter(None, bare))}"
+def lesson_of(case: Case) -> str:
+    said = " ".join(case.stderr_contains or (case.stderr or "").split()) if case.exit else ""
+    return case.description or shorten(said, 120)
 
 
-def tool_lines(tool: Json, abridge: bool) -> Iterator[str]:
-    width, commands = LIST_WIDTH if abridge else MAX_PAGE, tool["commands"]
-    usage = shorten(tool["usage"], width // 4)
-    if usage and set(re.findall(FLAG, commands[""])) <= set(re.findall(FLAG, usage)):
-        commands = {**commands, "": ""}  # the usage has said it all
-    yield shorten(tool["description"], width)
-    yield f"run: {typed(tool['cmd'])}"
-    yield usage and f"usage: {usage}"
-    yield from command_lines(tool["name"], commands, width)
-    yield from dict.fromkeys(call_text(call, width) for call in tool["calls"])
+def call_versions(tool: Tool, entry: Entry) -> dict[int, list[str]]:
+    """One call that works, and each other that teaches something: a shape, or an exit code."""
+    told: set[object] = {""}
+    first: list[str] = []
+    others: list[str] = []
+    cases = [case for case in tool.cases if help_trail(case) is None]
+    for case in sorted(cases, key=lambda case: (case.exit, bool(case.setup))):
+        shape = entry.answers.get(case.id, Answer()).shape
+        text = shape_text(shape) or ", ".join(case.json_keys)
+        sign = tuple(shape.keys) if shape and shape.keys else text  # the same keys are no news
+        text = "" if sign in told else text
+        if not case.exit or text or lesson_of(case):
+            lines = first if text or case.exit not in told else others
+            lines.append(call_text(case, home_of(tool), text))
+            told |= {sign, case.exit}
+    if codes := sorted({case.exit for case in cases} - told):
+        others.append(f"  fails with exit {' or '.join(map(str, codes))}")
+    return {
+        CALLS: [shorten(line, 600) for line in first],
+        EVERYTHING: [*first, *dict.fromkeys(others)],
+    }
+
+
+def cautions(tool: Tool, page: Page, checked: bool) -> Iterator[str]:
+    if all(case.exit for case in tool.cases):
+        yield "NOT KNOWN TO WORK: no case of it succeeds"
+    if "{tmp}" in home_of(tool):
+        yield "run it in the folder that it is to work on; its path is given from the root"
+    if not checked and tool.requires:
+        yield f"requires: {'; '.join(typed(step.cmd + step.args) for step in tool.requires)}"
+    if any(unguarded(page)):
+        yield "partly unguarded: it may take more than is shown, and that may change unnoticed"
+
+
+def tool_parts(
+    tool: Tool, entry: Entry, checkup: Checkup, start: int, width: int
+) -> Iterator[Part]:
+    """A tool's parts, which are numbered from `start`. Its line in an index has `width`."""
+    purpose = tool.description or entry.page.about
+    title = f"{tool.name}: {purpose}" if purpose else tool.name
+    works = "" if any(not case.exit for case in tool.cases) else " (not known to work)"
+    lines = [f"run: {run_line(tool, checkup.contract.root, home_of(tool))}"]
+    lines += cautions(tool, entry.page, bool(checkup.results))
+    head = ["", shorten(title, 300), *(f"  {line}" for line in lines)]
+    index = shorten(title, width) if width > len(tool.name) + 15 else tool.name
+    versions = {INDEX: [index + works], HOW_TO_RUN: head, EVERYTHING: ["", title, *head[2:]]}
+    yield Part(tool.name, versions)
+    numbers = {}
+    for number, (trail, page) in enumerate(offered(entry.page), start + 1):
+        numbers[trail] = number
+        parent = numbers[trail[:-1]] if trail else start
+        yield Part(tool.name, page_versions(trail, page, os.path.basename(tool.cmd[-1])), parent)
+    yield Part(tool.name, call_versions(tool, entry), start)
+
+
+def size(lines: Iterable[str]) -> int:
+    return sum(len(line) + 1 for line in lines)
+
+
+def fit(parts: list[Part], room: float) -> dict[int, list[str]]:
+    """The lines for each part that is shown. Rank by rank, the cheapest gains come first."""
+    shown: dict[int, list[str]] = {}
+    ranks: dict[int | None, int] = {None: EVERYTHING}
+    for rank in range(EVERYTHING + 1):
+        gains = {
+            n: size(p.versions[rank]) - size(shown.get(n, ()))
+            for n, p in enumerate(parts)
+            if rank in p.versions
+        }
+        for number in gains if rank <= SYNOPSIS else sorted(gains, key=gains.__getitem__):
+            if gains[number] <= room and ranks.get(parts[number].parent, INDEX) > INDEX:
+                shown[number], ranks[number] = parts[number].versions[rank], rank
+                room -= gains[number]
+    return shown
 
 
 def broken_document(failure: Verdict) -> Json:
@@ -4726,37 +4986,107 @@ def broken_document(failure: Verdict) -> Json:
     return {"name": failure.tool, "problem": f"{label(failure)}: {problem}"}
 
 
+def unavailable_lines(checkup: Checkup) -> Iterator[str]:
+    for first, *_ in by_tool(checkup.failures()).values():
+        yield f"BROKEN, do not use: {broken_document(first)['problem']}"
+    for skip in checkup.skips:
+        yield f"Not available here: {skip.tool.name}: {skip.reason}"
+
+
+def closing_lines(checkup: Checkup, room: float) -> list[str]:
+    lines = [plain(shorten(line, 300)) for line in unavailable_lines(checkup)]
+    kept = sum(total <= room for total in itertools.accumulate(len(line) + 1 for line in lines))
+    if kept < len(lines):
+        lines[kept:] = [f"And {len(lines) - kept} more that are broken or not available."]
+    if checkup.skips:
+        lines.append(f"Cases: {checkup.skipped()} skipped.")
+    return lines if checkup.results or lines else [NOTHING_CHECKED]
+
+
+def working_tools(checkup: Checkup) -> list[Tool]:
+    failing = by_tool(checkup.failures())
+    return [tool for tool in checkup.tools if tool.name not in failing]
+
+
+def list_text(checkup: Checkup, room: float) -> str:
+    tools, closing = working_tools(checkup), closing_lines(checkup, room / 4)
+    room -= size(closing) + SPARE_ROOM
+    parts: list[Part] = []
+    for tool in tools:
+        entry, secrets = checkup.entries.get(tool.name, Entry()), secrets_of(tool)
+        for part in tool_parts(
+            tool, entry, checkup, len(parts), int(min(room / len(tools) - 1, 120))
+        ):
+            versions = {
+                r: [plain(without(x, secrets)) for x in part.versions[r]] for r in part.versions
+            }
+            parts.append(part._replace(versions=versions))
+    shown = fit(parts, room)
+    lines = [line for number in sorted(shown) for line in shown[number]]
+    if any("{tmp}" in line for line in lines):
+        closing.insert(0, TMP_EXPLAINED)
+    if cut := [p.tool for n, p in enumerate(parts) if shown.get(n, []) != p.versions[EVERYTHING]]:
+        names = shorten(some(list(dict.fromkeys(cut)), 5), 200)
+        command = shorten(own_command() + contract_option(checkup.contract), 150)
+        closing.append(
+            plain(f"Details were left out for {names}. `{command} --list TOOL` shows all.")
+        )
+    return "\n".join([*lines, "", *closing]).strip("\n")
+
+
+def call_document(case: Case, answer: Answer) -> Json:
+    return {
+        "args": case.args,
+        "with": given_to(case, "."),
+        "cwd": case.cwd,
+        "exit": case.exit,
+        "description": case.description,
+        "json_keys": case.json_keys,
+        "jsonl": case.jsonl,
+        "shape": shape_text(answer.shape),
+    }
+
+
+def tool_document(tool: Tool, entry: Entry | None, root: str) -> Json:
+    page, answers, _ = entry or Entry()
+    shown = dict(offered(page))
+    names = {trail: "|".join([*trail[-1:], *below.aliases]) for trail, below in shown.items()}
+    paths = {trail: " ".join(names[trail[: n + 1]] for n in range(len(trail))) for trail in shown}
+    forms = page.usage or ([synopsis(shown[()])] if page.read else [])
+    document = {
+        "name": tool.name,
+        "description": tool.description or page.about,
+        "cmd": tool.cmd,
+        "cwd": home_of(tool),
+        "run": run_line(tool, root, home_of(tool)),
+        "usage": "; ".join(f"{typed(tool.cmd)} {form}".strip() for form in forms),
+        "commands": {paths[trail]: synopsis(below) for trail, below in shown.items()},
+        "calls": [call_document(case, answers.get(case.id, Answer())) for case in tool.cases],
+        "succeeds": not all(case.exit for case in tool.cases),
+        "unguarded": list(unguarded(page)),
+        "help": dump_page(page, worded=True),
+    }
+    secrets = {one_line(value)[1:-1]: name for value, name in secrets_of(tool).items()}
+
+    def hide(token: re.Match[str]) -> str:
+        return without(token[0], secrets) if token[0][0] == '"' else token[0]
+
+    return dict(json.loads(re.sub(JSON_TOKEN, hide, one_line(document))))
+
+
 def overview(checkup: Checkup, describe: Callable[[Tool, Entry | None], Json]) -> Json:
     """The document behind --list and --coverage: working tools described, broken ones named."""
-    failures = by_tool(checkup.failures())
-    working = [tool for tool in checkup.tools if tool.name not in failures]
     return {
         "checked": bool(checkup.results or checkup.skips or checkup.objections),
-        "tools": [describe(tool, checkup.entries.get(tool.name)) for tool in working],
-        "broken": [broken_document(first) for first, *_ in failures.values()],
+        "tools": [
+            describe(tool, checkup.entries.get(tool.name)) for tool in working_tools(checkup)
+        ],
+        "broken": [broken_document(first) for first, *_ in by_tool(checkup.failures()).values()],
         **skip_fields(checkup),
     }
 
 
-def overview_text(document: Json, describe: Callable[[Json], Iterable[str]]) -> str:
-    lines = []
-    for tool in document["tools"]:
-        lines += [tool["name"], *(f"  {line}" for line in describe(tool) if line), ""]
-    lines += [f"BROKEN, do not use: {tool['problem']}" for tool in document["broken"]]
-    for tool in document["skipped_tools"]:
-        lines.append(f"Not available here: {tool['name']}: {tool['reason']}")
-    if document["skipped"]:
-        lines.append(f"Cases: {document['skipped']} skipped.")
-    if document.get("excepted"):
-        lines += ["Scripts that are excepted:", *(f"  {path}" for path in document["excepted"])]
-    if not document["checked"]:
-        lines.append("Nothing was checked: this is what the contract and the lock say.")
-    return "\n".join(map(plain, lines)).rstrip()
-
-
 # ---- Find what no case covers --------------------------------------------------------------------
-
-HELP_FLAGS = ("-h", "--help", "-h --help")
 
 
 def flags_in(word: str, page: Page) -> Iterator[str]:
@@ -4785,7 +5115,7 @@ def exercised(args: list[str], page: Page) -> Iterator[Trail]:
 def idle_flags(entered: Mapping[Trail, Page], used: set[Trail]) -> Iterator[str]:
     for trail, page in entered.items():
         inherited = [entered[trail[:n]].flags for n in range(len(trail))]
-        for flag in set(page.flags).difference(HELP_FLAGS, *inherited):
+        for flag in set(page.flags).difference(["-h"], HELP_FLAGS, *inherited):
             if (*trail, flag) not in used:
                 yield " ".join([*trail, flag.split()[-1]])
 
@@ -4815,6 +5145,7 @@ def holes(tool: Tool, entry: Entry | None) -> Json:
         "subcommands": list(idle_commands(entered)),
         "flags": sorted(idle_flags(entered, used)),
         "no_failing_case": not any(case.exit for case in tool.cases),
+        "no_succeeding_case": all(case.exit for case in tool.cases),
         "no_output_check": not any(map(checks_output, cases)),
         "unguarded": list(unguarded(page)),
         "guessed_maps": sorted(set(maps)),
@@ -4832,6 +5163,8 @@ def hole_lines(tool: Json) -> list[str]:
     lines = [f"{k} with no case: {', '.join(tool[k])}" for k in ("subcommands", "flags") if tool[k]]
     if tool["no_failing_case"]:
         lines.append("no failing case: every case expects exit 0")
+    if tool["no_succeeding_case"]:
+        lines.append("no case succeeds, so it is not known to work")
     if tool["no_output_check"]:
         lines.append("no case checks its output")
     if tool["guessed_maps"]:
@@ -4839,6 +5172,15 @@ def hole_lines(tool: Json) -> list[str]:
     if tool["open"]:
         lines.append("its surface is open: it may accept words that its parser does not declare")
     return lines + tool["unguarded"] or ["no holes"]
+
+
+def coverage_text(document: Json, checkup: Checkup) -> str:
+    lines = []
+    for tool in document["tools"]:
+        lines += [tool["name"], *(f"  {line}" for line in hole_lines(tool)), ""]
+    if document["excepted"]:
+        lines += ["Scripts that are excepted:", *(f"  {path}" for path in document["excepted"]), ""]
+    return "\n".join([*map(plain, lines), *closing_lines(checkup, MAX_FILE)]).rstrip()
 
 
 # ---- Add a case ----------------------------------------------------------------------------------
@@ -5634,7 +5976,13 @@ def run_init(contract: Contract, options: Namespace) -> int:
     contract, finds = adopt(contract, finds, options.jobs or INIT_JOBS, notes)
     if contract.tools:
         paths = [script.path for script in scripts]
-        rewrite(contract, lambda current: with_scripts(current, folders, paths, files))
+        contract = rewrite(contract, lambda current: with_scripts(current, folders, paths, files))
+        if "AGENTS.md" in os.listdir(contract.root) and not contract.list_in:
+            contract = rewrite(
+                contract, lambda c: extend_top_list(c.text, "list_in", ["AGENTS.md"])
+            )
+            notes.append("set list_in, so that --update keeps a list of the tools in AGENTS.md")
+        notes += (f"wrote the list of tools in {name}" for name in update_docs(contract))
     else:
         notes.append("no contract was written, since it would have no tool")
     document = {
@@ -5650,11 +5998,11 @@ def run_init(contract: Contract, options: Namespace) -> int:
 def report(checkup: Checkup, options: Namespace) -> None:
     contract = checkup.contract
     if options.list:
-        document = overview(checkup, tool_document)
-        text = overview_text(document, lambda tool: tool_lines(tool, abridge=not options.tools))
+        document = overview(checkup, functools.partial(tool_document, root=contract.root))
+        text = list_text(checkup, float("inf") if options.tools else MAX_LIST)
     elif options.coverage:
         document = overview(checkup, holes) | {"excepted": excepted_scripts(contract)}
-        text = overview_text(document, hole_lines)
+        text = coverage_text(document, checkup)
     else:
         document = checkup_document(checkup) if options.json else {}
         text = checkup_text(checkup, options.update)
@@ -5683,6 +6031,7 @@ def run_checks(contract: Contract, options: Namespace) -> int:
         checkup.entries = lock or {}
         report(checkup, options)
         return 0
+    stale_docs(contract, {})  # damaged markers stop the run before it starts
     policy = Policy(
         **{name: getattr(options, name) for name in ("update", "accept", "locked", "no_skip")},
         describe=options.describe,
@@ -5697,6 +6046,7 @@ def run_checks(contract: Contract, options: Namespace) -> int:
     if options.update:
         names = None if policy.every_tool else options.tools
         checkup.updated = update_lock(checkup.contract, checkup.entries, names)
+        checkup.notes += (f"wrote the list of tools in {name}" for name in update_docs(contract))
     report(checkup, options)
     return 0 if checkup.is_green() else 1
 
