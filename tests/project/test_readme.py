@@ -10,7 +10,10 @@ from helpers import ROOT
 @pytest.mark.parametrize("page", ["README.md", "tools/README.md"])
 def test_every_console_block_prints_what_it_shows(repo, page):
     shutil.copy(ROOT / "doctor.py", repo.path)
-    shutil.copytree(ROOT / "tools", repo / "tools")
+    if page == "README.md":
+        shutil.copytree(ROOT / "tools/fixtures/demo/scripts", repo / "scripts")
+    else:
+        shutil.copytree(ROOT / "tools", repo / "tools")
     blocks = re.findall(r"```console\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     steps = re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", "".join(blocks), re.MULTILINE)
     assert steps
