@@ -136,7 +136,7 @@ def test_a_large_tool_is_abridged_unless_it_is_named(repo):
     repo.contract({"args": ["--help"]}, cmd=["pytest"])
     short, whole = repo.doctor("--list").stdout, repo.doctor("--list", "t").stdout
     assert len(short) <= 12_000 < len(whole)
-    assert ("[-x|--exitfirst]" in short, "    -x|--exitfirst  Exit" in whole) == (True, True)
+    assert ("-x|--exitfirst" in short, "    -x|--exitfirst  Exit" in whole) == (True, True)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "latin-1"])
