@@ -3,7 +3,7 @@
 import random
 import subprocess
 
-from _shell import split
+from _tool_doctor.shell.split import split
 
 PIECES = ["a", "b c", "=", "-", "#", " ", "\t", "'", '"', "\\", "\\\n", "''", "\\ ", "'; &|'"]
 PIECES += ['"(x)"', '"\\""', '"\\a\\$"', "'$x`'", "\\;", '"a\nb"', "\u00e9"]

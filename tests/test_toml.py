@@ -2,7 +2,7 @@
 
 import pytest
 
-from _toml import loads
+from _tool_doctor.discover.toml_parser import loads
 
 DOCUMENT = "\n".join(
     [

@@ -52,7 +52,7 @@ def install(work, editable, files):
 
 
 def hook(work, call):
-    code = f"from _verification import *; root, folder = '.', '../snapshot'; print({call})"
+    code = f"from _tool_doctor.verifier.verification import *; root, folder = '.', '../snapshot'; print({call})"
     done = work.run(PYTHON, "-c", code, env={**work.env, "PYTHONPATH": str(ROOT / "tools")})
     assert done.stderr == ""
     return done.stdout.strip()

@@ -18,7 +18,7 @@ import re
 import sys
 from collections.abc import Sequence
 
-from _clients import CLIENTS, COMMAND, START, Client, Event, read_event
+from _tool_doctor.hook.clients import CLIENTS, COMMAND, START, Client, Event, read_event
 
 # This runs before every shell command, so all else is imported only once it is needed.
 
@@ -31,7 +31,7 @@ OF_INTEREST = r"""(?x) \b( p?np[mx] | yarn | bunx? | deno | uv | poetry | pdm | 
 
 def project_root(cwd: str) -> str:
     """The git repository that holds `cwd`; without one, the client's project, or else `cwd`."""
-    from _toolchain import find_root
+    from _tool_doctor.discover.toolchain import find_root
 
     root, project = find_root(cwd), os.path.realpath(os.getenv("CLAUDE_PROJECT_DIR") or cwd)
     in_git = os.path.exists(os.path.join(root, ".git"))
@@ -42,9 +42,9 @@ def denial(event: Event, client: Client) -> str:
     """Why a command is wrong for this repository; empty unless that is certain."""
     if not re.search(OF_INTEREST, event.command):
         return ""
-    from _judge import first_mistake, mistake_everywhere
-    from _messages import plain
-    from _toolchain import Toolchain
+    from _tool_doctor.cli import plain
+    from _tool_doctor.discover.toolchain import Toolchain
+    from _tool_doctor.guard.judge import first_mistake, mistake_everywhere
 
     toolchain = Toolchain(project_root(event.cwd))
     reason = first_mistake(event.command, event.cwd, toolchain)
@@ -58,7 +58,7 @@ def denial(event: Event, client: Client) -> str:
 def message_for(event: Event, client: Client) -> str:
     if event.moment == COMMAND:
         return denial(event, client)
-    from _conversation import finish, start
+    from _tool_doctor.hook.finish import finish, start
 
     root = project_root(event.cwd)
     return start(root, event) if event.moment == START else finish(root, event, client)
@@ -81,9 +81,9 @@ def handle_event(name: str) -> int:
 def configure(name: str, *, install: bool) -> int:
     import shutil
 
-    from _hook_settings import INSTALLED, change_settings, hook_command
-    from _messages import plain
-    from _toolchain import find_root
+    from _tool_doctor.cli import plain
+    from _tool_doctor.discover.toolchain import find_root
+    from _tool_doctor.hook.settings import INSTALLED, change_settings, hook_command
 
     root, client = os.path.realpath(find_root(".")), CLIENTS[name]
     command = hook_command(root, name) if install else None
@@ -101,7 +101,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return handle_event(argv[0])
     import argparse
 
-    from _messages import run_main
+    from _tool_doctor.cli import run_main
 
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter, allow_abbrev=False

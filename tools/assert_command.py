@@ -19,9 +19,9 @@ import shlex
 import sys
 from collections.abc import Sequence
 
-from _judge import judge
-from _messages import plain, run_main
-from _receipt import read_receipt
+from _tool_doctor.cli import plain, run_main
+from _tool_doctor.guard.judge import judge
+from _tool_doctor.guard.make_receipt import read_receipt
 
 MAX_LEGAL = 12  # gates named in a refusal
 ACTIVE = r"[;&`<>\n]|\$[({\w]|^\||\|$|\|\||\s\|"  # what a shell would act on; not the | in a|b

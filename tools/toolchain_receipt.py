@@ -15,8 +15,8 @@ import os
 import sys
 from collections.abc import Sequence
 
-from _messages import ToolError, plain, run_main
-from _receipt import make_receipt
+from _tool_doctor.cli import ToolError, plain, run_main
+from _tool_doctor.guard.make_receipt import make_receipt
 
 
 def print_receipt(folder: str) -> int:

@@ -24,11 +24,11 @@ import shutil
 import sys
 from collections.abc import Sequence
 
-import _verification
-from _claim import baseline_data, describe, gate_data, gate_lines
-from _messages import plain, run_main, stop_on_signals
-from _project import GATE_NAMES
-from _toolchain import find_root
+import _tool_doctor.verifier.verification as _verification
+from _tool_doctor.cli import plain, run_main, stop_on_signals
+from _tool_doctor.discover.project import GATE_NAMES
+from _tool_doctor.discover.toolchain import find_root
+from _tool_doctor.verifier.claim import baseline_data, describe, gate_data, gate_lines
 
 EXITS = {"clean": 0, "regressed": 1, "limited": 3, "unverified": 4}
 

@@ -31,7 +31,8 @@ def build_wheel(checkout):
     [wheel] = (checkout / "dist").iterdir()
     shipped = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
     sources = ["doctor.py", *(f"tools/{path.name}" for path in ROOT.glob("tools/*.py"))]
-    assert shipped == {f"tool_doctor/{name}" for name in sources}
+    shared = {str(path.relative_to(ROOT / "tools")) for path in ROOT.glob("tools/_*/**/*.py")}
+    assert shipped == {f"tool_doctor/{name}" for name in sources} | shared
     return wheel
 
 

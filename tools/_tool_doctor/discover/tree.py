@@ -1,0 +1,153 @@
+"""A read-only view of one folder of a repository, which remembers what was read."""
+
+from __future__ import annotations
+
+import json
+import os
+import posixpath
+import re
+import zlib
+from collections.abc import Callable
+from itertools import islice
+from typing import Any
+
+MAX_FILE = 4 << 20  # bytes in a manifest
+MAX_ENTRIES = 500  # listed in a subfolder, so that time does not grow with the source tree
+STRING = r'("(?:[^"\\]|\\.)*")'  # in JSON
+COMMENT = r"//.*|/\*[\s\S]*?\*/"
+TRAILING_COMMA = r",(?=\s*[]}])"
+
+
+class UnreadableError(Exception):
+    """A file exists but cannot be understood. The message names it."""
+
+
+def read_text(path: str, errors: str = "replace") -> str:
+    """A file's text, in whichever Unicode encoding an editor saved it. ValueError if too large."""
+    with open(path, "rb") as file:
+        data = file.read(MAX_FILE + 1)
+    if len(data) > MAX_FILE:
+        raise ValueError(f"larger than the limit of {MAX_FILE >> 20} MiB")
+    text = data.decode(json.detect_encoding(data), errors)
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def dig(value: Any, *keys: str) -> Any:
+    """The value under nested keys, or None."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def table(value: Any, *keys: str) -> dict[str, Any]:
+    """The object under nested keys, or an empty one."""
+    found = dig(value, *keys)
+    return found if isinstance(found, dict) else {}
+
+
+def strings(value: Any) -> list[str]:
+    """The strings in a string or a list."""
+    return [item for item in (value if isinstance(value, list) else [value]) if type(item) is str]
+
+
+class Tree:
+    """Names are relative to `folder`, which is relative to `root`."""
+
+    def __init__(self, root: str, folder: str = ".", parent: Tree | None = None) -> None:
+        self.root, self.folder = root, folder
+        # For each file that served as evidence: a checksum of its text, or "exists"
+        self.sources: dict[str, str] = parent.sources if parent else {}
+        self._cache: dict[tuple[str, str], Any] = parent._cache if parent else {}
+
+    def at(self, name: str) -> Tree:
+        return Tree(self.root, self.path(name), self)
+
+    def path(self, name: str) -> str:
+        """A name as seen from the root."""
+        return posixpath.normpath(f"{self.folder}/{name}")
+
+    def lineage(self) -> list[Tree]:
+        """This folder, then each above it up to the root."""
+        return [self] if self.folder == "." else [self, *self.at("..").lineage()]
+
+    def entries(self) -> dict[str, bool]:
+        """The folder's first names, each with whether it is a real folder and not a link."""
+        key = ("entries", self.folder)
+        if key not in self._cache:
+            try:
+                with os.scandir(os.path.join(self.root, self.folder)) as listing:
+                    first = islice(listing, None if self.folder == "." else MAX_ENTRIES)
+                    self._cache[key] = {e.name: e.is_dir(follow_symlinks=False) for e in first}
+            except (OSError, ValueError):
+                self._cache[key] = {}
+        entries: dict[str, bool] = self._cache[key]
+        return entries
+
+    def folders(self) -> list[str]:
+        return sorted(name for name, is_folder in self.entries().items() if is_folder)
+
+    def named(self, pattern: str) -> list[str]:
+        return sorted(filter(re.compile(pattern).fullmatch, self.entries()))
+
+    def exists(self, name: str) -> bool:
+        entries, name = self.entries(), name.removeprefix("./")
+        if (
+            name.partition("/")[0] not in entries
+            and len(entries) < MAX_ENTRIES
+            and name[:2] != ".."
+        ):
+            return False
+        return os.path.exists(os.path.join(self.root, self.folder, name))
+
+    def find(self, *names: str) -> str | None:
+        """The first of `names` that exists, which then counts as a source."""
+        found = next(filter(self.exists, names), None)
+        if found:
+            self.sources.setdefault(self.path(found), "exists")
+        return found
+
+    def text(self, name: str) -> str:
+        """A file's text; empty if there is no such file."""
+        path = self.path(name)
+        if ("text", path) not in self._cache:
+            full = os.path.join(self.root, path)
+            if not self.exists(name) or not os.path.isfile(full):
+                return ""
+            try:
+                text = self._cache["text", path] = read_text(full)
+            except (OSError, ValueError) as error:
+                raise UnreadableError(f"{path}: {getattr(error, 'strerror', error)}") from None
+            self.sources[path] = f"{zlib.crc32(text.encode(errors='replace')):08x}"
+        return str(self._cache["text", path])
+
+    def _document(self, name: str, parse: Callable[[str], Any]) -> dict[str, Any]:
+        key = ("document", self.path(name))
+        if key not in self._cache:
+            try:
+                self._cache[key] = parse(self.text(name)) if self.exists(name) else {}
+            except (ValueError, RecursionError) as error:
+                raise UnreadableError(f"{key[1]}: {error}") from None
+        document = self._cache[key]
+        if not isinstance(document, dict):
+            raise UnreadableError(f"{key[1]}: expected an object")
+        return document
+
+    def json(self, name: str) -> dict[str, Any]:
+        return self._document(name, json.loads)
+
+    def jsonc(self, name: str) -> dict[str, Any]:
+        """JSON with comments and trailing commas, as deno.jsonc is."""
+
+        def parse(text: str) -> Any:
+            for extra in (COMMENT, TRAILING_COMMA):
+                text = re.sub(f"{STRING}|{extra}", r"\1", text)
+            return json.loads(text)
+
+        return self._document(name, parse)
+
+    def toml(self, name: str) -> dict[str, Any]:
+        if not self.exists(name):
+            return {}
+        import _tool_doctor.discover.toml_parser as _toml  # most JavaScript repositories never pay for it
+
+        return self._document(name, _toml.loads)
