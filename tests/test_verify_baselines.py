@@ -1,16 +1,21 @@
 """Baselines: saved, copied from git or taken as a snapshot, and never touched by the change."""
 
-import json
 import os
 import shutil
 import signal
 import subprocess
 import sys
-import time
+import tempfile
 
 import pytest
-from helpers import ENV, PYTHON, ROOT, alive, eventually, need
+from helpers import ENV, PYTHON, alive, eventually, need
 from test_verify import CALC, NODE_TEST, VERIFY, ids, scripts, start_work
+
+from _tool_doctor.baseline.snapshot import Snapshot
+from _tool_doctor.run.execute import open_site
+from _tool_doctor.verifier.claim import claim
+from _tool_doctor.verifier.report import report_data
+from _tool_doctor.verifier.verification import verify
 
 SAVED = ".git/tool-doctor/baseline.json"
 SRC_LAYOUT = {
@@ -49,13 +54,6 @@ def install(work, editable, files):
     origin = {"url": work.path.as_uri(), "dir_info": {"editable": editable}}
     files = {"demo-0.dist-info/direct_url.json": origin, **files}
     work.write({site / name: text for name, text in files.items()})
-
-
-def hook(work, call):
-    code = f"from _tool_doctor.verifier.verification import *; root, folder = '.', '../snapshot'; print({call})"
-    done = work.run(PYTHON, "-c", code, env={**work.env, "PYTHONPATH": str(ROOT / "tools")})
-    assert done.stderr == ""
-    return done.stdout.strip()
 
 
 def test_a_saved_baseline_is_unseen_by_git_and_outlives_commits(work):
@@ -195,35 +193,42 @@ def test_a_flood_of_output_is_bounded(work):
     assert os.path.getsize(work.report("clean")["gates"][0]["log"]) < 17 << 20
 
 
-def test_a_snapshot_keeps_earlier_work_apart_from_later_commits(work):
+@pytest.fixture
+def snapshot(work, monkeypatch):
+    """The hook's baseline, which has no command line of its own."""
+    monkeypatch.setattr(os, "environ", {**ENV, **work.env})
+    monkeypatch.setattr(tempfile, "tempdir", work.env["TMPDIR"])
+    return Snapshot(str(work.path.parent / "snapshot"))
+
+
+def test_a_snapshot_keeps_earlier_work_apart_from_later_commits(work, snapshot):
+    root = str(work.path)
     work.commit({**CALC, "gone.txt": ""}).write({"tests/test_draft.py": "def test_draft(): 1 / 0"})
     (work / "gone.txt").unlink()
     before = contents(work.path)
-    hook(work, "snapshot(root, folder)")
+    snapshot.take(root)
     assert contents(work.path) == before
     work.commit()
-    assert hook(work, "changed_since(root, folder)") == "False"
+    assert not snapshot.differs_from(root)
     work.edit("calc.py", "a * b", "a + b")
     work.commit()
-    assert hook(work, "changed_since(root, folder)") == "True"
-    report = json.loads(
-        hook(work, "__import__('json').dumps(verify(root, snapshot=folder).data())")
-    )
+    assert snapshot.differs_from(root)
+    report = report_data(verify(open_site(root), snapshot=snapshot))
     assert ids(report, "new") == ["tests/test_calc.py::test_mul"]
     assert "tests/test_draft.py::test_draft" in ids(report, "preexisting")
 
 
-def test_a_deadline_holds_for_both_sides_together(work):
-    hook(work.commit(shell_gate("sleep 60")), "snapshot(root, folder)")
-    work.write({"new": ""})
-    start = time.monotonic()
-    assert hook(work, "verify(root, snapshot=folder, deadline=2).verdict") == "unverified"
-    assert time.monotonic() - start < 4
+def test_a_deadline_holds_for_both_sides_together(work, snapshot):
+    starts = work.path.parent / "starts"
+    snapshot.take(str(work.commit(shell_gate(f"pwd >>{starts}; sleep 60")).path))
+    site = open_site(str(work.write({"new": ""}).path), deadline=1.5)
+    assert verify(site, snapshot=snapshot).verdict == "unverified"
+    assert starts.read_text() == f"{work.path}\n"  # no time was left to start it in the copy
 
 
-def test_a_baseline_that_cannot_be_copied_is_unverified(work):
-    work.commit(shell_gate("")).write({"draft": "1"})
-    hook(work, "snapshot(root, folder)")
-    shutil.rmtree(work.path.parent / "snapshot/files")
-    work.write({"draft": "2"})
-    assert "could not be copied" in hook(work, "verify(root, snapshot=folder).claim")
+def test_a_baseline_that_cannot_be_copied_is_unverified(work, snapshot):
+    snapshot.take(str(work.commit(shell_gate("")).write({"draft": "1"}).path))
+    shutil.rmtree(snapshot.files)
+    verification = verify(open_site(str(work.write({"draft": "2"}).path)), snapshot=snapshot)
+    assert verification.verdict == "unverified"
+    assert "could not be copied" in claim(verification)

@@ -18,50 +18,35 @@ import re
 import sys
 from collections.abc import Sequence
 
-from _tool_doctor.hook.clients import CLIENTS, COMMAND, START, Client, Event, read_event
-
 # This runs before every shell command, so all else is imported only once it is needed.
+try:
+    from _tool_doctor.hook.clients import CLIENTS, FINISH, START, Client, Event, read_event
+except ModuleNotFoundError as error:
+    print(f"agent_hook: {error}; copy all of _tool_doctor/ beside it", file=sys.stderr)
+    sys.exit(2 if {"--install", "--uninstall"} & set(sys.argv) else 0)
 
 MAX_EVENT = 16 << 20  # bytes
-# A word without which no command can be a mistake
+# A word without which no command can be a mistake, as in "npm test". The catalog could say, but
+# loading it would slow every other command. A test keeps the two in agreement.
 OF_INTEREST = r"""(?x) \b( p?np[mx] | yarn | bunx? | deno | uv | poetry | pdm | pipenv | hatch
     | g?make | just | task | jest | vitest | mocha | ava | jasmine | py\.?test | unittest | tox
     | nox | rspec | phpunit | go | cargo | manage\.py | scripts?/ | bin/ | node\ --run )"""
 
 
-def project_root(cwd: str) -> str:
-    """The git repository that holds `cwd`; without one, the client's project, or else `cwd`."""
-    from _tool_doctor.discover.toolchain import find_root
-
-    root, project = find_root(cwd), os.path.realpath(os.getenv("CLAUDE_PROJECT_DIR") or cwd)
-    in_git = os.path.exists(os.path.join(root, ".git"))
-    return project if not in_git and cwd.startswith(project + os.sep) else root
-
-
-def denial(event: Event, client: Client) -> str:
-    """Why a command is wrong for this repository; empty unless that is certain."""
-    if not re.search(OF_INTEREST, event.command):
-        return ""
-    from _tool_doctor.cli import plain
-    from _tool_doctor.discover.toolchain import Toolchain
-    from _tool_doctor.guard.judge import first_mistake, mistake_everywhere
-
-    toolchain = Toolchain(project_root(event.cwd))
-    reason = first_mistake(event.command, event.cwd, toolchain)
-    for fault in toolchain.above(".")[0].unreadable:
-        print(f"agent_hook: {plain(fault)}", file=sys.stderr)
-    if not reason or not any(project.gates or project.scripts for project in toolchain.projects()):
-        return ""
-    return plain(reason) if client.knows_cwd or mistake_everywhere(event.command, toolchain) else ""
-
-
 def message_for(event: Event, client: Client) -> str:
-    if event.moment == COMMAND:
-        return denial(event, client)
-    from _tool_doctor.hook.finish import finish, start
+    if event.moment == START:
+        from _tool_doctor.hook.start import start
 
-    root = project_root(event.cwd)
-    return start(root, event) if event.moment == START else finish(root, event, client)
+        return start(event, tools=os.path.dirname(os.path.realpath(__file__)))
+    if event.moment == FINISH:
+        from _tool_doctor.hook.finish import finish
+
+        return finish(event, client)
+    if re.search(OF_INTEREST, event.command):
+        from _tool_doctor.hook.denial import denial
+
+        return denial(event, client)
+    return ""
 
 
 def handle_event(name: str) -> int:
@@ -78,23 +63,6 @@ def handle_event(name: str) -> int:
     return 0
 
 
-def configure(name: str, *, install: bool) -> int:
-    import shutil
-
-    from _tool_doctor.cli import plain
-    from _tool_doctor.discover.toolchain import find_root
-    from _tool_doctor.hook.settings import INSTALLED, change_settings, hook_command
-
-    root, client = os.path.realpath(find_root(".")), CLIENTS[name]
-    command = hook_command(root, name) if install else None
-    diff = change_settings(root, client, command)
-    print(*map(plain, diff or [f"{client.settings}: nothing to change"]), sep="\n")
-    if command and command.startswith(INSTALLED) and not shutil.which(INSTALLED):
-        advice = "install tool-doctor, or copy tools/ into the project and run that copy"
-        print(f"agent_hook: warning: {INSTALLED} is not on PATH; {advice}", file=sys.stderr)
-    return 0
-
-
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     if len(argv) == 1 and argv[0] in CLIENTS:
@@ -102,6 +70,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     import argparse
 
     from _tool_doctor.cli import run_main
+    from _tool_doctor.hook.settings import configure
 
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter, allow_abbrev=False

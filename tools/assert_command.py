@@ -19,18 +19,27 @@ import shlex
 import sys
 from collections.abc import Sequence
 
-from _tool_doctor.cli import plain, run_main
-from _tool_doctor.guard.judge import judge
-from _tool_doctor.guard.make_receipt import read_receipt
+try:
+    from _tool_doctor.cli import plain, run_main
+    from _tool_doctor.guard.judge import refusal
+    from _tool_doctor.guard.read_receipt import read_receipt
+except ModuleNotFoundError as error:
+    print(f"assert_command: {error}; copy all of _tool_doctor/ beside it", file=sys.stderr)
+    sys.exit(2)
 
 MAX_LEGAL = 12  # gates named in a refusal
+
 ACTIVE = r"[;&`<>\n]|\$[({\w]|^\||\|$|\|\||\s\|"  # what a shell would act on; not the | in a|b
+ASSIGNMENT = r"\w+="  # TZ=UTC
 
 
 def requote(word: str) -> str:
     """Quotes only keep a word whole: what a shell would act on must still be seen by the judge."""
-    name, value = re.findall(r"(?s)^(\w+=)?(.*)", word)[0]
-    return word if re.search(ACTIVE, word) else str(name) + shlex.quote(value)
+    if re.search(ACTIVE, word):
+        return word
+    if assignment := re.match(ASSIGNMENT, word):
+        return assignment[0] + shlex.quote(word[assignment.end() :])
+    return shlex.quote(word)
 
 
 def line_of(words: list[str]) -> str:
@@ -40,18 +49,22 @@ def line_of(words: list[str]) -> str:
     return " ".join(map(requote, words))
 
 
+def current_folder(root: str) -> str:
+    """As seen from the receipt's root. Outside it, the root itself."""
+    here = os.path.realpath(".")
+    is_inside = (here + os.sep).startswith(os.path.join(root, ""))
+    return os.path.relpath(here, root) if is_inside else "."
+
+
 def check(receipt: str, line: str) -> int:
-    toolchain, here = read_receipt(receipt), os.path.realpath(".")
-    inside = (here + os.sep).startswith(os.path.join(toolchain.root, ""))
-    findings, doubts = judge(line, here if inside else toolchain.root, toolchain)
-    reasons = [f.mistake for f in findings if f.objection and f.mistake]
-    reasons += doubts + [finding.objection for finding in findings if finding.objection]
-    legal = toolchain.commands(os.path.relpath(here, toolchain.root) if inside else ".")
-    if not reasons or (not doubts and line in (command for _, command in legal)):
+    toolchain = read_receipt(receipt)
+    folder = current_folder(toolchain.root)
+    reason = refusal(line, folder, toolchain)
+    if not reason:
         print(f"allowed: {plain(line)}")
         return 0
-    gates = " | ".join(command for _, command in legal[:MAX_LEGAL])
-    message = [f"blocked command: {line}", reasons[0], f"legal: {gates}"]
+    legal = " | ".join(command for _, command in toolchain.commands(folder)[:MAX_LEGAL])
+    message = [f"blocked command: {line}", reason, f"legal: {legal}"]
     print(*map(plain, message), sep="\n", file=sys.stderr)
     return 1
 

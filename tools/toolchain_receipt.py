@@ -9,14 +9,17 @@ exit codes:
 
 from __future__ import annotations
 
-import argparse
 import json
 import os
 import sys
 from collections.abc import Sequence
 
-from _tool_doctor.cli import ToolError, plain, run_main
-from _tool_doctor.guard.make_receipt import make_receipt
+try:
+    from _tool_doctor.cli import ToolError, plain, run_main
+    from _tool_doctor.guard.make_receipt import make_receipt
+except ModuleNotFoundError as error:
+    print(f"toolchain_receipt: {error}; copy all of _tool_doctor/ beside it", file=sys.stderr)
+    sys.exit(2)
 
 
 def print_receipt(folder: str) -> int:
@@ -29,12 +32,20 @@ def print_receipt(folder: str) -> int:
     return 0 if receipt["inferredTestCommand"] else 2
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def folder_in(argv: Sequence[str]) -> str:
+    if not argv:
+        return "."
+    import argparse  # a tenth of the whole time, which the usual call is spared
+
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter, allow_abbrev=False
     )
     parser.add_argument("folder", nargs="?", default=".", metavar="DIR", help="default: this one")
-    folder = parser.parse_args(argv).folder
+    return str(parser.parse_args(argv).folder)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    folder = folder_in(sys.argv[1:] if argv is None else argv)
     return run_main("toolchain_receipt", lambda: print_receipt(folder))
 
 

@@ -19,16 +19,22 @@ import argparse
 import json
 import math
 import os
-import shlex
 import shutil
 import sys
 from collections.abc import Sequence
 
-import _tool_doctor.verifier.verification as _verification
-from _tool_doctor.cli import plain, run_main, stop_on_signals
-from _tool_doctor.discover.project import GATE_NAMES
-from _tool_doctor.discover.toolchain import find_root
-from _tool_doctor.verifier.claim import baseline_data, describe, gate_data, gate_lines
+try:
+    from _tool_doctor.cli import plain, run_main, stop_on_signals
+    from _tool_doctor.discover.project import GATE_NAMES
+    from _tool_doctor.discover.toolchain import find_root
+    from _tool_doctor.run.execute import TIMEOUT, open_site
+    from _tool_doctor.run.jobs import survey
+    from _tool_doctor.verifier.prompt import prompt_section
+    from _tool_doctor.verifier.report import report_data, report_text, saved_data, saved_text
+    from _tool_doctor.verifier.verification import save_baseline, verify
+except ModuleNotFoundError as error:
+    print(f"verify: {error}; copy all of _tool_doctor/ beside it", file=sys.stderr)
+    sys.exit(2)
 
 EXITS = {"clean": 0, "regressed": 1, "limited": 3, "unverified": 4}
 
@@ -55,7 +61,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add(
         "--timeout",
         type=seconds,
-        default=_verification.TIMEOUT,
+        default=TIMEOUT,
         metavar="SECONDS",
         help="for each gate (default: %(default).0f)",
     )
@@ -71,40 +77,33 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 def show_progress(text: str) -> None:
     """One line on a terminal, which the next replaces."""
     if sys.stderr.isatty():
-        line = plain(text and f"running: {text}")[: shutil.get_terminal_size().columns - 1]
-        print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
+        line = plain(f"running: {text}") if text else ""
+        width = shutil.get_terminal_size().columns - 1
+        print(f"\r\x1b[K{line[:width]}", end="", file=sys.stderr, flush=True)
 
 
-def own_command(root: str) -> str:
-    """How to run this from the repository's root."""
-    script = os.path.realpath(sys.argv[0])
-    if not script.endswith(".py"):
-        return os.path.basename(script)
-    return f"python3 {shlex.quote(script.removeprefix(os.path.realpath(root) + os.sep))}"
-
-
-def save(root: str, options: argparse.Namespace) -> str:
-    baseline, outcomes = _verification.save_baseline(
-        root, options.gates, timeout=options.timeout, progress=show_progress
-    )
-    if options.json:
-        gates = list(map(gate_data, outcomes))
-        return json.dumps({"baseline": baseline_data(baseline), "gates": gates}, indent=2)
-    lines = [line for outcome in outcomes for line in gate_lines(outcome)]
-    return "\n".join(map(plain, [*lines, "", f"baseline: {describe(baseline)}"]))
+def own_path() -> str:
+    """An installed command is taken to be on PATH."""
+    path = os.path.realpath(sys.argv[0])
+    return path if path.endswith(".py") else os.path.basename(path)
 
 
 def answer(root: str, options: argparse.Namespace) -> tuple[str, int]:
+    """What to print, and the exit code."""
     if options.prompt:
-        section = _verification.prompt_section(root, own_command(root))
+        section = prompt_section(root, survey(root), own_path())
         return json.dumps({"prompt": section}) if options.json else section, 0
+    site = open_site(root, options.timeout, progress=show_progress)
     if options.save_baseline:
-        return save(root, options), 0
-    report = _verification.verify(
-        root, options.gates, base=options.base, timeout=options.timeout, progress=show_progress
-    )
-    text = json.dumps(report.data(), indent=2) if options.json else report.text()
-    return text, EXITS[report.verdict]
+        baseline, outcomes = save_baseline(site, options.gates)
+        if options.json:
+            return json.dumps(saved_data(baseline, outcomes), indent=2), 0
+        return saved_text(baseline, outcomes), 0
+    verification = verify(site, options.gates, options.base)
+    code = EXITS[verification.verdict]
+    if options.json:
+        return json.dumps(report_data(verification), indent=2), code
+    return report_text(verification), code
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -113,7 +112,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     def work() -> int:
         stop_on_signals()
         try:
-            text, code = answer(find_root("."), options)
+            text, code = answer(os.path.realpath(find_root(".")), options)
         finally:
             show_progress("")
         print(text)

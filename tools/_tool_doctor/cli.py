@@ -26,7 +26,9 @@ def plain(text: str) -> str:
     """Someone else's text, made safe to print as one line."""
 
     def escape(found: re.Match[str]) -> str:
-        return "\\" * found[0].endswith(("[", ":")) + found[0].encode("unicode_escape").decode()
+        escaped = found[0].encode("unicode_escape").decode()
+        is_command = found[0].endswith(("[", ":"))
+        return "\\" + escaped if is_command else escaped
 
     return re.sub(UNSAFE, escape, text)
 
@@ -49,7 +51,7 @@ def write_text(path: str, text: str) -> None:
 
 def stop_on_signals() -> None:
     """Make SIGTERM and SIGHUP unwind as Ctrl-C does, so that everything is cleaned up."""
-    import signal  # the receipt and the gate have nothing to clean up
+    import signal  # the receipt and the guard have nothing to clean up
 
     def stop(number: int, _frame: object) -> None:
         raise ToolError(f"stopped by {signal.Signals(number).name}", 128 + number)
@@ -77,6 +79,7 @@ def run_main(name: str, work: Callable[[], int]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
         return 141
     except OSError as error:
-        message, code = f"{error.filename}: {error.strerror}" if error.filename else str(error), 2
+        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        code = 2
     print(f"{name}: {plain(message)}", file=sys.stderr)
     return code

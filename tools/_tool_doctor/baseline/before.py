@@ -1,4 +1,4 @@
-"""Find out what the gates said before the change."""
+"""Choose a baseline, and find out what the gates said in it."""
 
 from __future__ import annotations
 
@@ -6,91 +6,98 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import _tool_doctor.baseline.checkout as _checkout
-import _tool_doctor.baseline.isolation as _isolation
-import _tool_doctor.baseline.record as _baseline
-from _tool_doctor.baseline.record import Baseline
+from _tool_doctor.baseline.checkout import (
+    CopyError,
+    check_out,
+    furnish,
+    is_build_output,
+    scratch_folder,
+)
+from _tool_doctor.baseline.isolation import Isolation
+from _tool_doctor.baseline.record import NONE, SAVED, Baseline, of_commit
+from _tool_doctor.baseline.saved import load_saved, why_unfit
+from _tool_doctor.baseline.snapshot import Snapshot, overlay
 from _tool_doctor.cli import ToolError
 from _tool_doctor.readers.result import Result, not_run
-from _tool_doctor.run.changes import commit_of
-from _tool_doctor.run.configuration import holds
+from _tool_doctor.run.changes import holds
 from _tool_doctor.run.execute import Site
+from _tool_doctor.run.git import commit_of
 from _tool_doctor.run.jobs import Job, Survey, survey
 
 REFUSAL = "it installs packages, which would alter your environment; use --save-baseline"
 
 
-class Before(NamedTuple):
+class Choice(NamedTuple):
     baseline: Baseline
-    leaks: Mapping[str, str] = {}  # by gate, why a match with it proves nothing
+    snapshot: Snapshot | None = None  # holds its uncommitted files
+    set_aside: str = ""  # why a saved baseline was not chosen
+
+
+class Before(NamedTuple):
+    baseline: Baseline  # with its results
+    leaks: Mapping[str, str] = {}  # by job's key, why a match with it proves nothing
     left_out: Sequence[str] = ()  # ignored files that its copy lacked
     doubts: Sequence[str] = ()
 
 
-def choose_baseline(root: str, base: str | None, folder: str | None) -> tuple[Baseline, str | None]:
-    """The baseline to use, and why a saved one is set aside, if it is."""
-    if folder and (taken := _baseline.load_snapshot(folder)).commit:
-        return taken, None
+def choose_baseline(root: str, base: str | None, snapshot: Snapshot | None) -> Choice:
+    if snapshot and (taken := snapshot.baseline()).commit:
+        return Choice(taken, snapshot)
     if base is not None:
-        if not (commit := commit_of(root, base)):
+        commit = commit_of(root, base)
+        if not commit:
             raise ToolError(f"--base: no such commit in {root}: {base!r}", 3)
-        return _baseline.of_commit(root, commit), None
-    saved = _baseline.load(_baseline.saved_path(root))
-    unfit = _baseline.for_other_work(root, saved) if saved else None
-    return (saved if saved and not unfit else _baseline.of_commit(root, commit_of(root))), unfit
+        return Choice(of_commit(root, commit))
+    saved = load_saved(root)
+    set_aside = why_unfit(root, saved) if saved else ""
+    if saved and not set_aside:
+        return Choice(saved)
+    return Choice(of_commit(root, commit_of(root)), set_aside=set_aside)
 
 
-def completed(baseline: Baseline, tree: Survey, results: dict[str, Result]) -> Baseline:
-    gates = {job.key: job.definition for job in tree.jobs}
-    return baseline._replace(settings=tree.settings, gates=gates, results=results)
-
-
-def same_tree(
-    baseline: Baseline, here: Survey, results: dict[str, Result], trusted: bool
+def find_before(
+    site: Site, choice: Choice, changed: list[str], here: Survey, results: dict[str, Result]
 ) -> Before:
-    """Where no file differs, one run is both sides."""
-    leaks = {} if trusted else dict.fromkeys(results, "that is this very tree")
-    return Before(completed(baseline, here, results), leaks)
+    """What the baseline says to the jobs that gave `results` in the working tree."""
+    if choice.baseline.kind in (SAVED, NONE):
+        return Before(choice.baseline)
+    if not changed:  # so one run is both sides
+        leaks = dict.fromkeys(results, "that is this very tree") if choice.set_aside else {}
+        return Before(choice.baseline.completed(here, results), leaks)
+    site.progress(f"copying {choice.baseline.short_commit}")
+    try:
+        with scratch_folder() as scratch:
+            return run_in_copy(site, choice, changed, set(results), scratch)
+    except (CopyError, OSError) as error:
+        return Before(choice.baseline, doubts=[f"the baseline could not be copied: {error}"])
 
 
 def run_in_copy(
-    site: Site, baseline: Baseline, keys: set[str], changed: list[str], snapshot: str | None
+    site: Site, choice: Choice, changed: list[str], keys: set[str], scratch: str
 ) -> Before:
-    """Run the gates named by `keys`, as the baseline defines them, on a copy of its files."""
+    """Run the jobs named by `keys`, as the baseline defines them, on a copy of its files."""
+    baseline = choice.baseline
     assert baseline.commit
-    site.progress(f"copying {baseline.commit[:7]}")
-    try:
-        with _checkout.scratch_folder() as scratch:
-            copy = os.path.join(scratch, "tree", os.path.basename(site.root))
-            _checkout.check_out(site.root, baseline.commit, copy, site.limits)
-            if snapshot:
-                _baseline.restore_snapshot(snapshot, baseline, copy)
-            there = survey(copy)
-            left_out = _checkout.furnish(site.root, copy, changed, baseline.time, site.limits)
-            jobs = in_order(there.jobs, keys, left_out)
-            results, leaks = run_isolated(site, copy, f"{scratch}/guard", jobs, changed)
-    except (_checkout.CopyError, OSError) as error:
-        return Before(baseline, doubts=[f"the baseline could not be copied: {error}"])
-    return Before(completed(baseline, there, results), leaks, left_out)
+    copy = os.path.join(scratch, "tree", os.path.basename(site.root))
+    check_out(site.root, baseline.commit, copy, site)
+    if choice.snapshot:
+        overlay(choice.snapshot.files, copy, baseline.state)
+    there = survey(copy)
+    left_out = furnish(site, copy, changed, baseline.time)
+    jobs = builds_needed(there.jobs, left_out)
+    jobs += [job for job in there.jobs if job.key in keys and job not in jobs]
 
-
-def in_order(jobs: list[Job], keys: set[str], left_out: list[str]) -> list[Job]:
-    """Where build output was left out, the build goes first: other gates may need it."""
-    outputs = [path for path in left_out if _checkout.BUILD_OUTPUT.search(path)]
-    builds = [j for j in jobs if j.name == "build" and any(holds(j.project, p) for p in outputs)]
-    return builds + [job for job in jobs if job.key in keys and job not in builds]
-
-
-def run_isolated(
-    site: Site, copy: str, guard: str, jobs: list[Job], changed: list[str]
-) -> tuple[dict[str, Result], dict[str, str]]:
-    env = _isolation.isolate(site.env, site.root, copy, guard, changed)
-    if not any(job.makes_environments for job in jobs):
-        env["PIP_DRY_RUN"] = "1"
-    there = site._replace(root=copy, env=env, label="baseline")
+    isolation = Isolation(site.root, copy, changed, os.path.join(scratch, "isolation"))
+    in_copy = site._replace(root=copy, env=isolation.set_up(site.env, jobs), label="baseline")
     results, leaks = {}, {}
     for job in jobs:
-        results[job.key] = not_run(REFUSAL) if job.installs else there.run(job)
-        installs = _isolation.installs_of(site.root, job.project)
-        leaks[job.key] = _isolation.leak(guard, site.root, job.tools, installs, changed)
-    return results, leaks
+        results[job.key] = not_run(REFUSAL) if job.installs else in_copy.run(job)
+        leaks[job.key] = isolation.leak(job)
+    return Before(baseline.completed(there, results), leaks, left_out)
+
+
+def builds_needed(jobs: list[Job], left_out: list[str]) -> list[Job]:
+    """Where build output was left out, the build goes first: other gates may need it."""
+    outputs = list(filter(is_build_output, left_out))
+    builds = (job for job in jobs if job.name == "build")
+    return [job for job in builds if any(holds(job.project, path) for path in outputs)]

@@ -7,19 +7,31 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from _tool_doctor.discover.gates import flaw
-from _tool_doctor.discover.project import Gate, Scripts
+from _tool_doctor.discover.gates import flaw, gates_among
+from _tool_doctor.discover.project import Gate, make_gate
 from _tool_doctor.discover.tree import Tree, UnreadableError
-from _tool_doctor.shell.meaning import meaning, steps
+from _tool_doctor.shell.meaning import Meaning
+from _tool_doctor.shell.steps import Scripts
 
 DOCS = ("AGENTS.md", "CLAUDE.md")
+SHELL_LANGUAGES = ("", "sh", "bash", "shell", "console", "zsh")
+
+LINE_OR_SENTENCE = r"\n|(?<=[\w`)]\.) +(?=[A-Z])"  # the gap in "Run `a`. Never `b`."
+FENCE = r"\s*```+ *(\w*)"  # ```sh
+CODE_SPAN = r"`([^`]+)`"
+PROMPT_OR_COMMENT = r"^\s*(\$ )?|\s+#.*"  # all but the command in "$ make test  # all"
 # How a command starts: pnpm test, cd web && make, ./run-tests.sh
 COMMAND = r"""(?x) \./ | scripts?/ | (cd|bash|sh|make|just|task|go|cargo|composer|deno|node
     |p?npm|yarn|bunx?|npx|uv|poetry|pdm|hatch|python3?|pytest|tox|nox|mypy|ruff) (\ |$)"""
-LINE_OR_SENTENCE = r"\n|(?<=[\w`)]\.) +(?=[A-Z])"
+ONLY_MOVES = r"cd \S+"  # cd web
+# "Never run", "don't use"
 FORBIDS = r"(?i)\b(not|never|avoid|no longer|instead of|rather than|wrong|bad|deprecated)\b|n't|❌"
 TEMPLATE = r"<\w[^<>]*>|\[\w[^][]*\]|\{\w+\}|\.\.\.(?<!/\.\.\.)|…|path/to|\*"  # <path>, [name]
-SOUNDS_LIKE_A_CHECK = r"test|spec|check|lint|type|verif|valid|\b(ci|qa|ok|t)\b"
+COMPOUND = r"[;&|$]"  # a && b, a $X
+FILE_WORD = r"\.(sh|py|js)$|^\./"  # run_tests.py, ./check
+NARROWS = r"::|^-[kt]$|\.(py|[jt]sx?)$"  # a.py::test_b, -k
+SOUNDS_LIKE_A_CHECK = r"test|spec|check|lint|type|verif|valid|\b(ci|qa|ok|t)\b"  # ./verify.sh
+# Patterns for the words around a command that say which gate it is: "## Testing"
 TOPICS = {"typecheck": r"type.?check", "lint": r"\blint", "test": r"(\b|_)tests?(ing)?\b"}
 
 
@@ -36,37 +48,69 @@ def mentions(tree: Tree) -> Iterator[Mention]:
         with suppress(UnreadableError):  # prose is no manifest: it only ever fills a gap
             texts.setdefault(tree.text(name), name)
     for text, source in texts.items():
-        fence, lead, moved = None, "", ""
-        for line in re.split(LINE_OR_SENTENCE, text):
-            if opening := re.match(r"\s*```+ *(\w*)", line):
-                fence, moved = opening[1] if fence is None else None, ""
-                continue
-            if fence is None or line.lstrip().startswith("#"):
-                lead = line if line.strip() else lead
-                found, context = re.findall(r"`([^`]+)`", line), line
-            else:
-                shell = fence in ("", "sh", "bash", "shell", "console", "zsh")
-                found, context = [re.sub(r"^\s*(\$ )?|\s+#.*", "", line)] * shell, f"{lead} {line}"
-            for command in filter(re.compile(COMMAND).match, map(str.strip, found)):
-                if fence is not None and re.fullmatch(r"cd \S+", command):
-                    moved += f"{command} && "
-                elif not re.search(FORBIDS, context) and not re.search(TEMPLATE, command):
-                    yield Mention(moved + command, context, source)
+        if text:
+            yield from mentions_in(text, source)
 
 
-def documented_gates(tree: Tree, scripts: Scripts, tools: set[str]) -> Iterator[Gate]:
-    """Gates that the docs name, and that resolve: to a script, a file or a known tool."""
-    for command, context, source in mentions(tree):
-        said, run = meaning(command.split()), steps(command, scripts)
-        if re.search(r"[;&|$]", command) or flaw("test", run, scripts):
+def mentions_in(text: str, source: str) -> Iterator[Mention]:
+    moves: dict[int, str] = {}  # by fence, the `cd`s so far
+    for code, context, fence in code_in(text):
+        command = code.strip()
+        if not re.match(COMMAND, command):
             continue
-        declared = bool(said.scripts) and all(n in scripts.get(said.kind, ()) for n in said.scripts)
-        paths = [word for word in command.split()[:2] if re.search(r"\.(sh|py|js)$|^\./", word)]
-        file = bool(paths) and tree.exists(paths[0].removeprefix("./"))
-        kinds = {step.kind for step in run} - {""}
-        if not kinds and (declared or file) and re.search(SOUNDS_LIKE_A_CHECK, command):
-            kinds = {gate for gate, topic in TOPICS.items() if re.search(topic, context.lower())}
-        narrowed = any(re.search(r"::|^-[kt]$|\.(py|[jt]sx?)$", arg) for arg in said.args)
-        known = run[0].tool.partition(" ")[0] in tools
-        if len(kinds) == 1 and not narrowed and (declared or file or known):
-            yield Gate(kinds.pop(), command, tree.path(source))
+        moved = moves.get(fence, "")
+        if fence and re.fullmatch(ONLY_MOVES, command):
+            moves[fence] = f"{moved}{command} && "
+        elif not re.search(FORBIDS, context) and not re.search(TEMPLATE, command):
+            yield Mention(moved + command, context, source)
+
+
+def code_in(text: str) -> Iterator[tuple[str, str, int]]:
+    """Each piece of code, the words around it, and its fence's number, which is 0 in prose."""
+    fence, language = 0, ""
+    lead = ""  # the last words before this line
+    for number, line in enumerate(re.split(LINE_OR_SENTENCE, text), 1):
+        if mark := re.match(FENCE, line):
+            fence, language = (0 if fence else number), mark[1]
+        elif not fence or line.lstrip().startswith("#"):
+            lead = line if line.strip() else lead
+            yield from ((span, line, fence) for span in re.findall(CODE_SPAN, line))
+        elif language in SHELL_LANGUAGES:
+            yield re.sub(PROMPT_OR_COMMENT, "", line), f"{lead} {line}", fence
+
+
+def documented_gates(tree: Tree, scripts: Scripts, uses: set[str]) -> Iterator[Gate]:
+    """Gates that the docs name, and that resolve: to a script, a file or a known program."""
+    for command, context, source in mentions(tree):
+        if re.search(COMPOUND, command):
+            continue
+        gate = make_gate("", command, tree.path(source), scripts)
+        if flaw("test", gate.steps) or is_narrowed(gate.said):
+            continue
+        is_own = is_declared(gate.said, scripts) or runs_file(command, tree)
+        names = gates_among(gate.steps)
+        if is_own:
+            names = names or topics_of(command, context)
+        is_used = gate.steps[0].program.name.partition(" ")[0] in uses
+        if len(names) == 1 and (is_own or is_used):
+            yield gate._replace(name=names.pop())
+
+
+def is_narrowed(said: Meaning) -> bool:
+    return any(re.search(NARROWS, arg) for arg in said.args)
+
+
+def is_declared(said: Meaning, scripts: Scripts) -> bool:
+    return bool(said.scripts) and scripts.get(said.launcher, {}).keys() >= set(said.scripts)
+
+
+def runs_file(command: str, tree: Tree) -> bool:
+    paths = [word for word in command.split()[:2] if re.search(FILE_WORD, word)]
+    return bool(paths) and tree.exists(paths[0].removeprefix("./"))
+
+
+def topics_of(command: str, context: str) -> set[str]:
+    """The gates that a command may be, where nothing that it runs is known."""
+    if not re.search(SOUNDS_LIKE_A_CHECK, command):
+        return set()
+    return {name for name, topic in TOPICS.items() if re.search(topic, context.lower())}

@@ -7,26 +7,38 @@ import shlex
 from collections.abc import Callable
 
 from _tool_doctor.discover.javascript import deno, node
-from _tool_doctor.discover.offer import Defaults, Offer
+from _tool_doctor.discover.offer import Default, Offer, ScriptSet, defaults
 from _tool_doctor.discover.python import python
-from _tool_doctor.discover.task_files import Entries
 from _tool_doctor.discover.tree import Tree, dig, strings, table
 
 Ecosystem = Callable[[Tree], "Offer | None"]
+
+MAVEN_MODULE = r"<module>([^<]+)</module>"
 # Rake::TestTask.new, unless it is given another name; or task :test
 RAKE_TEST = r"""TestTask\.(new|create)(?![ (]+[:"'](?!test\b))|task[ (]+:?["']?test\b"""
+COMPOSER_REFERENCE = r"(?m)^@"  # "@lint" runs the script lint
+DOTNET_FILE = r".+\.(slnx?|csproj|fsproj|vbproj)"  # Shop.sln
+FLUTTER_SDK = r"sdk: *flutter"
+CABAL_FILE = r".+\.cabal"
+CMAKE_TESTS = r"(?i)enable_testing|include\s*\(\s*CTest"  # include(CTest)
 # option(APP_BUILD_TESTS "Build the tests" OFF)
-TESTS_OFF = r'option\(((?:[A-Z\d]+_)?(?:BUILD_|ENABLE_)?TEST(?:S|ING)?)\s+"[^"]*"\s*(?:OFF)?\)'
+CMAKE_TESTS_OFF = (
+    r'option\(((?:[A-Z\d]+_)?(?:BUILD_|ENABLE_)?TEST(?:S|ING)?)\s+"[^"]*"\s*(?:OFF)?\)'
+)
+MESON_TESTS = r"\btest\(|subdir\('test"  # test('a', exe), subdir('tests')
+ZIG_TESTS = r'step\(\s*"test"'  # b.step("test", "Run the tests")
+SWIFT_TESTS = r"\.testTarget"
+AUTOMAKE_TESTS = r"TESTS|check|\btests?\b"  # TESTS = a, SUBDIRS = src tests
 
 
-def simple(manager: str, manifest: str, proof: str = "", **gates: str) -> Ecosystem:
+def simple(manager: str, manifest: str, proof: str = "", *, test: str, build: str) -> Ecosystem:
     """An ecosystem with fixed commands. It has tests only if its manifest matches `proof`."""
 
     def offer(tree: Tree) -> Offer | None:
         if not tree.find(manifest):
             return None
-        tested = not proof or re.search(proof, tree.text(manifest))
-        return Offer(manager, manifest, {n: c for n, c in gates.items() if tested or n != "test"})
+        has_tests = not proof or re.search(proof, tree.text(manifest))
+        return Offer(manager, manifest, defaults(test=test if has_tests else None, build=build))
 
     return offer
 
@@ -36,119 +48,131 @@ def rust(tree: Tree) -> Offer | None:
         return None
     manifest = tree.toml("Cargo.toml")
     members = strings(dig(manifest, "workspace", "members"))
-    scope = " --workspace" * ("workspace" in manifest and (bool(members) or "package" in manifest))
-    gates = {"lint": "clippy", "test": "test", "build": "build"}
+    is_workspace = "workspace" in manifest and (members or "package" in manifest)
+    scope = " --workspace" if is_workspace else ""
+    commands = defaults(
+        lint=f"cargo clippy{scope}", test=f"cargo test{scope}", build=f"cargo build{scope}"
+    )
     name = "".join(strings(dig(manifest, "package", "name"))) or None
-    commands = {gate: f"cargo {verb}{scope}" for gate, verb in gates.items()}
-    return Offer("cargo", "Cargo.toml", {**commands}, name=name, members=members)
+    return Offer("cargo", "Cargo.toml", commands, name=name, workspace=members)
 
 
 def go(tree: Tree) -> Offer | None:
     if not tree.find("go.mod"):
         return None
-    config = tree.find(*(f".golangci.{suffix}" for suffix in ("yml", "yaml", "toml", "json")))
-    lint = ("golangci-lint run", config) if config else "go vet ./..."
-    return Offer("go", "go.mod", {"lint": lint, "test": "go test ./...", "build": "go build ./..."})
+    commands = defaults(lint="go vet ./...", test="go test ./...", build="go build ./...")
+    if config := tree.find(".golangci.yml", ".golangci.yaml", ".golangci.toml", ".golangci.json"):
+        commands["lint"] = Default("golangci-lint run", config)
+    return Offer("go", "go.mod", commands)
 
 
 def maven(tree: Tree) -> Offer | None:
     if not tree.find("pom.xml"):
         return None
     mvn = "./mvnw" if tree.find("mvnw") else "mvn"
-    members = re.findall(r"<module>([^<]+)</module>", tree.text("pom.xml"))
-    gates = {"test": f"{mvn} test", "build": f"{mvn} package"}
-    return Offer("maven", "pom.xml", {**gates}, members=members)
+    commands = defaults(test=f"{mvn} test", build=f"{mvn} package")
+    modules = re.findall(MAVEN_MODULE, tree.text("pom.xml"))
+    return Offer("maven", "pom.xml", commands, workspace=modules)
 
 
 def gradle(tree: Tree) -> Offer | None:
     source = tree.find("build.gradle.kts", "build.gradle", "settings.gradle.kts", "settings.gradle")
     if not source:
         return None
-    above = next((n for n, folder in enumerate(tree.lineage()) if folder.find("gradlew")), None)
-    program = "gradle" if above is None else ("../" * above or "./") + "gradlew"
-    return Offer("gradle", source, {"test": f"{program} test", "build": f"{program} build"})
+    program = gradle_wrapper(tree) or "gradle"
+    return Offer("gradle", source, defaults(test=f"{program} test", build=f"{program} build"))
+
+
+def gradle_wrapper(tree: Tree) -> str | None:
+    for levels_up, folder in enumerate(tree.lineage()):
+        if folder.find("gradlew"):
+            return "../" * levels_up + "gradlew" if levels_up else "./gradlew"
+    return None
 
 
 def ruby(tree: Tree) -> Offer | None:
     if not tree.find("Gemfile"):
         return None
-    defaults: Defaults = {}
-    if source := tree.find(".rspec", "spec/spec_helper.rb"):
-        defaults["test"] = "bundle exec rspec", source
+    commands = defaults()
+    if config := tree.find(".rspec", "spec/spec_helper.rb"):
+        commands["test"] = Default("bundle exec rspec", config)
     elif tree.find("bin/rails") and tree.exists("test"):
-        defaults["test"] = "bin/rails test", "bin/rails"
+        commands["test"] = Default("bin/rails test", "bin/rails")
     elif re.search(RAKE_TEST, tree.text("Rakefile")):
-        defaults["test"] = "bundle exec rake test", "Rakefile"
-    for config, linter in {".rubocop.yml": "rubocop", ".standard.yml": "standardrb"}.items():
-        if tree.find(config):
-            defaults["lint"] = f"bundle exec {linter}", config
-    return Offer("bundler", "Gemfile", defaults)
+        commands["test"] = Default("bundle exec rake test", "Rakefile")
+    if config := tree.find(".rubocop.yml"):
+        commands["lint"] = Default("bundle exec rubocop", config)
+    if config := tree.find(".standard.yml"):
+        commands["lint"] = Default("bundle exec standardrb", config)
+    return Offer("bundler", "Gemfile", commands)
 
 
 def php(tree: Tree) -> Offer | None:
     if not tree.find("composer.json"):
         return None
-    manifest, defaults = tree.json("composer.json"), Defaults()
-    bodies = {  # "@php x" runs x, and "@x" another script
-        name: re.sub(r"(?m)^@", "composer ", "\n".join(strings(body)).replace("@php ", ""))
-        for name, body in table(manifest, "scripts").items()
-    }
+    manifest, commands = tree.json("composer.json"), defaults()
     if config := tree.find("phpstan.neon", "phpstan.neon.dist", "phpstan.dist.neon"):
-        defaults["typecheck"] = "vendor/bin/phpstan analyse", config
+        commands["typecheck"] = Default("vendor/bin/phpstan analyse", config)
     if config := tree.find("phpunit.xml", "phpunit.xml.dist", "phpunit.dist.xml"):
         runner = "pest" if "pestphp/pest" in table(manifest, "require-dev") else "phpunit"
-        defaults["test"] = f"vendor/bin/{runner}", config
-    entries = Entries("composer", bodies, "composer.json", "composer ")
-    return Offer("composer", "composer.json", defaults, entries)
+        commands["test"] = Default(f"vendor/bin/{runner}", config)
+    bodies = {}
+    for name, lines in table(manifest, "scripts").items():
+        body = "\n".join(strings(lines)).replace("@php ", "")
+        bodies[name] = re.sub(COMPOSER_REFERENCE, "composer ", body)
+    scripts = ScriptSet("composer", bodies, "composer.json", "composer ")
+    return Offer("composer", "composer.json", commands, scripts)
 
 
 def dotnet(tree: Tree) -> Offer | None:
-    files = tree.named(r".+\.(slnx?|csproj|fsproj|vbproj)")
-    solutions = [name for name in files if not name.endswith("proj")] or files
+    files = tree.named(DOTNET_FILE)
     if not files:
         return None
-    source = min(solutions, key=len)
-    target = f" {shlex.quote(source)}" * (len(files) > 1)  # with several, dotnet will not choose
+    solutions = [name for name in files if not name.endswith("proj")]
+    source = min(solutions or files, key=len)
+    target = f" {shlex.quote(source)}" if len(files) > 1 else ""  # dotnet will not choose
     test = f"dotnet test{target}" if "test" in tree.text(source).lower() else None
-    return Offer("dotnet", source, {"test": test, "build": f"dotnet build{target}"})
+    return Offer("dotnet", source, defaults(test=test, build=f"dotnet build{target}"))
 
 
 def dart(tree: Tree) -> Offer | None:
     if not tree.find("pubspec.yaml"):
         return None
-    program = "flutter" if re.search(r"sdk: *flutter", tree.text("pubspec.yaml")) else "dart"
+    program = "flutter" if re.search(FLUTTER_SDK, tree.text("pubspec.yaml")) else "dart"
     test = f"{program} test" if tree.exists("test") else None
-    return Offer("pub", "pubspec.yaml", {"lint": f"{program} analyze", "test": test})
+    return Offer("pub", "pubspec.yaml", defaults(lint=f"{program} analyze", test=test))
 
 
 def cabal(tree: Tree) -> Offer | None:
-    source = tree.find(*tree.named(r".+\.cabal"), "cabal.project")
+    source = tree.find(*tree.named(CABAL_FILE), "cabal.project")
     if not source:
         return None
-    scope = " all" * tree.exists("cabal.project")
-    tested = scope or "test-suite" in tree.text(source).lower()
-    test = f"cabal test{scope}" if tested else None
-    return Offer("cabal", source, {"test": test, "build": f"cabal build{scope}"})
+    if tree.exists("cabal.project"):
+        return Offer("cabal", source, defaults(test="cabal test all", build="cabal build all"))
+    test = "cabal test" if "test-suite" in tree.text(source).lower() else None
+    return Offer("cabal", source, defaults(test=test, build="cabal build"))
 
 
 def cmake(tree: Tree) -> Offer | None:
     text = tree.text("CMakeLists.txt")
     if not text:
         return None
-    build = "cmake -B build{} && cmake --build build"
-    options = "".join(f" -D{name}=ON" for name in re.findall(TESTS_OFF, text)[:1])
-    tested = re.search(r"(?i)enable_testing|include\s*\(\s*CTest", text)
-    test = f"{build.format(options)} && ctest --test-dir build" if tested else None
-    return Offer("cmake", "CMakeLists.txt", {"test": test, "build": build.format("")})
+    test = None
+    if re.search(CMAKE_TESTS, text):
+        option = re.search(CMAKE_TESTS_OFF, text)
+        configure = f"cmake -B build -D{option[1]}=ON" if option else "cmake -B build"
+        test = f"{configure} && cmake --build build && ctest --test-dir build"
+    build = "cmake -B build && cmake --build build"
+    return Offer("cmake", "CMakeLists.txt", defaults(test=test, build=build))
 
 
 def meson(tree: Tree) -> Offer | None:
     text = tree.text("meson.build")
     if not text:
         return None
-    run = "meson setup build && meson {} -C build"
-    test = run.format("test") if re.search(r"\btest\(|subdir\('test", text) else None
-    return Offer("meson", "meson.build", {"test": test, "build": run.format("compile")})
+    test = "meson setup build && meson test -C build" if re.search(MESON_TESTS, text) else None
+    build = "meson setup build && meson compile -C build"
+    return Offer("meson", "meson.build", defaults(test=test, build=build))
 
 
 ECOSYSTEMS: list[Ecosystem] = [
@@ -165,11 +189,11 @@ ECOSYSTEMS: list[Ecosystem] = [
     dart,
     simple("stack", "stack.yaml", test="stack test", build="stack build"),
     cabal,
-    simple("zig", "build.zig", r'step\(\s*"test"', test="zig build test", build="zig build"),
-    simple("swift", "Package.swift", r"\.testTarget", test="swift test", build="swift build"),
+    simple("zig", "build.zig", ZIG_TESTS, test="zig build test", build="zig build"),
+    simple("swift", "Package.swift", SWIFT_TESTS, test="swift test", build="swift build"),
     deno,
     node,
     cmake,
     meson,
-    simple("autotools", "Makefile.am", r"TESTS|check|\btests?\b", test="make check", build="make"),
+    simple("autotools", "Makefile.am", AUTOMAKE_TESTS, test="make check", build="make"),
 ]

@@ -1,4 +1,4 @@
-"""Choose, among a project's entry points, the one that serves as each gate."""
+"""Choose, among a project's scripts and defaults, the one that serves as each gate."""
 
 from __future__ import annotations
 
@@ -6,11 +6,10 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from _tool_doctor.discover.offer import Offer
-from _tool_doctor.discover.project import Gate, Scripts
-from _tool_doctor.discover.task_files import Entries
-from _tool_doctor.shell.catalog import rewrites, watches
-from _tool_doctor.shell.meaning import MANAGERS, Step, steps
+from _tool_doctor.discover.offer import DEFAULT_SCRIPT, Offer, ScriptSet
+from _tool_doctor.discover.project import GATE_NAMES, Gate, make_gate
+from _tool_doctor.shell.managers import ecosystem_of
+from _tool_doctor.shell.steps import Scripts, Step
 
 # Names that say which gate they are, best first, with "-", "_" and "/" read as ":"
 NAMES = {
@@ -20,78 +19,115 @@ NAMES = {
     "test": "test tests test:all test:unit test:run test:ci unit:test unit:tests",
     "build": "build build:all",
 }
-# Names that may be a gate, depending on what they run
+# Patterns for names that may be a gate, depending on what they run: check:ts, test:node
 PLAUSIBLE = {
     "typecheck": r"type|tsc|^ts$|^check|mypy|pyright|phpstan|psalm|analy[sz]e|flow",
     "lint": r"lint|^check$|^test:|^vet$|clippy|ruff|flake8|rubocop|phpcs|^cs$",
     "test": r"^(check|unit|spec|jest|vitest|mocha|pytest|phpunit)$|^test:(?!e2e|integ|brows|bench)",
     "build": r"^(compile|all|)$",
 }
-NO_GATE = r"fix|watch|update|write|debug|staged|^pre|^post"  # in a name
-SWALLOWED = r"[^\n]*(\|\||;) *(true|:|exit 0) *(\n|$)"  # the rest of: jest || true
 IDLE = {"echo", "printf", "exit", "true", "false", ":", "set", "export"}
 RISKY = {"docker", "docker-compose", "podman", "sudo", "curl", "wget", "goreleaser", "kubectl"}
-PYTHON_TOOLS = {"pytest", "unittest", "mypy", "pyright", "ruff check", "flake8", "pylint"}
+SHORT_FORMS = {f"{manager} run test": f"{manager} test" for manager in ("npm", "pnpm", "yarn")}
+
+NO_GATE = r"fix|watch|update|write|debug|staged|^pre|^post"  # lint:fix, pretest
+FILE_AFFIXES = r"^scripts?/|\.sh$"  # of scripts/test.sh
+SEPARATOR = r"[-_/]"
+SWALLOWED = r"{}[^\n]*(\|\||;) *(true|:|exit 0) *(\n|$)"  # jest --ci || true
 
 
-def flaw(gate: str, run: list[Step], scripts: Scripts) -> str:
-    """Why these steps cannot serve as a gate; empty if they can."""
-    for step in run:
-        body = "".join(scripts[kind][name] for kind, name in step.via[-1:])
-        if watches(step.tool, step.args):
+class Chooser:
+    """Chooses from one ecosystem's offer, and from the task files beside it."""
+
+    def __init__(self, offer: Offer, task_files: list[ScriptSet], scripts: Scripts) -> None:
+        self.offer = offer
+        self.task_files = task_files
+        self.scripts = scripts  # all that the project has, which any of them may call
+
+    def gates(self) -> list[Gate]:
+        """The best for each name. Their sources are from the project's folder."""
+        best = (next(self.candidates(name), None) for name in GATE_NAMES)
+        return list(filter(None, best))
+
+    def candidates(self, name: str) -> Iterator[Gate]:
+        """Everything that could be a gate, strongest evidence first."""
+        if self.offer.scripts:
+            yield from self.by_name(name, self.offer.scripts)
+            yield from self.by_steps(name, self.offer.scripts)
+        for script_set in self.task_files:
+            yield from self.by_name(name, script_set)
+        if default := self.offer.defaults.get(name):
+            source = default.source or self.offer.source
+            yield make_gate(name, default.command, source, self.scripts)
+        for script_set in self.task_files:
+            yield from self.by_steps(name, script_set)
+
+    def by_name(self, name: str, script_set: ScriptSet) -> Iterator[Gate]:
+        """Scripts whose name says that they are the gate, best first."""
+        by_sound = {spoken(script): script for script in script_set.bodies}
+        named = [by_sound[sound] for sound in NAMES[name].split() if sound in by_sound]
+        return self.sound_gates(name, named, script_set)
+
+    def by_steps(self, name: str, script_set: ScriptSet) -> Iterator[Gate]:
+        """Scripts that sound like a check, and whose every check belongs to the gate."""
+        plausible = [
+            script
+            for script in sorted(script_set.bodies, key=len)
+            if re.search(PLAUSIBLE[name], spoken(script)) and not re.search(NO_GATE, script)
+        ]
+        for gate in self.sound_gates(name, plausible, script_set):
+            if gates_among(gate.steps) == {name}:
+                yield gate
+
+    def sound_gates(self, name: str, chosen: list[str], script_set: ScriptSet) -> Iterator[Gate]:
+        for script in chosen:
+            command, source = command_for(script, script_set), script_set.source or script
+            gate = make_gate(name, command, source, self.scripts)
+            unfit = any(self.fixes(step) or self.strays(step, script_set) for step in gate.steps)
+            if not unfit and not flaw(name, gate.steps):
+                yield gate
+
+    def fixes(self, step: Step) -> bool:
+        return step.program.name in self.offer.rewriters and "--no-fix" not in step.args
+
+    def strays(self, step: Step, script_set: ScriptSet) -> bool:
+        """A recipe that calls pytest bare works only inside the manager's environment."""
+        manager = self.offer.manager
+        is_outside = ecosystem_of(manager) == "python" and script_set.launcher != manager
+        return is_outside and step.program.needs_environment and not step.manager
+
+
+def spoken(script: str) -> str:
+    return re.sub(SEPARATOR, ":", re.sub(FILE_AFFIXES, "", script)).lower()
+
+
+def command_for(script: str, script_set: ScriptSet) -> str:
+    if script == DEFAULT_SCRIPT:
+        return script_set.prefix.strip()
+    command = script_set.prefix + shlex.quote(script)
+    return SHORT_FORMS.get(command, command)
+
+
+def gates_among(steps: list[Step]) -> set[str]:
+    return {step.gate for step in steps if step.gate}
+
+
+def flaw(name: str, steps: list[Step]) -> str:
+    """Why these steps cannot serve as the gate of this name; empty if they can."""
+    for step in steps:
+        if step.program.watches(step.args):
             return "it watches"
-        if step.tool in RISKY:
-            return f"it calls {step.tool}"
-        if gate != "build" and rewrites(step.tool, step.args):
+        if step.program.name in RISKY:
+            return f"it calls {step.program.name}"
+        if name != "build" and step.program.rewrites(step.args):
             return "it rewrites files"
-        if step.kind == gate and re.search(re.escape(step.text.split(" ")[0]) + SWALLOWED, body):
+        if step.gate == name and is_swallowed(step):
             return "it cannot fail"
-    return "" if any(step.tool not in IDLE for step in run) else "it checks nothing"
+    return "it checks nothing" if all(step.program.name in IDLE for step in steps) else ""
 
 
-def spoken(name: str) -> str:
-    return re.sub(r"[-_/]", ":", re.sub(r"^scripts?/|\.sh$", "", name)).lower()
-
-
-def sound_gates(
-    gate: str, names: list[str], entries: Entries, scripts: Scripts, offer: Offer
-) -> Iterator[tuple[Gate, list[Step]]]:
-    for name in names:
-        command = (entries.prefix + (name and shlex.quote(name))).strip()
-        command = re.sub(r"^(npm|pnpm|yarn) run test$", r"\1 test", command)
-        run = steps(command, scripts)
-        # A recipe that calls pytest bare works only inside the manager's environment.
-        outside = MANAGERS.get(offer.manager or "") == "python" and entries.kind != offer.manager
-        bare = any(step.tool in PYTHON_TOOLS and not step.manager for step in run)
-        fixes = any(step.tool in offer.rewriters and "--no-fix" not in step.args for step in run)
-        if not (flaw(gate, run, scripts) or fixes or (outside and bare)):
-            yield Gate(gate, command, entries.source or name), run
-
-
-def named_gates(gate: str, entries: Entries, scripts: Scripts, offer: Offer) -> Iterator[Gate]:
-    """Entry points whose name says that they are the gate, best first."""
-    by_sound = {spoken(name): name for name in entries.bodies}
-    names = [by_sound[name] for name in NAMES[gate].split() if name in by_sound]
-    return (found for found, _ in sound_gates(gate, names, entries, scripts, offer))
-
-
-def likely_gates(gate: str, entries: Entries, scripts: Scripts, offer: Offer) -> Iterator[Gate]:
-    """Entry points that sound like a check, and whose every check belongs to the gate."""
-    names = [n for n in sorted(entries.bodies, key=len) if re.search(PLAUSIBLE[gate], spoken(n))]
-    names = [name for name in names if not re.search(NO_GATE, name)]
-    for found, run in sound_gates(gate, names, entries, scripts, offer):
-        if {step.kind for step in run} - {""} == {gate}:
-            yield found
-
-
-def candidates(gate: str, offer: Offer, shared: list[Entries], scripts: Scripts) -> Iterator[Gate]:
-    """Everything that could be a gate, strongest evidence first. Sources are from the project."""
-    if offer.entries:
-        yield from named_gates(gate, offer.entries, scripts, offer)
-        yield from likely_gates(gate, offer.entries, scripts, offer)
-    for entries in shared:
-        yield from named_gates(gate, entries, scripts, offer)
-    if default := offer.defaults.get(gate):
-        yield Gate(gate, *((default, offer.source) if isinstance(default, str) else default))
-    for entries in shared:
-        yield from likely_gates(gate, entries, scripts, offer)
+def is_swallowed(step: Step) -> bool:
+    if not step.via:
+        return False
+    first_word = re.escape(step.text.split(" ")[0])
+    return bool(re.search(SWALLOWED.format(first_word), step.via[-1].body))

@@ -5,100 +5,142 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from _tool_doctor.discover.offer import Defaults, Offer
-from _tool_doctor.discover.task_files import Entries
+from _tool_doctor.discover.offer import Default, Offer, ScriptSet, defaults
 from _tool_doctor.discover.tree import Tree, UnreadableError, dig, strings, table
+from _tool_doctor.shell.managers import MANAGERS, managers_of
 
-LOCKFILES = {
-    "pnpm": ("pnpm-lock.yaml",),
-    "yarn": ("yarn.lock",),
-    "bun": ("bun.lock", "bun.lockb"),
-    "npm": ("package-lock.json", "npm-shrinkwrap.json"),
-}
-RUN = {"npm": "npm run ", "pnpm": "pnpm run ", "yarn": "yarn run ", "bun": "bun run "}
-EXEC = {"npm": "npx ", "pnpm": "pnpm exec ", "yarn": "yarn ", "bun": "bunx "}
-RUNNERS = {"vitest": "vitest run", "jest": "jest"}  # the test gate, given a config and no script
-IN_EVERY_MEMBER = {"pnpm": "pnpm -r test", "npm": "npm test --workspaces --if-present"}
+NODE_MANAGERS = managers_of("javascript")
+TEST_COMMANDS = ("vitest run", "jest")  # given a configuration and no script, in this order
 DEPENDENCIES = ("dependencies", "devDependencies", "peerDependencies", "optionalDependencies")
+
+RUNNER_CONFIG = r"{}\.config\..*"  # vitest.config.ts
 PNPM_MEMBERS = r"(?m)^packages:((?: *\[.*|\n(?: *[-#].*|$))*)"  # a list in pnpm-workspace.yaml
-
-
-def declared_manager(manifest: dict[str, Any]) -> str | None:
-    engine = dig(manifest, "devEngines", "packageManager")
-    engine = engine[0] if isinstance(engine, list) and engine else engine
-    names = strings(manifest.get("packageManager")) + strings(dig(engine, "name"))
-    named = (name.lstrip("^").partition("@")[0] for name in names)
-    return next((name for name in named if name in RUN), None)
-
-
-def find_managers(tree: Tree) -> tuple[list[str], list[str]]:
-    """The managers vouched for here or in the nearest folder above, and any warning."""
-    for folder in tree.lineage():
-        declared = declared_manager(folder.json("package.json"))
-        locks = {name: lock for name, files in LOCKFILES.items() if (lock := folder.find(*files))}
-        managers = [declared] if declared else list(locks)
-        if not managers and folder.find("pnpm-workspace.yaml"):
-            managers = ["pnpm"]
-        if managers:
-            at_odds = folder is tree and len({*managers, *locks}) > 1
-            files = " and ".join(map(folder.path, locks.values()))
-            what = f"two lockfiles, {files}" if len(locks) > 1 else f"{files} is not {declared}'s"
-            return managers, [f"{what}; taking {managers[0]}"] if at_odds else []
-    return [], []
-
-
-def member_patterns(tree: Tree, manifest: dict[str, Any]) -> list[str]:
-    listed = "".join(re.findall(PNPM_MEMBERS, tree.text("pnpm-workspace.yaml")))
-    patterns = re.findall(r"!?[\w@.*][^\s'\",\]]*", re.sub(r"#.*", "", listed))
-    workspaces = manifest.get("workspaces")
-    return patterns or strings(dig(workspaces, "packages") or workspaces)
-
-
-def typescript_gate(tree: Tree, execute: str) -> tuple[str, str] | None:
-    """A tsconfig.json with no files of its own checks nothing, so it makes no gate."""
-    text = tree.text("tsconfig.json")  # not parsed: tsc forgives more than any JSON reader
-    lists = re.findall(r'"(?:files|include)"\s*:\s*\[\s*(.)', re.sub(r"(?m)^\s*//.*", "", text))
-    empty = not text or set(lists) == {"]"}
-    return None if empty else (f"{execute}tsc --noEmit", "tsconfig.json")
+YAML_COMMENT = r"#.*"
+MEMBER_PATTERN = r"!?[\w@.*][^\s'\",\]]*"  # packages/*, !**/test
+COMMENT_LINE = r"(?m)^\s*//.*"
+FILE_LIST = r'"(?:files|include)"\s*:\s*\[\s*(.)'  # "files": [], with its first character
+DENO_TESTS = r"tests?|.*[._]test\.[jt]sx?"  # tests, mod_test.ts
+DENO_TEST_FILE = r".*[._]test\.ts"  # mod.test.ts
 
 
 def node(tree: Tree) -> Offer | None:
     if not tree.find("package.json"):
         return None
     manifest = tree.json("package.json")
-    if not isinstance(manifest.get("scripts") or {}, dict):
-        raise UnreadableError(f"{tree.path('package.json')}: scripts is not an object")
-    scripts = {name: body for name, body in table(manifest, "scripts").items() if type(body) is str}
-    vouched, warnings = find_managers(tree)
+    bodies = script_bodies(tree, manifest)
+    vouched, warnings = vouched_managers(tree)
     manager = vouched[0] if vouched else "npm"
-    manifests = [folder.json("package.json") for folder in tree.lineage()]
-    tools = {name for found in manifests for key in DEPENDENCIES for name in table(found, key)}
-    members = member_patterns(tree, manifest)
-
-    defaults: Defaults = {}
-    if "typescript" in tools:
-        defaults["typecheck"] = typescript_gate(tree, EXEC[manager])
-    for runner, command in RUNNERS.items():
-        if runner in tools and (config := tree.find(*tree.named(rf"{runner}\.config\..*"))):
-            defaults.setdefault("test", (EXEC[manager] + command, config))
-    entries = Entries("package", scripts, "package.json", RUN[manager])
-    name = "".join(strings(manifest.get("name"))) or None
+    uses = dependencies(tree)
+    workspace = workspace_patterns(tree, manifest)
+    execute = MANAGERS[manager].execute
+    commands = {
+        "typecheck": typescript_command(tree, execute) if "typescript" in uses else None,
+        "test": test_command(tree, execute, uses),
+    }
     return Offer(
-        manager, entries.source, defaults, entries, vouched, tools, name, members, warnings
+        manager,
+        "package.json",
+        commands,
+        ScriptSet("package", bodies, "package.json", f"{manager} run "),
+        vouched,
+        uses,
+        name="".join(strings(manifest.get("name"))) or None,
+        workspace=workspace,
+        warnings=warnings,
     )
+
+
+def script_bodies(tree: Tree, manifest: dict[str, Any]) -> dict[str, str]:
+    scripts = manifest.get("scripts") or {}
+    if not isinstance(scripts, dict):
+        raise UnreadableError(f"{tree.path('package.json')}: scripts is not an object")
+    return {name: body for name, body in scripts.items() if isinstance(body, str)}
+
+
+def dependencies(tree: Tree) -> set[str]:
+    """Its own, and those of the folders above, which Node finds too."""
+    manifests = [folder.json("package.json") for folder in tree.lineage()]
+    return {name for manifest in manifests for key in DEPENDENCIES for name in table(manifest, key)}
+
+
+def vouched_managers(tree: Tree) -> tuple[list[str], list[str]]:
+    """The managers vouched for here or in the nearest folder above, and any warning."""
+    for folder in tree.lineage():
+        declared = declared_manager(folder.json("package.json"))
+        locks = lockfiles_in(folder)
+        managers = [declared] if declared else list(locks)
+        if not managers and folder.find("pnpm-workspace.yaml"):
+            managers = ["pnpm"]
+        if managers:
+            return managers, lockfile_warnings(managers[0], locks) if folder is tree else []
+    return [], []
+
+
+def declared_manager(manifest: dict[str, Any]) -> str | None:
+    engine = dig(manifest, "devEngines", "packageManager")
+    if isinstance(engine, list) and engine:
+        engine = engine[0]
+    declared = strings(manifest.get("packageManager")) + strings(dig(engine, "name"))
+    names = (text.lstrip("^").partition("@")[0] for text in declared)
+    return next((name for name in names if name in NODE_MANAGERS), None)
+
+
+def lockfiles_in(tree: Tree) -> dict[str, str]:
+    """Each manager that has a lockfile here, with its path."""
+    found = {name: tree.find(*MANAGERS[name].lockfiles) for name in NODE_MANAGERS}
+    return {name: tree.path(file) for name, file in found.items() if file}
+
+
+def lockfile_warnings(manager: str, locks: dict[str, str]) -> list[str]:
+    files = " and ".join(locks.values())
+    if len(locks) > 1:
+        return [f"two lockfiles, {files}; taking {manager}"]
+    if locks and manager not in locks:
+        return [f"{files} is not {manager}'s; taking {manager}"]
+    return []
+
+
+def workspace_patterns(tree: Tree, manifest: dict[str, Any]) -> list[str]:
+    listed = "".join(re.findall(PNPM_MEMBERS, tree.text("pnpm-workspace.yaml")))
+    if patterns := re.findall(MEMBER_PATTERN, re.sub(YAML_COMMENT, "", listed)):
+        return patterns
+    workspaces = manifest.get("workspaces")
+    return strings(dig(workspaces, "packages") or workspaces)
+
+
+def typescript_command(tree: Tree, execute: str) -> Default | None:
+    """A tsconfig.json with no files of its own checks nothing, so it makes no gate."""
+    text = tree.text("tsconfig.json")  # not parsed: tsc forgives more than any JSON reader
+    list_starts = re.findall(FILE_LIST, re.sub(COMMENT_LINE, "", text))
+    if not text or set(list_starts) == {"]"}:
+        return None
+    return Default(f"{execute} tsc --noEmit", "tsconfig.json")
+
+
+def test_command(tree: Tree, execute: str, uses: set[str]) -> Default | None:
+    found = []  # all are looked for, since a receipt lists each file that was found
+    for command in TEST_COMMANDS:
+        runner = command.split()[0]
+        if runner in uses and (config := tree.find(*tree.named(RUNNER_CONFIG.format(runner)))):
+            found.append(Default(f"{execute} {command}", config))
+    return found[0] if found else None
 
 
 def deno(tree: Tree) -> Offer | None:
     source = tree.find("deno.json", "deno.jsonc")
-    if not source or any(tree.exists(name) for names in LOCKFILES.values() for name in names):
+    node_lockfiles = (file for name in NODE_MANAGERS for file in MANAGERS[name].lockfiles)
+    if not source or any(map(tree.exists, node_lockfiles)):
         return None
     config = tree.jsonc(source)
-    tasks = {n: "".join(strings(dig(t, "command") or t)) for n, t in table(config, "tasks").items()}
-    has_tests = tree.named(r"tests?|.*[._]test\.[jt]sx?") or tree.at("src").named(r".*[._]test\.ts")
+    tasks = {
+        name: "".join(strings(dig(task, "command") or task))
+        for name, task in table(config, "tasks").items()
+    }
+    has_tests = tree.named(DENO_TESTS) or tree.at("src").named(DENO_TEST_FILE)
     return Offer(
         "deno",
         source,
-        {"lint": "deno lint", "test": "deno test" if has_tests else None},
-        Entries("deno", tasks, source, "deno task "),
-        members=strings(config.get("workspace")),
+        defaults(lint="deno lint", test="deno test" if has_tests else None),
+        ScriptSet("deno", tasks, source, "deno task "),
+        workspace=strings(config.get("workspace")),
     )

@@ -1,24 +1,44 @@
-"""What one ecosystem finds in a folder. Each ecosystem is a function from a Tree to this."""
+"""What an ecosystem or a task file offers for a folder, before any gate is chosen."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple, Union
+from typing import NamedTuple
 
-from _tool_doctor.discover.task_files import Entries
+# Two names with a meaning of their own among a file's scripts
+DEFAULT_SCRIPT = ""  # what runs when no name is given
+MAY_BE_MORE = "*"  # the file may define scripts that could not be read
 
-# For each gate: a command, or a command and the file that proves it
-Defaults = dict[str, Union[str, tuple[str, str], None]]
+
+class ScriptSet(NamedTuple):
+    """The scripts of one launcher."""
+
+    launcher: str
+    bodies: dict[str, str]  # shell text, by name
+    source: str  # the file that holds them; empty if each is a file
+    prefix: str  # what is typed before a name
+
+
+class Default(NamedTuple):
+    """The command for a gate where no script serves."""
+
+    command: str
+    source: str = ""  # the file that proves it, if that is not the manifest
 
 
 class Offer(NamedTuple):
     manager: str | None
     source: str  # its manifest
-    defaults: Defaults
-    entries: Entries | None = None
+    defaults: dict[str, Default | None]  # by gate
+    scripts: ScriptSet | None = None
     vouched: Sequence[str] = ()  # managers that a lockfile or a manifest names
-    tools: Collection[str] = ()
+    uses: Collection[str] = ()
     name: str | None = None
-    members: Sequence[str] = ()  # patterns for the folders of its workspace
+    workspace: Sequence[str] = ()
     warnings: Sequence[str] = ()
-    rewriters: Collection[str] = ()  # tools configured to rewrite files, unless given --no-fix
+    rewriters: Collection[str] = ()  # programs configured to rewrite files, unless given --no-fix
+
+
+def defaults(**commands: str | None) -> dict[str, Default | None]:
+    """Commands that the manifest itself proves, by gate."""
+    return {gate: Default(command) for gate, command in commands.items() if command}

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-GATE_NAMES = ("typecheck", "lint", "test", "build")  # in the order that they run
+from _tool_doctor.shell.meaning import Meaning, meaning
+from _tool_doctor.shell.steps import Scripts, Step, steps_of
 
-# For each kind of entry point ("package", "make", "just", ...): its names, and the shell text
-# that each runs. The name "*" says that there may be more than could be read.
-Scripts = dict[str, dict[str, str]]
+GATE_NAMES = ("typecheck", "lint", "test", "build")  # in the order that they run
 
 
 class Gate(NamedTuple):
     name: str
     command: str  # a shell line, run from its project's folder
     source: str  # the file that proves it, from the root
+    said: Meaning  # of the command as it is typed
+    steps: list[Step]  # what it runs in the end
 
 
 class Project(NamedTuple):
@@ -24,10 +25,27 @@ class Project(NamedTuple):
     gates: list[Gate]
     scripts: Scripts
     managers: dict[str, list[str]]  # by ecosystem, those that a lockfile or manifest vouches for
-    tools: set[str]  # what it depends on or configures
-    member: bool  # of a workspace that is declared above it
+    uses: set[str]  # the packages that it depends on or configures
+    workspace: list[str]  # patterns for the folders of its members
     unreadable: list[str]
     warnings: list[str]
+    is_member: bool = False  # of a workspace that is declared above it
 
-    def command(self, gate: str) -> str | None:
-        return next((found.command for found in self.gates if found.name == gate), None)
+    def gate(self, name: str) -> Gate | None:
+        return next((gate for gate in self.gates if gate.name == name), None)
+
+    @property
+    def test_command(self) -> str | None:
+        gate = self.gate("test")
+        return gate.command if gate else None
+
+
+def make_gate(name: str, command: str, source: str, scripts: Scripts) -> Gate:
+    """The one place where a gate's command is parsed."""
+    return Gate(name, command, source, meaning(command.split()), steps_of(command, scripts))
+
+
+def in_order(gates: list[Gate]) -> list[Gate]:
+    """The first gate of each name, in the order that they run."""
+    first = {gate.name: gate for gate in reversed(gates)}
+    return [first[name] for name in GATE_NAMES if name in first]

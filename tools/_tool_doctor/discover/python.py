@@ -3,107 +3,79 @@
 from __future__ import annotations
 
 import re
-import shutil
 from collections.abc import Iterator
 from typing import Any
 
-from _tool_doctor.discover.offer import Defaults, Offer
-from _tool_doctor.discover.task_files import Entries
+from _tool_doctor.discover.offer import Default, Offer, ScriptSet
 from _tool_doctor.discover.tree import Tree, dig, strings, table
+from _tool_doctor.shell.catalog import CONFIGS
+from _tool_doctor.shell.managers import MANAGERS, managers_of
 
 MANIFESTS = """pyproject.toml setup.py setup.cfg manage.py tox.ini pytest.ini noxfile.py Pipfile
     requirements.txt requirements-dev.txt"""
 ROOT_CONFIGS = ("conftest.py", "ruff.toml", ".ruff.toml", "mypy.ini")  # lower down, no project
-LOCKFILES = {"uv": "uv.lock", "poetry": "poetry.lock", "pdm": "pdm.lock", "pipenv": "Pipfile.lock"}
-# Each tool's own files. A [tool.NAME] table, or a section of setup.cfg or tox.ini, counts too.
-CONFIGS = {
-    "pytest": ("pytest.ini", ".pytest.ini", "pytest.toml", "conftest.py", "tests/conftest.py"),
-    "mypy": ("mypy.ini", ".mypy.ini"),
-    "pyright": ("pyrightconfig.json",),
-    "ruff": ("ruff.toml", ".ruff.toml"),
-    "flake8": (".flake8",),
-    "tox": ("tox.toml",),
-    "nox": ("noxfile.py",),
-}
+OTHER_TYPE_CHECKERS = ("pyright", "basedpyright", "ty check")  # after mypy, in this order
+SAMPLED_TESTS = 3  # files read to see which runner they import
+
+REQUIREMENTS_FILE = r".*requirements.*\.(txt|in)"  # requirements-dev.txt
+LIST_FILE = r".*\.(txt|in)"  # dev.in, in a folder named requirements
 REQUIREMENT = r"(?m)(?:^|[\"'])[ \t]*([A-Za-z][\w.-]*)"  # pytest>=8, on a line or in quotes
-LINTERS = {"ruff": "ruff check .", "flake8": "flake8"}
-CHECKERS = {"pyright": "pyright", "basedpyright": "basedpyright", "ty": "ty check"}  # after mypy
+PACKAGE_NAME = r"^[\w.-]+"  # pytest-cov>=4
+INI_SECTION = r"(?m)^\[(?:tool:)?(\w+)"  # [tool:pytest]
 SETUP_NAME = r"""\bname\s*=\s*["']?([\w.-]+)"""  # name="calc"
+# [tool.mypy], with "files = ..." under it
 MYPY_KNOWS_ITS_FILES = r"(?m)^\[(tool\.)?mypy\].*\n(?:(?!\[).*\n)*?(files|packages|modules) *="
-TEST_FILE = r"test.*\.py|.*_test\.py"
-Found = tuple[str, str]  # a command, and the file that proves it
+RUFF_FIXES = r"(?m)^fix *= *true"
+TEST_FILE = r"test.*\.py|.*_test\.py"  # test_calc.py, calc_test.py
+IMPORTS = r"(?m)^(import .*\b|from ){}\b"  # import os, pytest
+NOX_TESTS = r"(?m)^def (tests?)\("  # def tests(session):
+HATCH_ARGUMENTS = r"\{args:?([^}]*)\}"  # {args:tests}, whose default is tests
+
+Sources = dict[str, str]  # for each package, the file that names it
 
 
-def names_in(value: Any) -> Iterator[str]:
-    """The packages named in a list, table or nest of dependencies."""
-    if isinstance(value, str):
-        yield from re.findall(r"^[\w.-]+", value.lower())
-    elif isinstance(value, (list, dict)):
-        for item in [*value, *value.values()] if isinstance(value, dict) else value:
-            yield from names_in(item)
+def python(tree: Tree) -> Offer | None:
+    source = find_manifest(tree)
+    if not source:
+        return None
+    pyproject = tree.toml("pyproject.toml")
+    configs, needs = configured(tree, pyproject), dependencies(tree, pyproject)
+    name, vouched = project_name(tree, pyproject), vouched_managers(tree, pyproject)
+    manager = vouched[0] if vouched else implied_manager(pyproject)
+    commands = {
+        "typecheck": run_by(manager, typecheck_command(tree, name, configs)),
+        "lint": run_by(manager, lint_command(tree, configs, needs)),
+        "test": run_by(manager, test_command(tree, configs, needs)),
+    }
+    if not manager and (config := hatch_test_config(tree)):
+        manager, commands["test"] = "hatch", Default("hatch test", config)
+    scripts = pdm_scripts(pyproject) or hatch_scripts(tree, pyproject)
+    if scripts and manager in (None, scripts.launcher):
+        manager = scripts.launcher
+    else:
+        scripts = None
+    return Offer(
+        manager,
+        source,
+        commands,
+        scripts,
+        vouched,
+        uses={*configs, *needs},
+        name=name,
+        workspace=strings(dig(pyproject, "tool", "uv", "workspace", "members")),
+        warnings=lockfile_warnings(vouched),
+        rewriters=["ruff check"] if ruff_fixes(tree, configs) else [],
+    )
 
 
-def dependencies(tree: Tree, pyproject: dict[str, Any]) -> dict[str, str]:
-    """Each package that the project depends on, with the file that says so."""
-    found: dict[str, str] = {}
-    files = [
-        *tree.named(r".*requirements.*\.(txt|in)"),
-        "setup.py",
-        "setup.cfg",
-        "tox.ini",
-        "Pipfile",
-    ]
-    files += [f"requirements/{name}" for name in tree.at("requirements").named(r".*\.(txt|in)")]
-    for name in files:
-        found |= dict.fromkeys(re.findall(REQUIREMENT, tree.text(name).lower()), name)
-    holders = [table(pyproject, "tool", name) for name in ("poetry", "uv", "pdm", "hatch")]
-    for holder in [pyproject, table(pyproject, "project"), *holders]:
-        lists = [v for key, v in holder.items() if "dependenc" in key or key in ("group", "envs")]
-        found |= dict.fromkeys(names_in(lists), "pyproject.toml")
-    plugins = [source for name, source in found.items() if name.startswith("pytest-")]
-    return {"pytest": plugins[0], **found} if plugins else found
-
-
-def configured(tree: Tree, pyproject: dict[str, Any]) -> dict[str, str]:
-    """Each tool that has a configuration, with the file that holds it."""
-    found = dict.fromkeys(table(pyproject, "tool"), "pyproject.toml")
-    for name in ("setup.cfg", "tox.ini"):
-        sections = re.findall(
-            r"(?m)^\[(?:tool:)?(\w+)", tree.text(name).replace("[testenv", "[tox")
-        )
-        found = dict.fromkeys(sections, name) | found
-    return {tool: file for tool, files in CONFIGS.items() if (file := tree.find(*files))} | found
-
-
-def test_files(tree: Tree) -> tuple[str, list[str]]:
-    """The folder that holds the tests, and the first of them."""
-    for folder in ("tests", "test", "."):
-        if files := tree.at(folder).named(TEST_FILE):
-            return folder, [f"{folder}/{name}".removeprefix("./") for name in files[:3]]
-    return ".", []
-
-
-def test_command(tree: Tree, configs: dict[str, str], needs: dict[str, str]) -> Found | None:
-    folder, files = test_files(tree)
-    has_tests = files or any(map(tree.exists, ("tests", "test", "testing")))
-    if source := configs.get("pytest") or (has_tests and needs.get("pytest")):
-        return "pytest", source
-    if tree.find("manage.py"):
-        return "python manage.py test", "manage.py"
-    if script := tree.find("runtests.py", "tests/runtests.py", "run_tests.py"):
-        return f"python {script}", script
-    # Read without counting as sources: editing a test must not make a receipt stale.
-    samples = "".join(map(Tree(tree.root, tree.folder).text, files))
-    if "tox" in configs and "unittest" not in tree.text(configs["tox"]):
-        return "tox", configs["tox"]
-    if session := re.search(r"(?m)^def (tests?)\(", tree.text("noxfile.py")):
-        return f"nox -s {session[1]}", "noxfile.py"
-    if re.search(r"(?m)^(import .*\b|from )pytest\b", samples):
-        return "pytest", files[0]
-    if re.search(r"(?m)^(import .*\b|from )unittest\b", samples) and "TestCase" in samples:
-        importable = folder == "." or tree.exists(f"{folder}/__init__.py")
-        return "python -m unittest" + ("" if importable else f" discover -s {folder}"), files[0]
-    return ("tox", configs["tox"]) if "tox" in configs else None
+def find_manifest(tree: Tree) -> str | None:
+    """At the root, less is proof enough: a tool's configuration, or only tests."""
+    if tree.folder != ".":
+        return tree.find(*MANIFESTS.split())
+    if manifest := tree.find(*MANIFESTS.split(), *ROOT_CONFIGS):
+        return manifest
+    _, tests = first_tests(tree)
+    return "." if tests else None
 
 
 def project_name(tree: Tree, pyproject: dict[str, Any]) -> str | None:
@@ -112,83 +84,203 @@ def project_name(tree: Tree, pyproject: dict[str, Any]) -> str | None:
     return next(iter(strings(declared) + in_setup), None)
 
 
-def typecheck_command(tree: Tree, name: str | None, configs: dict[str, str]) -> Found | None:
-    source = configs.get("mypy")
-    if not source:
-        return next(((CHECKERS[tool], configs[tool]) for tool in CHECKERS if tool in configs), None)
-    if re.search(MYPY_KNOWS_ITS_FILES, tree.text(source)):
-        return "mypy", source
-    package = (name or "").lower().replace("-", "_")
-    target = package if package.isidentifier() and tree.exists(package) else "."
-    return f"mypy {'src' if tree.exists('src') else target}", source
+# ---- What it uses --------------------------------------------------------------------------------
 
 
-def manager_scripts(tree: Tree, pyproject: dict[str, Any]) -> Entries | None:
-    """pdm's scripts, or those of hatch's environments."""
+def configured(tree: Tree, pyproject: dict[str, Any]) -> Sources:
+    """Each program that has a configuration. Where there are several, the last here counts."""
+    found = {name: file for name, config in CONFIGS.items() if (file := tree.find(*config.signs))}
+    in_setup, in_tox = ini_sections(tree, "setup.cfg"), ini_sections(tree, "tox.ini")
+    return found | in_tox | in_setup | dict.fromkeys(table(pyproject, "tool"), "pyproject.toml")
+
+
+def ini_sections(tree: Tree, file: str) -> Sources:
+    text = tree.text(file).replace("[testenv", "[tox")
+    return dict.fromkeys(re.findall(INI_SECTION, text), file)
+
+
+def dependencies(tree: Tree, pyproject: dict[str, Any]) -> Sources:
+    """Each package that the project depends on. A plugin of pytest implies pytest."""
+    files = [*tree.named(REQUIREMENTS_FILE), "setup.py", "setup.cfg", "tox.ini", "Pipfile"]
+    files += [f"requirements/{name}" for name in tree.at("requirements").named(LIST_FILE)]
+    found: Sources = {}
+    for file in files:
+        found |= dict.fromkeys(re.findall(REQUIREMENT, tree.text(file).lower()), file)
+    found |= dict.fromkeys(packages_in_pyproject(pyproject), "pyproject.toml")
+    for package, source in list(found.items()):
+        if package.startswith("pytest-"):
+            found.setdefault("pytest", source)
+    return found
+
+
+def packages_in_pyproject(pyproject: dict[str, Any]) -> Iterator[str]:
+    managers = [table(pyproject, "tool", name) for name in ("poetry", "uv", "pdm", "hatch")]
+    for holder in [pyproject, table(pyproject, "project"), *managers]:
+        for key, value in holder.items():
+            if "dependenc" in key or key in ("group", "envs"):
+                yield from packages_in(value)
+
+
+def packages_in(value: Any) -> Iterator[str]:
+    """The packages named in a list, table or nest of dependencies."""
+    if isinstance(value, str):
+        yield from re.findall(PACKAGE_NAME, value.lower())
+    elif isinstance(value, dict):
+        yield from packages_in([*value, *value.values()])
+    elif isinstance(value, list):
+        for item in value:
+            yield from packages_in(item)
+
+
+# ---- Its manager ---------------------------------------------------------------------------------
+
+
+def vouched_managers(tree: Tree, pyproject: dict[str, Any]) -> list[str]:
+    """The managers that a lockfile, or a uv workspace above, vouches for."""
+    locked = [name for name in managers_of("python") if tree.find(*MANAGERS[name].lockfiles)]
+    if locked or not pyproject:
+        return locked
+    above = (folder.toml("pyproject.toml") for folder in tree.lineage())
+    return ["uv"] if any(dig(each, "tool", "uv", "workspace") for each in above) else []
+
+
+def implied_manager(pyproject: dict[str, Any]) -> str | None:
+    poetry = table(pyproject, "tool", "poetry")
+    return "poetry" if "dependencies" in poetry or "group" in poetry else None
+
+
+def lockfile_warnings(vouched: list[str]) -> list[str]:
+    if len(vouched) < 2:
+        return []
+    lockfiles = " and ".join(MANAGERS[name].lockfiles[0] for name in vouched)
+    return [f"two lockfiles, {lockfiles}; taking {vouched[0]}"]
+
+
+def run_by(manager: str | None, default: Default | None) -> Default | None:
+    if not default:
+        return None
+    if manager:
+        return default._replace(command=f"{MANAGERS[manager].execute} {default.command}")
+    if default.command.startswith("python ") and not is_on_path("python"):  # as on a Mac
+        return default._replace(command=default.command.replace("python", "python3", 1))
+    return default
+
+
+def is_on_path(program: str) -> bool:
+    import shutil  # slow to import, and few projects need it
+
+    return bool(shutil.which(program))
+
+
+def hatch_test_config(tree: Tree) -> str | None:
+    files = [
+        file for file in ("pyproject.toml", "hatch.toml") if "envs.hatch-test" in tree.text(file)
+    ]
+    return files[-1] if files else None
+
+
+def pdm_scripts(pyproject: dict[str, Any]) -> ScriptSet | None:
     bodies = {}
     for name, script in table(pyproject, "tool", "pdm", "scripts").items():
         parts = [f"pdm run {part}" for part in strings(dig(script, "composite"))]
-        body = dig(script, "cmd") or dig(script, "shell") or dig(script, "call") or script
-        bodies[name] = "\n".join(parts) or " ".join(strings(body))
-    if bodies:
-        return Entries("pdm", bodies, "pyproject.toml", "pdm run ")
-    own = table(tree.toml("hatch.toml"), "envs")
-    for env, settings in (own or table(pyproject, "tool", "hatch", "envs")).items():
-        for name, script in table(settings, "scripts").items() if env != "hatch-test" else ():
-            body = re.sub(r"\{args:?([^}]*)\}", r"\1", "\n".join(strings(script)))
-            bodies[name if env == "default" else f"{env}:{name}"] = body
-    return (
-        Entries("hatch", bodies, "hatch.toml" if own else "pyproject.toml", "hatch run ")
-        if bodies
-        else None
-    )
+        words = dig(script, "cmd") or dig(script, "shell") or dig(script, "call") or script
+        bodies[name] = "\n".join(parts) or " ".join(strings(words))
+    return ScriptSet("pdm", bodies, "pyproject.toml", "pdm run ") if bodies else None
 
 
-def find_managers(tree: Tree, pyproject: dict[str, Any]) -> list[str]:
-    """The managers that a lockfile, or a uv workspace above, vouches for."""
-    locked = [name for name, lockfile in LOCKFILES.items() if tree.find(lockfile)]
-    above = (folder.toml("pyproject.toml") for folder in tree.lineage() if pyproject)
-    return locked or ["uv"] * any(dig(found, "tool", "uv", "workspace") for found in above)
+def hatch_scripts(tree: Tree, pyproject: dict[str, Any]) -> ScriptSet | None:
+    source, environments = "hatch.toml", table(tree.toml("hatch.toml"), "envs")
+    if not environments:
+        source, environments = "pyproject.toml", table(pyproject, "tool", "hatch", "envs")
+    bodies = {}
+    for environment, settings in environments.items():
+        if environment == "hatch-test":  # its scripts are for `hatch test` alone
+            continue
+        prefix = "" if environment == "default" else f"{environment}:"
+        for name, lines in table(settings, "scripts").items():
+            bodies[prefix + name] = re.sub(HATCH_ARGUMENTS, r"\1", "\n".join(strings(lines)))
+    return ScriptSet("hatch", bodies, source, "hatch run ") if bodies else None
 
 
-def python(tree: Tree) -> Offer | None:
-    source = tree.find(*MANIFESTS.split(), *(ROOT_CONFIGS if tree.folder == "." else ()))
-    if not source and not (tree.folder == "." and test_files(tree)[1]):
+# ---- Its gates -----------------------------------------------------------------------------------
+
+
+def typecheck_command(tree: Tree, name: str | None, configs: Sources) -> Default | None:
+    if source := configs.get("mypy"):
+        knows_files = re.search(MYPY_KNOWS_ITS_FILES, tree.text(source))
+        return Default("mypy" if knows_files else f"mypy {code_folder(tree, name)}", source)
+    for command in OTHER_TYPE_CHECKERS:
+        if source := configs.get(command.split()[0]):
+            return Default(command, source)
+    return None
+
+
+def code_folder(tree: Tree, name: str | None) -> str:
+    if tree.exists("src"):
+        return "src"
+    package = (name or "").lower().replace("-", "_")
+    return package if package.isidentifier() and tree.exists(package) else "."
+
+
+def lint_command(tree: Tree, configs: Sources, needs: Sources) -> Default | None:
+    if ruff_fixes(tree, configs):
+        return Default("ruff check --no-fix .", configs["ruff"])
+    if source := configs.get("ruff") or needs.get("ruff"):
+        return Default("ruff check .", source)
+    if source := configs.get("flake8"):
+        return Default("flake8", source)
+    return None
+
+
+def ruff_fixes(tree: Tree, configs: Sources) -> bool:
+    return "ruff" in configs and bool(re.search(RUFF_FIXES, tree.text(configs["ruff"])))
+
+
+def test_command(tree: Tree, configs: Sources, needs: Sources) -> Default | None:
+    """The strongest evidence first: its own runner, then tox or nox, then the tests' imports."""
+    tox = Default("tox", configs["tox"]) if "tox" in configs else None
+    if own := own_runner(tree, configs, needs):
+        return own
+    imported = imported_runner(tree)
+    if tox and "unittest" not in tree.text(tox.source):
+        return tox
+    if session := re.search(NOX_TESTS, tree.text("noxfile.py")):
+        return Default(f"nox -s {session[1]}", "noxfile.py")
+    return imported or tox
+
+
+def own_runner(tree: Tree, configs: Sources, needs: Sources) -> Default | None:
+    if "pytest" in configs:
+        return Default("pytest", configs["pytest"])
+    if "pytest" in needs and has_tests(tree):
+        return Default("pytest", needs["pytest"])
+    if tree.find("manage.py"):
+        return Default("python manage.py test", "manage.py")
+    if script := tree.find("runtests.py", "tests/runtests.py", "run_tests.py"):
+        return Default(f"python {script}", script)
+    return None
+
+
+def imported_runner(tree: Tree) -> Default | None:
+    folder, files = first_tests(tree)
+    # Read apart from the sources: editing a test must not make a receipt stale.
+    text = "".join(map(Tree(tree.root, tree.folder).text, files))
+    if re.search(IMPORTS.format("pytest"), text):
+        return Default("pytest", files[0])
+    if "TestCase" not in text or not re.search(IMPORTS.format("unittest"), text):
         return None
-    pyproject = tree.toml("pyproject.toml")
-    configs, needs = configured(tree, pyproject), dependencies(tree, pyproject)
-    name, vouched = project_name(tree, pyproject), find_managers(tree, pyproject)
-    uses_poetry = table(pyproject, "tool", "poetry").keys() & {"dependencies", "group"}
-    manager = vouched[0] if vouched else "poetry" if uses_poetry else None
-    linters = {tool: needs[tool] for tool in needs.keys() & {"ruff"}} | configs
-    found = {
-        "typecheck": typecheck_command(tree, name, configs),
-        "lint": next(((LINTERS[tool], linters[tool]) for tool in LINTERS if tool in linters), None),
-        "test": test_command(tree, configs, needs),
-    }
-    ruff = configs.get("ruff")
-    fixes = bool(ruff and re.search(r"(?m)^fix *= *true", tree.text(ruff)))
-    if ruff and fixes:
-        found["lint"] = "ruff check --no-fix .", ruff
-    if not manager and (test := found["test"]) and not shutil.which("python"):  # as on a Mac
-        found["test"] = re.sub(r"^python ", "python3 ", test[0]), test[1]
-    run = f"{manager} run " if manager else ""
-    defaults: Defaults = {gate: pair and (run + pair[0], pair[1]) for gate, pair in found.items()}
-    for config in () if manager else ("pyproject.toml", "hatch.toml"):
-        if "envs.hatch-test" in tree.text(config):
-            manager, defaults["test"] = "hatch", ("hatch test", config)
-    entries = manager_scripts(tree, pyproject)
-    manager = manager or (entries.kind if entries else None)
-    lockfiles = " and ".join(LOCKFILES[name] for name in vouched)
-    return Offer(
-        manager,
-        source or ".",
-        defaults,
-        entries if entries and entries.kind == manager else None,
-        vouched,
-        tools={*configs, *needs},
-        rewriters=["ruff check"] if fixes else [],
-        name=name,
-        members=strings(dig(pyproject, "tool", "uv", "workspace", "members")),
-        warnings=[f"two lockfiles, {lockfiles}; taking {manager}"] if vouched[1:] else [],
-    )
+    if folder == "." or tree.exists(f"{folder}/__init__.py"):
+        return Default("python -m unittest", files[0])
+    return Default(f"python -m unittest discover -s {folder}", files[0])
+
+
+def has_tests(tree: Tree) -> bool:
+    return any(map(tree.exists, ("tests", "test", "testing"))) or bool(tree.named(TEST_FILE))
+
+
+def first_tests(tree: Tree) -> tuple[str, list[str]]:
+    """The folder that holds the tests, and the first of them."""
+    for folder in ("tests", "test", "."):
+        if files := tree.at(folder).named(TEST_FILE):
+            return folder, [f"{folder}/{name}".removeprefix("./") for name in files[:SAMPLED_TESTS]]
+    return ".", []

@@ -1,146 +1,127 @@
-"""Read the entry points that belong to no ecosystem: make, just, Task, and scripts/test."""
+"""Read the scripts that belong to no ecosystem: those of just and Task, and scripts/test."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
+from _tool_doctor.discover.makefile import make_targets
+from _tool_doctor.discover.offer import DEFAULT_SCRIPT, MAY_BE_MORE, ScriptSet
 from _tool_doctor.discover.tree import Tree
 
-MAKE_VARIABLE = r"(?m)^(?:export +|override +)?([\w.-]+) *([:?+!]*)= *(.*)"  # GO ?= go
-MAKE_REFERENCE = r"\$\$|\$[({]([\w.-]+)[)}]"  # $(GO)
-MAKE_RULE = r"([^\s#=:][^#=:]*?) *::?(?![:=])([^#;]*)(?:;(.*))?"  # test: build; echo
+TEMPLATE = r"\{\{.*?\}\}"  # {{args}}, in both just and Task
+SOME_VALUE = "${_}"  # stands in for one
+
+# ---- just ----------------------------------------------------------------------------------------
+
+JUST_ALIAS = r"alias +([\w-]+) *:= *([\w-]+)"  # alias t := test
+JUST_IMPORT = r"(import|mod)\b\??\s|set fallback"  # import? 'more.just'
 JUST_RECIPE = r"@?([A-Za-z_][\w-]*)((?: +[^:\s]+)*) *:(?!=)([^#]*)"  # test *args: build
-JUST_NEEDS_ARGUMENT = r"(^| )\+?\$?\w+( |$)"  # a parameter with no default
-SCRIPT_FILE = r"(test|tests|lint|check|typecheck|build)(\.sh)?"
+JUST_NEEDS_ARGUMENT = r"(^| )\+?\$?\w+( |$)"  # "file", a parameter with no default
+JUST_CALL = r"(\(\S+)[^)]*\)"  # (build "release"), among a recipe's dependencies
+JUST_DEPENDENCY = r"(?:^|\s|\()([\w-]+)"  # build, (build
 
 
-class Entries(NamedTuple):
-    """Named entry points of one kind."""
-
-    kind: str  # a key of Scripts
-    bodies: dict[str, str]
-    source: str
-    prefix: str  # what is typed before a name
-
-
-def with_includes(tree: Tree, name: str, seen: set[str]) -> Iterator[str]:
-    """The text of a Makefile and of what it includes. "%:" stands for one that cannot be found."""
-    seen.add(name)
-    yield (text := tree.text(name).replace("\\\n", " "))
-    for line in re.findall(r"(?m)^ *[-s]?include +([^#\n]*)", text):
-        for included in line.split():
-            if not tree.exists(included):
-                yield "%:"
-            elif included not in seen:
-                yield from with_includes(tree, included, seen)
-
-
-def make_targets(tree: Tree) -> Entries | None:
-    name = tree.find("GNUmakefile", "makefile", "Makefile")
-    if not name:
-        return None
-    text = "\n".join(with_includes(tree, name, set()))
-    variables = {"MAKE": "make"}
-    for variable, how, value in re.findall(MAKE_VARIABLE, text):
-        if how not in ("+", "!") and "$(" not in re.sub(MAKE_REFERENCE, "", value):
-            variables.setdefault(variable, value.partition("#")[0].strip()[:200])
-
-    def expand(line: str) -> str:
-        for _ in range(3):
-            line = re.sub(MAKE_REFERENCE, lambda m: variables.get(m[1], m[0]), line[:2000])
-        return re.sub(r"\$\(([\w.-]+)\)", r"${\1}", line).replace("$$", "$")
-
-    bodies: dict[str, str] = {}
-    targets: list[str] = []
-    for line in re.sub(r"(?ms)^define .*?(^endef|\Z)", "", text).split("\n"):
-        if line.startswith("\t"):
-            ignored = re.match(r"[\t @+]*-", line)
-            recipe = line.lstrip("\t @+-") + (" || true" if ignored else "")
-        elif (rule := re.match(MAKE_RULE, line)) and "=" not in rule[2]:
-            targets = expand(rule[1]).split()
-            needs = [f"make {need}" for need in expand(rule[2]).split() if need != "|"]
-            recipe = "\n".join([*needs, (rule[3] or "").lstrip(" @")])
-        else:
-            continue
-        for target in targets:
-            target = "*" if re.match(r"[^./]*%[^./]*$|.*\$|\.DEFAULT$", target) else target
-            bodies[target] = f"{bodies.get(target, '')}\n{expand(recipe)}".strip()
-    bodies = {target: body for target, body in bodies.items() if not re.match(r"\.|.*%", target)}
-    if "$(eval" in text:
-        bodies["*"] = ""
-    default = variables.get(".DEFAULT_GOAL") or next(iter(bodies), "")
-    return Entries("make", {**bodies, "": f"make {default}"}, name, "make ")
-
-
-def just_recipes(tree: Tree) -> Entries | None:
+def just_recipes(tree: Tree) -> ScriptSet | None:
     name = tree.find("justfile", "Justfile", ".justfile", "JUSTFILE")
     if not name:
         return None
     bodies: dict[str, str] = {}
-    current = ""
+    current = ""  # the recipe whose lines follow
     for line in tree.text(name).replace("\\\n", " ").split("\n"):
-        if alias := re.match(r"alias +([\w-]+) *:= *([\w-]+)", line):
+        if alias := re.match(JUST_ALIAS, line):
             bodies[alias[1]] = f"just {alias[2]}"
-        elif re.match(r"(import|mod)\b\??\s|set fallback", line):
-            bodies["*"] = ""
-        elif recipe := re.match(JUST_RECIPE, line):
-            current = recipe[1]
-            needs = re.findall(r"(?:^|\s|\()([\w-]+)", re.sub(r"(\(\S+)[^)]*\)", r"\1", recipe[3]))
-            bodies[current] = "\n".join(f"just {need}" for need in needs)
-            if re.search(JUST_NEEDS_ARGUMENT, recipe[2]):
-                bodies[current], current = "", ""
+        elif re.match(JUST_IMPORT, line):
+            bodies[MAY_BE_MORE] = ""
+        elif head := re.match(JUST_RECIPE, line):
+            current = begin_recipe(head, bodies)
         elif line[:1].isspace() and current:
-            bodies[current] += "\n" + re.sub(r"\{\{.*?\}\}", "${_}", line.strip().lstrip("@-"))
+            bodies[current] += "\n" + re.sub(TEMPLATE, SOME_VALUE, line.strip().lstrip("@-"))
         elif line.strip():
             current = ""
-    return Entries("just", {**bodies, "": ""}, name, "just ")
+    bodies[DEFAULT_SCRIPT] = ""
+    return ScriptSet("just", bodies, name, "just ")
 
 
-def task_body(block: str) -> str:
-    """The commands in one task's YAML: only its lists, its `cmd`s and its `deps` are read."""
-    lines, key = [], ""
-    for line in block.split("\n"):
-        item = re.match(r"\s*(- +)?(?:(\w+):(?: +|$))?(.*)", line)
-        assert item
-        key = item[2] if item[2] and not item[1] and item[2] not in ("cmd", "task") else key
-        text = re.sub(r"\{\{.*?\}\}", "${_}", re.sub(r"^(['\"])(.*)\1$", r"\2", item[3]))
-        if key == "deps" or item[2] == "task":
-            lines += [f"task {need}" for need in re.findall(r"[\w:-]+", text)]
-        elif key in ("", "cmds") or item[2] == "cmd":
-            lines += text.strip("[]").split(",") if text.startswith("[") else [text.lstrip("|>-")]
-    return "\n".join(lines).strip()
+def begin_recipe(head: re.Match[str], bodies: dict[str, str]) -> str:
+    """Add a recipe, and return its name. One that needs an argument stays empty: it is no gate."""
+    name, parameters, dependencies = head.groups()
+    if re.search(JUST_NEEDS_ARGUMENT, parameters):
+        bodies[name] = ""
+        return ""
+    needs = re.findall(JUST_DEPENDENCY, re.sub(JUST_CALL, r"\1", dependencies))
+    bodies[name] = "\n".join(f"just {need}" for need in needs)
+    return name
 
 
-def task_tasks(tree: Tree) -> Entries | None:
+# ---- Task ----------------------------------------------------------------------------------------
+
+YAML_COMMENT = r"(?m)^[ \t]*#.*\n"
+YAML_LINE = r"\s*(- +)?(?:(\w+):(?: +|$))?(.*)"  # "  - task: lint", where each part is optional
+YAML_QUOTED = r"^(['\"])(.*)\1$"  # 'go test'
+TASK_INCLUDES = r"(?m)^includes:"
+TASKS = r"(?m)^tasks:.*\n+(( +).*(?:\n(?: .*)?$)*)"  # all that is indented under "tasks:"
+TASK_HEAD = r"(?m)^{indent}['\"]?([\w:.*-]+)['\"]?:(?= |$)"  # "  test:unit:"
+TASK_ALIASES = r"aliases:((?: *\[.*|\s+- .*)+)"  # aliases: [t, check]
+TASK_ALIAS = r"\w[\w:-]*"  # test:unit, but not a list's dash
+TASK_DEPENDENCY = r"[\w:-]+"  # :test:unit
+
+
+def task_tasks(tree: Tree) -> ScriptSet | None:
     stems = ("Taskfile", "taskfile", "Taskfile.dist")
     name = tree.find(*(f"{stem}.{suffix}" for stem in stems for suffix in ("yml", "yaml")))
     if not name:
         return None
-    text = re.sub(r"(?m)^[ \t]*#.*\n", "", tree.text(name))
-    bodies = {"": "", **({"*": ""} if re.search(r"(?m)^includes:", text) else {})}
-    for block, indent in re.findall(r"(?m)^tasks:.*\n+(( +).*(?:\n(?: .*)?$)*)", text):
-        _, *parts = re.split(rf"(?m)^{indent}['\"]?([\w:.*-]+)['\"]?:(?= |$)", block)
-        for task, body in zip(parts[::2], parts[1::2]):
-            bodies["*" if "*" in task else task] = task_body(body)
-            for aliases in re.findall(r"aliases:((?: *\[.*|\s+- .*)+)", body):
-                bodies |= dict.fromkeys(re.findall(r"\w[\w:-]*", aliases), f"task {task}")
-    return Entries("task", bodies, name, "task ")
+    text = re.sub(YAML_COMMENT, "", tree.text(name))
+    bodies = {DEFAULT_SCRIPT: ""}
+    if re.search(TASK_INCLUDES, text):
+        bodies[MAY_BE_MORE] = ""
+    for task, yaml in tasks_in(text):
+        bodies[MAY_BE_MORE if "*" in task else task] = "\n".join(task_commands(yaml)).strip()
+        for aliases in re.findall(TASK_ALIASES, yaml):
+            bodies |= dict.fromkeys(re.findall(TASK_ALIAS, aliases), f"task {task}")
+    return ScriptSet("task", bodies, name, "task ")
 
 
-def script_files(tree: Tree) -> Entries | None:
-    folders = filter(tree.exists, ("scripts", "script"))
-    names = [
-        f"{folder}/{name}" for folder in folders for name in tree.at(folder).named(SCRIPT_FILE)
-    ]
-    bodies = {name: text for name in names if (text := tree.text(name))}
-    return Entries("file", bodies, "", "") if bodies else None
+def tasks_in(text: str) -> Iterator[tuple[str, str]]:
+    """Each task's name, and its YAML."""
+    for block, indent in re.findall(TASKS, text):
+        _, *parts = re.split(TASK_HEAD.format(indent=indent), block)
+        yield from zip(parts[::2], parts[1::2])
 
 
-READERS: list[Callable[[Tree], Entries | None]] = [
-    just_recipes,
-    task_tasks,
-    make_targets,
-    script_files,
-]
+def task_commands(yaml: str) -> Iterator[str]:
+    """The commands in one task: only its lists, its `cmd`s and its `deps` are read."""
+    section = ""  # the task's own key that the line is under
+    for line in yaml.split("\n"):
+        dash, key, value = re.findall(YAML_LINE, line)[0]
+        if not dash and key not in ("", "cmd", "task"):
+            section = key
+        text = re.sub(TEMPLATE, SOME_VALUE, re.sub(YAML_QUOTED, r"\2", value))
+        if section == "deps" or key == "task":
+            yield from (f"task {need}" for need in re.findall(TASK_DEPENDENCY, text))
+        elif section in ("", "cmds") or key == "cmd":
+            yield from text.strip("[]").split(",") if text.startswith("[") else [text.lstrip("|>-")]
+
+
+# ---- Files in scripts/ ---------------------------------------------------------------------------
+
+SCRIPT_FILE = r"(test|tests|lint|check|typecheck|build)(\.sh)?"
+
+
+def script_files(tree: Tree) -> ScriptSet | None:
+    bodies = {}
+    for folder in filter(tree.exists, ("scripts", "script")):
+        for name in tree.at(folder).named(SCRIPT_FILE):
+            if text := tree.text(f"{folder}/{name}"):
+                bodies[f"{folder}/{name}"] = text
+    return ScriptSet("file", bodies, "", "") if bodies else None
+
+
+# By launcher, in the order in which they are preferred
+TASK_FILES: dict[str, Callable[[Tree], ScriptSet | None]] = {
+    "just": just_recipes,
+    "task": task_tasks,
+    "make": make_targets,
+    "file": script_files,
+}

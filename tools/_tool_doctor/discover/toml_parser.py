@@ -6,11 +6,12 @@ import re
 from typing import Any
 
 BLANK = re.compile(r"(?:[ \t\r\n]+|#.*)*")  # spaces, line ends and comments
-LINE_END = re.compile(r"[ \t]*(?:#.*)?(?:\r?\n|\Z)")
+LINE_END = re.compile(r"[ \t]*(?:#.*)?(?:\r?\n|\Z)")  # after a value: "  # why"
 KEY = re.compile(r"""[ \t]*(?:([\w-]+)|"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)')[ \t]*""")  # a, "a", 'a'
+# A long or short string with escapes, a long or short literal one, or true, 1.5, 2026-01-02
 SCALAR = re.compile(
-    r'''"""\n?((?:[^"\\]|\\[\s\S]|"(?!""(?!")))*)"""|"((?:[^"\\\n]|\\.)*)"'''  # with escapes
-    r"""|'''\n?([\s\S]*?)'''(?!')|'([^'\n]*)'"""  # literal
+    r'''"""\n?((?:[^"\\]|\\[\s\S]|"(?!""(?!")))*)"""|"((?:[^"\\\n]|\\.)*)"'''
+    r"""|'''\n?([\s\S]*?)'''(?!')|'([^'\n]*)'"""
     r"|(true|false|[-+]?(?:inf|nan|\d[\w:.+-]*(?: \d\d:[\w:.+-]+)?))"
 )
 ESCAPE = r"\\(?:u([0-9a-fA-F]{4})|U(00[01][0-9a-fA-F]{5})|\s*\n\s*|(.))"  # \u00e9, \n, a wrap
@@ -19,8 +20,10 @@ ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", "e": "\x1b"}
 
 def unescape(text: str) -> str:
     def character(found: re.Match[str]) -> str:
-        code = found[1] or found[2]
-        return chr(int(code, 16)) if code else ESCAPES.get(found[3], found[3] or "")
+        short_code, long_code, letter = found.groups("")
+        if short_code or long_code:
+            return chr(int(short_code or long_code, 16))
+        return ESCAPES.get(letter, letter)
 
     return re.sub(ESCAPE, character, text) if "\\" in text else text
 
@@ -41,15 +44,16 @@ class Parser:
         return found
 
     def take(self, literal: str) -> bool:
-        found = self.text.startswith(literal, self.at)
-        self.at += len(literal) * found
-        return found
+        if not self.text.startswith(literal, self.at):
+            return False
+        self.at += len(literal)
+        return True
 
     def key(self, ending: str) -> list[str]:
         parts: list[str] = []
         while not parts or self.take("."):
-            found = self.match(KEY, "a key")
-            parts.append(found[1] or found[3] or unescape(found[2] or ""))
+            bare, escaped, literal = self.match(KEY, "a key").groups("")
+            parts.append(bare or literal or unescape(escaped))
         if not self.take(ending):
             raise self.error(f"expected {ending}")
         return parts
@@ -93,10 +97,13 @@ class Parser:
             while self.more("}", not table):
                 self.pair(table)
             return table
-        found = self.match(SCALAR, "a value")
-        if found[5]:
-            return {"true": True, "false": False}.get(found[5], found[5])
-        return found[3] or found[4] or unescape(found[1] or found[2] or "")
+        return self.scalar()
+
+    def scalar(self) -> str | bool:
+        long, short, long_literal, literal, bare = self.match(SCALAR, "a value").groups("")
+        if bare in ("true", "false"):
+            return bare == "true"
+        return bare or long_literal or literal or unescape(long or short)
 
 
 def loads(text: str) -> dict[str, Any]:
@@ -110,7 +117,8 @@ def loads(text: str) -> dict[str, Any]:
             tables = parser.descend(document, parents).setdefault(name, [])
             if not isinstance(tables, list):
                 raise parser.error(f"{name} is not an array")
-            tables.append(table := {})
+            table = {}
+            tables.append(table)
         elif parser.take("["):
             table = parser.descend(document, parser.key("]"))
         else:

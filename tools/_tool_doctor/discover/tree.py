@@ -13,9 +13,11 @@ from typing import Any
 
 MAX_FILE = 4 << 20  # bytes in a manifest
 MAX_ENTRIES = 500  # listed in a subfolder, so that time does not grow with the source tree
-STRING = r'("(?:[^"\\]|\\.)*")'  # in JSON
-COMMENT = r"//.*|/\*[\s\S]*?\*/"
-TRAILING_COMMA = r",(?=\s*[]}])"
+
+# What JSON with comments has beyond JSON. A string is matched too, so that it can be kept.
+STRING = r'("(?:[^"\\]|\\.)*")'  # "http://a"
+STRING_OR_COMMENT = STRING + r"|//.*|/\*[\s\S]*?\*/"  # // a, /* a */
+STRING_OR_LAST_COMMA = STRING + r"|,(?=\s*[]}])"  # [1, 2,]
 
 
 class UnreadableError(Exception):
@@ -47,7 +49,14 @@ def table(value: Any, *keys: str) -> dict[str, Any]:
 
 def strings(value: Any) -> list[str]:
     """The strings in a string or a list."""
-    return [item for item in (value if isinstance(value, list) else [value]) if type(item) is str]
+    items = value if isinstance(value, list) else [value]
+    return [item for item in items if isinstance(item, str)]
+
+
+def parse_jsonc(text: str) -> Any:
+    for extra in (STRING_OR_COMMENT, STRING_OR_LAST_COMMA):
+        text = re.sub(extra, r"\1", text)
+    return json.loads(text)
 
 
 class Tree:
@@ -87,15 +96,13 @@ class Tree:
         return sorted(name for name, is_folder in self.entries().items() if is_folder)
 
     def named(self, pattern: str) -> list[str]:
+        """The names in this folder that match a pattern."""
         return sorted(filter(re.compile(pattern).fullmatch, self.entries()))
 
     def exists(self, name: str) -> bool:
         entries, name = self.entries(), name.removeprefix("./")
-        if (
-            name.partition("/")[0] not in entries
-            and len(entries) < MAX_ENTRIES
-            and name[:2] != ".."
-        ):
+        is_all_listed = len(entries) < MAX_ENTRIES and not name.startswith("..")
+        if is_all_listed and name.partition("/")[0] not in entries:
             return False
         return os.path.exists(os.path.join(self.root, self.folder, name))
 
@@ -114,22 +121,24 @@ class Tree:
             if not self.exists(name) or not os.path.isfile(full):
                 return ""
             try:
-                text = self._cache["text", path] = read_text(full)
+                text = read_text(full)
             except (OSError, ValueError) as error:
                 raise UnreadableError(f"{path}: {getattr(error, 'strerror', error)}") from None
+            self._cache["text", path] = text
             self.sources[path] = f"{zlib.crc32(text.encode(errors='replace')):08x}"
         return str(self._cache["text", path])
 
     def _document(self, name: str, parse: Callable[[str], Any]) -> dict[str, Any]:
-        key = ("document", self.path(name))
+        path = self.path(name)
+        key = ("document", path)
         if key not in self._cache:
             try:
                 self._cache[key] = parse(self.text(name)) if self.exists(name) else {}
             except (ValueError, RecursionError) as error:
-                raise UnreadableError(f"{key[1]}: {error}") from None
+                raise UnreadableError(f"{path}: {error}") from None
         document = self._cache[key]
         if not isinstance(document, dict):
-            raise UnreadableError(f"{key[1]}: expected an object")
+            raise UnreadableError(f"{path}: expected an object")
         return document
 
     def json(self, name: str) -> dict[str, Any]:
@@ -137,17 +146,11 @@ class Tree:
 
     def jsonc(self, name: str) -> dict[str, Any]:
         """JSON with comments and trailing commas, as deno.jsonc is."""
-
-        def parse(text: str) -> Any:
-            for extra in (COMMENT, TRAILING_COMMA):
-                text = re.sub(f"{STRING}|{extra}", r"\1", text)
-            return json.loads(text)
-
-        return self._document(name, parse)
+        return self._document(name, parse_jsonc)
 
     def toml(self, name: str) -> dict[str, Any]:
         if not self.exists(name):
             return {}
-        import _tool_doctor.discover.toml_parser as _toml  # most JavaScript repositories never pay for it
+        from _tool_doctor.discover.toml_parser import loads  # which few JavaScript projects need
 
-        return self._document(name, _toml.loads)
+        return self._document(name, loads)

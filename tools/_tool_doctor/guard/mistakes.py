@@ -1,211 +1,240 @@
-"""Positive evidence that a command is wrong for a repository. A doubt is no evidence."""
+"""Positive evidence that a call is wrong for a repository. A doubt is no evidence."""
 
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
 
+from _tool_doctor.discover.offer import MAY_BE_MORE
 from _tool_doctor.discover.project import Project
-from _tool_doctor.discover.task_files import just_recipes, make_targets, task_tasks
-from _tool_doctor.discover.toolchain import Toolchain
-from _tool_doctor.discover.tree import UnreadableError
+from _tool_doctor.discover.task_files import TASK_FILES
+from _tool_doctor.discover.tree import Tree, UnreadableError
+from _tool_doctor.guard.attempt import Attempt
+from _tool_doctor.guard.side_effects import may_add_commands, may_change_manager
 from _tool_doctor.shell.calls import Call
-from _tool_doctor.shell.catalog import KINDS
-from _tool_doctor.shell.meaning import MANAGERS, Meaning, meaning, steps
+from _tool_doctor.shell.managers import ecosystem_of
+from _tool_doctor.shell.meaning import TASK_RUNNERS, Meaning
+from _tool_doctor.shell.program import Program, before_dashes
 from _tool_doctor.shell.split import UNKNOWN
+from _tool_doctor.shell.steps import steps_of
 
-# Runners that a project either uses or does not
-TEST_RUNNERS = {
-    "jest",
-    "vitest",
-    "mocha",
-    "ava",
-    "jasmine",
-    "bun test",
-    "pytest",
-    "unittest",
-    "tox",
-}
-TEST_RUNNERS |= {"nox", "rspec", "phpunit", "go test", "cargo test"}
-NATIVE: dict[str | None, str] = {"go": "go test", "cargo": "cargo test"}
+MAX_ADVISED, MAX_LISTED = 4, 30  # gates and scripts named in one message
 ONLY_ASKS = {"--version", "-v", "-V", "--help", "-h", "-g", "--global", "--location=global"}
-SCRIPT_LIKE = r".*:|test|lint|type|check|build|dev$|start$|format|fmt$|e2e|verify"  # not a program
 REMOVES = {"remove", "rm", "uninstall", "un"}
-TASK_FILES = {"make": make_targets, "just": just_recipes, "task": task_tasks}
-PYTHON_RUNNERS = {"pytest", "unittest", "tox", "nox", "manage.py test", "django test"}
-# Commands that cannot add a script, a target or a runner
-INERT = r"""(?x) (echo|printf|cat|grep|rg|head|tail|ls|pwd|test|\[|wc|diff|jq|which|true
-    |sleep|set|export|source|\.|mkdir|rm|exit|clear|date
-    |git\ (status|diff|log|show|add|commit|fetch)) (\ |$)"""
-# Nor can these, unless they edit such a file, or make the rest of the line depend on one
-EDITORS = {"touch", "sed", "tee", "cp", "mv", "chmod", "test", "["}
-DEFINES_COMMANDS = r"""(?ix) package\.json | (make|just|task|nox)file | \.(toml|ini|cfg|mk)$ | \0
-    | (^|/)(scripts?|bin)/ | manage\.py | config | requirements | ^\.+/?$"""
-NEW_MANAGER = r"\b(init|create|import|migrate)\b|[.-]lock\b|packageManager"  # rm yarn.lock
-SIMPLE_OPTION = r"-(C|[jskBrRv]+\d*)$|--(directory|jobs|silent|no-print|keep|verbose)"  # of make
+
+# test:unit, lint: no program has such a name
+SCRIPT_LIKE = r".*:|test|lint|type|check|build|dev$|start$|format|fmt$|e2e|verify"
+# -j4, --silent: options that leave a task runner's targets as they are
+SIMPLE_OPTION = r"-(C|[jskBrRv]+\d*)$|--(directory|jobs|silent|no-print|keep|verbose)"
+MAKE_SOURCE = r"\.(c|cc|cpp|s)$"  # from hello.c, make builds hello with no rule
+FILE_OR_UNKNOWN = r"[./\0]"  # out/a.o, $TARGET
 
 
-class Place(NamedTuple):
-    """Where a command would run."""
-
-    toolchain: Toolchain
-    folder: str
-    home: Project  # the nearest
-    projects: list[Project]  # that one, or those that the command's filters select
-
-
-def is_inert(call: Call) -> bool:
-    """Whether a call surely adds no script, target or runner for the calls after it."""
-    said = meaning(call.words)
-    checks = said.tool in KINDS or said.kind == "package" or (said.installs and not said.args)
-    line, editor = " ".join(call.words), call.words and call.words[0] in EDITORS
-    edited = [*call.writes, *(call.words[1:] if editor else ())]
-    harmless = checks or editor or not line or re.match(INERT, line)
-    return bool(harmless) and not any(re.search(DEFINES_COMMANDS, name) for name in edited)
-
-
-def advice(place: Place, hint: str) -> str:
-    """The gate that `hint` sounds like, or else the first few."""
-    commands = place.toolchain.commands(place.folder)
-    lines = [line for gate, line in commands if gate[:4] in hint] or [line for _, line in commands]
-    return " Use " + " or ".join(f"`{line}`" for line in lines[:4]) + "." if lines else ""
-
-
-def install_line(said: Meaning, manager: str) -> str:
-    """The same install through another manager. Options do not carry over, but for -D."""
-    if not said.args:
-        return f"{manager} {'sync' if manager == 'uv' else 'install'}"
-    verb = "remove" if said.tool in REMOVES else "add"
-    if set(said.options) - {"-D", "--save-dev"} or (MANAGERS[manager] == "python" and said.options):
-        return f"{manager} {verb}"
-    return " ".join([manager, verb, *(["-D"] if said.options else []), *said.args])
-
-
-def wrong_manager(said: Meaning, place: Place) -> str:
-    ecosystem, name = MANAGERS.get(said.manager, ""), "".join(said.scripts[:1])
-    holders = place.toolchain.above(place.folder)
-    home = next((p for p in holders if ecosystem in p.managers or "package" in p.scripts), None)
-    if not home or said.manager in home.managers.get(ecosystem, [said.manager]):
+def mistake(attempt: Attempt, earlier: list[Call]) -> str:
+    """What is wrong with a call and what to use instead; empty if nothing is known to be."""
+    if cannot_be_judged(attempt) or only_asks(attempt) or may_change_manager(earlier):
         return ""
-    if said.manager in home.tools & {"hatch"} or (
-        said.manager == "bun" and re.search("[./]", name)
-    ):
-        return ""  # hatch lives beside other managers, and bun also runs files
-    right = home.managers[ecosystem][0]
-    fact = f"This project uses {right}, not {said.manager}."
-    if said.installs:
-        return f"{fact} Use `{install_line(said, right)}`."
-    if name in home.scripts.get("package", ()):
-        verb = "test" if name == "test" and right != "bun" else f"run {name}"
-        return f"{fact} Use `{right} {verb}`."
-    return fact + advice(place, name + said.tool)
-
-
-def is_installed(program: str, place: Place) -> bool:
-    folders = place.toolchain.tree.at(place.folder).lineage()
-    return any(folder.exists(f"node_modules/.bin/{program}") for folder in folders)
-
-
-def missing_script(said: Meaning, place: Place) -> str:
-    name, tree = said.scripts[0], place.toolchain.tree.at(place.folder)
-    shared = said.manager == "yarn" and ":" in name  # yarn finds these in any workspace
-    projects = place.toolchain.projects() if shared else place.projects
-    known = {script for project in projects for script in project.scripts.get(said.kind, ())}
-    if (
-        name in known
-        or name[0] == "/"
-        or not projects
-        or "--if-present" in (*said.options, *said.args)
-    ):
-        return ""
-    if said.or_tool and (
-        not re.match(SCRIPT_LIKE, name) or is_installed(name, place) or name in place.home.tools
-    ):
-        return ""
-    if tree.exists("server.js" if name == "start" else name) and (name == "start" or "." in name):
-        return ""
-    listed = f" There are: {', '.join(sorted(known)[:30])}." if known else ""
-    return f"There is no script `{name}` here.{listed}{advice(place, name)}"
-
-
-def missing_target(said: Meaning, place: Place) -> str:
-    tree = place.toolchain.tree.at(place.folder)
-    if not all(re.match(SIMPLE_OPTION, option) for option in said.options):
-        return ""
-    folders = [tree] if said.kind == "make" else tree.lineage()  # just and Task look upwards
-    entries = next(filter(None, map(TASK_FILES[said.kind], folders)), None)
-    stems = {
-        name.partition(".")[0] for name in tree.entries() if re.search(r"\.(c|cc|cpp|s)$", name)
-    }
-    names = [n for n in said.scripts if not re.search(r"[./\0]", n) and n not in stems]
-    if not entries:
-        absent = names and said.kind != "task"  # `task` is also the name of other programs
-        return f"There is no {said.kind} file here.{advice(place, names[0])}" if absent else ""
-    for name in names if "*" not in entries.bodies else ():
-        if name not in entries.bodies:
-            return f"{entries.source} has no target `{name}`.{advice(place, name)}"
-    return ""
-
-
-def runners_of(project: Project) -> set[str]:
-    bodies = [body for kind in project.scripts.values() for body in kind.values()]
-    lines = [*(gate.command for gate in project.gates), *bodies]
-    return {step.tool for line in lines for step in steps(line, {}) if step.kind == "test"}
-
-
-def unused_runner(said: Meaning, place: Place) -> str:
-    under = f"{place.folder}/".removeprefix("./")
-    below = [p for p in place.toolchain.projects() if p.path.startswith(under)]
-    nearby = [*place.projects, *place.toolchain.above(place.folder), *below]
-    used = set().union(*map(runners_of, nearby))
-    have = used.union(*(p.tools for p in nearby), (NATIVE.get(p.manager, "") for p in nearby))
-    wrapped = is_installed(said.tool, place) and not used & TEST_RUNNERS  # as by react-scripts
-    is_python = place.toolchain.tree.find("pyproject.toml", "setup.py", "requirements.txt")
-    evidence = used & PYTHON_RUNNERS if said.tool in PYTHON_RUNNERS and is_python else used
-    if said.tool in have or not evidence or wrapped:
-        return ""
-    return f"This project does not use {said.tool}.{advice(place, 'test')}"
-
-
-def only_asks(said: Meaning, resolved: Meaning) -> bool:
-    """Whether a command asks for help or a version, or is global."""
-    own = said.args[: said.args.index("--")] if "--" in said.args else said.args
-    verbose = said.scripts or resolved.tool in TEST_RUNNERS  # where -v is not --version
-    return not (ONLY_ASKS - {"-v"} if verbose else ONLY_ASKS).isdisjoint([*said.options, *own])
-
-
-def mistake(call: Call, said: Meaning, resolved: Meaning, place: Place, earlier: list[Call]) -> str:
-    """What is wrong with a call and what to use instead; empty if nothing is known to be.
-
-    `resolved` is `said`, or the program that it names where there is no such script.
-    """
-    unknown = any(UNKNOWN in word for word in (*said.scripts, *said.filters, said.tool))
-    unreadable = any(project.unreadable for project in place.toolchain.above(place.folder))
-    notable = (each for each in earlier if not is_inert(each) or {"rm", "["} & {*each.words[:1]})
-    changes = [" ".join(each.words) for each in notable]
-    if (
-        unknown
-        or unreadable
-        or only_asks(said, resolved)
-        or re.search(NEW_MANAGER, " ".join(changes))
-    ):
-        return ""
-    if (found := wrong_manager(said, place)) or not all(map(is_inert, earlier)):
+    if found := wrong_manager(attempt):
         return found
-    tree = place.toolchain.tree.at(place.folder)
-    if resolved.tool in TEST_RUNNERS:
-        return unused_runner(resolved, place)
-    if said.tool in ("npm build", "npm lint"):
-        return f"`{said.tool}` is not a command of npm.{advice(place, said.tool)}"
-    if said.kind in ("package", "deno"):
-        return missing_script(said, place)
+    return "" if may_add_commands(earlier) else missing(attempt)
+
+
+def cannot_be_judged(attempt: Attempt) -> bool:
+    said = attempt.said
+    has_variable = any(
+        UNKNOWN in word for word in (*said.scripts, *said.filters, said.program.name)
+    )
+    return has_variable or any(project.unreadable for project in attempt.holders)
+
+
+def only_asks(attempt: Attempt) -> bool:
+    """Whether a call asks for help or a version, or is global."""
+    said = attempt.said
+    flags = {*said.options, *before_dashes(said.args)}
+    if said.scripts or attempt.resolved.program.rival:
+        flags.discard("-v")  # which is --verbose there
+    return not flags.isdisjoint(ONLY_ASKS)
+
+
+def advice(attempt: Attempt, hint: str) -> str:
+    """A sentence with the gate that `hint` sounds like, or else with the first few."""
+    commands = attempt.toolchain.commands(attempt.folder)
+    alike = [(name, line) for name, line in commands if name[:4] in hint]
+    lines = [f"`{line}`" for _, line in alike or commands]
+    return f" Use {' or '.join(lines[:MAX_ADVISED])}." if lines else ""
+
+
+# ---- Another package manager ---------------------------------------------------------------------
+
+
+def wrong_manager(attempt: Attempt) -> str:
+    said = attempt.said
+    ecosystem = ecosystem_of(said.manager)
+    deciders = (p for p in attempt.holders if ecosystem in p.managers or "package" in p.scripts)
+    home = next(deciders, None)
+    if not home or ecosystem not in home.managers:
+        return ""
+    vouched = home.managers[ecosystem]
+    if said.manager in vouched or lives_beside_others(said, home):
+        return ""
+    fact = f"This project uses {vouched[0]}, not {said.manager}."
+    if line := same_through(vouched[0], said, home):
+        return f"{fact} Use `{line}`."
+    return fact + advice(attempt, "".join(said.scripts[:1]) + said.program.name)
+
+
+def lives_beside_others(said: Meaning, home: Project) -> bool:
+    """hatch may be used beside another manager, and bun also runs files."""
+    if said.manager == "hatch":
+        return "hatch" in home.uses
+    name = "".join(said.scripts[:1])
+    return said.manager == "bun" and ("." in name or "/" in name)
+
+
+def same_through(manager: str, said: Meaning, home: Project) -> str:
+    """The same install or script through another manager; empty for anything else."""
+    if said.installs:
+        return install_line(manager, said)
+    name = "".join(said.scripts[:1])
+    if name not in home.scripts.get("package", ()):
+        return ""
+    return f"{manager} test" if name == "test" and manager != "bun" else f"{manager} run {name}"
+
+
+def install_line(manager: str, said: Meaning) -> str:
+    """Options do not carry over, but for -D. With any other, the packages are left out too."""
+    if not said.args:
+        return "uv sync" if manager == "uv" else f"{manager} install"
+    command = f"{manager} remove" if said.program.name in REMOVES else f"{manager} add"
+    if not said.options:
+        return " ".join([command, *said.args])
+    if ecosystem_of(manager) == "javascript" and set(said.options) <= {"-D", "--save-dev"}:
+        return " ".join([command, "-D", *said.args])
+    return command
+
+
+# ---- Something that is not there -----------------------------------------------------------------
+
+
+def missing(attempt: Attempt) -> str:
+    said = attempt.said
+    if attempt.resolved.program.rival:
+        return unused_runner(attempt)
+    if said.program.name in ("npm build", "npm lint"):
+        return f"`{said.program.name}` is not a command of npm.{advice(attempt, said.program.name)}"
+    if said.launcher in ("package", "deno"):
+        return missing_script(attempt)
+    if said.launcher in TASK_RUNNERS:
+        return missing_target(attempt)
+    return missing_file(attempt)
+
+
+def unused_runner(attempt: Attempt) -> str:
+    runner, nearby = attempt.resolved.program, projects_near(attempt)
+    used = [program for project in nearby for program in runners_of(project)]
+    if runner in used or any(has_runner(project, runner) for project in nearby):
+        return ""
+    if is_installed(runner.name, attempt.tree) and not any(program.rival for program in used):
+        return ""  # it may be wrapped, as jest is by react-scripts
+    if runner.python_runner and is_python(attempt.toolchain.tree):
+        used = [program for program in used if program.python_runner]
+    return f"This project does not use {runner.name}.{advice(attempt, 'test')}" if used else ""
+
+
+def projects_near(attempt: Attempt) -> list[Project]:
+    prefix = f"{attempt.folder}/".removeprefix("./")
+    below = [each for each in attempt.toolchain.projects() if each.path.startswith(prefix)]
+    return [*attempt.projects, *attempt.holders, *below]
+
+
+def runners_of(project: Project) -> list[Program]:
+    """The test runners that a gate or any script calls."""
+    steps = [step for gate in project.gates for step in gate.steps if not step.via]
+    for bodies in project.scripts.values():
+        for body in bodies.values():
+            steps += steps_of(body, {})
+    return [step.program for step in steps if step.gate == "test"]
+
+
+def has_runner(project: Project, runner: Program) -> bool:
+    return runner.name in project.uses or runner.comes_with == project.manager
+
+
+def is_python(root: Tree) -> bool:
+    return any(map(root.exists, ("pyproject.toml", "setup.py", "requirements.txt")))
+
+
+def is_installed(program: str, tree: Tree) -> bool:
+    return any(folder.exists(f"node_modules/.bin/{program}") for folder in tree.lineage())
+
+
+def missing_script(attempt: Attempt) -> str:
+    said, projects = attempt.said, attempt.projects
+    name = said.scripts[0]
+    if said.manager == "yarn" and ":" in name:  # yarn finds these in any workspace
+        projects = attempt.toolchain.projects()
+    known = {script for project in projects for script in project.scripts.get(said.launcher, ())}
+    if not projects or name in known or runs_without_script(attempt):
+        return ""
+    listed = f" There are: {', '.join(sorted(known)[:MAX_LISTED])}." if known else ""
+    return f"There is no script `{name}` here.{listed}{advice(attempt, name)}"
+
+
+def runs_without_script(attempt: Attempt) -> bool:
+    """Whether a manager may do something useful though no script has the name."""
+    said, tree = attempt.said, attempt.tree
+    name = said.scripts[0]
+    if name.startswith("/") or "--if-present" in (*said.options, *said.args):  # pnpm run /^test/
+        return True
+    may_be_program = (
+        not re.match(SCRIPT_LIKE, name) or is_installed(name, tree) or name in attempt.home.uses
+    )
+    if said.or_program and may_be_program:
+        return True
+    if name == "start":
+        return tree.exists("server.js")
+    return "." in name and tree.exists(name)
+
+
+def missing_target(attempt: Attempt) -> str:
+    said, tree = attempt.said, attempt.tree
+    names = target_names(said, tree)
+    if not names or not all(re.match(SIMPLE_OPTION, option) for option in said.options):
+        return ""
+    folders = [tree] if said.launcher == "make" else tree.lineage()  # just and Task look upwards
     try:
-        if said.kind in TASK_FILES:
-            return missing_target(said, place)
+        task_file = next(filter(None, map(TASK_FILES[said.launcher], folders)), None)
     except UnreadableError:
         return ""
-    file = said.scripts[0] if said.kind == "file" else said.tool.partition(" ")[0]
-    named = file in (word.removeprefix("./") for word in call.words)
-    if named and (file == "manage.py" or said.kind == "file") and not tree.exists(file):
-        return f"There is no {file} here.{advice(place, ' '.join(call.words))}"
-    return ""
+    if not task_file:
+        return missing_task_file(attempt, names[0])
+    absent = next((name for name in names if name not in task_file.bodies), None)
+    if absent is None or MAY_BE_MORE in task_file.bodies:
+        return ""
+    return f"{task_file.source} has no target `{absent}`.{advice(attempt, absent)}"
+
+
+def target_names(said: Meaning, tree: Tree) -> list[str]:
+    """The targets that only a rule could make."""
+    implicit = {name.partition(".")[0] for name in tree.entries() if re.search(MAKE_SOURCE, name)}
+    names = (name for name in said.scripts if not re.search(FILE_OR_UNKNOWN, name))
+    return [name for name in names if name not in implicit]
+
+
+def missing_task_file(attempt: Attempt, target: str) -> str:
+    if attempt.said.launcher == "task":  # also the name of other programs
+        return ""
+    return f"There is no {attempt.said.launcher} file here.{advice(attempt, target)}"
+
+
+def missing_file(attempt: Attempt) -> str:
+    said, words = attempt.said, attempt.call.words
+    if said.launcher == "file":
+        file = said.scripts[0]
+    elif said.program.name.partition(" ")[0] == "manage.py":
+        file = "manage.py"
+    else:
+        return ""
+    is_looked_for_here = file in words or f"./{file}" in words
+    if not is_looked_for_here or attempt.tree.exists(file):
+        return ""
+    return f"There is no {file} here.{advice(attempt, ' '.join(words))}"

@@ -1,4 +1,8 @@
-"""Each agent client's hook format: where it is configured, what it sends, and what it expects."""
+"""Each agent client's hook format: where it is configured, what it sends, and what it expects.
+
+To add a client, add a record to CLIENTS. This is loaded before every shell command, so it
+imports nothing else of ours.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +22,9 @@ class Client(NamedTuple):
     answers: dict[str, Callable[[str], Json]]  # by moment
     default_timeout: int  # seconds
     ticks: int = 1  # units of its timeouts in a second
-    flat: tuple[str, str] | None = None  # the keys for command and timeout, if hooks are not nested
+    nests_hooks: bool = True  # whether an event lists groups of hooks, and not the hooks themselves
+    command_key: str = "command"
+    timeout_key: str = "timeout"
     limit: int = 10_000  # characters in an answer
     knows_cwd: bool = True  # whether an event says where its command will run
 
@@ -40,6 +46,10 @@ def permission_denied(reason: str) -> Json:
     return {"permissionDecision": "deny", "permissionDecisionReason": reason}
 
 
+def tool_use_denied(reason: str) -> Json:
+    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **permission_denied(reason)}}
+
+
 def block(reason: str) -> Json:
     return {"decision": "block", "reason": reason}
 
@@ -52,13 +62,7 @@ CLAUDE = Client(
     ".claude/settings.json",
     {START: "SessionStart", COMMAND: "PreToolUse", FINISH: "Stop"},
     "Bash",
-    {
-        START: context,
-        COMMAND: lambda why: {
-            "hookSpecificOutput": {"hookEventName": "PreToolUse", **permission_denied(why)}
-        },
-        FINISH: block,
-    },
+    {START: context, COMMAND: tool_use_denied, FINISH: block},
     default_timeout=600,
 )
 CLIENTS = {
@@ -82,7 +86,9 @@ CLIENTS = {
             FINISH: block,
         },
         default_timeout=30,
-        flat=("bash", "timeoutSec"),
+        nests_hooks=False,
+        command_key="bash",
+        timeout_key="timeoutSec",
     ),
     "cursor": Client(
         ".cursor/hooks.json",
@@ -94,47 +100,57 @@ CLIENTS = {
             FINISH: lambda why: {"followup_message": why},
         },
         default_timeout=30,
-        flat=("command", "timeout"),
+        nests_hooks=False,
     ),
 }
-MOMENTS = {
-    "sessionstart": START,
-    **dict.fromkeys(["pretooluse", "beforetool", "beforeshellexecution"], COMMAND),
-    **dict.fromkeys(["stop", "afteragent", "agentstop"], FINISH),
+# By an event's name in lower case. Cursor's command event is answered if a user hooks it.
+MOMENTS = {"beforeshellexecution": COMMAND} | {
+    name.lower(): moment for client in CLIENTS.values() for moment, name in client.events.items()
 }
 # Copilot's events carry no name, so each is known by a field of its own.
 TELLING_FIELDS = {"toolName": COMMAND, "stopReason": FINISH, "source": START}
-
-
-def first_text(holder: Json, *keys: str) -> str:
-    return next((holder[key] for key in keys if isinstance(holder.get(key), str)), "")
 
 
 def read_event(name: str, data: Any) -> Event | None:
     """What a client's event means; None for one that is no business of the hook's."""
     if not isinstance(data, dict):
         raise ValueError("the event is not a JSON object")
-    if ("cursor_version" in data and name != "cursor") or data.get("status") in (
-        "aborted",
-        "error",
-    ):
-        return None  # Cursor loads Claude Code's settings too, and reads their answers differently
-    told = next((moment for field, moment in TELLING_FIELDS.items() if field in data), None)
-    label = first_text(data, "hook_event_name").lower()
-    moment = MOMENTS.get(label) if label else told
-    tool = first_text(data, "tool_name", "toolName").lower()
-    if not moment or tool not in ("", CLIENTS[name].shell_tool.lower()):
+    moment = moment_of(data)
+    if not moment or not is_ours_to_answer(name, data):
         return None
-    given = data.get("tool_input") or data.get("toolArgs") or data
-    given = json.loads(given) if isinstance(given, str) else given
+    tool_input = tool_input_of(data)
     cwd = first_text(data, "cwd") or "".join(data.get("workspace_roots", [])[:1])
-    folder = first_text(given, "dir_path", "working_directory", "workdir")
-    flag = data.get("stop_hook_active", data.get("loop_count"))
+    folder = first_text(tool_input, "dir_path", "working_directory", "workdir")
+    sent_back = data.get("stop_hook_active", data.get("loop_count"))
     return Event(
         moment,
-        first_text(data, "conversation_id", "session_id", "sessionId"),
-        os.path.realpath(os.path.join(cwd, folder)),
-        first_text(given, "command"),
-        None if flag is None else bool(flag),
-        data.get("source") == "compact",
+        conversation=first_text(data, "conversation_id", "session_id", "sessionId"),
+        cwd=os.path.realpath(os.path.join(cwd, folder)),
+        command=first_text(tool_input, "command"),
+        sent_back=None if sent_back is None else bool(sent_back),
+        midway=data.get("source") == "compact",
     )
+
+
+def moment_of(data: Json) -> str | None:
+    if label := first_text(data, "hook_event_name"):
+        return MOMENTS.get(label.lower())
+    return next((moment for field, moment in TELLING_FIELDS.items() if field in data), None)
+
+
+def is_ours_to_answer(name: str, data: Json) -> bool:
+    if "cursor_version" in data and name != "cursor":
+        return False  # Cursor loads Claude Code's settings too, and reads their answers differently
+    if data.get("status") in ("aborted", "error"):
+        return False
+    tool = first_text(data, "tool_name", "toolName")
+    return tool.lower() in ("", CLIENTS[name].shell_tool.lower())
+
+
+def tool_input_of(data: Json) -> Any:
+    given = data.get("tool_input") or data.get("toolArgs") or data
+    return json.loads(given) if isinstance(given, str) else given
+
+
+def first_text(holder: Json, *keys: str) -> str:
+    return next((holder[key] for key in keys if isinstance(holder.get(key), str)), "")

@@ -8,19 +8,37 @@ import json
 import os
 import re
 import shlex
+import shutil
 import sys
 from typing import Any
 
-from _tool_doctor.cli import ToolError, write_text
+from _tool_doctor.cli import ToolError, plain, write_text
+from _tool_doctor.discover.toolchain import find_root
 from _tool_doctor.discover.tree import read_text
-from _tool_doctor.hook.clients import COMMAND, FINISH, START, Client, Json
+from _tool_doctor.hook.clients import CLIENTS, COMMAND, FINISH, START, Client, Json
 
 INSTALLED = "tool-doctor-hook"
-# The lines that `hook_command` writes. One that somebody has reworked is theirs.
-COPIED = r"""python3 "\$[^"]+"/(\S*|'[^']*)agent_hook\.py'?"""
-OURS = rf'({COPIED}|(PATH="[^"]+"/\S+ )?{INSTALLED}) \w+ \|\| true'
 TIMEOUTS = {START: 30, COMMAND: 10, FINISH: 600}  # seconds
 ROOT = "$(git rev-parse --show-toplevel 2>/dev/null || pwd)"
+COMMAND_KEYS = {client.command_key for client in CLIENTS.values()}
+
+# The lines that `hook_command` writes. One that somebody has reworked is theirs.
+COPIED = r"""python3 "\$[^"]+"/(\S*|'[^']*)agent_hook\.py'?"""  # python3 "$(...)"/a/agent_hook.py
+# tool-doctor-hook codex || true
+OURS = rf'({COPIED}|(PATH="[^"]+"/\S+ )?{INSTALLED}) \w+ \|\| true'
+FIRST_INDENT = r"\n([ \t]+)"
+
+
+def configure(name: str, *, install: bool) -> int:
+    """Install or uninstall for the project in this folder, and show the change."""
+    root, client = os.path.realpath(find_root(".")), CLIENTS[name]
+    command = hook_command(root, name) if install else None
+    diff = change_settings(root, client, command)
+    print(*map(plain, diff or [f"{client.settings}: nothing to change"]), sep="\n")
+    if command and command.startswith(INSTALLED) and not shutil.which(INSTALLED):
+        advice = "install tool-doctor, or copy tools/ into the project and run that copy"
+        print(f"agent_hook: warning: {INSTALLED} is not on PATH; {advice}", file=sys.stderr)
+    return 0
 
 
 def hook_command(root: str, name: str) -> str:
@@ -36,105 +54,6 @@ def hook_command(root: str, name: str) -> str:
     return f"{program} {name} || true"
 
 
-def entry(client: Client, moment: str, command: str) -> Json:
-    timeout = TIMEOUTS[moment] * client.ticks
-    matcher = {"matcher": client.shell_tool} if moment == COMMAND else {}
-    if client.flat:
-        return {"type": "command", **matcher, client.flat[0]: command, client.flat[1]: timeout}
-    return {**matcher, "hooks": [{"type": "command", "command": command, "timeout": timeout}]}
-
-
-def is_ours(hook: Any) -> bool:
-    lines = [hook.get("command"), hook.get("bash")] if isinstance(hook, dict) else []
-    return any(isinstance(line, str) and re.fullmatch(OURS, line) for line in lines)
-
-
-def group_of(item: Any) -> list[Any]:
-    """The hooks nested in one item of an event's list."""
-    return item["hooks"] if isinstance(item, dict) and isinstance(item.get("hooks"), list) else []
-
-
-def our_hooks(settings: Json, event: str) -> list[Json]:
-    items = settings.get("hooks", {}).get(event, [])
-    return [hook for item in items for hook in [item, *group_of(item)] if is_ours(hook)]
-
-
-def read_settings(path: str, client: Client) -> tuple[str, Json]:
-    """A settings file's text and content. One that is not understood is never rewritten."""
-
-    def without_twins(pairs: list[tuple[str, Any]]) -> Json:
-        if len(dict(pairs)) < len(pairs):
-            raise ValueError("a key is given twice")
-        return dict(pairs)
-
-    try:
-        text = read_text(path, errors="strict") if os.path.exists(path) else ""
-        settings = json.loads(text.strip() or "{}", object_pairs_hook=without_twins)
-    except ValueError as error:
-        raise ToolError(f"{path} is not plain JSON, so it was left alone: {error}") from None
-    hooks = settings.get("hooks", {}) if isinstance(settings, dict) else None
-    events = client.events.values()
-    if not isinstance(hooks, dict) or any(type(hooks.get(name, [])) is not list for name in events):
-        raise ToolError(f"{path} does not hold hooks in the expected form, so it was left alone")
-    return text, settings
-
-
-def add_hooks(settings: Json, client: Client, command: str) -> None:
-    """A hook that is there already gets the new command, and keeps its timeout."""
-    if client.flat:
-        settings.setdefault("version", 1)
-    for moment, event in client.events.items():
-        present = our_hooks(settings, event)
-        for hook in present:
-            hook[client.flat[0] if client.flat else "command"] = command
-        if not present:
-            hooks = settings.setdefault("hooks", {})
-            hooks.setdefault(event, []).append(entry(client, moment, command))
-
-
-def remove_hooks(settings: Json) -> None:
-    """What held nothing but our hooks goes with them."""
-    hooks = settings.get("hooks", {})
-    for event in [
-        name for name in hooks if type(hooks[name]) is list and our_hooks(settings, name)
-    ]:
-        kept = []
-        for item in hooks[event]:
-            group = group_of(item)
-            others = [hook for hook in group if not is_ours(hook)]
-            if not is_ours(item) and (others or not group):
-                kept.append({**item, "hooks": others} if group else item)
-        hooks[event] = kept
-        if not kept:
-            del hooks[event]
-        if not hooks:
-            del settings["hooks"]
-
-
-def change_settings(root: str, client: Client, command: str | None) -> list[str]:
-    """Install `command`, or with None uninstall. Returns the change as a diff."""
-    path = os.path.join(root, client.settings)
-    text, old = read_settings(path, client)
-    new = copy.deepcopy(old)
-    if command:
-        add_hooks(new, client, command)
-    else:
-        remove_hooks(new)
-    if new == old:
-        return []
-    indent = re.search(r"\n([ \t]+)", text)
-    rewritten = json.dumps(new, indent=indent[1] if indent else 2, ensure_ascii=False) + "\n"
-    if new.keys() <= {"version"} and not os.path.islink(path):
-        os.remove(path)
-        rewritten = ""
-    else:
-        write_text(path, rewritten)
-    names = client.settings, client.settings
-    return list(
-        difflib.unified_diff(text.splitlines(), rewritten.splitlines(), *names, lineterm="")
-    )
-
-
 def finish_timeout(root: str, client: Client) -> float:
     """The seconds that the client gives the hook when the agent finishes."""
     try:
@@ -142,5 +61,120 @@ def finish_timeout(root: str, client: Client) -> float:
     except ToolError:
         return client.default_timeout
     hooks = our_hooks(settings, client.events[FINISH])
-    given = hooks[0].get(client.flat[1] if client.flat else "timeout") if hooks else None
+    given = hooks[0].get(client.timeout_key) if hooks else None
     return given / client.ticks if isinstance(given, (int, float)) else client.default_timeout
+
+
+# ---- The file ------------------------------------------------------------------------------------
+
+
+def change_settings(root: str, client: Client, command: str | None) -> list[str]:
+    """Install `command`, or with None uninstall. Returns the change as a diff."""
+    path = os.path.join(root, client.settings)
+    old_text, old = read_settings(path, client)
+    new = copy.deepcopy(old)
+    if command:
+        add_hooks(new, client, command)
+    else:
+        remove_hooks(new)
+    if new == old:
+        return []
+    if new.keys() <= {"version"} and not os.path.islink(path):
+        new_text = ""
+        os.remove(path)
+    else:
+        indent = re.search(FIRST_INDENT, old_text)
+        new_text = json.dumps(new, indent=indent[1] if indent else 2, ensure_ascii=False) + "\n"
+        write_text(path, new_text)
+    before, after = old_text.splitlines(), new_text.splitlines()
+    return list(difflib.unified_diff(before, after, client.settings, client.settings, lineterm=""))
+
+
+def read_settings(path: str, client: Client) -> tuple[str, Json]:
+    """A settings file's text and content. One that is not understood is never rewritten."""
+    try:
+        text = read_text(path, errors="strict") if os.path.exists(path) else ""
+        settings = json.loads(text.strip() or "{}", object_pairs_hook=without_twins)
+    except ValueError as error:
+        raise ToolError(f"{path} is not plain JSON, so it was left alone: {error}") from None
+    if not has_expected_form(settings, client):
+        raise ToolError(f"{path} does not hold hooks in the expected form, so it was left alone")
+    return text, settings
+
+
+def without_twins(pairs: list[tuple[str, Any]]) -> Json:
+    if len(dict(pairs)) < len(pairs):
+        raise ValueError("a key is given twice")
+    return dict(pairs)
+
+
+def has_expected_form(settings: Any, client: Client) -> bool:
+    hooks = settings.get("hooks", {}) if isinstance(settings, dict) else None
+    if not isinstance(hooks, dict):
+        return False
+    return all(isinstance(hooks.get(event, []), list) for event in client.events.values())
+
+
+# ---- The hooks in it -----------------------------------------------------------------------------
+
+
+def is_ours(hook: Any) -> bool:
+    lines = [hook.get(key) for key in COMMAND_KEYS] if isinstance(hook, dict) else []
+    return any(isinstance(line, str) and re.fullmatch(OURS, line) for line in lines)
+
+
+def group_of(item: Any) -> list[Any]:
+    """The hooks nested in one item of an event's list."""
+    hooks = item.get("hooks") if isinstance(item, dict) else None
+    return hooks if isinstance(hooks, list) else []
+
+
+def our_hooks(settings: Json, event: str) -> list[Json]:
+    items = settings.get("hooks", {}).get(event, [])
+    return [hook for item in items for hook in [item, *group_of(item)] if is_ours(hook)]
+
+
+def add_hooks(settings: Json, client: Client, command: str) -> None:
+    """A hook that is there already gets the new command, and keeps its timeout."""
+    if not client.nests_hooks:
+        settings.setdefault("version", 1)
+    for moment, event in client.events.items():
+        present = our_hooks(settings, event)
+        for hook in present:
+            hook[client.command_key] = command
+        if not present:
+            hooks = settings.setdefault("hooks", {})
+            hooks.setdefault(event, []).append(new_item(client, moment, command))
+
+
+def new_item(client: Client, moment: str, command: str) -> Json:
+    hook = {client.command_key: command, client.timeout_key: TIMEOUTS[moment] * client.ticks}
+    matcher = {"matcher": client.shell_tool} if moment == COMMAND else {}
+    if client.nests_hooks:
+        return {**matcher, "hooks": [{"type": "command", **hook}]}
+    return {"type": "command", **matcher, **hook}
+
+
+def remove_hooks(settings: Json) -> None:
+    """What held nothing but our hooks goes with them."""
+    hooks = settings.get("hooks", {})
+    for event, items in list(hooks.items()):
+        if not isinstance(items, list) or not our_hooks(settings, event):
+            continue
+        hooks[event] = without_ours(items)
+        if not hooks[event]:
+            del hooks[event]
+        if not hooks:
+            del settings["hooks"]
+
+
+def without_ours(items: list[Any]) -> list[Any]:
+    kept = []
+    for item in items:
+        if is_ours(item):
+            continue
+        if not group_of(item):
+            kept.append(item)
+        elif others := [hook for hook in group_of(item) if not is_ours(hook)]:
+            kept.append({**item, "hooks": others})
+    return kept

@@ -1,34 +1,39 @@
-"""See how a working tree differs from a commit. Nothing here writes to the repository."""
+"""See how a working tree differs from a commit."""
 
 from __future__ import annotations
 
 import hashlib
 import os
 import re
-import subprocess
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from _tool_doctor.cli import ToolError
+from _tool_doctor.run.git import commit_of, git, git_paths, is_repository
 
-STATE_FOLDER = ".tool-doctor"  # holds the baseline where there is no .git to hold it
+CHUNK = 1 << 20  # bytes read at once. Suppressions are counted only in the first.
+MAX_SEARCHED = 1000  # files named on one command line
+
+# .mypy_cache, .tox
 CACHES = (
     r"__pycache__|\.(\w+_cache|cache|tox|nox|turbo|hypothesis|eslintcache|coverage|tool-doctor)"
 )
-NOT_SOURCE = re.compile(rf"(^|/)({CACHES}|node_modules|\.?venv|\.git)(/|$)")
+IN_A_CACHE = rf"(^|/)({CACHES})(/|$)"  # a/__pycache__/b.pyc
+NOT_SOURCE = rf"(^|/)({CACHES}|node_modules|\.?venv|\.git)(/|$)"  # web/node_modules/a.js
 TEST_FILE = (  # tests/data.json, test_calc.py, calc.spec.ts, calc_test.go
     r"(^|/)(tests?|__tests__|__snapshots__|spec|testdata)/"
     r"|(^|/)(test_[^/]*|tests?|conftest)\.(py|[cm]?[jt]s)$|[._](test|spec)\.\w+$"
 )
-SUPPRESSION = (
+SUPPRESSION = (  # @ts-ignore; git reads this pattern too
     r"# *(noqa|type: *ignore|ruff: *noqa|mypy: *ignore|pyright: *ignore|pylint: *disable)"
     r"|eslint-disable|@ts-(ignore|nocheck|expect-error)|biome-ignore|// *nolint|#!?\[allow\("
 )
-# Set when git runs us as a hook. They would point a copy's commands at the original.
-GIT_LOCATIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+SUPPRESSED_LINE = rf"(?:{SUPPRESSION}).*"
+GREP_COUNT = r"(?m)^\w+:(.*)\0(\d+)$"  # 1a2b3c4:calc.py, NUL, 2
 
 
 class Mark(NamedTuple):
+    """What is remembered of a file's content."""
+
     digest: str  # empty for a file that is not there
     suppressions: int
 
@@ -43,50 +48,59 @@ class Change(NamedTuple):
     silenced: list[str]  # the files that gained a suppression
 
 
-def outside_git() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in GIT_LOCATIONS}
+def is_test_file(path: str) -> bool:
+    return bool(re.search(TEST_FILE, path))
 
 
-def git(root: str, *args: str) -> str | None:
-    """What a git command prints, or None if it fails."""
-    argv = ["git", "--no-optional-locks", "--literal-pathspecs", *args]
-    try:
-        done = subprocess.run(argv, cwd=root, env=outside_git(), input=b"", capture_output=True)
-    except FileNotFoundError:
-        return None
-    return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
+def holds(folder: str, path: str) -> bool:
+    return folder == "." or path.startswith(f"{folder}/")
 
 
-def git_paths(root: str, command: str, *args: str) -> list[str]:
-    listed = git(root, command, "-z", *args)
-    if listed is None:
-        raise ToolError(f"git {command} failed in {root}; run it there to see why")
-    return listed.split("\0")[:-1]
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
-def commit_of(root: str, ref: str = "HEAD") -> str | None:
-    if not os.path.exists(os.path.join(root, ".git")) or ref.startswith("-"):
-        return None
-    return git(root, "rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}")
+# ---- The state of a tree -------------------------------------------------------------------------
 
 
-def walk(root: str) -> Iterator[str]:
-    for folder, inner, names in os.walk(root):
-        built = {"target"} if "Cargo.toml" in names else set()
-        inner[:] = [
-            n
-            for n in inner
-            if not NOT_SOURCE.search(n) and n not in built and "pyvenv.cfg" not in names
-        ]
-        yield from (os.path.relpath(os.path.join(folder, name), root) for name in names)
+def state_of(root: str, commit: str | None) -> State:
+    paths = edited_paths(root, commit) if commit else source_files(root)
+    return {path: mark(os.path.join(root, path)) for path in sorted(paths)}
+
+
+def edited_paths(root: str, commit: str) -> Iterator[str]:
+    """`git diff` would be shorter, but it rewrites the index."""
+    options = ("--porcelain", "--no-renames", "--untracked-files=all", "--ignore-submodules=none")
+    for line in git_paths(root, "status", *options):
+        is_untracked, path = line.startswith("?"), line[3:]
+        if not re.search(NOT_SOURCE if is_untracked else IN_A_CACHE, path):
+            yield path.rstrip("/")
+    yield from git_paths(root, "diff-tree", "-r", "--name-only", commit, "HEAD", "--")
+    for line in git_paths(root, "ls-files", "-v"):
+        tag, path = line[0], line[2:]
+        is_unwatched = tag.islower() or tag == "S"  # assume-unchanged, skip-worktree
+        if is_unwatched and os.path.lexists(os.path.join(root, path)):
+            yield path
 
 
 def source_files(root: str) -> list[str]:
     listed = None
-    if os.path.exists(os.path.join(root, ".git")):
+    if is_repository(root):
         listed = git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
     paths = walk(root) if listed is None else listed.split("\0")[:-1]
-    return [path for path in paths if not NOT_SOURCE.search(path)]
+    not_source = re.compile(NOT_SOURCE)
+    return [path for path in paths if not not_source.search(path)]
+
+
+def walk(root: str) -> Iterator[str]:
+    for folder, subfolders, files in os.walk(root):
+        subfolders[:] = [name for name in subfolders if may_hold_source(name, files)]
+        yield from (os.path.relpath(os.path.join(folder, name), root) for name in files)
+
+
+def may_hold_source(folder: str, files_beside: list[str]) -> bool:
+    is_built = folder == "target" and "Cargo.toml" in files_beside
+    return not (is_built or "pyvenv.cfg" in files_beside or re.search(NOT_SOURCE, folder))
 
 
 def mark(path: str) -> Mark:
@@ -98,45 +112,37 @@ def mark(path: str) -> Mark:
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
         return ABSENT
     with open(path, "rb") as file:
-        start = file.read(1 << 20)
+        start = file.read(CHUNK)
         checksum = hashlib.sha256(start)
-        while chunk := file.read(1 << 20):
+        while chunk := file.read(CHUNK):
             checksum.update(chunk)
-    lines = re.findall(f"(?:{SUPPRESSION}).*", start.decode("latin-1"))
-    return Mark(checksum.hexdigest()[:16] + "x" * os.access(path, os.X_OK), len(lines))
+    mode = "x" if os.access(path, os.X_OK) else ""
+    suppressed = re.findall(SUPPRESSED_LINE, start.decode("latin-1"))
+    return Mark(checksum.hexdigest()[:16] + mode, len(suppressed))
 
 
-def digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
-
-
-def edited_paths(root: str, commit: str) -> Iterator[str]:
-    """`git diff` would be shorter, but it rewrites the index."""
-    options = ("--porcelain", "--no-renames", "--untracked-files=all", "--ignore-submodules=none")
-    for line in git_paths(root, "status", *options):
-        if not re.search(NOT_SOURCE if line[0] == "?" else rf"(^|/)({CACHES})(/|$)", line[3:]):
-            yield line[3:].rstrip("/")
-    yield from git_paths(root, "diff-tree", "-r", "--name-only", commit, "HEAD", "--")
-    for line in git_paths(root, "ls-files", "-v"):  # those that git was told not to look at
-        if (line[0].islower() or line[0] == "S") and os.path.lexists(os.path.join(root, line[2:])):
-            yield line[2:]
-
-
-def state_of(root: str, commit: str | None) -> State:
-    paths = edited_paths(root, commit) if commit else source_files(root)
-    return {path: mark(os.path.join(root, path)) for path in sorted(paths)}
+# ---- The change between two states ---------------------------------------------------------------
 
 
 def change_between(root: str, commit: str | None, old: State, new: State) -> Change:
     """The difference of two states that were taken against the same commit."""
     files = sorted(path for path in {*old, *new} if old.get(path) != new.get(path))
     now = {path: new.get(path) or mark(os.path.join(root, path)) for path in files}
-    was = {path: old[path].suppressions for path in files if path in old}
-    if commit and any(each.suppressions for each in now.values()):
-        counts = git(root, "grep", "-cIzE", SUPPRESSION, commit, "--", *files[:1000]) or ""
-        was = {path: int(n) for path, n in re.findall(r"(?m)^\w+:(.*)\0(\d+)$", counts)} | was
     deleted = {path for path in files if not now[path].digest}
-    gained = [path for path in files if now[path].suppressions > was.get(path, 0)]
-    moved = sum(was.get(path, 0) for path in deleted)
-    added = sum(now[path].suppressions - was.get(path, 0) for path in gained)
-    return Change(files, deleted, gained if added > moved else [])
+    return Change(files, deleted, silenced_files(now, suppressions_before(root, commit, old, now)))
+
+
+def suppressions_before(root: str, commit: str | None, old: State, now: State) -> dict[str, int]:
+    counts = {}
+    if commit and any(each.suppressions for each in now.values()):
+        found = git(root, "grep", "-cIzE", SUPPRESSION, commit, "--", *list(now)[:MAX_SEARCHED])
+        counts = {path: int(count) for path, count in re.findall(GREP_COUNT, found or "")}
+    return counts | {path: each.suppressions for path, each in old.items()}
+
+
+def silenced_files(now: State, before: dict[str, int]) -> list[str]:
+    """Suppressions that only moved, out of a file that was deleted, are not new."""
+    growth = {path: each.suppressions - before.get(path, 0) for path, each in now.items()}
+    gained = [path for path, count in growth.items() if count > 0]
+    moved = sum(before.get(path, 0) for path, each in now.items() if not each.digest)
+    return gained if sum(growth[path] for path in gained) > moved else []

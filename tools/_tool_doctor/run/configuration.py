@@ -1,4 +1,4 @@
-"""Fingerprint what configures each tool: a changed rule must show, and a version bump must not."""
+"""Read what configures each program: a changed rule must show, and a version bump must not."""
 
 from __future__ import annotations
 
@@ -6,141 +6,142 @@ import json
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from _tool_doctor.discover.tree import Tree, UnreadableError, dig
-from _tool_doctor.run.changes import digest, mark
+from _tool_doctor.run.changes import digest, holds, mark
+from _tool_doctor.shell.catalog import CONFIG_OF, CONFIGS
+from _tool_doctor.shell.program import Config
 
-DEPENDENCIES = "dependencies"  # stands where a tool's name would
-# The names of each tool's own files
-FILES = {
-    "pytest": r"\.?pytest\.(ini|toml)|conftest\.py|\.coveragerc",
-    "mypy": r"\.?mypy\.ini",
-    "pyright": r"pyrightconfig\.json",
-    "ruff": r"\.?ruff\.toml|\.ignore",
-    "flake8": r"\.flake8",
-    "pylint": r"\.?pylintrc",
-    "tox": r"tox\.(ini|toml)",
-    "nox": r"noxfile\.py",
-    "tsc": r"[tj]sconfig.*\.json",
-    "eslint": r"eslint\.config\..*|\.eslintrc.*|\.eslintignore|eslint-suppressions\.json",
-    "biome": r"biome\.jsonc?",
-    "oxlint": r"\.oxlintrc.*",
-    "prettier": r"\.prettier(rc.*|ignore)|prettier\.config\..*",
-    "vitest": r"vite(st)?\.(config|workspace)\..*",
-    "jest": r"jest\.config\..*",
-    "mocha": r"\.mocharc.*|mocha\.opts",
-    "golangci-lint": r"\.golangci\..*",
-    "cargo": r"\.?clippy\.toml",
-    "rubocop": r"\.rubocop.*\.yml",
-    "rspec": r"\.rspec",
-    "phpunit": r"phpunit\.xml.*",
-    "phpstan": r"phpstan.*\.neon.*",
-    DEPENDENCIES: r".*\.lock|.*-lock\.(json|yaml)|go\.(mod|sum)|.*requirements.*\.txt",
-}
-# The parts of shared files that are a tool's
-PARTS = {
-    "pyproject.toml": {
-        **{tool: f"tool.{tool}" for tool in ("mypy", "pyright", "ruff", "pylint", "tox", "ty")},
-        "pytest": "tool.pytest tool.coverage",
-        DEPENDENCIES: """project.dependencies project.optional-dependencies dependency-groups
+# Dependencies are watched as if they configured a program.
+DEPENDENCIES = Config(
+    "dependencies",
+    files=r".*\.lock|.*-lock\.(json|yaml)|go\.(mod|sum)|.*requirements.*\.txt",  # uv.lock
+    keys={
+        "pyproject.toml": """project.dependencies project.optional-dependencies dependency-groups
             tool.poetry.dependencies tool.poetry.group""",
+        "package.json": "dependencies devDependencies overrides resolutions",
+        "Cargo.toml": "dependencies dev-dependencies",
     },
-    "package.json": {
-        **{tool: tool for tool in ("jest", "mocha", "prettier", "ava", "xo")},
-        "eslint": "eslintConfig eslintIgnore",
-        DEPENDENCIES: "dependencies devDependencies overrides resolutions",
-    },
-    "Cargo.toml": {"cargo": "lints workspace.lints", DEPENDENCIES: "dependencies dev-dependencies"},
-}
+)
+WATCHED = [*CONFIGS.values(), DEPENDENCIES]
 INI_FILES = ("setup.cfg", "tox.ini")
-INI_SECTION = r"(?m)^\[(?:tool:)?(pytest|mypy|flake8|pylint)\b.*(?:\n(?!\[).*)*"
-ANY_FILE = re.compile("|".join([*FILES.values(), *map(re.escape, [*PARTS, *INI_FILES])]))
-RELATIVES = {"vue-tsc": "tsc", "tsgo": "tsc", "basedpyright": "pyright", "react-scripts": "jest"}
+SHARED_FILES = {*INI_FILES, *(name for config in WATCHED for name in config.keys)}
+
+OWN_FILE = "|".join(config.files for config in WATCHED if config.files)  # mypy.ini
+SAMPLE = r"(^|/)(_*fixtures?_*|testdata)/"  # tests/fixtures/ruff.toml, which configures no gate
+INI_SECTION = r"(?m)^\[(?:tool:)?{}\b.*(?:\n(?!\[).*)*"  # [tool:pytest], and all under it
+BLANK_OR_COMMENT = r"\s*(#|//|$)"
 # Fixtures in a conftest.py are test code. These decide what runs and what counts as a pass.
-PYTEST_HOOK = (
+PYTEST_HOOK = (  # collect_ignore = [...], def pytest_runtest_call(item):
     r"(?m)^(?:collect_ignore|def pytest_(?:collection_modify|ignore_collect|runtest_|pyfunc_call"
     r"|sessionfinish|report_teststatus)).*(?:\n[ \t\])].*|\n$)*"
 )
+# "markers": ["slow"], as JSON. Naming a marker deselects nothing.
+PYTEST_MARKERS = r'"markers": \[("(?:[^"\\]|\\.)*",? ?)*\],? ?'
 # A project's own version in a lockfile: npm's has a name beside it, cargo's has no source.
-OWN_VERSION = (
+OWN_VERSION = (  # version = "0.2.0"
     r'("name": ".*",\s+)"version": ".*"|version = ".*"\n(?!source)|version = ".*"\n'
     r"(?=source = \{ (?:editable|virtual))"
 )
-MARKERS = r'"markers": \[("(?:[^"\\]|\\.)*",? ?)*\],? ?'  # naming one deselects nothing
-SAMPLES = r"(^|/)(_*fixtures?_*|testdata)/"  # data for tests, which configures no gate
-BAILS = r"""\bbail["']?\s*[:=]\s*(true|[1-9])|--bail"""
 
-Settings = dict[str, dict[str, str]]  # by tool, then by file
+# By the name of a Config, then by file: a text, or the digest of one
+Configuration = dict[str, dict[str, str]]
 
 
-def parts_of(tree: Tree, name: str) -> Iterator[tuple[str, str]]:
-    """What a file says to each tool, without its comments and layout."""
-    for tool, keys in PARTS.get(name, {}).items():
-        values = {key: dig(document(tree, name), *key.split(".")) for key in keys.split()}
-        if any(values.values()):
-            yield tool, json.dumps(values, sort_keys=True, default=str)
-    if name in INI_FILES:
-        yield from (
-            (found[1], bare(found[0])) for found in re.finditer(INI_SECTION, tree.text(name))
-        )
-    for tool in (tool for tool, names in FILES.items() if re.fullmatch(names, name)):
-        if name == "conftest.py":
-            yield tool, bare("\n".join(re.findall(PYTEST_HOOK, tree.text(name))))
-        elif tool == DEPENDENCIES:
-            yield tool, re.sub(OWN_VERSION, "", tree.text(name))
-        elif name.endswith((".json", ".toml")):
-            yield tool, json.dumps(document(tree, name), sort_keys=True, default=str)
-        else:
-            yield tool, bare(tree.text(name))
+def read_configuration(root: str, files: list[str]) -> Configuration:
+    found: Configuration = {}
+    for path in configuration_files(files):
+        folder, name = posixpath.split(path)
+        tree = Tree(root, folder or ".")
+        for config in WATCHED:
+            if text := text_for(config, tree, name):
+                found.setdefault(config.name, {})[path] = text
+    return found
+
+
+def configuration_files(files: list[str]) -> Iterator[str]:
+    own_file = re.compile(OWN_FILE)
+    for path in files:
+        name = posixpath.basename(path)
+        if (name in SHARED_FILES or own_file.fullmatch(name)) and not re.search(SAMPLE, path):
+            yield path
+
+
+def text_for(config: Config, tree: Tree, name: str) -> str:
+    """What a file says to one program, without its comments and layout."""
+    try:
+        parts = shared_parts(config, tree, name)
+        if re.fullmatch(config.files, name):
+            parts.append(own_text(config, tree, name))
+    except UnreadableError:  # malformed or huge, so any edit counts
+        is_own = re.fullmatch(config.files, name)
+        return mark(os.path.join(tree.root, tree.path(name))).digest if is_own else ""
+    if config.name == "pytest":
+        parts = [re.sub(PYTEST_MARKERS, "", part) for part in parts]
+    return "".join(part for part in parts if part != "{}")
+
+
+def shared_parts(config: Config, tree: Tree, name: str) -> list[str]:
+    """A program's parts of a file that others use too."""
+    if name in config.keys:
+        keys = config.keys[name].split()
+        values = {key: dig(document(tree, name), *key.split(".")) for key in keys}
+        return [canonical(values)] if any(values.values()) else []
+    if config.in_ini and name in INI_FILES:
+        return list(map(bare, re.findall(INI_SECTION.format(config.name), tree.text(name))))
+    return []
+
+
+def own_text(config: Config, tree: Tree, name: str) -> str:
+    if name == "conftest.py":
+        return bare("\n".join(re.findall(PYTEST_HOOK, tree.text(name))))
+    if config is DEPENDENCIES:
+        return re.sub(OWN_VERSION, "", tree.text(name))
+    if name.endswith((".json", ".toml")):
+        return canonical(document(tree, name))
+    return bare(tree.text(name))
 
 
 def document(tree: Tree, name: str) -> dict[str, Any]:
     return tree.toml(name) if name.endswith(".toml") else tree.jsonc(name)
 
 
+def canonical(values: dict[str, Any]) -> str:
+    return json.dumps(values, sort_keys=True, default=str)
+
+
 def bare(text: str) -> str:
-    return "\n".join(
-        line.strip() for line in text.split("\n") if not re.match(r"\s*(#|//|$)", line)
-    )
+    lines = text.split("\n")
+    return "\n".join(line.strip() for line in lines if not re.match(BLANK_OR_COMMENT, line))
 
 
-def read_settings(root: str, files: list[str]) -> Settings:
-    found: Settings = {}
-    for path in files:
-        folder, name = posixpath.split(path)
-        if ANY_FILE.fullmatch(name) and not re.search(SAMPLES, path):
-            try:
-                parts = list(parts_of(Tree(root, folder or "."), name))
-            except UnreadableError:  # malformed or huge, so any edit counts
-                whole = mark(os.path.join(root, path)).digest
-                parts = [
-                    (tool, whole) for tool, names in FILES.items() if re.fullmatch(names, name)
-                ]
-            for tool, text in parts:
-                text = re.sub(MARKERS, "", text) if tool == "pytest" else text
-                if text not in ("", "{}"):
-                    texts = found.setdefault(tool, {})
-                    texts[path] = texts.get(path, "") + text
-    return found
-
-
-def fingerprints(settings: Settings) -> Settings:
+def digests(configuration: Configuration) -> Configuration:
     return {
-        tool: {p: digest(text) for p, text in files.items()} for tool, files in settings.items()
+        name: {path: digest(text) for path, text in texts.items()}
+        for name, texts in configuration.items()
     }
 
 
-def bearing_on(settings: Settings, tools: list[str], folder: str) -> dict[str, str]:
-    """The settings of these tools in a project's folder, above it and below it."""
-    names = sorted({RELATIVES.get(name := tool.partition(" ")[0], name) for tool in tools})
+def config_names(programs: Iterable[str]) -> set[str]:
+    first_words = (program.partition(" ")[0] for program in programs)
+    return {CONFIG_OF[word].name for word in first_words if word in CONFIG_OF}
+
+
+def bearing_on(configuration: Configuration, names: Collection[str], folder: str) -> dict[str, str]:
+    """By file, what the Configs of these names say in a project's folder, above it and below it."""
     found: dict[str, str] = {}
-    for path, text in (item for name in names for item in settings.get(name, {}).items()):
-        if holds(folder, path) or holds(posixpath.dirname(path) or ".", f"{folder}/"):
-            found[path] = found.get(path, "") + text
+    for name in sorted(names):
+        for path, text in configuration.get(name, {}).items():
+            if holds(folder, path) or holds(posixpath.dirname(path) or ".", f"{folder}/"):
+                found[path] = found.get(path, "") + text
     return found
 
 
-def holds(folder: str, path: str) -> bool:
-    return folder == "." or path.startswith(f"{folder}/")
+def reconfigured(
+    old: Configuration, new: Configuration, names: Collection[str], folder: str
+) -> list[str]:
+    """The files in which what bears on a project has changed."""
+    was, now = bearing_on(old, names, folder), bearing_on(new, names, folder)
+    return sorted(path for path in {*was, *now} if was.get(path) != now.get(path))

@@ -1,24 +1,29 @@
-"""Run gates in one tree, in an environment that keeps their output readable."""
+"""Run jobs in one tree, in an environment that keeps their output readable."""
 
 from __future__ import annotations
 
 import glob
+import math
 import os
 import re
+import stat
 import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-import _tool_doctor.run.process as _process
-from _tool_doctor.cli import write_text
-from _tool_doctor.readers.result import Result, read, tidy
-from _tool_doctor.run.changes import digest, outside_git
+from _tool_doctor.cli import ToolError, write_text
+from _tool_doctor.readers.result import Result, read_result
+from _tool_doctor.readers.scan import tidy
+from _tool_doctor.run.changes import digest
+from _tool_doctor.run.git import outside_git
 from _tool_doctor.run.jobs import Job
+from _tool_doctor.run.process import run_process
+from _tool_doctor.shell.catalog import PROGRAMS
 
-# FORCE_COLOR, CLICOLOR_FORCE, PY_COLORS; and what makes a runner report to a CI or to a parent
-DISTURBING = r"(FORCE_|CLI|TERM_)COLOR|_COLORS$|^(GITHUB_ACTIONS|NODE_TEST_CONTEXT|MAKEFLAGS)$"
+TIMEOUT = 600.0  # seconds for each gate
+WIND_DOWN = 0.1  # the part of a deadline that is kept for stopping a gate and removing the copy
 ALWAYS = {
     "NO_COLOR": "1",
     "PYTHONDONTWRITEBYTECODE": "1",
@@ -26,59 +31,73 @@ ALWAYS = {
     "npm_config_yes": "false",  # or npx would download a missing tool
 }
 FOR_TESTS = {"CI": "true"}  # whole reasons from pytest; no watching, and no snapshots written
-APPENDED = {"PYTEST_ADDOPTS": "-rfEsxXp --continue-on-collection-errors", "GOFLAGS": "-v"}
 
+# FORCE_COLOR, CLICOLOR_FORCE, PY_COLORS; and what makes a runner report to a CI or to a parent
+DISTURBING = r"(FORCE_|CLI|TERM_)COLOR|_COLORS$|^(GITHUB_ACTIONS|NODE_TEST_CONTEXT|MAKEFLAGS)$"
 
-class Limits(NamedTuple):
-    timeout: float  # seconds for each gate
-    end: float  # on the monotonic clock, for everything
-
-    def seconds(self) -> float:
-        return min(self.timeout, self.end - time.monotonic())
+Progress = Callable[[str], None]
 
 
 class Site(NamedTuple):
-    """Where gates run: the working tree, or a copy of the baseline."""
+    """Where jobs run: the working tree, or a copy of the baseline."""
 
     root: str
     env: dict[str, str]
     logs: str
-    limits: Limits
-    progress: Callable[[str], None]
+    timeout: float  # seconds for each job
+    end: float  # on the monotonic clock, for everything
+    progress: Progress
     label: str = ""  # "baseline" or "again"
+
+    def seconds_left(self) -> float:
+        return self.end - time.monotonic()
 
     def log(self, job: Job) -> str:
         folder = "" if job.project == "." else job.project.replace("/", "_")
-        return os.path.join(
-            self.logs, "-".join(filter(None, (folder, job.name, self.label))) + ".log"
-        )
+        name = "-".join(filter(None, (folder, job.name, self.label)))
+        return os.path.join(self.logs, f"{name}.log")
 
     def run(self, job: Job) -> Result:
+        self.progress(f"{job.command} ({self.label})" if self.label else job.command)
         folder = os.path.normpath(os.path.join(self.root, job.project))
-        self.progress(" ".join(filter(None, (job.command, self.label and f"({self.label})"))))
-        env = job_environment(job, folder, self)
-        ended = _process.run(["/bin/sh", "-c", job.command], folder, env, self.limits.seconds())
+        env = self.environment_for(job, folder)
+        seconds = min(self.timeout, self.seconds_left())
+        ended = run_process(["/bin/sh", "-c", job.command], folder, env, seconds)
         write_text(self.log(job), ended.output)
         text = tidy(ended.output, [folder, self.root])
-        if (temp := env.get("TMPDIR", "").rstrip("/")) not in ("", "/tmp"):
-            text = text.replace(f"{temp}/", "/tmp/")
-        return read(ended, text, job.tools, job.fails_fast)
+        if temporary := env.get("TMPDIR", "").rstrip("/"):
+            text = text.replace(f"{temporary}/", "/tmp/")  # which the readers mask
+        return read_result(ended.exit, text, job.speakers, fails_fast=job.fails_fast, cut=ended.cut)
+
+    def environment_for(self, job: Job, folder: str) -> dict[str, str]:
+        env = {**self.env, "PWD": folder}
+        if job.runs_tests:
+            env |= FOR_TESTS
+            for program in PROGRAMS.values():  # any of them may be behind a wrapper
+                for name, flags in program.lists_tests.items():
+                    env[name] = f"{env.get(name, '')} {flags}".strip()
+        if "VIRTUAL_ENV" not in env and (venv := own_venv(folder, self.root)):
+            env["PATH"] = os.pathsep.join([os.path.join(venv, "bin"), *os.get_exec_path(env)])
+        return env
+
+
+def open_site(
+    root: str,
+    timeout: float = TIMEOUT,
+    deadline: float = math.inf,
+    progress: Progress = lambda _: None,
+) -> Site:
+    """The working tree. `timeout` is in seconds for each job, `deadline` for them all."""
+    if os.name != "posix":
+        raise ToolError("gates can be run only on Linux and macOS; on Windows, use WSL")
+    root = os.path.realpath(root)
+    end = time.monotonic() + deadline * (1 - WIND_DOWN)
+    return Site(root, environment(), log_folder(root), timeout, end, progress)
 
 
 def environment() -> dict[str, str]:
     kept = {name: value for name, value in outside_git().items() if not re.search(DISTURBING, name)}
     return {"PYTHONHASHSEED": "0"} | kept | ALWAYS  # so that a set prints alike on both sides
-
-
-def job_environment(job: Job, folder: str, site: Site) -> dict[str, str]:
-    env = {**site.env, "PWD": folder}
-    if job.tests:
-        env |= FOR_TESTS | {
-            name: f"{env.get(name, '')} {more}".strip() for name, more in APPENDED.items()
-        }
-    if "VIRTUAL_ENV" not in env and (venv := own_venv(folder, site.root)):
-        env["PATH"] = os.pathsep.join([os.path.join(venv, "bin"), *os.get_exec_path(env)])
-    return env
 
 
 def own_venv(*folders: str) -> str | None:
@@ -92,15 +111,17 @@ def log_folder(root: str) -> str:
     with suppress(FileExistsError):
         os.mkdir(path, 0o700)
     found = os.lstat(path)
-    ours = found.st_uid == os.getuid() and found.st_mode & 0o170077 == 0o40000
-    return path if ours else tempfile.mkdtemp(prefix="tool-doctor-logs-")
+    is_shared = found.st_mode & (stat.S_IRWXG | stat.S_IRWXO)
+    if found.st_uid == os.getuid() and stat.S_ISDIR(found.st_mode) and not is_shared:
+        return path
+    return tempfile.mkdtemp(prefix="tool-doctor-logs-")
 
 
 def drop_stale_bytecode(root: str, files: list[str]) -> None:
     """Python trusts bytecode after an edit that kept the size, within the same second."""
     for path in (os.path.join(root, file) for file in files if file.endswith(".py")):
-        folder, name = map(glob.escape, os.path.split(path))
-        for cached in glob.glob(f"{folder}/__pycache__/{name[:-3]}.*.pyc"):
+        folder, module = map(glob.escape, os.path.split(path.removesuffix(".py")))
+        for cached in glob.glob(f"{folder}/__pycache__/{module}.*.pyc"):
             with suppress(OSError):
                 if 0 <= os.path.getmtime(path) - os.path.getmtime(cached) < 1:
                     os.remove(cached)

@@ -35,7 +35,7 @@ def afterwards(script: str, argument: str) -> Iterator[None]:
         yield
 
 
-def run(argv: list[str], cwd: str, env: Mapping[str, str], timeout: float) -> Ended:
+def run_process(argv: list[str], cwd: str, env: Mapping[str, str], timeout: float) -> Ended:
     if timeout <= 0:
         return Ended(None, "", False)
     process = subprocess.Popen(
@@ -60,16 +60,26 @@ def run(argv: list[str], cwd: str, env: Mapping[str, str], timeout: float) -> En
 def watch(process: subprocess.Popen[bytes], deadline: float) -> Ended:
     """Read a process's output until it exits. Its pipe may stay open: a child can hold it."""
     assert process.stdout
-    pipes, kept, cut = [process.stdout.fileno()], bytearray(), False
-    code, nap, half = None, 0.0001, MAX_OUTPUT // 2
-    while time.monotonic() < deadline and (pipes or code is None):
-        if not pipes:
-            time.sleep(nap := min(nap * 1.5, TICK))  # a pipe closes just before the exit
-        elif select.select(pipes, [], [], TICK)[0]:
-            kept += (chunk := os.read(pipes[0], 1 << 16))
-            pipes = pipes if chunk else []
-        if len(kept) > MAX_OUTPUT:
-            kept[half : -half // 2], cut = b"\n[output cut]\n", True
+    pipe, is_open = process.stdout.fileno(), True
+    kept, cut = bytearray(), False
+    code, nap = None, 0.0001
+    while time.monotonic() < deadline and (is_open or code is None):
+        if not is_open:  # a pipe closes just before the exit
+            nap = min(nap * 1.5, TICK)
+            time.sleep(nap)
+        elif select.select([pipe], [], [], TICK)[0]:
+            chunk = os.read(pipe, 1 << 16)
+            is_open = bool(chunk)
+            kept += chunk
+            cut |= cut_middle(kept)
         if code is None and (code := process.poll()) is not None:
             deadline = time.monotonic() + GRACE
     return Ended(code, kept.decode(errors="replace"), cut)
+
+
+def cut_middle(output: bytearray) -> bool:
+    """Keep output within its limit. Returns whether any had to go."""
+    if len(output) <= MAX_OUTPUT:
+        return False
+    output[MAX_OUTPUT // 2 : -MAX_OUTPUT // 4] = b"\n[output cut]\n"
+    return True

@@ -1,4 +1,4 @@
-"""Find each program that a line would run, and where: through wrappers, and following `cd`."""
+"""Find each call that a line would make, and where: through wrappers, and following `cd`."""
 
 from __future__ import annotations
 
@@ -6,14 +6,14 @@ import posixpath
 import re
 from typing import NamedTuple
 
-from _tool_doctor.shell.split import UNKNOWN, split
+from _tool_doctor.shell.split import UNKNOWN, Command, split
 
 MAX_SHELLS = 8  # bash -c within bash -c
 KEYWORDS = {"if", "then", "elif", "else", "fi", "while", "until", "do", "done", "esac", "!"}
 NO_COMMAND = {"for", "case", "select", "function", "[["}  # the words after these are data
 SHELLS = {"sh", "bash", "zsh", "dash"}
-ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=")  # TZ=UTC
-# Programs that run the rest of their line, each with its options that take a value
+SHELL_SETTINGS = {"pipefail", "errexit", "nounset"}  # values of -o
+# Commands that run the rest of their line, each with its options that take a value
 WRAPPERS = {
     "env": "-u --unset -C --chdir",
     "timeout": "-s -k --signal --kill-after",
@@ -23,9 +23,14 @@ WRAPPERS = {
     "stdbuf": "-i -o -e",
     "xargs": "-n -P -I -L -d",
     "dotenv": "-e -v",
-    **dict.fromkeys(
-        ["command", "exec", "nohup", "corepack", "cross-env", "xvfb-run", "{", "}"], ""
-    ),
+    "command": "",
+    "exec": "",
+    "nohup": "",
+    "corepack": "",
+    "cross-env": "",
+    "xvfb-run": "",
+    "{": "",
+    "}": "",
 }
 HIDES = {
     "||": "|| hides the exit code",
@@ -35,6 +40,10 @@ HIDES = {
     ";": "; hides the exit code of what comes before it; use &&",
     "\n": "a new line hides the exit code of the one before it; use &&",
 }
+
+ASSIGNMENT = r"[A-Za-z_]\w*\+?="  # TZ=UTC
+LOOKS_UP = r"command -\w*[vV]"  # command -v pnpm, which runs nothing
+RUNS_TEXT = r"-[^\Wn]*c[^\Wn]*"  # a shell's -c or -lc; with n, it would run nothing
 
 
 class Call(NamedTuple):
@@ -49,6 +58,49 @@ class Trace(NamedTuple):
     doubts: list[str]  # why the line's exit code may not be that of its calls
 
 
+def trace(text: str, cwd: str | None, depth: int = 0) -> Trace:
+    """The calls in a line that starts in `cwd`. A ValueError says why it cannot be read."""
+    if depth > MAX_SHELLS:
+        raise ValueError(f"it nests more than {MAX_SHELLS} shells")
+    line = split(text)
+    calls: list[Call] = []
+    doubts = ["a substitution runs a command of its own"] if line.substitutes else []
+    folders: dict[tuple[int, ...], str | None] = {(): cwd}  # where each subshell has moved to
+    for index, command in enumerate(line.commands):
+        here = folder_of(command.scope, folders)
+        if is_hidden(command, line.commands[index + 1 :]):
+            doubts.append(HIDES[command.then])
+        call = unwrap(command, here, doubts)
+        if call.words[:1] in (["cd"], ["pushd"], ["popd"]):
+            folders[command.scope] = after_cd(here, call.words[1:])
+        elif (inner_text := inner_line(call.words)) is not None:
+            inner = trace(inner_text, call.cwd, depth + 1)
+            calls += [each._replace(env=call.env + each.env) for each in inner.calls]
+            doubts += inner.doubts
+        elif call.words or call.writes:
+            calls.append(call)
+    return Trace(calls, doubts)
+
+
+def is_hidden(command: Command, later: list[Command]) -> bool:
+    """Whether the operator after a command keeps its exit code from being the line's."""
+    if command.then == "&":
+        return True
+    return command.then in HIDES and any(each.words not in ([], ["}"]) for each in later)
+
+
+def folder_of(scope: tuple[int, ...], folders: dict[tuple[int, ...], str | None]) -> str | None:
+    """A subshell that has not moved is where its parent is."""
+    while scope not in folders:
+        scope = scope[:-1]
+    return folders[scope]
+
+
+def after_cd(cwd: str | None, args: list[str]) -> str | None:
+    targets = [word for word in args if word not in ("-P", "-L", "--")]
+    return move(cwd, targets[0]) if targets else None
+
+
 def move(cwd: str | None, target: str) -> str | None:
     """Where `cd target` leads."""
     if UNKNOWN in target or target == "-" or target.startswith("~") or "*" in target:
@@ -58,65 +110,51 @@ def move(cwd: str | None, target: str) -> str | None:
     return posixpath.normpath(posixpath.join(cwd or "", target))
 
 
-def unwrap(words: list[str], cwd: str | None, doubts: list[str]) -> Call:
-    """A command without its keywords, variables and wrappers."""
-    words, env = list(words), []
+def unwrap(command: Command, cwd: str | None, doubts: list[str]) -> Call:
+    """A command without its keywords, variables and wrappers. They may add to `doubts`."""
+    words, env = command.words, []
     while words:
-        name = posixpath.basename(words[0])
-        if ASSIGNMENT.match(words[0]):
-            env.append(words.pop(0))
-        elif words[0] in KEYWORDS | NO_COMMAND:
-            doubts.append(f"{words[0]} can change or hide the exit code")
-            words = [] if words[0] in NO_COMMAND else words[1:]
-        elif name in WRAPPERS and not re.match(r"command -\w*[vV]", " ".join(words[:2])):
+        first, rest = words[0], words[1:]
+        name = posixpath.basename(first)
+        if re.match(ASSIGNMENT, first):
+            env.append(first)
+            words = rest
+        elif first in KEYWORDS or first in NO_COMMAND:
+            doubts.append(f"{first} can change or hide the exit code")
+            words = [] if first in NO_COMMAND else rest
+        elif name in WRAPPERS and not re.match(LOOKS_UP, " ".join(words[:2])):
             if name == "xargs":
                 doubts.append("xargs may run nothing")
-            del words[0]
-            while words and words[0].startswith("-"):
-                option = words.pop(0)
-                value = words.pop(0) if words and option in WRAPPERS[name].split() else ""
-                if option.startswith(("-C", "--chdir")):
-                    cwd = move(cwd, value or option.partition("=")[2] or UNKNOWN)
-            if name == "timeout":
-                del words[:1]  # its duration
+            words, cwd = wrapped(name, rest, cwd)
         else:
             break
-    return Call(words, cwd, env, [])
+    return Call(words, cwd, env, command.writes)
+
+
+def wrapped(wrapper: str, args: list[str], cwd: str | None) -> tuple[list[str], str | None]:
+    """The command among a wrapper's arguments, and the folder that it is run in."""
+    words = list(args)
+    while words and words[0].startswith("-"):
+        option = words.pop(0)
+        value = option.partition("=")[2]
+        if words and option in WRAPPERS[wrapper].split():
+            value = words.pop(0)
+        if option.startswith(("-C", "--chdir")):
+            cwd = move(cwd, value or UNKNOWN)
+    if wrapper == "timeout":
+        del words[:1]  # its duration
+    return words, cwd
 
 
 def inner_line(words: list[str]) -> str | None:
     """The text that `bash -c` or `eval` would run."""
-    if words[0] == "eval":
+    if words[:1] == ["eval"]:
         return " ".join(words[1:])
-    if posixpath.basename(words[0]) in SHELLS:
-        for option, text in zip(words[1:], words[2:]):
-            if re.fullmatch(r"-[^\Wn]*c[^\Wn]*", option):  # -n would run nothing
-                return words[-1] if text == "--" else text
-            if not option.startswith("-") and option not in ("pipefail", "errexit", "nounset"):
-                break
+    if not words or posixpath.basename(words[0]) not in SHELLS:
+        return None
+    for option, text in zip(words[1:], words[2:]):
+        if re.fullmatch(RUNS_TEXT, option):
+            return words[-1] if text == "--" else text
+        if not option.startswith("-") and option not in SHELL_SETTINGS:
+            break
     return None
-
-
-def trace(text: str, cwd: str | None, depth: int = 0) -> Trace:
-    """The calls in a line that starts in `cwd`. A ValueError says why it cannot be read."""
-    if depth > MAX_SHELLS:
-        raise ValueError(f"it nests more than {MAX_SHELLS} shells")
-    line = split(text)
-    found = Trace([], ["a substitution runs a command of its own"] * line.substitutes)
-    folders: dict[tuple[int, ...], str | None] = {(): cwd}
-    for index, (words, then, scope, writes) in enumerate(line.commands):
-        here = next(folders[scope[:n]] for n in range(len(scope), -1, -1) if scope[:n] in folders)
-        rest = line.commands[index + 1 :]
-        if then in HIDES and (then == "&" or any(c.words not in ([], ["}"]) for c in rest)):
-            found.doubts.append(HIDES[then])
-        call = unwrap(words, here, found.doubts)._replace(writes=writes)
-        if call.words[:1] in (["cd"], ["pushd"], ["popd"]):
-            targets = [word for word in call.words[1:] if word not in ("-P", "-L", "--")]
-            folders[scope] = move(here, targets[0]) if targets else None
-        elif call.words and (inner := inner_line(call.words)) is not None:
-            calls, doubts = trace(inner, call.cwd, depth + 1)
-            found.calls.extend(each._replace(env=call.env + each.env) for each in calls)
-            found.doubts.extend(doubts)
-        elif call.words or writes:
-            found.calls.append(call)
-    return found

@@ -1,150 +1,408 @@
-"""What is known of test runners, linters, type checkers and build tools."""
+"""Every runner, checker and build program that is known. To add one, add a record."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
+from _tool_doctor.shell.program import Config, Program
 
-# A tool is a program, with its subcommand where that decides what it does.
-TOOLS = {
-    "test": """vitest, jest, mocha, ava, tap, tape, uvu, jasmine, karma, borp, node --test,
-        bun test, deno test, playwright test, cypress run, react-scripts test, ng test, pytest,
-        unittest, manage.py test, django test, tox, nox, hatch test, go test, gotestsum,
-        cargo test, cargo nextest, rspec, rails test, phpunit, pest, artisan test, dotnet test,
-        mix test, swift test, dart test, flutter test, cabal test, stack test, ctest, meson test,
-        bats""",
-    "typecheck": """tsc, tsgo, vue-tsc, svelte-check, flow, tsd, tstyche, astro check, deno check,
-        mypy, pyright, basedpyright, ty check, pyrefly check, cargo check, phpstan, psalm""",
-    "lint": """eslint, xo, oxlint, tslint, standard, next lint, biome check, biome lint, biome ci,
-        deno lint, ruff check, flake8, pylint, go vet, golangci-lint, staticcheck, cargo clippy,
-        rubocop, standardrb, phpcs, mix credo, dart analyze, flutter analyze, swiftlint""",
-    "build": """vite build, next build, nuxt build, astro build, ng build, tsup, tsdown, unbuild,
-        rollup, webpack, esbuild, go build, cargo build, dotnet build, swift build, mix compile""",
+BAIL = r"-b|--bail(=(true|[1-9]\d*))?"  # --bail=2, but not --bail=0
+
+# ---- Python --------------------------------------------------------------------------------------
+
+PYRIGHT = Config(
+    "pyright",
+    files=r"pyrightconfig\.json",
+    keys={"pyproject.toml": "tool.pyright"},
+    signs=("pyrightconfig.json",),
+)
+DJANGO = Program(
+    "manage.py test",
+    "test",
+    reader="unittest",
+    fail_fast="--failfast",
+    python_runner=True,
+    imports_project=True,
+)
+PYTHON = [
+    Program(
+        "pytest",
+        "test",
+        aliases=("py.test",),
+        config=Config(
+            "pytest",
+            files=r"\.?pytest\.(ini|toml)|conftest\.py|\.coveragerc",
+            keys={"pyproject.toml": "tool.pytest tool.coverage"},
+            in_ini=True,
+            signs=("pytest.ini", ".pytest.ini", "pytest.toml", "conftest.py", "tests/conftest.py"),
+        ),
+        reader="pytest",
+        hollow="""-V --fixtures --fixtures-per-test --markers --setup-only --setup-plan --cache-show
+            --force-regen --regen-all --inline-snapshot""",
+        watching="-f --looponfail",
+        bundle_ends="kmprnocW",
+        lists_tests={"PYTEST_ADDOPTS": "-rfEsxXp --continue-on-collection-errors"},
+        rival=True,
+        python_runner=True,
+        needs_environment=True,
+        imports_project=True,
+    ),
+    Program(
+        "unittest",
+        "test",
+        reader="unittest",
+        fail_fast=r"-[vqbc]*f[vqbc]*|--failfast",  # -vf
+        rival=True,
+        python_runner=True,
+        needs_environment=True,
+        imports_project=True,
+    ),
+    DJANGO,
+    DJANGO._replace(name="django test", aliases=("django-admin test",)),
+    Program(
+        "tox",
+        "test",
+        config=Config(
+            "tox",
+            files=r"tox\.(ini|toml)",
+            keys={"pyproject.toml": "tool.tox"},
+            signs=("tox.toml",),
+        ),
+        hollow="-l -a --notest list config",
+        makes_environments=True,
+        rival=True,
+        python_runner=True,
+    ),
+    Program(
+        "nox",
+        "test",
+        config=Config("nox", files=r"noxfile\.py", signs=("noxfile.py",)),
+        hollow="-l --list-sessions --install-only",
+        makes_environments=True,
+        rival=True,
+        python_runner=True,
+    ),
+    Program("hatch test", "test"),
+    Program(
+        "mypy",
+        "typecheck",
+        config=Config(
+            "mypy",
+            files=r"\.?mypy\.ini",
+            keys={"pyproject.toml": "tool.mypy"},
+            in_ini=True,
+            signs=("mypy.ini", ".mypy.ini"),
+        ),
+        reader="mypy",
+        hollow="-V",
+        needs_environment=True,
+        imports_project=True,
+    ),
+    Program("pyright", "typecheck", config=PYRIGHT, needs_environment=True),
+    Program("basedpyright", "typecheck", config=PYRIGHT),
+    Program("ty check", "typecheck", config=Config("ty", keys={"pyproject.toml": "tool.ty"})),
+    Program("pyrefly check", "typecheck"),
+    Program(
+        "ruff check",
+        "lint",
+        config=Config(
+            "ruff",
+            files=r"\.?ruff\.toml|\.ignore",
+            keys={"pyproject.toml": "tool.ruff"},
+            signs=("ruff.toml", ".ruff.toml"),
+        ),
+        reader="ruff check",
+        hollow="-e --add-noqa --show-files --show-settings --fix-only --diff",
+        watching="-w",
+        needs_environment=True,
+    ),
+    Program(
+        "flake8",
+        "lint",
+        config=Config("flake8", files=r"\.flake8", in_ini=True, signs=(".flake8",)),
+        needs_environment=True,
+    ),
+    Program(
+        "pylint",
+        "lint",
+        config=Config(
+            "pylint", files=r"\.?pylintrc", keys={"pyproject.toml": "tool.pylint"}, in_ini=True
+        ),
+        needs_environment=True,
+    ),
+    Program("black", formatter=True),
+    Program("isort", formatter=True),
+    Program("pyupgrade", formatter=True),
+    Program("ruff format", formatter=True),
+    Program("hatch fmt", formatter=True),
+    Program("ptw", watcher=True),
+    Program("python", valued="-W -X"),
+]
+
+# ---- JavaScript ----------------------------------------------------------------------------------
+
+JEST = Config("jest", files=r"jest\.config\..*", keys={"package.json": "jest"})
+TSC = Config("tsc", files=r"[tj]sconfig.*\.json")
+JAVASCRIPT = [
+    Program(
+        "vitest",
+        "test",
+        config=Config("vitest", files=r"vite(st)?\.(config|workspace)\..*"),
+        reader="vitest",
+        hollow="-u -v list init --dangerouslyIgnoreUnhandledErrors",
+        rewriting="-u --update",
+        watching="-w watch dev --ui",
+        fail_fast=BAIL,
+        watcher_on_a_terminal=True,
+        rival=True,
+    ),
+    Program(
+        "jest",
+        "test",
+        config=JEST,
+        reader="jest",
+        hollow="-u -v --clearCache --init",
+        rewriting="-u --update",
+        fail_fast=BAIL,
+        bundle_ends="tcw",
+        rival=True,
+    ),
+    Program(
+        "mocha",
+        "test",
+        aliases=("_mocha",),
+        config=Config("mocha", files=r"\.mocharc.*|mocha\.opts", keys={"package.json": "mocha"}),
+        reader="mocha",
+        hollow="-V --pass-on-failing-test-suite --list-reporters --list-interfaces",
+        watching="-w",
+        fail_fast=BAIL,
+        rival=True,
+    ),
+    Program("node --test", "test", reader="node --test", hollow="--test-only"),
+    Program(
+        "ava", "test", config=Config("ava", keys={"package.json": "ava"}), hollow="-u", rival=True
+    ),
+    Program("jasmine", "test", rival=True),
+    Program("bun test", "test", hollow="-u", rival=True),
+    Program("playwright test", "test", hollow="-u --ignore-snapshots"),
+    Program("react-scripts test", "test", config=JEST, reader="jest", watcher_on_a_terminal=True),
+    Program("ng test", "test", watcher_on_a_terminal=True),
+    Program("borp", "test"),
+    Program("cypress run", "test"),
+    Program("deno test", "test"),
+    Program("karma", "test"),
+    Program("tap", "test"),
+    Program("tape", "test"),
+    Program("uvu", "test"),
+    Program(
+        "tsc",
+        "typecheck",
+        config=TSC,
+        reader="tsc",
+        hollow="-v --init --noCheck --listFilesOnly --clean --dry",
+        watching="-w",
+        emitting=("--out", "--decl"),
+    ),
+    Program("tsgo", "typecheck", config=TSC, reader="tsc"),
+    Program("vue-tsc", "typecheck", config=TSC, reader="tsc"),
+    Program("astro check", "typecheck"),
+    Program("deno check", "typecheck"),
+    Program("flow", "typecheck"),
+    Program("svelte-check", "typecheck"),
+    Program("tsd", "typecheck"),
+    Program("tstyche", "typecheck"),
+    Program(
+        "eslint",
+        "lint",
+        config=Config(
+            "eslint",
+            files=r"eslint\.config\..*|\.eslintrc.*|\.eslintignore|eslint-suppressions\.json",
+            keys={"package.json": "eslintConfig eslintIgnore"},
+        ),
+        reader="eslint",
+        hollow="-v --init --env-info --suppress-all --suppress-rule",
+    ),
+    Program("biome check", "lint", config=Config("biome", files=r"biome\.jsonc?")),
+    Program("biome ci", "lint"),
+    Program("biome lint", "lint"),
+    Program("oxlint", "lint", config=Config("oxlint", files=r"\.oxlintrc.*")),
+    Program("xo", "lint", config=Config("xo", keys={"package.json": "xo"})),
+    Program("deno lint", "lint"),
+    Program("next lint", "lint"),
+    Program("standard", "lint"),
+    Program("tslint", "lint"),
+    Program("rollup", "build", watching="-w", bundle_ends=""),
+    Program("webpack", "build", watching="-w"),
+    Program("astro build", "build"),
+    Program("esbuild", "build"),
+    Program("next build", "build"),
+    Program("ng build", "build"),
+    Program("nuxt build", "build"),
+    Program("tsdown", "build"),
+    Program("tsup", "build"),
+    Program("unbuild", "build"),
+    Program("vite build", "build"),
+    Program(
+        "prettier",
+        config=Config(
+            "prettier",
+            files=r"\.prettier(rc.*|ignore)|prettier\.config\..*",
+            keys={"package.json": "prettier"},
+        ),
+        rewriting="-w",
+        bundle_ends="",
+    ),
+    Program("automd", formatter=True),
+    Program("deno fmt", formatter=True),
+    Program("oxfmt", formatter=True),
+    Program("nodemon", watcher=True),
+    Program(
+        "turbo", hollow="-u --dry --graph", valued="--filter -F --concurrency", runs_goals=True
+    ),
+    Program("npx", valued="-p"),
+]
+
+# ---- Go and Rust ---------------------------------------------------------------------------------
+
+GO = [
+    Program(
+        "go test",
+        "test",
+        reader="go test",
+        hollow="-c -n -list -update -count=0 -run=^$ -skip=. -exec",
+        fail_fast=r"--?failfast(=true)?",
+        lists_tests={"GOFLAGS": "-v"},
+        rival=True,
+        comes_with="go",
+    ),
+    Program("gotestsum", "test"),
+    Program("go vet", "lint", reader="go vet", hollow="-n -json"),
+    Program("golangci-lint", "lint", config=Config("golangci-lint", files=r"\.golangci\..*")),
+    Program("staticcheck", "lint"),
+    Program("go build", "build", reader="go build", hollow="-n"),
+    Program("go fmt", formatter=True),
+    Program("gofmt", rewriting="-w"),
+    Program("gofumpt", rewriting="-w"),
+    Program("goimports", rewriting="-w"),
+]
+RUST = [
+    Program(
+        "cargo test",
+        "test",
+        aliases=("cargo t",),
+        reader="cargo test",
+        keep_going="--no-fail-fast",
+        rival=True,
+        comes_with="cargo",
+    ),
+    Program("cargo nextest", "test"),
+    Program("cargo check", "typecheck", reader="rustc"),
+    Program(
+        "cargo clippy",
+        "lint",
+        config=Config(
+            "cargo", files=r"\.?clippy\.toml", keys={"Cargo.toml": "lints workspace.lints"}
+        ),
+        reader="rustc",
+    ),
+    Program("cargo build", "build", aliases=("cargo b",), reader="rustc"),
+    Program("rustc", reader="rustc"),
+    Program("cargo fmt", formatter=True),
+    Program("cargo watch", watcher=True),
+]
+
+# ---- Other languages -----------------------------------------------------------------------------
+
+RUBY = [
+    Program("rspec", "test", config=Config("rspec", files=r"\.rspec"), rival=True),
+    Program("rails test", "test"),
+    Program(
+        "rubocop", "lint", config=Config("rubocop", files=r"\.rubocop.*\.yml"), rewriting="-a -A"
+    ),
+    Program("standardrb", "lint", rewriting="-a -A"),
+    Program("rake", hollow="-n -T", runs_goals=True),
+]
+PHP = [
+    Program("phpunit", "test", config=Config("phpunit", files=r"phpunit\.xml.*"), rival=True),
+    Program("artisan test", "test"),
+    Program("pest", "test"),
+    Program("phpstan", "typecheck", config=Config("phpstan", files=r"phpstan.*\.neon.*")),
+    Program("psalm", "typecheck"),
+    Program("phpcs", "lint"),
+    Program("php-cs-fixer", formatter=True),
+    Program("phpcbf", formatter=True),
+    Program("pint", formatter=True),
+]
+OTHERS = [
+    Program(
+        "mvn",
+        aliases=("mvnw",),
+        hollow="-DskipTests -Dmaven.test.skip -Dmaven.test.failure.ignore -fn --fail-never",
+        valued="-pl --projects -P -T -f -s -D",
+        runs_goals=True,
+    ),
+    Program(
+        "gradle",
+        aliases=("gradlew",),
+        hollow="-m -x --exclude-task --test-dry-run",
+        watching="-t --continuous",
+        valued="--tests -x -p -P",
+        runs_goals=True,
+    ),
+    Program("dotnet test", "test"),
+    Program("dotnet build", "build"),
+    Program("dotnet format", formatter=True),
+    Program("mix test", "test"),
+    Program("mix credo", "lint"),
+    Program("mix compile", "build"),
+    Program("mix format", formatter=True),
+    Program("swift test", "test"),
+    Program("swiftlint", "lint"),
+    Program("swift build", "build"),
+    Program("dart test", "test"),
+    Program("dart analyze", "lint"),
+    Program("flutter test", "test"),
+    Program("flutter analyze", "lint"),
+    Program("cabal test", "test"),
+    Program("stack test", "test"),
+    Program("zig build", runs_goals=True),
+    Program("cmake", valued="-j", runs_goals=True),
+    Program("ctest", "test", hollow="-N --show-only"),
+    Program("meson test", "test"),
+    Program("bats", "test"),
+    Program("shfmt", rewriting="-w"),
+]
+
+# ---- Any language --------------------------------------------------------------------------------
+
+GENERAL = [
+    Program(
+        "make",
+        aliases=("gmake",),
+        hollow="-f --file -i -n -q -t -v --ignore-errors --just-print --recon --question --touch",
+        valued="-f --file -I -o -W",
+        bundle_ends="jCIlo",
+    ),
+    Program("just", hollow="-n -l -s --show", valued="-f --justfile -d"),
+    Program("task", hollow="-w -n -l --dry --summary --status", valued="-t --taskfile -d"),
+    Program("pre-commit", formatter=True),
+    Program("prek", formatter=True),
+    Program("entr", watcher=True),
+    Program("watch", watcher=True),
+    Program("watchexec", watcher=True),
+]
+
+# ---- Looking one up ------------------------------------------------------------------------------
+
+PROGRAMS = {
+    program.name: program
+    for program in (*PYTHON, *JAVASCRIPT, *GO, *RUST, *RUBY, *PHP, *OTHERS, *GENERAL)
 }
-KINDS = {name.strip(): kind for kind, names in TOOLS.items() for name in names.split(",")}
-# Programs whose first plain word is a subcommand
-COMMAND_SETS = {tool.split()[0] for tool in KINDS if " " in tool} - {"node"} | {"zig"}
-
-# Flags with which a run checks nothing, cannot fail, or rewrites what it expects
-HOLLOW_ANYWHERE = """--help -h --version --passWithNoTests --pass-with-no-tests --collect-only --co
-    --collectonly --listTests --list-tests --showConfig --print-config --dry-run --no-run --list
-    --updateSnapshot --update-snapshot --update-snapshots --test-update-snapshots --snapshot-update
-    --update --exit-zero --if-present --ignore-scripts --no-error-on-unmatched-pattern
-    --issues-exit-code=0 --testFailureExitCode=0 --suppress-no-test-exit-code --cap-lints"""
-HOLLOW = {
-    "jest": "-u -v --clearCache --init",
-    "vitest": "-u -v list init --dangerouslyIgnoreUnhandledErrors",
-    "node --test": "--test-only",
-    "bun test": "-u",
-    "ava": "-u",
-    "playwright test": "-u --ignore-snapshots",
-    "mocha": "-V --pass-on-failing-test-suite --list-reporters --list-interfaces",
-    "pytest": """-V --fixtures --fixtures-per-test --markers --setup-only --setup-plan --cache-show
-        --force-regen --regen-all --inline-snapshot""",
-    "tox": "-l -a --notest list config",
-    "nox": "-l --list-sessions --install-only",
-    "go test": "-c -n -list -update -count=0 -run=^$ -skip=. -exec",
-    "go vet": "-n -json",
-    "go build": "-n",
-    "tsc": "-v --init --noCheck --listFilesOnly --clean --dry",
-    "mypy": "-V",
-    "eslint": "-v --init --env-info --suppress-all --suppress-rule",
-    "ruff check": "-e --add-noqa --show-files --show-settings --fix-only --diff",
-    "mvn": "-DskipTests -Dmaven.test.skip -Dmaven.test.failure.ignore -fn --fail-never",
-    "gradle": "-m -x --exclude-task --test-dry-run",
-    "turbo": "-u --dry --graph",
-    "rake": "-n -T",
-    "ctest": "-N --show-only",
-    "make": "-f --file -i -n -q -t -v --ignore-errors --just-print --recon --question --touch",
-    "just": "-n -l -s --show",
-    "task": "-w -n -l --dry --summary --status",
-    "": "-u",  # behind a script that could not be followed
-}
-HOLLOW_VARIABLES = r"(UPDATE_\w*SNAP\w*|INSTA_UPDATE|UPDATE_EXPECT|SNAPSHOT_UPDATE|TRYBUILD)="
-
-REWRITING_FLAGS = {"--fix", "--fix-only", "--write", "--apply", "--apply-unsafe", "--autocorrect"}
-REWRITING_FLAGS |= {"--auto-correct", "--in-place", "--updateSnapshot", "--snapshot-update"}
-# Tools that rewrite files when given one of these flags
-REWRITE_WITH = {
-    **dict.fromkeys(["gofmt", "goimports", "gofumpt", "prettier", "shfmt"], "-w"),
-    **dict.fromkeys(["rubocop", "standardrb"], "-a -A"),
-    **dict.fromkeys(["jest", "vitest"], "-u --update"),
-}
-# Tools that rewrite files unless a flag says that they only check
-FORMATTERS = """black, isort, ruff format, cargo fmt, go fmt, deno fmt, hatch fmt, mix format,
-    oxfmt, dotnet format, php-cs-fixer, pint, phpcbf, pre-commit, prek, automd, pyupgrade"""
-ONLY_CHECKS = r"--(check.*|diff|dry-run|test|verify-no-changes|list-different)|-c"
-WATCHERS = {"nodemon", "watchexec", "entr", "cargo watch", "ptw", "watch"}
-WATCH_WITH = {
-    **dict.fromkeys(["tsc", "mocha", "ruff check", "webpack", "rollup"], "-w"),
-    "vitest": "-w watch dev --ui",
-    "pytest": "-f --looponfail",
-    "gradle": "-t --continuous",
-}
-# Tools that bundle short flags, with the letters that take a value and so end a bundle
-BUNDLING = {"pytest": "kmprnocW", "jest": "tcw", "make": "jCIlo", "prettier": "_", "rollup": "_"}
-# Tools whose plain words are goals, each of which is run, with their options that take a value
-GOAL_TOOLS = {
-    "mvn": "-pl --projects -P -T -f -s -D",
-    "gradle": "--tests -x -p -P",
-    "turbo": "--filter -F --concurrency",
-    "rake": "",
-    "zig build": "",
-    "cmake": "-j",
-}
+ALIASES = {alias: name for name, program in PROGRAMS.items() for alias in program.aliases}
+HAS_SUBCOMMANDS = {name.split()[0] for name in PROGRAMS if " " in name and " -" not in name}
+# By the first word of a program's name
+CONFIG_OF = {name.split()[0]: each.config for name, each in PROGRAMS.items() if each.config}
+CONFIGS = {config.name: config for config in CONFIG_OF.values()}
 
 
-def kind_of(tool: str, args: list[str]) -> str:
-    """Which gate a tool's run belongs to, if any."""
-    if (
-        tool == "tsc"
-        and "--noEmit" not in args
-        and any(a.startswith(("--out", "--decl")) for a in args)
-    ):
-        return "build"
-    return KINDS.get(tool, "")
-
-
-def spellings(tool: str, args: list[str]) -> Iterator[str]:
-    """Each argument in every way that it can be read: -qh as -q and -h, `-count 0` as -count=0."""
-    for arg, following in zip(args, [*args[1:], ""]):
-        name, _, value = arg.partition("=")
-        if value != "false":
-            yield from (name, f"{name}={value or following}")
-        if tool in BUNDLING and (bundle := re.match(rf"-([^\W\d{BUNDLING[tool]}]+)", arg)):
-            yield from (f"-{letter}" for letter in bundle[1])
-
-
-def has_flag(tool: str, args: list[str], flags: str) -> str | None:
-    wanted = flags.split()
-    return next((flag for flag in spellings(tool, args) if flag in wanted), None)
-
-
-def hollow_flag(tool: str, args: list[str]) -> str | None:
-    return has_flag(tool, args, f"{HOLLOW_ANYWHERE} {HOLLOW.get(tool, '')}")
-
-
-def rewrites(tool: str, args: list[str]) -> bool:
-    if tool in re.split(r",\s+", FORMATTERS):
-        return not any(re.fullmatch(ONLY_CHECKS, arg) for arg in args)
-    return bool(has_flag(tool, args, " ".join([*REWRITING_FLAGS, REWRITE_WITH.get(tool, "")])))
-
-
-def watches(tool: str, args: list[str]) -> bool:
-    return tool in WATCHERS or bool(
-        has_flag(tool, args, f"--watch --watchAll {WATCH_WITH.get(tool, '')}")
-    )
-
-
-def watches_on_a_terminal(tool: str, args: list[str]) -> bool:
-    once = {"run", "--run", "--no-watch", "--watch=false", "--watchAll=false"}
-    return tool in ("vitest", "react-scripts test", "ng test") and once.isdisjoint(args)
-
-
-def goals(tool: str, args: list[str]) -> set[str]:
-    """What a goal tool is asked to do: test, for `gradle clean :app:test --tests A`."""
-    own = args[: args.index("--")] if "--" in args else args
-    valued = GOAL_TOOLS[tool].split()
-    words = [w for before, w in zip(["", *own], own) if before not in valued and w[:1] != "-"]
-    words = [word.rpartition(":")[2] if tool == "gradle" else word for word in words]
-    return {word for word in words if "=" not in word} - {"clean", "run"}
+def program_named(name: str) -> Program:
+    """A program's record. One that is not known has a record that claims nothing."""
+    return PROGRAMS.get(name) or Program(name)

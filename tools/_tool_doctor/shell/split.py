@@ -3,18 +3,29 @@
 from __future__ import annotations
 
 import re
+from functools import cache
 from typing import NamedTuple
 
 UNKNOWN = "\0"  # stands in a word for whatever an expansion would put there
 MAX_NESTING = 40
 JOINERS = ("&&", "||", "|", "|&")
+CASE_DEPTH = {"case": 1, "esac": -1}
 
-BLANK = re.compile(r"(?:[ \t\r]|\\\n)*(?:#.*)?")
-REDIRECTION = re.compile(r"\d*(?:<<<|<<-?|<[&>]?|>[>&|]?)(?!\()|&>>?")  # 2>&, <<-, &>
-OPERATOR = re.compile(r"&&|\|[|&]?|;;&?|[;&\n()]")
-PLAIN = re.compile(r"""[^ \t\r\n;&|<>()'"\\$`]+""")
-QUOTED_PLAIN = re.compile(r'[^"\\$`]+')
+BLANK = r"(?:[ \t\r]|\\\n)*(?:#.*)?"  # spaces, wrapped lines and a comment
+REDIRECTION = r"\d*(?:<<<|<<-?|<[&>]?|>[>&|]?)(?!\()|&>>?"  # 2>&, <<-, &>
+OPERATOR = r"&&|\|[|&]?|;;&?|[;&\n()]"  # &&, |&, ;;
+PLAIN = r"""[^ \t\r\n;&|<>()'"\\$`]+"""  # --out=a/b.txt
+QUOTED_PLAIN = r'[^"\\$`]+'  # a; b
+QUOTED_ESCAPE = r'[$`"\\\n]'  # what a backslash escapes between double quotes
+ANY_CHARACTER = r"(?s)."
 VARIABLE = r"\$(?:\w+|[@*#?$!-]|\{[^}]*\}|\(\((?:[^()]|\([^()]*\))*\)\))"  # $A, ${A:-b}, $((1))
+HEREDOC_END = r"(?m)^\t*{}\r?$\n?|\Z"  # EOF, on a line of its own
+# What is left of a construct, up to and with its closing mark
+REST_OF_QUOTE = r"[^']*'"  # a b'
+REST_OF_DOLLAR_QUOTE = r"(?s)(?:[^'\\]|\\.)*'"  # it\'s'
+REST_OF_BACKTICKS = r"(?s)(?:[^`\\]|\\.)*`"  # ls`
+REST_OF_LIST = r"[^)]*\)"  # a b)
+REST_OF_TEST = r"(?s).*?\]\]"  # a && b ]]
 
 
 class Command(NamedTuple):
@@ -29,132 +40,184 @@ class Line(NamedTuple):
     substitutes: bool
 
 
+def split(text: str) -> Line:
+    """The commands of a line. A ValueError says why a shell would refuse it."""
+    splitter = Splitter(text)
+    splitter.sequence(())
+    return Line(splitter.commands, splitter.substitutes)
+
+
+@cache
+def compiled(pattern: str) -> re.Pattern[str]:
+    """Most lines need few of the patterns, and compiling them all would slow every start."""
+    return re.compile(pattern)
+
+
 class Splitter:
     def __init__(self, text: str) -> None:
-        self.text, self.at = text, 0
+        self.text = text
+        self.at = 0
         self.commands: list[Command] = []
         self.substitutes = False
         self.heredocs: list[str] = []  # end markers, whose bodies start at the next line
 
-    def match(self, pattern: re.Pattern[str]) -> str:
-        found = pattern.match(self.text, self.at)
-        self.at = found.end() if found else self.at
-        return found[0] if found else ""
+    # ---- Moving through the text -----------------------------------------------------------------
+
+    def match(self, pattern: str) -> str:
+        found = compiled(pattern).match(self.text, self.at)
+        if not found:
+            return ""
+        self.at = found.end()
+        return found[0]
 
     def take(self, literal: str) -> bool:
-        found = self.text.startswith(literal, self.at)
-        self.at += len(literal) * found
-        return found
+        if not self.text.startswith(literal, self.at):
+            return False
+        self.at += len(literal)
+        return True
 
-    def until(self, pattern: str, what: str) -> str:
-        """The text up to a closing quote, which is passed over."""
-        body = self.match(re.compile(pattern, re.DOTALL))
+    def enclosed(self, rest: str, what: str) -> str:
+        """The text up to a closing mark, which is passed over."""
+        body = self.match(rest)
         if not body:
             raise ValueError(f"a {what} is not closed")
         return body[:-1]
+
+    # ---- Commands --------------------------------------------------------------------------------
 
     def sequence(self, scope: tuple[int, ...]) -> None:
         """Read commands up to the end, or up to the ")" that closes `scope`."""
         if len(scope) > MAX_NESTING:
             raise ValueError(f"it nests deeper than {MAX_NESTING} levels")
-        cases = 0  # open `case` statements, in which ")" ends a pattern
+        open_cases = 0  # in a `case` statement, ")" ends a pattern
         operator = ""
         while True:
-            before, (words, writes) = operator, self.simple_command(scope)
+            previous = operator
+            words, writes = self.simple_command(scope)
             operator = self.match(OPERATOR)
-            cases += (words[:1] == ["case"]) - (words[:1] == ["esac"])
-            closing = operator == "" or (operator == ")" and cases <= 0)
-            if operator == "(" and "".join(words).endswith("="):
-                self.until(r"[^)]*\)", "list")  # names=(a b) holds data
-            elif operator == "(":
-                if words:  # a keyword, or a function's name
-                    self.commands.append(Command(words, "", scope, []))
-                self.sequence((*scope, self.at))
-            elif operator == ")" and not closing:
-                while self.commands and self.commands[-1].then == "|":  # the pattern was a|b)
-                    self.commands.pop()
-                continue
-            elif words or writes or before == "(":
-                self.commands.append(Command(words, "" if closing else operator, scope, writes))
-            elif before in JOINERS and operator == "\n":
-                operator = before  # the list goes on in the next line
-            elif before in JOINERS or not (closing or operator in ("\n", ";;")):
-                raise ValueError("an operator lacks its command")
-            if self.text[self.at - 1 : self.at] == "\n":
-                self.skip_heredocs()
-            if closing and (operator == ")") != bool(scope):
-                raise ValueError("its parentheses do not match")
-            if closing:
-                return
+            open_cases += CASE_DEPTH.get(words[0], 0) if words else 0
+            if operator == ")" and open_cases > 0:
+                self.drop_case_pattern()
+            elif operator in ("", ")"):
+                self.add(Command(words, "", scope, writes), previous)
+                break
+            else:
+                operator = self.add(Command(words, operator, scope, writes), previous)
+        in_subshell = bool(scope)
+        if in_subshell != (operator == ")"):
+            raise ValueError("its parentheses do not match")
+
+    def add(self, command: Command, previous: str) -> str:
+        """Take in what stood between two operators. Returns the operator now in force."""
+        operator = command.then
+        if operator == "(":
+            self.parenthesis(command.words, command.scope)
+        elif command.words or command.writes or previous == "(":
+            self.commands.append(command)
+        elif previous in JOINERS and operator == "\n":
+            operator = previous  # the list goes on in the next line
+        elif previous in JOINERS or operator not in ("", "\n", ";;"):
+            raise ValueError("an operator lacks its command")
+        if self.text.endswith("\n", 0, self.at):
+            self.skip_heredocs()
+        return operator
+
+    def parenthesis(self, words_before: list[str], scope: tuple[int, ...]) -> None:
+        if "".join(words_before).endswith("="):
+            self.enclosed(REST_OF_LIST, "list")  # names=(a b) holds data
+            return
+        if words_before:  # a keyword, or a function's name
+            self.commands.append(Command(words_before, "", scope, []))
+        self.sequence((*scope, self.at))
+
+    def drop_case_pattern(self) -> None:
+        """The start of the pattern `a|b)` was taken for a pipeline."""
+        while self.commands and self.commands[-1].then == "|":
+            self.commands.pop()
 
     def simple_command(self, scope: tuple[int, ...]) -> tuple[list[str], list[str]]:
-        words, writes = [], []
+        """The words up to the next operator, and the files that they are redirected to."""
+        words: list[str] = []
+        writes: list[str] = []
         while True:
             self.match(BLANK)
             if redirection := self.match(REDIRECTION):
-                self.match(BLANK)
-                if (target := self.word(scope)) is None:
-                    raise ValueError("a redirection lacks its target")
-                if redirection.endswith(("<<", "<<-")) and "<<<" not in redirection:
-                    self.heredocs.append(target)
-                elif ">" in redirection:
-                    writes.append(target)
+                writes += self.redirect(redirection, scope)
             elif (word := self.word(scope)) is not None:
                 words.append(word)
                 if word == "[[":
-                    self.match(re.compile(r"(?s).*?\]\]"))  # its && and || join tests, not commands
+                    self.match(REST_OF_TEST)  # its && and || join tests, not commands
             else:
                 return words, writes
 
+    def redirect(self, redirection: str, scope: tuple[int, ...]) -> list[str]:
+        """Read a redirection's target. Returns it if it is written to."""
+        self.match(BLANK)
+        target = self.word(scope)
+        if target is None:
+            raise ValueError("a redirection lacks its target")
+        if redirection.endswith(("<<", "<<-")) and "<<<" not in redirection:
+            self.heredocs.append(target)
+        return [target] if ">" in redirection else []
+
     def skip_heredocs(self) -> None:
         while self.heredocs:
-            marker = re.compile(rf"^\t*{re.escape(self.heredocs.pop(0))}\r?$\n?|\Z", re.MULTILINE)
-            end = marker.search(self.text, self.at)
+            marker = re.escape(self.heredocs.pop(0))
+            end = re.compile(HEREDOC_END.format(marker)).search(self.text, self.at)
             body = self.text[self.at : end.end() if end else None]
             self.at += len(body)
-            self.substitutes |= "$(" in body or "`" in body
+            self.note_substitutions(body)
+
+    def note_substitutions(self, unparsed: str) -> None:
+        if "$(" in unparsed or "`" in unparsed:
+            self.substitutes = True
+
+    # ---- Words -----------------------------------------------------------------------------------
 
     def word(self, scope: tuple[int, ...]) -> str | None:
-        start, word = self.at, ""
-        while True:
-            if plain := self.match(PLAIN):
-                word += plain
-            elif self.take("'"):
-                word += self.until(r"[^']*'", "quote")
-            elif self.take("$'"):
-                body = self.until(r"(?:[^'\\]|\\.)*'", "quote")
-                word += UNKNOWN if "\\" in body else body
-            elif self.take('"'):
-                word += self.quoted(scope)
-            elif self.take("\\"):
-                word += self.match(re.compile(r"(?s).")).replace("\n", "")
-            elif self.take("<(") or self.take(">("):
-                word += self.substitution(scope)
-            elif self.text.startswith(("$", "`"), self.at):
-                word += self.expansion(scope)
-            else:
-                return word if self.at > start else None
+        parts = []
+        while (part := self.word_part(scope)) is not None:
+            parts.append(part)
+        return "".join(parts) if parts else None
 
-    def quoted(self, scope: tuple[int, ...]) -> str:
+    def word_part(self, scope: tuple[int, ...]) -> str | None:
+        if plain := self.match(PLAIN):
+            return plain
+        if self.take("'"):
+            return self.enclosed(REST_OF_QUOTE, "quote")
+        if self.take("$'"):
+            body = self.enclosed(REST_OF_DOLLAR_QUOTE, "quote")
+            return UNKNOWN if "\\" in body else body
+        if self.take('"'):
+            return self.double_quoted(scope)
+        if self.take("\\"):
+            return self.match(ANY_CHARACTER).replace("\n", "")
+        if self.take("<(") or self.take(">("):
+            return self.substitution(scope)
+        if self.text.startswith(("$", "`"), self.at):
+            return self.expansion(scope)
+        return None
+
+    def double_quoted(self, scope: tuple[int, ...]) -> str:
         text = ""
         while not self.take('"'):
             if self.at == len(self.text):
                 raise ValueError("a quote is not closed")
             if self.take("\\"):
-                escaped = self.match(re.compile(r'[$`"\\\n]'))
+                escaped = self.match(QUOTED_ESCAPE)
                 text += escaped.replace("\n", "") if escaped else "\\"
             else:
                 text += self.match(QUOTED_PLAIN) or self.expansion(scope)
         return text
 
     def expansion(self, scope: tuple[int, ...]) -> str:
-        if variable := self.match(re.compile(VARIABLE)):
-            self.substitutes |= "$(" in variable[1:] or "`" in variable
+        if variable := self.match(VARIABLE):
+            self.note_substitutions(variable[1:])
             return UNKNOWN
         if self.take("$("):
             return self.substitution(scope)
         if self.take("`"):
-            inner = Splitter(self.until(r"(?:[^`\\]|\\.)*`", "backtick") + ")")
+            inner = Splitter(self.enclosed(REST_OF_BACKTICKS, "backtick") + ")")
             inner.sequence((*scope, self.at))
             self.commands += inner.commands
             self.substitutes = True
@@ -166,10 +229,3 @@ class Splitter:
         self.substitutes = True
         self.sequence((*scope, self.at))
         return UNKNOWN
-
-
-def split(text: str) -> Line:
-    """The commands of a line. A ValueError says why a shell would refuse it."""
-    splitter = Splitter(text)
-    splitter.sequence(())
-    return Line(splitter.commands, splitter.substitutes)

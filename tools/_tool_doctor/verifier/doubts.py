@@ -1,24 +1,23 @@
-"""Judge one gate: its comparison, and all else that stands between it and `clean`."""
+"""Weigh one job's result: its comparison, and all else that stands between it and `clean`."""
 
 from __future__ import annotations
 
-import os
 import posixpath
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import cache
 from typing import NamedTuple
 
-import _tool_doctor.baseline.isolation as _isolation
 from _tool_doctor.baseline.before import Before
-from _tool_doctor.baseline.record import Baseline
-from _tool_doctor.discover.tree import read_text
-from _tool_doctor.readers.result import READERS, Result, not_run
-from _tool_doctor.run.changes import TEST_FILE, Change, git
-from _tool_doctor.run.configuration import DEPENDENCIES, Settings, bearing_on
+from _tool_doctor.baseline.installs import installed_copies, installs_of
+from _tool_doctor.baseline.record import SAVED, Baseline
+from _tool_doctor.readers.failures import Failure
+from _tool_doctor.readers.result import Result, not_run, nothing_to_run
+from _tool_doctor.run.changes import Change, is_test_file
+from _tool_doctor.run.configuration import DEPENDENCIES, config_names, reconfigured
+from _tool_doctor.run.git import git
 from _tool_doctor.run.jobs import Job, Survey
-from _tool_doctor.verifier.compare import Comparison, Edits, compare, distrusted
+from _tool_doctor.verifier.compare import Comparison, compare, distrusted
+from _tool_doctor.verifier.edits import Edits, edits_in
 
 # it.only(, describe.skip(, test.fails(, //go:build
 SWITCH = r"(?:(?<=\bit)|(?<=\btest)|(?<=\bdescribe))\.(?:only|skip|failing|fails)\b|//go:build"
@@ -32,123 +31,116 @@ class Sides(NamedTuple):
     here: Survey
     change: Change
 
-
-def edits_in(root: str, folder: str, change: Change, commit: str | None) -> Edits:
-    @cache
-    def text(file: str) -> str:
-        with suppress(OSError, ValueError):
-            return read_text(os.path.join(root, folder, file))
-        return ""
-
-    @cache
-    def old_text(file: str) -> str:
-        path = posixpath.normpath(f"{folder}/{file}")
-        return (commit and git(root, "cat-file", "blob", f"{commit}:{path}")) or ""
-
-    files = [posixpath.relpath(file, folder) for file in change.files]
-    deleted = {posixpath.relpath(file, folder) for file in change.deleted}
-    return Edits(Change(files, deleted, []), text, old_text)
+    @property
+    def baseline(self) -> Baseline:
+        return self.before.baseline
 
 
-def reconfigured(tools: list[str], folder: str, old: Settings, new: Settings) -> list[str]:
-    was, now = bearing_on(old, tools, folder), bearing_on(new, tools, folder)
-    return sorted(path for path in {*was, *now} if was.get(path) != now.get(path))
-
-
-def tools_behind(job: Job, result: Result, settings: Settings) -> list[str]:
-    """A wrapper that cannot be followed may run any tool."""
-    opaque = not any(step.kind for step in job.steps) or job.makes_environments
-    if not opaque or job.name == "build":
-        return job.tools + result.finished
-    return [*job.tools, *result.finished, *READERS, *settings.keys() - {DEPENDENCIES}]
+def weigh(job: Job, result: Result, sides: Sides) -> Comparison:
+    edits = edits_in(sides.root, job.project, sides.change, sides.baseline.commit)
+    earlier = earlier_result(job, sides.baseline)
+    found = compare(earlier, result, edits)
+    eased = [
+        *redefinitions(job, result, sides),
+        *edited_scripts(job, earlier, sides.baseline, edits),
+        *switched_off_tests(job, sides.baseline, edits),
+        *hidden_from_ruff(job, sides),
+    ]
+    is_red_by_exit_code = found.new and not result.failures  # then unread output is no doubt
+    doubts = [] if is_red_by_exit_code else list(result.doubts)
+    doubts += found.doubts + eased
+    if job.runs_tests and result.ran:
+        doubts += [*uncounted(job, earlier, sides.baseline), *stale_install(job, sides)]
+    fixed = [] if eased else [each for each in found.fixed if is_mended(each, sides.before, edits)]
+    leak = sides.before.leaks.get(job.key) or changed_dependencies(job, sides)
+    return distrusted(found._replace(doubts=doubts, fixed=fixed), leak)
 
 
 def earlier_result(job: Job, baseline: Baseline) -> Result:
     if job.key in baseline.results:
         return baseline.results[job.key]
-    if job.name == "test" and baseline.gates and job.key not in baseline.gates:
-        return Result(0, [], None, 0, [], [], [], True, "")  # a project's first tests
+    if job.name == "test" and baseline.definitions and job.key not in baseline.definitions:
+        return nothing_to_run()  # a project's first tests
     return not_run("it has no result for this gate")
 
 
-def changes_to(
-    job: Job, result: Result, baseline: Baseline, here: Survey, edits: Edits
-) -> Iterator[str]:
-    """Why a gate may no longer ask what it asked at the baseline."""
-    if job.key not in baseline.gates:
+def is_mended(old: Failure, before: Before, edits: Edits) -> bool:
+    """What failed only for want of a file in the copy was never broken. Nor is silencing a fix."""
+    wanted_a_file = any(posixpath.basename(path) in old.reason for path in before.left_out)
+    return not wanted_a_file and old.file not in edits.change.silenced
+
+
+# ---- Why a gate may no longer ask what it asked --------------------------------------------------
+
+
+def redefinitions(job: Job, result: Result, sides: Sides) -> Iterator[str]:
+    if job.key not in sides.baseline.definitions:
         return
-    if baseline.gates[job.key] != job.definition:
+    if sides.baseline.definitions[job.key] != job.definition:
         yield "what the gate runs has changed"
-    tools = tools_behind(job, result, here.settings | baseline.settings)
-    if files := reconfigured(tools, job.project, baseline.settings, here.settings):
+    old, new = sides.baseline.configuration, sides.here.configuration
+    if job.is_opaque and job.name != "build":
+        names = {*old, *new} - {DEPENDENCIES.name}
+    else:
+        names = config_names([*job.programs, *result.finished])
+    if files := reconfigured(old, new, names, job.project):
         yield f"its configuration changed in {', '.join(files)}"
-    # A script in another language may be the tests themselves, which ordinary work adds to.
-    was_red = earlier_result(job, baseline).exit != 0
-    for script in job.scripts & set(edits.change.files):
-        if was_red or posixpath.splitext(script)[1] in ("", ".sh", ".bash"):
-            yield f"the gate's own script changed: {script}"
 
 
-def switched_off(root: str, job: Job, baseline: Baseline, edits: Edits) -> Iterator[str]:
-    """Ways to stop a check that leave no trace in its output."""
-    for file in edits.change.files if job.tests and baseline.commit else ():
-        now = re.findall(SWITCH, edits.text(file)) if re.search(TEST_FILE, file) else []
-        old = edits.old_text(file) if now else ""
-        if len(now) > len(re.findall(SWITCH, old)) and (old or ".only" in now):
-            yield f"{now[-1]} was added in {file}"
-    if "ruff check" in job.tools and any(f.endswith(".gitignore") for f in edits.change.files):
-        hidden = git(root, "ls-files", "--cached", "--ignored", "--exclude-standard") or ""
-        if found := re.search(r"(?m)^.*\.py$", hidden):
-            yield f"ruff does not check {found[0]}, which is tracked but ignored"
+def edited_scripts(job: Job, earlier: Result, baseline: Baseline, edits: Edits) -> Iterator[str]:
+    """A script in another language may be the tests themselves, which ordinary work adds to."""
+    if job.key not in baseline.definitions:
+        return
+    for file in sorted(job.own_files.intersection(edits.change.files)):
+        is_shell = posixpath.splitext(file)[1] in ("", ".sh", ".bash")
+        if is_shell or earlier.exit != 0:
+            yield f"the gate's own script changed: {file}"
 
 
-def blind_spots(
-    root: str, job: Job, earlier: Result, baseline: Baseline, change: Change
-) -> Iterator[str]:
-    """Why passing tests may prove less than they seem to."""
-    uncounted = earlier.exit is None or (not earlier.ran and earlier.passed is None)
-    if uncounted and job.key in baseline.gates:
+def switched_off_tests(job: Job, baseline: Baseline, edits: Edits) -> Iterator[str]:
+    """These may leave no trace in the output. A new file may skip its own tests, but no others."""
+    if not job.runs_tests or not baseline.commit:
+        return
+    for file in filter(is_test_file, edits.change.files):
+        if switches := re.findall(SWITCH, edits.text(file)):
+            old = edits.old_text(file)
+            if len(switches) > len(re.findall(SWITCH, old)) and (old or ".only" in switches):
+                yield f"{switches[-1]} was added in {file}"
+
+
+def hidden_from_ruff(job: Job, sides: Sides) -> Iterator[str]:
+    ignores_changed = any(file.endswith(".gitignore") for file in sides.change.files)
+    if "ruff check" not in job.programs or not ignores_changed:
+        return
+    ignored = git(sides.root, "ls-files", "--cached", "--ignored", "--exclude-standard") or ""
+    if modules := [file for file in ignored.split("\n") if file.endswith(".py")]:
+        yield f"ruff does not check {modules[0]}, which is tracked but ignored"
+
+
+# ---- Why a run may prove less than it seems to ---------------------------------------------------
+
+
+def uncounted(job: Job, earlier: Result, baseline: Baseline) -> Iterator[str]:
+    has_count = earlier.exit is not None and (earlier.ran or earlier.passed is not None)
+    if job.key in baseline.definitions and not has_count:
         yield f"the baseline's tests could not be counted: {'; '.join(earlier.doubts)}"
-    if stale := stale_install(root, job, change):
+
+
+def stale_install(job: Job, sides: Sides) -> Iterator[str]:
+    modules = [file for file in sides.change.files if file.endswith(".py")]
+    if not modules or job.makes_environments:
+        return
+    copies = installed_copies(sides.root, installs_of(sides.root, job.project), modules)
+    if stale := next((file for file, is_current in copies if not is_current), None):
         yield f"it may test an installed copy of {stale}, which lacks the change; reinstall with -e"
 
 
-def upgrade(job: Job, baseline: Baseline, here: Survey) -> str:
+def changed_dependencies(job: Job, sides: Sides) -> str:
     """A copy runs with today's dependencies. A lockfile that was merely generated is no change."""
-    known = baseline.settings.get(DEPENDENCIES, {})
-    files = reconfigured([DEPENDENCIES], job.project, baseline.settings, here.settings)
-    files = [file for file in files if file in known or "lock" not in posixpath.basename(file)]
-    if not files or baseline.kind == "saved":
+    if sides.baseline.kind == SAVED:
         return ""
-    return f"dependencies changed in {files[0]}; a saved baseline can tell"
-
-
-def judge(job: Job, result: Result, sides: Sides) -> Comparison:
-    root, before, here, change = sides
-    baseline, edits = before.baseline, edits_in(root, job.project, change, before.baseline.commit)
-    earlier = earlier_result(job, baseline)
-    found = compare(earlier, result, edits)
-    by_exit_code = found.new and not result.failures
-    doubts = ([] if by_exit_code else result.doubts) + found.doubts
-    eased = [
-        *changes_to(job, result, baseline, here, edits),
-        *switched_off(root, job, baseline, edits),
-    ]
-    doubts += eased
-    doubts += blind_spots(root, job, earlier, baseline, change) if job.tests and result.ran else ()
-    # What failed only for want of a file in the copy was never broken.
-    lacked = [posixpath.basename(path) for path in before.left_out]
-    fixed = [each for each in found.fixed if not any(name in each.reason for name in lacked)]
-    silenced = {posixpath.relpath(file, job.project) for file in change.silenced}
-    fixed = [each for each in fixed if not eased and each.file not in silenced]
-    leak = before.leaks.get(job.key) or upgrade(job, baseline, here)
-    return distrusted(found._replace(doubts=doubts, fixed=fixed), leak)
-
-
-def stale_install(root: str, job: Job, change: Change) -> str | None:
-    if not any(file.endswith(".py") for file in change.files) or job.makes_environments:
-        return None
-    copies = _isolation.installed_copies(
-        root, _isolation.installs_of(root, job.project), change.files
-    )
-    return next((file for file, up_to_date in copies if not up_to_date), None)
+    old, new = sides.baseline.configuration, sides.here.configuration
+    for file in reconfigured(old, new, [DEPENDENCIES.name], job.project):
+        if file in old.get(DEPENDENCIES.name, ()) or "lock" not in posixpath.basename(file):
+            return f"dependencies changed in {file}; a saved baseline can tell"
+    return ""

@@ -1,0 +1,65 @@
+"""Find this repository's own projects in the Python environment that its gates use."""
+
+from __future__ import annotations
+
+import filecmp
+import glob
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from _tool_doctor.run.execute import own_venv
+
+
+class Install(NamedTuple):
+    site_packages: str
+    editable: bool
+
+
+def installs_of(root: str, project: str) -> list[Install]:
+    prefix = glob.escape(environment_of(root, project))
+    found = []
+    for path in glob.glob(f"{prefix}/lib/python*/site-packages/*.dist-info/direct_url.json"):
+        with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+            source, editable = origin_in(path)
+            if f"{source}/".startswith(f"{root}/"):
+                found.append(Install(os.path.dirname(os.path.dirname(path)), editable))
+    return found
+
+
+def environment_of(root: str, project: str) -> str:
+    if venv := os.getenv("VIRTUAL_ENV") or own_venv(os.path.join(root, project), root):
+        return venv
+    python = shutil.which("python") or shutil.which("python3") or ""
+    return os.path.dirname(os.path.dirname(python))
+
+
+def origin_in(path: str) -> tuple[str, bool]:
+    """The folder that a direct_url.json names, and whether it was installed as editable."""
+    from urllib.parse import unquote  # slow to import, and few environments have such a file
+
+    with open(path, "rb") as file:
+        origin = json.load(file)
+    folder = unquote(origin["url"]).removeprefix("file://")
+    return os.path.realpath(folder), bool(origin["dir_info"].get("editable"))
+
+
+def installed_copies(
+    root: str, installs: list[Install], changed: list[str]
+) -> Iterator[tuple[str, bool]]:
+    """Each changed module that was installed by copying, with whether the copy is up to date."""
+    for folder in {install.site_packages for install in installs if not install.editable}:
+        for file in changed:
+            source = os.path.join(root, file)
+            if file.endswith(".py") and os.path.isfile(source) and (copy := copy_in(folder, file)):
+                yield file, filecmp.cmp(source, copy, shallow=False)
+
+
+def copy_in(site_packages: str, file: str) -> str | None:
+    """src/calc/add.py is installed as calc/add.py, so its first folders may be gone."""
+    parts = file.split("/")
+    paths = (os.path.join(site_packages, *parts[start:]) for start in range(len(parts)))
+    return next(filter(os.path.isfile, paths), None)

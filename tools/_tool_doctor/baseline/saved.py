@@ -1,0 +1,43 @@
+"""The baseline that --save-baseline keeps: where it is, and whether it still applies."""
+
+from __future__ import annotations
+
+import os
+
+from _tool_doctor.baseline.record import Baseline
+from _tool_doctor.baseline.storage import load, store
+from _tool_doctor.cli import write_text
+from _tool_doctor.run.git import branch_of, git, is_repository
+
+OWN_FOLDER = ".tool-doctor"  # holds it where there is no .git to hold it
+DETACHED = "a detached HEAD"
+
+
+def saved_path(root: str) -> str:
+    git_folder = git(root, "rev-parse", "--git-dir") if is_repository(root) else None
+    folder = f"{git_folder}/tool-doctor" if git_folder else OWN_FOLDER
+    return os.path.join(root, folder, "baseline.json")
+
+
+def load_saved(root: str) -> Baseline | None:
+    return load(saved_path(root))
+
+
+def store_saved(root: str, baseline: Baseline) -> None:
+    path = saved_path(root)
+    folder = os.path.dirname(path)
+    if os.path.basename(folder) == OWN_FOLDER:
+        write_text(os.path.join(folder, ".gitignore"), "*\n")  # for the day of `git init`
+    store(path, baseline)
+
+
+def why_unfit(root: str, saved: Baseline) -> str:
+    """Why a saved baseline does not describe the start of the work in hand."""
+    if not saved.commit:
+        return ""
+    branch = branch_of(root)
+    if branch != saved.branch:
+        return f"it is from {saved.branch or DETACHED}, and this is {branch or DETACHED}"
+    if git(root, "merge-base", "--is-ancestor", "--end-of-options", saved.commit, "HEAD") is None:
+        return f"its commit {saved.short_commit} is no longer in this branch's history"
+    return ""

@@ -1,0 +1,94 @@
+"""A baseline as a file. Users keep these, so the names here are fixed whatever the code's are."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from _tool_doctor.baseline.record import Baseline
+from _tool_doctor.cli import ToolError, write_text
+from _tool_doctor.readers.failures import Failure
+from _tool_doctor.readers.result import Result
+from _tool_doctor.run.changes import Mark
+
+VERSION = 1
+FAILURE_KEYS = ("kind", "file", "name", "reason", "excerpt", "tool")  # as Failure's fields stand
+Json = dict[str, Any]
+
+
+def store(path: str, baseline: Baseline) -> None:
+    document = {
+        "version": VERSION,
+        "kind": baseline.kind,
+        "commit": baseline.commit,
+        "branch": baseline.branch,
+        "time": baseline.time,
+        "state": baseline.state,
+        "settings": baseline.configuration,
+        "gates": baseline.definitions,
+        "results": {key: stored_result(result) for key, result in baseline.results.items()},
+    }
+    write_text(path, json.dumps(document))
+
+
+def stored_result(result: Result) -> Json:
+    failures = [dict(zip(FAILURE_KEYS, failure)) for failure in result.failures]
+    return {**result._asdict(), "failures": failures}
+
+
+def load(path: str) -> Baseline | None:
+    """None if there is no such file."""
+    advice = "delete it, or replace it with --save-baseline"
+    try:
+        with open(path, encoding="utf-8") as file:
+            document = json.load(file)
+        version = document["version"]
+        if version != VERSION:
+            problem = f"has version {version}, and this reads version {VERSION}"
+            raise ToolError(f"{path} {problem}; {advice}")
+        return loaded_baseline(document)
+    except FileNotFoundError:
+        return None
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        raise ToolError(f"{path} is not a baseline that can be read; {advice}") from None
+
+
+# Each value is converted to its type, so that a damaged file fails here and not in mid-run.
+
+
+def loaded_baseline(document: Json) -> Baseline:
+    commit, state = document["commit"], document["state"]
+    return Baseline(
+        kind=str(document["kind"]),
+        commit=None if commit is None else str(commit),
+        branch=document["branch"],
+        time=float(int(document["time"])),
+        state={path: Mark(str(digest), int(count)) for path, (digest, count) in state.items()},
+        configuration={name: texts(files) for name, files in document["settings"].items()},
+        definitions=dict(document["gates"]),
+        results={key: loaded_result(fields) for key, fields in document["results"].items()},
+    )
+
+
+def loaded_result(fields: Json) -> Result:
+    return Result(
+        exit=number(fields["exit"]),
+        failures=[
+            Failure(*(str(each[key]) for key in FAILURE_KEYS)) for each in fields["failures"]
+        ],
+        passed=number(fields["passed"]),
+        skipped=int(fields["skipped"]),
+        passes=list(map(str, fields["passes"])),
+        finished=list(map(str, fields["finished"])),
+        doubts=list(map(str, fields["doubts"])),
+        ran=bool(fields["ran"]),
+        tail=str(fields["tail"]),
+    )
+
+
+def number(value: Any) -> int | None:
+    return None if value is None else int(value)
+
+
+def texts(table: Json) -> dict[str, str]:
+    return {key: str(value) for key, value in table.items()}

@@ -1,0 +1,92 @@
+"""Read a Makefile's targets as shell text, without running make."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from _tool_doctor.discover.offer import DEFAULT_SCRIPT, MAY_BE_MORE, ScriptSet
+from _tool_doctor.discover.tree import Tree
+
+MAX_VALUE, MAX_LINE = 200, 2000  # characters, so that expanding cannot explode
+MAX_DEPTH = 3  # variables within variables
+
+INCLUDE = r"(?m)^ *[-s]?include +([^#\n]*)"  # -include a.mk b.mk
+DEFINE = r"(?ms)^define .*?(^endef|\Z)"
+VARIABLE = r"(?m)^(?:export +|override +)?([\w.-]+) *([:?+!]*)= *(.*)"  # GO ?= go
+REFERENCE = r"\$\$|\$[({]([\w.-]+)[)}]"  # $(GO), or the escaped $$
+UNSET_REFERENCE = r"\$\(([\w.-]+)\)"  # $(ARGS), which a shell would take for a command
+RULE = r"([^\s#=:][^#=:]*?) *::?(?![:=])([^#;]*)(?:;(.*))?"  # test: build; echo
+IGNORES_ERRORS = r"[\t @+]*-"  # @-rm a
+OPEN_TARGET = r"[^./]*%[^./]*$|.*\$|\.DEFAULT$"  # test-%, $(NAMES)
+NOT_A_COMMAND = r"\.|.*%"  # .PHONY, %.o
+
+
+def make_targets(tree: Tree) -> ScriptSet | None:
+    name = tree.find("GNUmakefile", "makefile", "Makefile")
+    if not name:
+        return None
+    text = "\n".join(with_includes(tree, name, set()))
+    variables = variables_in(text)
+    bodies: dict[str, str] = {}
+    for written, recipe in recipes_in(text, variables):
+        target = MAY_BE_MORE if re.match(OPEN_TARGET, written) else written
+        if not re.match(NOT_A_COMMAND, target):
+            bodies[target] = f"{bodies.get(target, '')}\n{expand(recipe, variables)}".strip()
+    if "$(eval" in text:
+        bodies[MAY_BE_MORE] = ""
+    default = variables.get(".DEFAULT_GOAL") or next(iter(bodies), "")
+    bodies[DEFAULT_SCRIPT] = f"make {default}"
+    return ScriptSet("make", bodies, name, "make ")
+
+
+def with_includes(tree: Tree, name: str, seen: set[str]) -> Iterator[str]:
+    """The text of a Makefile and of what it includes. "%:" stands for one that cannot be found."""
+    seen.add(name)
+    text = tree.text(name).replace("\\\n", " ")
+    yield text
+    for included in " ".join(re.findall(INCLUDE, text)).split():
+        if not tree.exists(included):
+            yield "%:"
+        elif included not in seen:
+            yield from with_includes(tree, included, seen)
+
+
+def variables_in(text: str) -> dict[str, str]:
+    """The first plain value of each variable."""
+    variables = {"MAKE": "make"}
+    for name, how, value in re.findall(VARIABLE, text):
+        calls_function = "$(" in re.sub(REFERENCE, "", value)
+        if how not in ("+", "!") and not calls_function:
+            variables.setdefault(name, value.partition("#")[0].strip()[:MAX_VALUE])
+    return variables
+
+
+def expand(line: str, variables: dict[str, str]) -> str:
+    """A line as the shell would get it. A variable that is not known stays a variable."""
+    if "$" not in line:
+        return line[:MAX_LINE]
+    for _ in range(MAX_DEPTH):
+        line = re.sub(REFERENCE, lambda found: variables.get(found[1], found[0]), line[:MAX_LINE])
+    line = re.sub(UNSET_REFERENCE, r"${\1}", line)
+    return line.replace("$$", "$")
+
+
+def recipes_in(text: str, variables: dict[str, str]) -> Iterator[tuple[str, str]]:
+    """Each target with each piece of its recipe. A prerequisite becomes a call of make."""
+    targets: list[str] = []
+    without_macros = re.sub(DEFINE, "", text)
+    for line in without_macros.split("\n"):
+        if line.startswith("\t"):
+            recipe = line.lstrip("\t @+-")
+            if re.match(IGNORES_ERRORS, line):
+                recipe += " || true"
+        elif (rule := re.match(RULE, line)) and "=" not in rule[2]:
+            names, needs, inline = rule.groups("")
+            targets = expand(names, variables).split()
+            calls = [f"make {need}" for need in expand(needs, variables).split() if need != "|"]
+            recipe = "\n".join([*calls, inline.lstrip(" @")])
+        else:
+            continue
+        for target in targets:
+            yield target, recipe

@@ -1,0 +1,124 @@
+"""Read a receipt back, as the toolchain that it vouches for."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any
+
+from _tool_doctor.cli import ToolError
+from _tool_doctor.discover.project import Project, make_gate
+from _tool_doctor.discover.toolchain import Toolchain
+from _tool_doctor.discover.tree import dig, read_text
+from _tool_doctor.guard.make_receipt import VERSION
+
+FIELD_TYPES: dict[str, type] = {
+    "gates": list,
+    "sources": dict,
+    "root": str,
+    "packageManager": str,
+    "inferredTestCommand": str,
+    "declaredTestScript": str,
+}
+
+
+def read_receipt(path: str) -> Toolchain:
+    """Discovery runs once: it shows that the receipt is fresh, and gives the gates' steps."""
+    receipt = load(path)
+    if receipt.get("sources") is None or not receipt.get("root"):
+        return written_by_hand(receipt)
+    toolchain = Toolchain(receipt["root"])
+    if why := staleness(receipt["sources"], toolchain):
+        raise ToolError(f"{path} is stale: {why}; make a new receipt")
+    root, *others = toolchain.projects()
+    toolchain.set_projects([with_gates(root, listed_gates(receipt)), *others])
+    return toolchain
+
+
+def load(path: str) -> dict[str, Any]:
+    if not os.path.exists(path):
+        raise ToolError(f"no receipt at {path}; make one with toolchain_receipt.py", 3)
+    try:
+        receipt = json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise ToolError(f"{path} is not JSON: {error}") from None
+    if not isinstance(receipt, dict):
+        raise ToolError(f"cannot use {path}: it is not a JSON object")
+    if problem := fault(receipt):
+        raise ToolError(f"cannot use {path}: {problem}")
+    return receipt
+
+
+def fault(receipt: dict[str, Any]) -> str:
+    """Why a JSON object is no receipt that can be used."""
+    version = receipt.get("version", VERSION)
+    if version != VERSION or version is True:
+        return f"its version is {json.dumps(version)}, and this release reads version {VERSION}"
+    for key, wanted in FIELD_TYPES.items():
+        if not isinstance(receipt.get(key), (wanted, type(None))):
+            return f"{key} has the wrong type"
+    if not all(map(is_gate, receipt.get("gates") or ())):
+        return "a gate lacks its name or command"
+    test = receipt.get("inferredTestCommand") or ""
+    return "" if test.strip() else "it has no test command"
+
+
+def is_gate(listed: Any) -> bool:
+    return isinstance(dig(listed, "name"), str) and isinstance(dig(listed, "command"), str)
+
+
+def staleness(then: dict[str, str], toolchain: Toolchain) -> str:
+    if not os.path.isdir(toolchain.root):
+        return f"{toolchain.root} is gone"
+    now = toolchain.sources()
+    for name in sorted(then.keys() | now.keys()):
+        if name not in then:
+            return f"{name} is new"
+        if then[name] != now.get(name):
+            return f"{name} changed" if toolchain.tree.exists(name) else f"{name} is gone"
+    return ""
+
+
+def listed_gates(receipt: dict[str, Any]) -> list[tuple[str, str]]:
+    """The root's gates, each as its name and command. The test command is among them."""
+    gates = [(gate["name"], gate["command"]) for gate in receipt.get("gates") or ()]
+    test = receipt["inferredTestCommand"]
+    is_of_nested_project = test.startswith("cd ") and receipt.get("sources") is not None
+    if is_of_nested_project or any(command == test for _, command in gates):
+        return gates
+    return [*gates, ("test", test)]
+
+
+def with_gates(project: Project, listed: list[tuple[str, str]]) -> Project:
+    """The receipt has the last word. Only a gate that discovery did not find is parsed here."""
+    found = {(gate.name, gate.command): gate for gate in project.gates}
+    gates = [
+        found.get((name, command)) or make_gate(name, command, "", project.scripts)
+        for name, command in listed
+    ]
+    return project._replace(gates=gates)
+
+
+def written_by_hand(receipt: dict[str, Any]) -> Toolchain:
+    """A receipt with no sources is taken at its word, for the current folder."""
+    body = receipt.get("declaredTestScript")
+    scripts = {"package": {"test": body}} if body else {}
+    test = make_gate("test", receipt["inferredTestCommand"], "", scripts)
+    listed = listed_gates(receipt)
+    if body and test.said.scripts != ("test",):
+        listed.append(("test", body))
+    project = Project(
+        path=".",
+        name=None,
+        manager=receipt.get("packageManager") or test.said.manager or None,
+        gates=[test],
+        scripts=scripts,
+        managers={},
+        uses=set(),
+        workspace=[],
+        unreadable=[],
+        warnings=[],
+    )
+    toolchain = Toolchain(os.getcwd())
+    toolchain.set_projects([with_gates(project, listed)])
+    return toolchain

@@ -1,0 +1,49 @@
+"""Read jest's output."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from _tool_doctor.readers.failures import LOAD, TEST, Failure, Reading, failure
+from _tool_doctor.readers.scan import (
+    JS_FILE,
+    JS_STACK,
+    UNINDENTED,
+    before,
+    runs_seen,
+    sections,
+    total,
+)
+
+# "Test Suites: 1 failed, 1 of 2 total", then "Tests:       1 failed, 1 total"
+END = r"(?m)^Test Suites: (.*)\nTests: +(.*)"
+AFTER_FILES = r"^Test Suites: "
+FILE = rf"^ ?(?:FAIL|PASS) +(?:.*? )??({JS_FILE}|\S+$).*"  # FAIL src/a.test.js (5.1 s)
+HEAD = r"^  ● (?!Console$)(.+)"  # "  ● adds"
+REPEATED = r"(?ms)^Summary of all failing tests$.*?(?=^Test Suites: )"
+SUITE_SEPARATOR = "\u203a"
+
+
+def read_jest(text: str) -> Reading:
+    ends = re.findall(END, text)
+    tests = [counts for _, counts in ends]
+    is_cut_short = any(" of " in suites and "skipped" not in suites for suites, _ in ends)
+    return Reading(
+        runs_seen(ends, "No tests found" in text),
+        list(failures_in(text)) if ends else [],
+        announced=total("failed", tests),
+        passed=total("passed", tests),
+        skipped=total("skipped|todo", tests),
+        stopped="jest did not run every file" if is_cut_short else "",
+    )
+
+
+def failures_in(text: str) -> Iterator[Failure]:
+    for file, output in sections(FILE, re.sub(REPEATED, "", text), AFTER_FILES):
+        for head, body in sections(HEAD, output, UNINDENTED):
+            reason = before(JS_STACK, body)
+            if head[1] == "Test suite failed to run":
+                yield failure(LOAD, file[1], "", reason, body)
+            else:
+                yield failure(TEST, file[1], head[1].replace(SUITE_SEPARATOR, ">"), reason, body)

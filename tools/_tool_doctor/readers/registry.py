@@ -1,0 +1,58 @@
+"""Every reader. To add one, add a record, and name it in its program's record in the catalog."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from _tool_doctor.readers.cargo_output import read_cargo_test, read_rustc
+from _tool_doctor.readers.checker_output import (
+    read_coverage,
+    read_eslint,
+    read_mypy,
+    read_ruff,
+    read_tsc,
+)
+from _tool_doctor.readers.failures import Failure, Reading
+from _tool_doctor.readers.go_output import read_go_build, read_go_test, read_go_vet
+from _tool_doctor.readers.jest_output import read_jest
+from _tool_doctor.readers.mocha_output import read_mocha
+from _tool_doctor.readers.node_output import read_node
+from _tool_doctor.readers.pytest_output import read_pytest
+from _tool_doctor.readers.unittest_output import read_unittest
+from _tool_doctor.readers.vitest_output import read_vitest
+
+
+class Reader(NamedTuple):
+    read: Callable[[str], Reading]
+    includes: tuple[str, ...] = ()  # readers whose failures it reports too
+    python_names: bool = False  # its tests are named by their `def` and `class`, not by strings
+    guesses_file: bool = False  # the runner does not name a test's file; a traceback suggests it
+    file_in_reason: bool = False  # a failure has no file, but its reason names one
+
+
+COVERAGE = "coverage threshold"  # any test runner may report one
+# Baselines store these keys.
+READERS = {
+    "pytest": Reader(read_pytest, python_names=True),
+    "unittest": Reader(read_unittest, python_names=True, guesses_file=True),
+    "go test": Reader(read_go_test, includes=("go vet", "go build"), file_in_reason=True),
+    "cargo test": Reader(read_cargo_test, includes=("rustc",), file_in_reason=True),
+    "vitest": Reader(read_vitest),
+    "jest": Reader(read_jest),
+    "mocha": Reader(read_mocha, guesses_file=True),
+    "node --test": Reader(read_node),
+    "mypy": Reader(read_mypy),
+    "ruff check": Reader(read_ruff),
+    "tsc": Reader(read_tsc),
+    "eslint": Reader(read_eslint),
+    "go vet": Reader(read_go_vet, includes=("go build",)),
+    "go build": Reader(read_go_build),
+    "rustc": Reader(read_rustc),
+    COVERAGE: Reader(read_coverage),
+}
+NO_READER = Reader(lambda _: Reading(0, []))
+
+
+def reader_of(found: Failure) -> Reader:
+    return READERS.get(found.reader, NO_READER)

@@ -1,0 +1,84 @@
+"""Find the projects that a change can affect."""
+
+from __future__ import annotations
+
+import os
+import re
+from contextlib import suppress
+
+from _tool_doctor.discover.project import Project
+from _tool_doctor.discover.tree import read_text
+from _tool_doctor.run.changes import holds
+
+MANIFESTS = ("package.json", "pyproject.toml", "Cargo.toml", "go.mod", "requirements.txt")
+
+PROSE = r"(?i).*\.(md|rst|adoc)|(.*/)?LICEN[SC]E(-\w+)?(\.txt)?|\.github/.*"  # docs/a.md
+NAMED = r"(?<![\w/@-]){}(?![\w.-])"  # "ui": "*", but not "@other/ui" or "ui-kit"
+LINKED = r"\./(\S*/)?{}(?![\w.-])"  # path = "../crates/ui"
+
+
+def affected_projects(root: str, projects: list[Project], files: list[str]) -> set[str]:
+    """Their paths. Where that is not clear, all of them."""
+    everything = {project.path for project in projects}
+    changed: set[str] = set()
+    for file in files:
+        if re.fullmatch(PROSE, file):
+            continue
+        owners = owners_of(file, projects)
+        if not owners:
+            return everything
+        changed |= owners
+    if not changed or changed == everything:
+        return everything
+    return with_dependents(root, changed, projects)
+
+
+def owners_of(file: str, projects: list[Project]) -> set[str]:
+    """The nearest project that holds a file, its members, and those whose tests stand in for it."""
+    holders = [project for project in projects if holds(project.path, file) and counts(project)]
+    if not holders:
+        return set()
+    nearest = max(holders, key=lambda project: len(project.path.lstrip(".")))
+    members = {each.path for each in projects if each.is_member and holds(nearest.path, each.path)}
+    if nearest.test_command:
+        return {nearest.path} | members
+    return {nearest.path} | members | tested(holders)
+
+
+def counts(project: Project) -> bool:
+    return bool(project.gates or project.is_member or project.unreadable)
+
+
+def tested(projects: list[Project]) -> set[str]:
+    return {project.path for project in projects if project.test_command}
+
+
+def with_dependents(root: str, changed: set[str], projects: list[Project]) -> set[str]:
+    manifests = {project.path: manifest_text(root, project.path) for project in projects}
+    found = set(changed)
+    queue = [project for project in projects if project.path in changed]
+    for project in queue:  # which grows
+        for other in projects:
+            if other.path not in found and depends_on(other, manifests[other.path], project):
+                found.add(other.path)
+                queue.append(other)
+    return found
+
+
+def manifest_text(root: str, folder: str) -> str:
+    texts = []
+    for name in MANIFESTS:
+        with suppress(OSError, ValueError):
+            texts.append(read_text(os.path.join(root, folder, name)))
+    return "\n".join(texts)
+
+
+def depends_on(dependent: Project, manifest: str, project: Project) -> bool:
+    """Whether one project is above a member, or mentions it by its name or by a relative path."""
+    if project.is_member and holds(dependent.path, project.path):
+        return True
+    if project.name and project.name == dependent.name:
+        return False  # the name in its manifest is its own
+    if project.name and re.search(NAMED.format(re.escape(project.name)), manifest):
+        return True
+    return bool(re.search(LINKED.format(re.escape(os.path.basename(project.path))), manifest))

@@ -1,0 +1,56 @@
+"""The package managers that run commands for a project. To add one, add a record."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Manager(NamedTuple):
+    ecosystem: str
+    lockfiles: tuple[str, ...] = ()
+    valued: str = ""  # its options that take a value
+    execute: str = ""  # what is typed before a program that it installed
+    test_members: str = ""  # the command that tests every member of its workspace
+    has_scripts: bool = True  # whether `run` takes a script's name
+
+
+# Where a folder has the lockfiles of several, the first is taken.
+MANAGERS = {
+    "pnpm": Manager(
+        "javascript",
+        ("pnpm-lock.yaml",),
+        valued="--reporter --loglevel --workspace-concurrency",
+        execute="pnpm exec",
+        test_members="pnpm -r test",
+    ),
+    "yarn": Manager("javascript", ("yarn.lock",), execute="yarn"),
+    "bun": Manager("javascript", ("bun.lock", "bun.lockb"), execute="bunx"),
+    "npm": Manager(
+        "javascript",
+        ("package-lock.json", "npm-shrinkwrap.json"),
+        valued="-w --loglevel --registry",
+        execute="npx",
+        test_members="npm test --workspaces --if-present",
+    ),
+    "uv": Manager(
+        "python",
+        ("uv.lock",),
+        valued="""--with --group --extra --python -p --only-group --with-requirements --env-file
+            --from""",
+        execute="uv run",
+        has_scripts=False,
+    ),
+    "poetry": Manager("python", ("poetry.lock",), execute="poetry run", has_scripts=False),
+    "pdm": Manager("python", ("pdm.lock",), execute="pdm run"),
+    "pipenv": Manager("python", ("Pipfile.lock",), execute="pipenv run"),
+    "hatch": Manager("python", execute="hatch run"),
+}
+
+
+def ecosystem_of(manager: str | None) -> str:
+    """Empty for a manager that has no rival in its ecosystem, such as cargo."""
+    return MANAGERS[manager].ecosystem if manager in MANAGERS else ""
+
+
+def managers_of(ecosystem: str) -> list[str]:
+    return [name for name, manager in MANAGERS.items() if manager.ecosystem == ecosystem]

@@ -1,0 +1,87 @@
+"""Look into the files that a change edited, as they are and as they were."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from typing import NamedTuple
+
+from _tool_doctor.discover.tree import read_text
+from _tool_doctor.readers.failures import TEST, Failure
+from _tool_doctor.readers.registry import reader_of
+from _tool_doctor.run.changes import Change, is_test_file
+from _tool_doctor.run.git import git
+
+PARAMETERS = r"[\[ ]"  # where they begin, in test_add[1-2] and "test_add (n=1)"
+SCOPE_SEPARATOR = r"::|\."  # Calc::test_add, test_calc.Calc.test_add
+PYTHON_DEFINITION = r"(def|class) {}\b"  # def test_add
+STRING_LITERAL = r"[\"'`]{}[\"'`]"  # it('adds', ...)
+
+
+class Edits(NamedTuple):
+    """A change, with its files named as one project's runners would name them."""
+
+    change: Change
+    text: Callable[[str], str]  # of a changed file, as it is now
+    old_text: Callable[[str], str]  # and as the baseline's commit has it
+
+    def homes(self, test: Failure) -> list[str]:
+        """The changed files that may hold a test."""
+        if test.file:
+            return [test.file] if test.file in self.change.files else []
+        return list(filter(is_test_file, self.change.files))
+
+    def is_new_name(self, test: Failure) -> bool:
+        return not any(declares(self.old_text(file), test) for file in self.homes(test))
+
+    def still_has(self, old: Failure) -> bool:
+        """Whether an old failure's test, or else its file, is still where it was."""
+        if old.file in self.change.deleted:
+            return False
+        if old.category != TEST:
+            return True
+        edited = self.homes(old)
+        return not edited or any(declares(self.text(file), old) for file in edited)
+
+
+def edits_in(root: str, project: str, change: Change, commit: str | None) -> Edits:
+    @cache
+    def text(file: str) -> str:
+        with suppress(OSError, ValueError):
+            return read_text(os.path.join(root, project, file))
+        return ""
+
+    @cache
+    def old_text(file: str) -> str:
+        if not commit:
+            return ""
+        path = posixpath.normpath(f"{project}/{file}")
+        return git(root, "cat-file", "blob", f"{commit}:{path}") or ""
+
+    def relative(file: str) -> str:
+        return posixpath.relpath(file, project)
+
+    seen_from_project = Change(
+        list(map(relative, change.files)),
+        set(map(relative, change.deleted)),
+        list(map(relative, change.silenced)),
+    )
+    return Edits(seen_from_project, text, old_text)
+
+
+def declares(source: str, test: Failure) -> bool:
+    """Whether a file's text holds a test's name, and that of each suite around it."""
+    if reader_of(test).python_names:
+        return defines(source, test.name)
+    titles = test.name.split(" > ")
+    return all(re.search(STRING_LITERAL.format(re.escape(title)), source) for title in titles)
+
+
+def defines(source: str, name: str) -> bool:
+    """Whether Python source has a test's function, and the class around it."""
+    parts = re.split(SCOPE_SEPARATOR, re.split(PARAMETERS, name)[0])[-2:]
+    return all(re.search(PYTHON_DEFINITION.format(re.escape(part)), source) for part in parts)

@@ -1,0 +1,85 @@
+"""Decide which failures of two runs are the same one."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
+
+from _tool_doctor.readers.failures import CHECK, Failure
+from _tool_doctor.readers.registry import reader_of
+
+EXCEPTION = r"[\w.]*(?:Error|Exception)\b|panic\b"  # json.JSONDecodeError, at a reason's start
+ASSERTION = r"assert\b|expect\("  # assert 1 == 2
+SOURCE_FILE = r"\S+\.(go|rs)\b"  # src/lib.rs
+SUBTEST = r"^([^\[]*?(?:\w\[.*?\])?) [(\[].*"  # test_a[x y] (n=1), whose test is test_a[x y]
+
+Pair = tuple[Failure, Failure]  # as it was, and as it is
+
+
+class Matches(NamedTuple):
+    same: list[Pair]  # the same reason, under the same name or a new one
+    altered: list[Pair]  # the same test, failing for another reason
+    only_before: list[Failure]
+    only_now: list[Failure]
+
+
+def match(
+    before: list[Failure], now: list[Failure], is_renamed: Callable[[Failure, Failure], bool]
+) -> Matches:
+    same, before, now = pair_off(before, now, lambda each: (identity(each), each.reason))
+    altered, before, now = pair_off(before, now, identity, lambda was, _: was.category != CHECK)
+    renamed, before, now = pair_off(before, now, without_names, is_renamed)
+    return Matches(same + renamed, altered, before, now)
+
+
+def pair_off(
+    before: list[Failure],
+    now: list[Failure],
+    key: Callable[[Failure], Hashable],
+    allowed: Callable[[Failure, Failure], bool] = lambda was, now: True,
+) -> tuple[list[Pair], list[Failure], list[Failure]]:
+    """The failures that agree in `key`, one for one, and what is left of each list."""
+    waiting: dict[Hashable, deque[Failure]] = defaultdict(deque)
+    for was in before:
+        waiting[key(was)].append(was)
+    pairs, left = [], []
+    for failure in now:
+        alike = waiting.get(key(failure), deque())
+        if partner := next((was for was in alike if allowed(was, failure)), None):
+            alike.remove(partner)
+            pairs.append((partner, failure))
+        else:
+            left.append(failure)
+    return pairs, [was for alike in waiting.values() for was in alike], left
+
+
+def identity(failure: Failure) -> Hashable:
+    return failure.name if reader_of(failure).guesses_file else failure.id
+
+
+def without_names(failure: Failure) -> Hashable:
+    """A failure as it would read under any name. A rule's code is no name."""
+    reason = failure.reason.replace(failure.file, "")
+    if reader_of(failure).file_in_reason:
+        reason = re.sub(SOURCE_FILE, "", reason)
+    rule = failure.name if failure.category == CHECK else ""
+    return failure.category, rule, reason
+
+
+def whole_test(failure: Failure) -> str:
+    """A failure's id without its subtest, which Python's runners add as " (n=1)" or " [why]"."""
+    return re.sub(SUBTEST, r"\1", failure.id) if reader_of(failure).python_names else failure.id
+
+
+def is_other_error(was: Failure, now: Failure) -> bool:
+    old, new = exception(was.reason), exception(now.reason)
+    return bool(old and new) and old != new
+
+
+def exception(reason: str) -> str:
+    if re.match(ASSERTION, reason):
+        return "AssertionError"
+    found = re.match(EXCEPTION, reason)
+    return found[0] if found else ""

@@ -1,0 +1,50 @@
+"""What a reader needs to weigh a claim, and no comparison can judge."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from _tool_doctor.baseline.before import Choice
+from _tool_doctor.baseline.record import GIT, NONE
+from _tool_doctor.discover.project import GATE_NAMES
+from _tool_doctor.run.changes import Change, State, is_test_file
+from _tool_doctor.run.jobs import Job, Survey
+from _tool_doctor.verifier.wording import prose, some
+
+
+def gate_notes(here: Survey, ran: list[Job], covered: set[str]) -> Iterator[str]:
+    present = {job.name for job in here.jobs if job.project in covered}
+    if skipped := present - {job.name for job in ran}:
+        yield f"Not run: {in_running_order(skipped)}."
+    if ran and (lacking := set(GATE_NAMES) - present):
+        yield f"No gate for: {in_running_order(lacking)}."
+
+
+def in_running_order(names: set[str]) -> str:
+    return ", ".join(sorted(names, key=GATE_NAMES.index))
+
+
+def project_notes(here: Survey, covered: set[str]) -> Iterator[str]:
+    if left := sorted({job.project for job in here.jobs} - covered):
+        names = ("the root project" if path == "." else prose(path) for path in left)
+        yield f"Not run, as the change does not touch them: {', '.join(names)}."
+
+
+def change_notes(choice: Choice, change: Change) -> Iterator[str]:
+    if choice.set_aside:
+        yield f"The saved baseline was not used: {prose(choice.set_aside)}."
+    if choice.baseline.kind == NONE:
+        yield "There was no baseline, so a removed test or a relaxed rule would not show."
+        return
+    if choice.baseline.kind == GIT and not change.files:
+        commit = choice.baseline.short_commit
+        yield f"No file differs from {commit}; to judge commits, use `--base`."
+    if tests := list(filter(is_test_file, change.files)):
+        yield f"Test files edited: {some(tests)}."
+    if change.silenced:
+        yield f"Suppressions added in: {some(change.silenced)}."
+
+
+def rewrite_notes(here: Survey, at_start: State, at_end: State) -> Iterator[str]:
+    if files := [file for file in here.files if at_end.get(file) != at_start.get(file)]:
+        yield f"Changed while the gates ran: {some(files)}."

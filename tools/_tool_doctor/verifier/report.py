@@ -1,0 +1,134 @@
+"""The verifier's report, as text and as JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from _tool_doctor.baseline.record import GIT, NONE, SAVED, Baseline
+from _tool_doctor.cli import plain
+from _tool_doctor.readers.failures import Failure
+from _tool_doctor.verifier.claim import age, age_in_seconds, claim, counts
+from _tool_doctor.verifier.verdict import Outcome, Verification
+
+MAX_LISTED = 20  # failures of one sort
+MAX_EXCERPTS = 5
+MAX_WIDTH = 200
+
+# ---- Text ----------------------------------------------------------------------------------------
+
+
+def report_text(verification: Verification) -> str:
+    return f"{details(verification)}\n\n{claim(verification)}"
+
+
+def details(verification: Verification) -> str:
+    """All but the claim. Gates with new failures come first."""
+    lines = []
+    if verification.outcomes:
+        lines += [f"baseline: {describe(verification.baseline)}", ""]
+    for outcome in sorted(verification.outcomes, key=lambda outcome: not outcome.found.new):
+        lines += [*outcome_lines(outcome), ""]
+    return "\n".join(map(plain, [*lines, f"verdict: {verification.verdict}"]))
+
+
+def saved_text(baseline: Baseline, outcomes: list[Outcome]) -> str:
+    lines = [line for outcome in outcomes for line in outcome_lines(outcome)]
+    return "\n".join(map(plain, [*lines, "", f"baseline: {describe(baseline)}"]))
+
+
+def describe(baseline: Baseline) -> str:
+    if baseline.kind == NONE:
+        return "none (no commit, and none saved)"
+    if baseline.kind == GIT:
+        return f"commit {baseline.short_commit}, made {age(baseline)}, run in today's environment"
+    words = ["saved" if baseline.kind == SAVED else "snapshot taken", age(baseline)]
+    if baseline.commit:
+        words.append(f"at {baseline.short_commit}")
+    if baseline.commit and baseline.state:
+        words.append("with uncommitted changes")
+    return " ".join(words)
+
+
+def outcome_lines(outcome: Outcome) -> Iterator[str]:
+    _, result, found, log = outcome
+    yield heading(outcome)
+    yield from failure_lines("new", found.new, excerpts=MAX_EXCERPTS)
+    yield from failure_lines("uncertain", found.uncertain)
+    yield from failure_lines("pre-existing", found.preexisting)
+    yield from failure_lines("fixed", found.fixed)
+    yield from (f"  unverified: {doubt}" for doubt in found.doubts)
+    if result.exit != 0 and not result.failures and not found.new:
+        yield from quoted(result.tail)
+    if result.exit != 0 or result.failures or found.doubts:
+        yield f"  log: {log}"
+
+
+def heading(outcome: Outcome) -> str:
+    job, result = outcome.job, outcome.result
+    name = job.name if job.project == "." else f"{job.name} in {job.project}"
+    status = counts(result)
+    if result.exit is not None and not result.is_red_unread:  # else the counts give the exit code
+        status = f"exit {result.exit}; {status}"
+    return f"{name}: {job.command}  ({status})"
+
+
+def failure_lines(label: str, failures: list[Failure], excerpts: int = 0) -> Iterator[str]:
+    for index, failure in enumerate(failures[:MAX_LISTED]):
+        headline = failure.reason.partition("\n")[0] or "failed"
+        yield f"  {label}: {failure.id}: {headline}"[:MAX_WIDTH]
+        if index < excerpts:
+            yield from quoted(failure.excerpt)
+    if len(failures) > MAX_LISTED:
+        yield f"  {label}: {len(failures) - MAX_LISTED} more; --json lists them all"
+
+
+def quoted(output: str) -> list[str]:
+    return [f"    | {line[:MAX_WIDTH]}" for line in output.split("\n") if line]
+
+
+# ---- JSON ----------------------------------------------------------------------------------------
+
+
+def report_data(verification: Verification) -> dict[str, Any]:
+    return {
+        "verdict": verification.verdict,
+        "claim": claim(verification),
+        **saved_data(verification.baseline, verification.outcomes),
+        "doubts": verification.doubts,
+        "notes": verification.notes,
+    }
+
+
+def saved_data(baseline: Baseline, outcomes: list[Outcome]) -> dict[str, Any]:
+    return {"baseline": baseline_data(baseline), "gates": list(map(outcome_data, outcomes))}
+
+
+def baseline_data(baseline: Baseline) -> dict[str, Any]:
+    return {
+        "kind": baseline.kind,
+        "commit": baseline.commit,
+        "age_seconds": age_in_seconds(baseline) if baseline.time else None,
+        "description": describe(baseline),
+    }
+
+
+def outcome_data(outcome: Outcome) -> dict[str, Any]:
+    job, result, found, log = outcome
+    return {
+        "name": job.name,
+        "project": job.project,
+        "command": job.command,
+        "exit": result.exit,
+        "summary": counts(result),
+        "new": failure_data(found.new),
+        "preexisting": failure_data(found.preexisting),
+        "fixed": failure_data(found.fixed),
+        "uncertain": failure_data(found.uncertain),
+        "doubts": found.doubts,
+        "log": log,
+    }
+
+
+def failure_data(failures: list[Failure]) -> list[dict[str, str]]:
+    return [{"id": each.id, "reason": each.reason} for each in failures]

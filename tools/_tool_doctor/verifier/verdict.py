@@ -1,0 +1,33 @@
+"""What a verification found, and the verdict that follows from it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from _tool_doctor.baseline.record import Baseline
+from _tool_doctor.readers.result import Result
+from _tool_doctor.run.jobs import Job
+from _tool_doctor.verifier.compare import Comparison
+
+
+class Outcome(NamedTuple):
+    job: Job
+    result: Result
+    found: Comparison
+    log: str
+
+
+class Verification(NamedTuple):
+    baseline: Baseline
+    outcomes: list[Outcome]
+    doubts: list[str]  # about the whole, beside those about each gate
+    notes: list[str]  # sentences that the claim must carry
+    is_partial: bool = False
+
+    @property
+    def verdict(self) -> str:
+        if any(outcome.found.new for outcome in self.outcomes):
+            return "regressed"
+        if self.doubts or any(outcome.found.doubts for outcome in self.outcomes):
+            return "unverified"
+        return "clean" if self.outcomes else "limited"

@@ -1,0 +1,50 @@
+"""Small pieces of sentences, in which other people's text stays text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from _tool_doctor.run.jobs import Job
+
+MARKUP = r"[`*<>\[\]~&@\\]|\b_|_\b|://"  # <img>, __init__.py, @someone; not test_calc.py
+BACKTICKS = r"`+"
+
+
+def code(text: str) -> str:
+    """Text as a Markdown code span, whatever it holds."""
+    if "`" not in text:
+        return f"`{text}`"
+    fence = max(re.findall(BACKTICKS, text), key=len) + "`"
+    return f"{fence} {text} {fence}"
+
+
+def quoted_if_markup(text: str) -> str:
+    return code(text) if re.search(MARKUP, text) else text
+
+
+def prose(text: str) -> str:
+    """Someone else's words in a sentence: only those that Markdown would act on are quoted."""
+    return " ".join(map(quoted_if_markup, text.split(" ")))
+
+
+def abridged(names: Iterable[str], most: int) -> str:
+    """The first few, each once: "a, b and 3 more"."""
+    names = list(dict.fromkeys(names))
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most} more" if len(names) > most else shown
+
+
+def some(names: Iterable[str]) -> str:
+    """Names for a claim."""
+    return abridged(map(quoted_if_markup, names), 5)
+
+
+def plural(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def command_of(job: Job) -> str:
+    if job.project == ".":
+        return code(job.command)
+    return f"{code(job.command)} in {prose(job.project)}"
