@@ -1,11 +1,40 @@
+import os
+import subprocess
+import tempfile
+
 import pytest
 
 pytest.register_assert_rewrite("helpers")
 
-from helpers import Repo  # noqa: E402
+from helpers import ENV, PYTHON, ROOT, Recorder, Repo, Work, gate_environment  # noqa: E402
+
+
+def pytest_configure(config):
+    """Compile the commands' code once, or PYTHONDONTWRITEBYTECODE makes every test pay for it."""
+    if not hasattr(config, "workerinput"):
+        subprocess.run([PYTHON, "-m", "compileall", "-q", ROOT / "tools/_tool_doctor"], check=True)
 
 
 @pytest.fixture
 def repo(tmp_path):
     (tmp_path / "repo/.git").mkdir(parents=True)
     return Repo((tmp_path / "repo").resolve())
+
+
+@pytest.fixture
+def work(tmp_path):
+    (tmp_path / "tmp").mkdir()
+    (tmp_path / "repo").mkdir()
+    return Work((tmp_path / "repo").resolve())
+
+
+@pytest.fixture
+def in_process(tmp_path, monkeypatch):
+    """Code that is called in this process sees the environment that a command would."""
+    monkeypatch.setattr(os, "environ", {**ENV, **gate_environment(tmp_path)})
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+
+
+@pytest.fixture
+def recorder(tmp_path, in_process):
+    return Recorder(tmp_path.resolve())

@@ -1,15 +1,26 @@
 """What every test shares: a throwaway repository, and a way to run commands in it."""
 
+import getpass
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import textwrap
 import time
+import zlib
 from pathlib import Path
 
 import pytest
+
+from _tool_doctor.readers.result import read_result
+from _tool_doctor.readers.scan import tidy
+from _tool_doctor.run.changes import Change
+from _tool_doctor.run.execute import open_site
+from _tool_doctor.run.jobs import survey
+from _tool_doctor.verifier.compare import compare
+from _tool_doctor.verifier.edits import Edits
 
 ROOT = Path(__file__).resolve().parent.parent
 DOCTOR = ROOT / "doctor.py"
@@ -25,6 +36,7 @@ ENV = {
     "GIT_COMMITTER_EMAIL": "test@example.invalid",
 }
 ENV.pop("NO_COLOR", None)
+RECORDED = ROOT / "tests/recorded"
 
 
 def lacking(what):
@@ -103,9 +115,216 @@ class Repo:
         assert f'File "{ROOT / "tools"}' not in done.stderr, done.stderr
         return done
 
+    def copy_tools(self):
+        """The commands, as a user copies them. Their bytecode comes too, to save time."""
+        shutil.copytree(
+            ROOT / "tools", self / "tools", ignore=shutil.ignore_patterns("contract*", "fixtures")
+        )
+        return self
+
     def contract(self, *cases, script="", cmd=(PYTHON, "tools/t.py"), **tool):
         """One tool, `t`. A case has no arguments and expects exit 0, unless it says otherwise."""
         cases = [{"args": [], "exit": 0, **case} for case in cases or [{}]]
         source = "import json, os, signal, subprocess, sys, time\n" + textwrap.dedent(script)
         tools = [{"name": "t", "cmd": list(cmd), "cases": cases, **tool}]
         return self.write({"tools/t.py": source, "tools/contract.json": {"tools": tools}})
+
+
+# ---- Projects ------------------------------------------------------------------------------------
+
+IGNORED = "__pycache__/\n.*_cache/\nnode_modules\ntarget/\n.venv/\ndist/\n*.local\n"
+PYPROJECT = (
+    '[project]\nname = "demo"\nversion = "0.1.0"\n[tool.pytest.ini_options]\npythonpath = ["."]\n'
+)
+CALC = {
+    "pyproject.toml": PYPROJECT,
+    "calc.py": "def add(a, b):\n    return a - b\n\n\ndef mul(a, b):\n    return a * b\n",
+    "tests/test_calc.py": """
+        import calc
+        import pytest
+
+        def test_add():
+            assert calc.add(2, 3) == 5
+
+        def test_mul():
+            assert calc.mul(2, 3) == 6
+        """,
+}
+NODE_TEST = "require('node:test')('{}', () => require('assert').equal({}));\n"
+GO = {
+    "go.mod": "module example.com/calc\ngo 1.20\n",
+    "calc.go": "package calc\nfunc Add(a, b int) int { return a - b }\nfunc Mul(a, b int) int { return a * b }\n",
+    "calc_test.go": """
+        package calc
+        import "testing"
+        func TestAdd(t *testing.T) { t.Run("small", func(t *testing.T) { if n := Add(2, 3); n != 5 { t.Errorf("got %d", n) } }) }
+        func TestMul(t *testing.T) { if n := Mul(2, 3); n != 6 { t.Errorf("got %d", n) } }
+        """,
+}
+RUST = {
+    "Cargo.toml": '[package]\nname = "calc"\nversion = "0.1.0"\nedition = "2021"\n',
+    "src/lib.rs": """
+        pub fn add(a: i32, b: i32) -> i32 { a - b }
+        pub fn mul(a: i32, b: i32) -> i32 { a * b }
+        #[test] fn adds() { assert_eq!(add(2, 3), 5) }
+        """,
+    "tests/more.rs": "#[test] fn multiplies() { assert_eq!(calc::mul(2, 3), 6) }",
+}
+JS_TESTS = """
+const assert = require('node:assert'), calc = require('./calc.js');
+describe('calc', () => {
+  it('adds', () => assert.deepStrictEqual({sum: calc.add(2, 3)}, {sum: 5}));
+  describe('more', () => { it('multiplies', () => assert.strictEqual(calc.mul(2, 3), 6)); });
+  it.skip('divides', () => {});
+});
+"""
+JS_RUNNERS = {
+    "vitest": "vitest run --globals",
+    "jest": "jest",
+    "mocha": "mocha calc.test.js",
+    "node-tap": "node --test --test-reporter=tap",
+    "node-spec": "node --test --test-reporter=spec",
+}
+
+
+def js_project(runner):
+    """The same project as CALC, GO and RUST: `add` is wrong, and `mul` is right."""
+    imports = "const {describe, it} = require('node:test');" if runner.startswith("node") else ""
+    return {
+        "package.json": package({"test": runner}),
+        "calc.js": "exports.add = (a, b) => a - b;\nexports.mul = (a, b) => a * b;\n",
+        "calc.test.js": imports + JS_TESTS,
+    }
+
+
+def package(scripts=None, *dependencies, **more):
+    """The content of a package.json."""
+    return {"scripts": scripts or {}, "devDependencies": dict.fromkeys(dependencies, "*"), **more}
+
+
+def npm_scripts(**bodies):
+    need("npm")
+    return {"package.json": {"name": "demo", "scripts": bodies}}
+
+
+def shell_gate(body):
+    """A test gate that costs next to nothing."""
+    need("make")
+    return {"Makefile": "test:\n\tsh check.sh\n", "check.sh": body}
+
+
+def edited(files, name, old, new):
+    assert old in files[name]
+    return {**files, name: files[name].replace(old, new)}
+
+
+# ---- The verifier --------------------------------------------------------------------------------
+
+EXITS = {"clean": 0, "regressed": 1, "limited": 3, "unverified": 4}
+
+
+def gate_environment(temporary):
+    """Logs and copies stay in the test's folder, and the gates' own pytest starts quickly."""
+    return {"TMPDIR": str(temporary), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+
+
+class Work(Repo):
+    """A git repository to verify."""
+
+    def git(self, *argv):
+        done = self.run("git", *argv)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    def commit(self, files=None):
+        self.write({".gitignore": IGNORED, **(files or {})})
+        self.git("init", "-q", "-b", "main")
+        self.git("add", "-A")
+        self.git("commit", "-qm", "work")
+        return self
+
+    def contents(self):
+        return {path: path.read_bytes() for path in self.path.rglob("*") if path.is_file()}
+
+    @property
+    def env(self):
+        return gate_environment(self.path.parent / "tmp")
+
+    def verify(self, *argv, env=None, **how):
+        done = self.tool("verify", *argv, env={**self.env, **(env or {})}, **how)
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    def report(self, verdict, *argv, **how):
+        done = self.verify("--json", *argv, **how)
+        report = json.loads(done.stdout)
+        assert (report["verdict"], done.returncode) == (verdict, EXITS[verdict]), report["claim"]
+        return report
+
+
+def ids(report, sort):
+    return sorted(failure["id"] for gate in report["gates"] for failure in gate[sort])
+
+
+# ---- Recorded runs -------------------------------------------------------------------------------
+
+
+class Recorder:
+    """Gives the Result of a project's gate: from a recording of its real output, or live.
+
+    With RECORD=1, every run is live, and its recording is written anew.
+    """
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.projects = 0
+
+    def result(self, name, files, gate="test", live=False):
+        self.projects += 1
+        project = Repo(self.folder / str(self.projects) / "project").write(files)
+        [job] = [job for job in survey(str(project.path)).jobs if job.name == gate]
+        recording = RECORDED / f"{name}.txt"
+        checksum = f"{zlib.crc32(json.dumps(files).encode()):08x}"
+        if live or os.environ.get("RECORD"):
+            result, output = self.run(job, project)
+            if os.environ.get("RECORD"):
+                recording.parent.mkdir(exist_ok=True)
+                recording.write_bytes(f"exit {result.exit} for files {checksum}\n{output}".encode())
+            return result
+        head, _, output = recording.read_bytes().decode().partition("\n")
+        _, code, _, _, made_for = head.split()
+        assert made_for == checksum, f"{recording} is of other files; run this test with RECORD=1"
+        text = tidy(output, ["/project"])
+        return read_result(int(code), text, job.speakers, fails_fast=job.fails_fast)
+
+    def compare(self, before, after, gate="test", live=False):
+        """Each side is a recording's name and its files. The doubts include the later run's own."""
+        (_, old), (_, new) = before, after
+        changed = sorted(name for name in {*old, *new} if old.get(name) != new.get(name))
+        change = Change(changed, old.keys() - new.keys(), [])
+        edits = Edits(change, lambda name: new.get(name, ""), lambda name: old.get(name, ""))
+        earlier, result = self.result(*before, gate, live), self.result(*after, gate, live)
+        found = compare(earlier, result, edits)
+        return found._replace(doubts=result.doubts + found.doubts)
+
+    def run(self, job, project):
+        """The result, and the output without this machine's paths."""
+        program = job.command.split()[0]
+        need(program)
+        if (project / "package.json").exists():
+            (project / "node_modules").symlink_to(need_node_modules())
+        site = open_site(str(project.path))
+        result = site.run(job)
+        output = Path(site.log(job)).read_bytes().decode()
+        output = re.sub(r"(?<![\w/])[./][\w./-]*/node_modules/", "node_modules/", output)
+        places = {
+            project.path: "/project",
+            self.folder: "/tmp",
+            sys.prefix: "/venv",
+            sys.base_prefix: "/python",
+            Path(shutil.which(program)).resolve().parents[1]: "/toolchain",
+            f"pytest-of-{getpass.getuser()}": "pytest-of-user",
+        }
+        for path, stand_in in places.items():
+            output = output.replace(str(path), stand_in)
+        return result, output

@@ -5,7 +5,7 @@ import sys
 import zipfile
 
 import pytest
-from helpers import PYTHON, ROOT, Repo, need
+from helpers import PYTHON, ROOT, Repo, Work, need, shell_gate
 
 
 @pytest.fixture
@@ -40,8 +40,8 @@ def build_wheel(checkout):
 def test_installed_it_does_the_same_job(repo, checkout, tmp_path, source):
     target = build_wheel(checkout) if source == "wheel" else f"git+{checkout.path.as_uri()}"
     scripts = tmp_path / "venv/bin"
-    assert repo.run(PYTHON, "-m", "venv", scripts.parent).returncode == 0
-    done = repo.run(scripts / "python", "-m", "pip", "install", target)
+    assert repo.run(PYTHON, "-m", "venv", "--without-pip", scripts.parent).returncode == 0
+    done = repo.run(PYTHON, "-m", "pip", "--python", scripts / "python", "install", target)
     assert done.returncode == 0, done.stderr
     shutil.rmtree(checkout.path)
 
@@ -50,14 +50,22 @@ def test_installed_it_does_the_same_job(repo, checkout, tmp_path, source):
 
     repo.write({"go.mod": "module a"})
     repo.write({"receipt.json": repo.run(scripts / "tool-doctor-receipt").stdout})
-    gate = repo.run(scripts / "tool-doctor-assert", "receipt.json", "go test ./...")
-    assert gate.stdout == "allowed: go test ./...\n"
+    guard = repo.run(scripts / "tool-doctor-assert", "receipt.json", "go test ./...")
+    assert guard.stdout == "allowed: go test ./...\n"
     assert "`go test ./...`" in repo.run(scripts / "tool-doctor-verify", "--prompt").stdout
     event = '{"hook_event_name": "SessionStart"}'
     env = {"XDG_CACHE_HOME": str(tmp_path)}
     briefing = repo.run(scripts / "tool-doctor-hook", "claude", stdin=event, env=env).stdout
     assert "tool-doctor-verify`" in briefing
     assert "# Tools" in briefing
+
+    # The baseline's copy needs a file of ours that nothing imports.
+    work = Work(tmp_path / "work")
+    work.commit(shell_gate("test ! -s flag")).write({"flag": "1"})
+    assert (
+        work.run(scripts / "tool-doctor-verify", "test", env={"TMPDIR": str(tmp_path)}).returncode
+        == 1
+    )
 
 
 def test_the_pre_commit_hook_stops_a_broken_tool(repo, checkout, tmp_path):

@@ -1,6 +1,12 @@
+"""The guard: its judgement as tables, and the command around it."""
+
 import json
 
 import pytest
+
+from _tool_doctor.guard.judge import refusal
+from _tool_doctor.guard.make_receipt import make_receipt
+from _tool_doctor.guard.read_receipt import read_receipt
 
 SCRIPTS = {
     "test": "pnpm run unit && node check.js",
@@ -22,9 +28,14 @@ FILES = {
 
 
 @pytest.fixture
-def gate(repo):
-    repo.write(FILES).write({"receipt.json": repo.tool("toolchain_receipt").stdout})
-    return lambda *words, **how: repo.tool("assert_command", repo / "receipt.json", *words, **how)
+def receipt(repo):
+    repo.write({"receipt.json": make_receipt(str(repo.write(FILES).path))})
+    return str(repo / "receipt.json")
+
+
+@pytest.fixture
+def guard(repo, receipt):
+    return lambda *words, **how: repo.tool("assert_command", receipt, *words, **how)
 
 
 @pytest.mark.parametrize(
@@ -43,9 +54,8 @@ def gate(repo):
         "cd svc && go test -run TestA ./cmd",
     ],
 )
-def test_allowed(gate, line):
-    done = gate(line)
-    assert (done.returncode, done.stdout, done.stderr) == (0, f"allowed: {line}\n", "")
+def test_allowed(receipt, line):
+    assert refusal(line, ".", read_receipt(receipt)) == ""
 
 
 @pytest.mark.parametrize(
@@ -90,24 +100,33 @@ def test_allowed(gate, line):
         ("cd api", "no command"),
     ],
 )
-def test_blocked(gate, line, reason):
-    done = gate(line)
+def test_blocked(receipt, line, reason):
+    assert reason in refusal(line, ".", read_receipt(receipt))
+
+
+def test_what_it_prints_of_an_allowed_line(guard):
+    done = guard("pnpm t")
+    assert (done.returncode, done.stdout, done.stderr) == (0, "allowed: pnpm t\n", "")
+
+
+def test_what_it_prints_of_a_blocked_line(guard):
+    done = guard("npm test")
     first, why, legal = done.stderr.splitlines()
-    assert (done.returncode, done.stdout, first) == (1, "", f"blocked command: {line}")
-    assert reason in why
+    assert (done.returncode, done.stdout, first) == (1, "", "blocked command: npm test")
+    assert why == "This project uses pnpm, not npm. Use `pnpm test`."
     assert legal.startswith("legal: pnpm run typecheck | pnpm test | cd api && uv run ruff check .")
 
 
-def test_several_words_are_one_line(gate):
-    assert gate("A=b c", "pnpm", "test", "-t", "it's a|b").returncode == 0
-    assert gate("pnpm", "test", "--help").returncode == 1
-    assert gate("pnpm", "test", "||", "true").returncode == 1
-    assert gate("pnpm", "test", "x;true").returncode == 1
+def test_several_words_are_one_line(guard):
+    assert guard("A=b c", "pnpm", "test", "-t", "it's a|b").returncode == 0
+    assert guard("pnpm", "test", "--help").returncode == 1
+    assert guard("pnpm", "test", "||", "true").returncode == 1
+    assert guard("pnpm", "test", "x;true").returncode == 1
 
 
-def test_the_line_is_judged_from_the_current_folder_and_never_run(gate, repo):
-    assert gate("make test", cwd="svc").returncode == 0
-    assert gate("pnpm test >ran\n::error::x").stderr.count("\n") == 3
+def test_the_line_is_judged_from_the_current_folder_and_never_run(guard, repo):
+    assert guard("make test", cwd="svc").returncode == 0
+    assert guard("pnpm test >ran\n::error::x").stderr.count("\n") == 3
     assert not (repo / "ran").exists()
 
 
@@ -120,19 +139,27 @@ def test_the_line_is_judged_from_the_current_folder_and_never_run(gate, repo):
         ({"receipt.json": []}, "not a JSON object"),
         ({"receipt.json": {"inferredTestCommand": None}}, "no test command"),
         ({"receipt.json": {"inferredTestCommand": "a", "gates": [1]}}, "a gate lacks"),
+        ({"receipt.json": {"inferredTestCommand": "a", "gates": [{"name": ["a"], "command": "a"}]}}, "a gate lacks"),
         ({"receipt.json": {"version": 2}}, "its version is 2"),
     ],
-)
-def test_a_stale_or_malformed_receipt_is_exit_2(gate, repo, files, cause):
+)  # fmt: skip
+def test_a_stale_or_malformed_receipt_is_exit_2(guard, repo, files, cause):
     repo.write(files)
-    done = gate("pnpm test")
+    done = guard("pnpm test")
     assert done.returncode == 2
     assert cause in done.stderr
 
 
-def test_ordinary_edits_leave_a_receipt_fresh(gate, repo):
+def test_ordinary_edits_leave_a_receipt_fresh(guard, repo):
     repo.write({"svc/cmd/main.go": "package main", "api/tests/test_a.py": "", "api/uv.lock": "new"})
-    assert gate("pnpm test").returncode == 0
+    assert guard("pnpm test").returncode == 0
+
+
+def test_a_gate_that_was_added_to_a_receipt_counts(repo, receipt):
+    fields = json.loads((repo / "receipt.json").read_text())
+    fields["gates"].append({"name": "test", "command": "pnpm e2e"})
+    repo.write({"receipt.json": fields})
+    assert refusal("pnpm exec playwright test", ".", read_receipt(receipt)) == ""
 
 
 @pytest.mark.parametrize(("line", "code"), [("pnpm test", 0), ("vitest run a", 0), ("npm test", 1)])

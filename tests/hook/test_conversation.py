@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from helpers import ENV, PYTHON, ROOT, need, need_node_modules
+from helpers import IGNORED, PYTHON, ROOT, gate_environment, need, need_node_modules, npm_scripts
 
 SETTINGS = {
     "claude": ".claude/settings.json",
@@ -22,7 +22,6 @@ EVENTS = {
 }
 PNPM = {"package.json": {"scripts": {"test": "vitest run"}}, "pnpm-lock.yaml": ""}
 CALC = {
-    ".gitignore": "__pycache__/\n.pytest_cache/\nnode_modules",
     "pytest.ini": "[pytest]\npythonpath = .\ntestpaths = tests",
     "calc.py": "A = 1\nB = 2\n",
     "tests/test_calc.py": "import calc\ndef test_a(): assert calc.A == 1\ndef test_b(): assert calc.B == 2\n",
@@ -34,10 +33,7 @@ class Agent:
 
     def __init__(self, repo, client, files):
         need("git")
-        self.repo, self.client = repo.write(files), client
-        shutil.copytree(
-            ROOT / "tools", repo / "tools", ignore=shutil.ignore_patterns("__py*", "*.json")
-        )
+        self.repo, self.client = repo.write({".gitignore": IGNORED, **files}).copy_tools(), client
         assert repo.run(PYTHON, "tools/agent_hook.py", "--install", client).returncode == 0
         self.commit()
 
@@ -52,13 +48,15 @@ class Agent:
             "copilot": {"sessionId": "s", "cwd": folder},
             "cursor": {"conversation_id": "s", "cursor_version": "3", "workspace_roots": [folder], "hook_event_name": name},
         }.get(self.client, {"session_id": "s", "cwd": folder, "hook_event_name": name})  # fmt: skip
-        env = {"XDG_CACHE_HOME": str(self.repo.path.parent / "cache")}
+        env = gate_environment(self.repo.path.parent)
+        env["XDG_CACHE_HOME"] = str(self.repo.path.parent / "cache")
         env["CLAUDE_PROJECT_DIR"] = str(self.repo.path) if self.client == "claude" else ""
         line = hook.get("command") or hook["bash"]
         self.last = self.repo.run(
             "sh", "-c", line, cwd=cwd, env=env, stdin=json.dumps(event | fields)
         )
         assert self.last.returncode == 0
+        assert "ignored this event" not in self.last.stderr  # or a fault would pass for silence
         return json.loads(self.last.stdout or "null")
 
     def start(self):
@@ -114,7 +112,7 @@ def test_a_whole_conversation_in_each_format(repo, client, context, denial, send
     answer = agent.finish()
     assert texts_blanked(answer) == send_back
     assert "test_b" in str(answer)
-    repo.edit("calc.py", "B = 22", "B = 222")
+    repo.edit("calc.py", "A = 1", "A = 11")  # news, which is not told twice in a row
     assert agent.finish(again=True) is None
 
 
@@ -133,7 +131,7 @@ def test_earlier_work_is_not_blamed_and_a_commit_hides_nothing(repo):
 
 
 def test_the_same_failure_is_sent_back_once_even_from_a_nested_repository(repo):
-    agent = Agent(repo, "claude", {**CALC, ".gitignore": CALC[".gitignore"] + "\nvendor"})
+    agent = Agent(repo, "claude", {**CALC, ".gitignore": IGNORED + "vendor"})
     agent.start()
     repo.run("git", "init", "vendor")
     repo.edit("calc.py", "B = 2", "B = 22")
@@ -152,8 +150,8 @@ def test_a_shortened_context_does_not_make_a_bug_old(repo):
 def test_without_a_start_or_a_loop_flag_it_still_sends_back_once(repo):
     agent = Agent(repo, "copilot", CALC)
     answers = []
-    for value in ("22", "222"):
-        repo.write({"calc.py": f"A = 1\nB = {value}"})
+    for source in ("A = 1\nB = 22", "A = 11\nB = 2"):
+        repo.write({"calc.py": source})
         answers.append(bool(agent.send(2, stopReason="end_turn")))
     assert answers == [True, False]
 
@@ -166,50 +164,8 @@ def test_the_briefing_lists_the_tools_and_fits_the_limit(repo):
     assert text.startswith("Use pnpm in this repository.\n\n# Verification")
     assert "# Tools\n\nt\n" in text
     assert len(text) <= 10_000
+    assert text.endswith("\n[cut]")
     assert not (repo / "ran0").exists()
-
-
-WEB = {"web/package.json": {"scripts": {"test": "jest"}}, "web/package-lock.json": ""}
-
-
-@pytest.mark.parametrize(
-    ("files", "command", "advice"),
-    [
-        ({}, "npm test", "Use `pnpm test`"),
-        ({"package.json": {**PNPM["package.json"], "packageManager": "bun@1"}}, "bun test", "Use `bun run test`"),
-        ({}, "pnpm test | tail -5", None),
-        ({}, "TZ=UTC pnpm test", None),
-        (WEB, "cd web && npm test", None),
-        (WEB, "cd web && pnpm test", "Use `npm test`"),
-        (WEB, "(cd web; npm test); npm i zod", "Use `pnpm add zod`"),
-        ({}, "git commit -m 'npm test' # npm test\ncat <<E\nnpm test\nE", None),
-        ({}, "for a in b; do if timeout 9 bash -c 'yarn test'; then :; fi; done", "not yarn"),
-        ({}, "case $a in yarn|bun) x=(npm i);; esac; [[ a && yarn ]]", None),
-        ({}, "pnpm lint", "no script `lint`"),
-        ({}, "./generate.sh && pnpm lint", None),
-        ({}, "sed -i s/a/b/ a.js >out && pnpm lint", "no script `lint`"),
-        ({}, "sed -i s/a/b/ package.json && pnpm lint", None),
-        ({}, "npm i -D zod", "Use `pnpm add -D zod`"),
-        ({}, "[ -f Makefile ] && make test", None),
-        ({}, "if [ -f pnpm-lock.yaml ]; then pnpm test; else npm test; fi", None),
-        ({}, "rm pnpm-lock.yaml && npm install", None),
-        ({"Makefile": "%-docs:\n\tx"}, "make api-docs", None),
-        ({"package.json": "{"}, "npm test", None),
-    ],
-)  # fmt: skip
-def test_a_command_is_denied_only_on_positive_evidence(repo, files, command, advice):
-    event = {
-        "hook_event_name": "PreToolUse",
-        "cwd": str(repo.path),
-        "tool_input": {"command": command},
-    }
-    done = repo.write({**PNPM, **files}).tool("agent_hook", "claude", stdin=json.dumps(event))
-    assert advice in done.stdout if advice else done.stdout == ""
-
-
-def test_codex_does_not_say_where_a_command_runs_so_any_project_will_do(repo):
-    agent = Agent(repo, "codex", {**PNPM, **WEB})
-    assert (agent.run("npm test"), bool(agent.run("yarn test"))) == (None, True)
 
 
 def test_a_failing_test_that_becomes_skipped_is_not_fixed(repo):
@@ -219,17 +175,13 @@ def test_a_failing_test_that_becomes_skipped_is_not_fixed(repo):
     assert "could not be verified" in agent.finish()["reason"]
 
 
-def vitest_agent(repo, script):
-    test = "import {test} from 'vitest'\ntest('a', () => {})\n"
-    files = {".gitignore": "node_modules", "package.json": {"scripts": {"test": script}}}
-    (repo / "node_modules").symlink_to(need_node_modules())
-    agent = Agent(repo, "claude", {**files, "a.test.mjs": test})
-    agent.start()
-    return agent
-
-
 def test_bare_vitest_runs_once_and_an_unhandled_error_fails_it(repo):
-    agent = vitest_agent(repo, "vitest")
+    (repo / "node_modules").mkdir()
+    for name in (".bin", "vitest"):  # links, so that the baseline has little to copy
+        (repo / "node_modules" / name).symlink_to(need_node_modules() / name)
+    test = "import {test} from 'vitest'\ntest('a', () => {})\n"
+    agent = Agent(repo, "claude", {**npm_scripts(test="vitest"), "a.test.mjs": test})
+    agent.start()
     repo.edit("a.test.mjs", "{})", "{ Promise.reject(new Error('stray')) })")
     reason = agent.finish()["reason"]
     assert "new failures" in reason
@@ -238,61 +190,15 @@ def test_bare_vitest_runs_once_and_an_unhandled_error_fails_it(repo):
 
 def test_a_gate_that_outlasts_the_clients_timeout_never_passes(repo):
     agent = Agent(repo, "claude", {"Makefile": "test:\n\tsleep 60"})
-    repo.edit(SETTINGS["claude"], '"timeout": 600', '"timeout": 3')
-    assert "could not be verified" in agent.finish()["reason"]
-
-
-@pytest.mark.parametrize("stdin", ["", "[]", "{", '{"toolName": "bash", "toolArgs": 7}'])
-def test_a_strange_event_is_reported_and_blocks_nothing(repo, stdin):
-    done = repo.tool("agent_hook", "copilot", stdin=stdin)
-    assert (done.returncode, done.stdout) == (0, "")
-    assert done.stderr.startswith("agent_hook: ignored this event")
-
-
-def test_an_event_from_cursor_is_answered_only_in_its_own_format(repo):
-    event = {
-        "cursor_version": "3",
-        "hook_event_name": "beforeShellExecution",
-        "command": "npm test",
-    }
-    stdin = "\ufeff" + json.dumps({**event, "cwd": str(repo.write(PNPM).path)})
-    assert repo.tool("agent_hook", "claude", stdin=stdin).stdout == ""
-    assert json.loads(repo.tool("agent_hook", "cursor", stdin=stdin).stdout)["permission"] == "deny"
+    repo.edit(SETTINGS["claude"], '"timeout": 600', '"timeout": 1')
+    reason = agent.finish()["reason"]
+    assert "could not be verified" in reason
+    assert "ran out of time" in reason
 
 
 def test_a_missing_script_blocks_nothing(repo):
     agent = Agent(repo, "copilot", PNPM)
+    assert agent.run("npm test")
     (repo / "tools/agent_hook.py").unlink()
     assert agent.run("npm test") is None
     assert "agent_hook.py" in agent.last.stderr
-
-
-@pytest.mark.parametrize("client", SETTINGS)
-def test_install_keeps_the_rest_is_safe_to_repeat_and_can_be_undone(repo, client):
-    theirs = {"hooks": [{"type": "command", "command": "python3 mine/agent_hook.py claude"}]}
-    before = {"version": 1, "model": "\u00e9", "hooks": {EVENTS[client][2]: [theirs], "Other": []}}
-    path = repo.write({SETTINGS[client]: before}) / SETTINGS[client]
-    assert "+++ " + SETTINGS[client] in repo.tool("agent_hook", "--install", client).stdout
-    installed = path.read_text()
-    assert "nothing to change" in repo.tool("agent_hook", "--install", client).stdout
-    assert path.read_text() == installed
-    assert not any(str(place) in installed for place in (ROOT, repo.path, ENV["HOME"]))
-    assert json.loads(installed)["hooks"][EVENTS[client][2]][0] == theirs
-    repo.tool("agent_hook", "--uninstall", client)
-    assert json.loads(path.read_text()) == before
-
-
-def test_uninstall_removes_a_file_that_held_nothing_else(repo):
-    repo.tool("agent_hook", "--install", "cursor")
-    assert "beforeShellExecution" not in (repo / SETTINGS["cursor"]).read_text()
-    repo.tool("agent_hook", "--uninstall", "cursor")
-    assert not (repo / SETTINGS["cursor"]).exists()
-
-
-@pytest.mark.parametrize(
-    "data", [b"{", b"// c\n{}", b'{"hooks": []}', b'{"a": 1, "a": 2}', b'{"\xe9": 1}']
-)
-def test_install_refuses_settings_that_it_cannot_parse(repo, data):
-    done = repo.write({SETTINGS["claude"]: data}).tool("agent_hook", "--install", "claude")
-    assert (done.returncode, (repo / SETTINGS["claude"]).read_bytes()) == (2, data)
-    assert "left alone" in done.stderr

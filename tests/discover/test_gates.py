@@ -1,15 +1,9 @@
-import json
+"""Which gates each kind of project gets."""
 
 import pytest
+from helpers import package
 
-
-def receipt(repo, files):
-    return json.loads(repo.write(files).tool("toolchain_receipt").stdout)
-
-
-def package(scripts=None, *dependencies, **more):
-    return {"scripts": scripts or {}, "devDependencies": dict.fromkeys(dependencies, "*"), **more}
-
+from _tool_doctor.guard.make_receipt import make_receipt
 
 PYTEST = "[tool.pytest.ini_options]\n"
 UNITTEST = "import unittest\nclass T(unittest.TestCase): ..."
@@ -76,82 +70,13 @@ GATES = [
 
 
 @pytest.mark.parametrize(("files", "gates"), GATES, ids=[gates for _, gates in GATES])
-def test_gates(repo, files, gates):
-    done = repo.write(files).tool("toolchain_receipt")
-    found = json.loads(done.stdout)
+def test_gates(repo, in_process, files, gates):
+    receipt = make_receipt(str(repo.write(files).path))
     wanted = dict(zip(["typecheck", "lint", "test", "build"], gates.split(";")))
-    assert [(g["name"], g["command"]) for g in found["gates"]] == [
-        p for p in wanted.items() if p[1]
-    ]
-    assert all((repo / gate["source"]).exists() for gate in found["gates"])
-    assert found["inferredTestCommand"] == (wanted["test"] or None)
-    assert done.returncode == (0 if wanted["test"] else 2)
-
-
-def test_the_fields(repo):
-    found = receipt(repo, {"package.json": JEST, "pnpm-lock.yaml": ""})
-    assert (found["version"], found["root"]) == (1, str(repo.path))
-    assert (found["packageManager"], found["declaredTestScript"]) == ("pnpm", "jest")
-    assert [name for name, there in found["lockfiles"].items() if there] == ["pnpm"]
-    assert (found["projects"], found["warnings"]) == ([], [])
-
-
-def test_members_and_nested_projects_are_listed_but_not_dependencies_or_fixtures(repo):
-    folders = ["libs/deep/older", "libs/deep/old", "node_modules/x", "tests/fixture", "examples"]
-    files = {f"{folder}/package.json": JEST for folder in folders}
-    workspace = "packages:\n  - 'libs/**'  # all\n  - '!libs/deep/old'\ncatalog:\n  - no"
-    found = receipt(
-        repo, {**files, "package.json": {}, "pnpm-workspace.yaml": workspace, "api/go.mod": ""}
-    )
-    projects = {project["path"]: project["inferredTestCommand"] for project in found["projects"]}
-    assert projects == {"api": "go test ./...", "libs/deep/older": "pnpm test"}
-    assert found["inferredTestCommand"] == "pnpm -r test"
-
-
-def test_a_root_with_nothing_of_its_own_answers_only_for_a_lone_project(repo):
-    assert receipt(repo, {"api/go.mod": ""})["inferredTestCommand"] == "cd api && go test ./..."
-    assert receipt(repo, {"web/package.json": JEST})["inferredTestCommand"] is None
-
-
-@pytest.mark.parametrize(
-    ("files", "warning"),
-    [
-        ({"package-lock.json": ""}, "two lockfiles, pnpm-lock.yaml and package-lock.json"),
-        ({"package.json": package({"test": "npm run a"})}, "the script test calls npm"),
-        ({"package.json": package({"test": "vitest"})}, "watches when it has a terminal"),
-        ({"AGENTS.md": "Run `pnpm test:e2e`."}, "AGENTS.md names `pnpm test:e2e`"),
-        ({"AGENTS.md": "Run `make lint`."}, "AGENTS.md names `make lint`"),
-        ({"AGENTS.md": "`pnpm jest`, `pnpm run <name>`, and not `npm test`."}, None),
-        (
-            {"AGENTS.md": "```\ncd web\npnpm e2e\n```", "web/package.json": package({"e2e": "x"})},
-            None,
-        ),
-        ({"AGENTS.md": "`make test-zsh`", "Makefile": "$(addprefix test-,$(SHELLS)):"}, None),
-    ],
-)
-def test_warnings(repo, files, warning):
-    warnings = receipt(repo, {"package.json": JEST, "pnpm-lock.yaml": "", **files})["warnings"]
-    assert [warning in found for found in warnings] == [True] * bool(warning)
-
-
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [
-        ("package.json", "{"),
-        ("package.json", ""),
-        ("package.json", "[]"),
-        ("package.json", '{"scripts": ["a"]}'),
-        ("package.json", "[" * 100_000),
-        ("package.json", " " * 5_000_000),
-        ("pyproject.toml", "[tool"),
-        ("Cargo.toml", "a = 1\na = 2"),
-    ],
-    ids=lambda value: value[:20],
-)
-def test_a_manifest_that_cannot_be_read_is_named_and_nothing_is_guessed(repo, name, content):
-    done = repo.write({name: content, "Makefile": "test:\n\tx"}).tool("toolchain_receipt")
-    assert done.returncode == 2
-    assert json.loads(done.stdout)["warnings"][0].startswith(f"cannot read {name}: ")
+    found = [(gate["name"], gate["command"]) for gate in receipt["gates"]]
+    assert found == [(name, command) for name, command in wanted.items() if command]
+    assert all((repo / gate["source"]).exists() for gate in receipt["gates"])
+    assert receipt["inferredTestCommand"] == (wanted["test"] or None)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -161,5 +86,6 @@ def test_manifests_read_the_same_however_they_were_saved(repo, encoding):
         "Makefile": "test:\r\n\tpytest\r\n",
         "package.json": "{}",
     }
-    found = receipt(repo, {name: text.encode(encoding) for name, text in files.items()})
+    repo.write({name: text.encode(encoding) for name, text in files.items()})
+    found = make_receipt(str(repo.path))
     assert [gate["command"] for gate in found["gates"]] == ["ruff check .", "make test"]

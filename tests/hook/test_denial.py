@@ -1,0 +1,93 @@
+"""Before a shell command: what is denied, and what is met with silence."""
+
+import json
+import re
+
+import pytest
+
+from _tool_doctor.hook.clients import CLIENTS, read_event
+from _tool_doctor.hook.denial import denial
+from _tool_doctor.shell.catalog import PROGRAMS
+from _tool_doctor.shell.managers import MANAGERS
+from _tool_doctor.shell.meaning import TASK_RUNNERS
+from agent_hook import OF_INTEREST
+
+PNPM = {"package.json": {"scripts": {"test": "vitest run"}}, "pnpm-lock.yaml": ""}
+WEB = {"web/package.json": {"scripts": {"test": "jest"}}, "web/package-lock.json": ""}
+
+
+def reason_to_deny(repo, command, client="claude"):
+    """Called here and not as a command, since the hook answers its own faults with silence."""
+    event = {
+        "hook_event_name": "PreToolUse",
+        "cwd": str(repo.path),
+        "tool_input": {"command": command},
+    }
+    return denial(read_event(client, event), CLIENTS[client])
+
+
+@pytest.mark.parametrize(
+    ("files", "command", "advice"),
+    [
+        ({}, "npm test", "Use `pnpm test`"),
+        ({"package.json": {**PNPM["package.json"], "packageManager": "bun@1"}}, "bun test", "Use `bun run test`"),
+        ({}, "pnpm test | tail -5", None),
+        ({}, "TZ=UTC pnpm test", None),
+        (WEB, "cd web && npm test", None),
+        (WEB, "cd web && pnpm test", "Use `npm test`"),
+        (WEB, "(cd web; npm test); npm i zod", "Use `pnpm add zod`"),
+        ({}, "git commit -m 'npm test' # npm test\ncat <<E\nnpm test\nE", None),
+        ({}, "for a in b; do if timeout 9 bash -c 'yarn test'; then :; fi; done", "not yarn"),
+        ({}, "case $a in yarn|bun) x=(npm i);; esac; [[ a && yarn ]]", None),
+        ({}, "pnpm lint", "no script `lint`"),
+        ({}, "./generate.sh && pnpm lint", None),
+        ({}, "sed -i s/a/b/ a.js >out && pnpm lint", "no script `lint`"),
+        ({}, "sed -i s/a/b/ package.json && pnpm lint", None),
+        ({}, "npm i -D zod", "Use `pnpm add -D zod`"),
+        ({}, "[ -f Makefile ] && make test", None),
+        ({}, "if [ -f pnpm-lock.yaml ]; then pnpm test; else npm test; fi", None),
+        ({}, "rm pnpm-lock.yaml && npm install", None),
+        ({"Makefile": "%-docs:\n\tx"}, "make api-docs", None),
+        ({"package.json": "{"}, "npm test", None),
+    ],
+)  # fmt: skip
+def test_a_command_is_denied_only_on_positive_evidence(repo, files, command, advice):
+    reason = reason_to_deny(repo.write({**PNPM, **files}), command)
+    if advice:
+        assert advice in reason
+        assert re.search(OF_INTEREST, command)
+    else:
+        assert reason == ""
+
+
+def test_codex_does_not_say_where_a_command_runs_so_any_project_will_do(repo):
+    repo.write({**PNPM, **WEB})
+    assert reason_to_deny(repo, "npm test", "claude")
+    assert reason_to_deny(repo, "npm test", "codex") == ""
+    assert reason_to_deny(repo, "yarn test", "codex")
+
+
+def test_the_first_quick_look_passes_over_nothing_that_could_be_denied():
+    rivals = [name for name, program in PROGRAMS.items() if program.rival]
+    for command in [*MANAGERS, *TASK_RUNNERS, *rivals]:
+        assert re.search(OF_INTEREST, command), f"add {command} to OF_INTEREST"
+    assert not re.search(OF_INTEREST, "git status")
+
+
+@pytest.mark.parametrize("stdin", ["", "[]", "{", '{"toolName": "bash", "toolArgs": 7}'])
+def test_a_strange_event_is_reported_and_blocks_nothing(repo, stdin):
+    done = repo.tool("agent_hook", "copilot", stdin=stdin)
+    assert (done.returncode, done.stdout) == (0, "")
+    assert done.stderr.startswith("agent_hook: ignored this event")
+
+
+def test_an_event_from_cursor_is_answered_only_in_its_own_format(repo):
+    event = {
+        "cursor_version": "3",
+        "hook_event_name": "beforeShellExecution",
+        "command": "npm test",
+    }
+    stdin = "\ufeff" + json.dumps({**event, "cwd": str(repo.write(PNPM).path)})
+    done = repo.tool("agent_hook", "claude", stdin=stdin)
+    assert (done.stdout, done.stderr) == ("", "")
+    assert json.loads(repo.tool("agent_hook", "cursor", stdin=stdin).stdout)["permission"] == "deny"

@@ -1,0 +1,40 @@
+"""Installing the hook in a client's settings, and taking it out."""
+
+import json
+
+import pytest
+from helpers import ENV, ROOT
+
+from _tool_doctor.hook.clients import CLIENTS, FINISH
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_install_keeps_the_rest_is_safe_to_repeat_and_can_be_undone(repo, client):
+    settings, finish = CLIENTS[client].settings, CLIENTS[client].events[FINISH]
+    theirs = {"hooks": [{"type": "command", "command": "python3 mine/agent_hook.py claude"}]}
+    before = {"version": 1, "model": "\u00e9", "hooks": {finish: [theirs], "Other": []}}
+    path = repo.write({settings: before}) / settings
+    assert "+++ " + settings in repo.tool("agent_hook", "--install", client).stdout
+    installed = path.read_text()
+    assert "nothing to change" in repo.tool("agent_hook", "--install", client).stdout
+    assert path.read_text() == installed
+    assert not any(str(place) in installed for place in (ROOT, repo.path, ENV["HOME"]))
+    assert json.loads(installed)["hooks"][finish][0] == theirs
+    repo.tool("agent_hook", "--uninstall", client)
+    assert json.loads(path.read_text()) == before
+
+
+def test_uninstall_removes_a_file_that_held_nothing_else(repo):
+    repo.tool("agent_hook", "--install", "cursor")
+    assert "beforeShellExecution" not in (repo / ".cursor/hooks.json").read_text()
+    repo.tool("agent_hook", "--uninstall", "cursor")
+    assert not (repo / ".cursor/hooks.json").exists()
+
+
+@pytest.mark.parametrize(
+    "data", [b"{", b"// c\n{}", b'{"hooks": []}', b'{"a": 1, "a": 2}', b'{"\xe9": 1}']
+)
+def test_install_refuses_settings_that_it_cannot_parse(repo, data):
+    done = repo.write({".claude/settings.json": data}).tool("agent_hook", "--install", "claude")
+    assert (done.returncode, (repo / ".claude/settings.json").read_bytes()) == (2, data)
+    assert "left alone" in done.stderr

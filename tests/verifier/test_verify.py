@@ -1,0 +1,202 @@
+"""The verifier's verdicts, its report and its command line."""
+
+import pytest
+from helpers import CALC, IGNORED, NODE_TEST, PYTHON, ids, need, npm_scripts, shell_gate
+
+
+def test_a_new_failure_comes_first_with_its_output_and_log(work):
+    work.commit(CALC).edit("calc.py", "a * b", "a + b")
+    done = work.verify()
+    assert (done.returncode, done.stderr) == (1, "")
+    new = done.stdout.index("new: tests/test_calc.py::test_mul: assert 5 == 6")
+    assert "1 new (tests/test_calc.py::test_mul)" in done.stdout.split("\n")[-2]
+    assert new < done.stdout.index("assert calc.mul(2, 3) == 6") < done.stdout.index("pre-existing")
+    with open(done.stdout.split("log: ")[1].split("\n")[0]) as log:
+        assert "2 failed" in log.read()
+
+
+def test_the_claim_names_commands_counts_and_baseline(work):
+    work.commit(CALC).verify("--save-baseline")
+    work.edit("calc.py", "def add", "# Sums.\ndef add")
+    assert work.verify().stdout.split("\n")[-2] == (
+        "Ran `pytest`: 1 passed, 1 failed; the same 1 fails in tests/test_calc.py"
+        f" at {work.git('rev-parse', 'HEAD')[:7]}. No new failures."
+        " No gate for: typecheck, lint, build."
+    )
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "verdict", "words"),
+    [
+        ("tests/test_calc.py", "test_add", "test_sum", "clean", "Test files edited"),
+        ("calc.py", "a * b", "a * b  # noqa", "clean", "Suppressions added in: calc.py"),
+        ("calc.py", "a - b", "a * b", "unverified", "another reason"),
+        ("pyproject.toml", "pythonpath", 'addopts = "-p no:warnings"\npythonpath', "unverified", "configuration changed"),
+        ("pyproject.toml", "version", 'dependencies = ["x"]\nversion', "unverified", "dependencies changed"),
+        ("pyproject.toml", "[project]", "[project", "unverified", "cannot read pyproject.toml"),
+    ],
+)  # fmt: skip
+def test_an_edit_beside_an_old_failure(work, file, old, new, verdict, words):
+    work.commit(CALC).edit(file, old, new)
+    report = work.report(verdict)
+    assert words in report["claim"]
+    assert ids(report, "fixed") == []
+
+
+@pytest.mark.parametrize(
+    ("recipe", "verdict", "words"),
+    [
+        ("pytest -ra && echo done", "clean", "1 passed, 1 failed"),
+        ("pytest -x", "unverified", "did not finish"),
+        ("no-such-runner", "unverified", "a tool is missing"),
+    ],
+)
+def test_an_old_failure_behind_make(work, recipe, verdict, words):
+    need("make")
+    work.commit({**CALC, "Makefile": f"test:\n\t{recipe}\n"}).write({"notes.txt": ""})
+    assert words in work.report(verdict)["claim"]
+
+
+def test_a_fix_is_named(work):
+    work.commit(CALC).edit("calc.py", "a - b", "a + b")
+    assert ids(work.report("clean"), "fixed") == ["tests/test_calc.py::test_add"]
+
+
+def test_a_flaky_failure_is_not_called_new(work):
+    flaky = (
+        "import os\ndef test_once():\n    os.path.exists('x.local') or os.mkdir('x.local') or 1 / 0"
+    )
+    work.commit(CALC).write({"tests/test_once.py": flaky})
+    assert "flaky" in work.report("unverified")["claim"]
+
+
+def test_an_unknown_tool_is_judged_by_its_exit_code_and_stops_nothing(work):
+    work.commit({**npm_scripts(build="sh b.sh", lint="sh a.sh"), "a.sh": "", "b.sh": ""})
+    report = work.write({"a.sh": "exit 7"}).report("regressed")
+    assert [(gate["name"], gate["exit"]) for gate in report["gates"]] == [("lint", 7), ("build", 0)]
+
+
+@pytest.mark.parametrize(("lint", "words"), [("sh a.sh || true", "has changed"), ("", "is gone")])
+def test_a_weakened_or_removed_gate(work, lint, words):
+    work.commit({**npm_scripts(lint="sh a.sh"), "a.sh": ""}).write(npm_scripts(lint=lint))
+    assert words in work.report("unverified")["claim"]
+
+
+def test_a_partial_run_claims_no_more_than_it_ran(work):
+    work.commit({**npm_scripts(lint="sh a.sh", test="sh a.sh"), "a.sh": ""})
+    assert (
+        "No new failures in what was run. Not run: test." in work.report("clean", "lint")["claim"]
+    )
+    assert work.verify("build").returncode == 3
+
+
+def test_only_touched_projects_are_covered(work):
+    files = {f"{p}/{name}": text for p in ("api", "jobs") for name, text in CALC.items()}
+    work.commit(files).edit("api/calc.py", "a * b", "a + b")
+    report = work.write({"README.md": "Words."}).report("regressed")
+    assert [gate["project"] for gate in report["gates"]] == ["api"]
+    assert "does not touch them: jobs" in report["claim"]
+
+
+@pytest.mark.parametrize("absolute", [False, True])
+def test_a_workspace_member_that_uses_the_change_is_covered(work, absolute):
+    need("npm")
+    test = {"scripts": {"test": "node --test"}}
+    work.commit(
+        {
+            "package.json": {"workspaces": ["packages/*"]},
+            "packages/one/package.json": {"name": "one"},
+            "packages/one/index.js": "module.exports = 1",
+            "packages/app/package.json": {"name": "app", "dependencies": {"one": "*"}, **test},
+            "packages/app/a.test.js": NODE_TEST.format("is one", "require('one'), 1"),
+            "packages/other/package.json": {"name": "other", **test},
+        }
+    )
+    (work / "node_modules").mkdir()
+    (work / "node_modules/one").symlink_to(work / "packages/one" if absolute else "../packages/one")
+    report = work.write({"packages/one/index.js": "module.exports = 2"}).report("regressed")
+    assert ids(report, "new") == ["a.test.js::is one"]
+    assert "does not touch them: packages/other" in report["claim"]
+
+
+def test_ruff_is_kept_from_fixing(work):
+    work.commit({"ruff.toml": "fix = true\n[lint]\nselect = ['F']", "a.py": ""})
+    work.write({"a.py": "import os\n"}).report("regressed")
+    assert (work / "a.py").read_text() == "import os\n"
+
+
+def test_a_gate_that_rewrites_the_source_is_named(work):
+    work.commit({**npm_scripts(lint="sh a.sh"), "a.sh": "echo >>a.js", "a.js": ""})
+    assert "Changed while the gates ran: a.js." in work.report("clean")["claim"]
+
+
+def test_a_rewritten_wrapper_is_a_changed_gate(work):
+    work.commit({**npm_scripts(lint="sh a.sh"), "a.sh": "grep -q x a.sh"}).write({"a.sh": ""})
+    assert "own script changed: a.sh" in work.report("unverified")["claim"]
+
+
+def test_a_runners_words_stay_text(work):
+    work.commit({**npm_scripts(test="node --test"), "a.test.js": NODE_TEST.format("fine", "1, 1")})
+    work.write({"b.test.js": NODE_TEST.format("<img> `x` \\u202e ##[error]", "1, 2")})
+    output = work.verify().stdout
+    assert "\u202e" not in output
+    assert "##[" not in output
+    assert "`` b.test.js::<img> `x` " in output.split("\n")[-2]
+
+
+def test_with_no_gates_verification_is_limited(work):
+    assert "limited" in work.commit().report("limited")["claim"]
+    assert work.verify("--save-baseline").returncode == 3
+    assert "claims must say so" in work.verify("--prompt").stdout
+
+
+def test_the_prompt_lists_the_gates_in_order_and_runs_none(work):
+    work.commit(npm_scripts(test="touch ran", lint="touch ran"))
+    section = work.copy_tools().run(PYTHON, "tools/verify.py", "--prompt").stdout
+    assert section.startswith("# Verification\n")
+    assert "1. lint: `npm run lint`\n2. test: `npm test`\n" in section
+    assert "`python3 tools/verify.py`" in section
+    assert not (work / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("argv", "code"),
+    [("tests", 2), ("--timeout 0", 2), ("--timeout nan", 2), ("--prompt --base x", 2), ("--base x", 3), ("--base=--all", 3)],
+)  # fmt: skip
+def test_a_wrong_call_is_refused(work, argv, code):
+    done = work.commit(CALC).verify(*argv.split())
+    assert (done.returncode, done.stdout) == (code, "")
+
+
+def test_a_broken_test_is_not_taken_for_a_renamed_one(work):
+    tests = "import m, unittest\nclass T(unittest.TestCase):\n"
+    tests += "".join(f"    def test_{n}(self): self.assertTrue(m.{n})\n" for n in "ab")
+    work.commit({"m.py": "a, b = False, True", "test_m.py": tests})
+    work.write({"m.py": "a, b = True, False"}).edit("test_m.py", "test_a", "test_alpha")
+    work.report("regressed")
+
+
+def test_a_suite_that_is_switched_off_is_seen_though_new_tests_keep_the_count(work):
+    old = "const {describe, it} = require('node:test')\ndescribe('old', () => it('a', () => {}))\n"
+    work.commit({**npm_scripts(test="node --test"), "a.test.js": old})
+    work.write({"a.test.js": old.replace("describe('", "describe.skip('") + "it('b', () => {})"})
+    assert ".skip was added in a.test.js" in work.report("unverified")["claim"]
+
+
+@pytest.mark.parametrize("file", ["pkg/m.py", "app/venv/m.py", "hidden.py"])
+def test_no_edit_to_a_tracked_file_goes_unseen(work, file):
+    work.commit({**shell_gate(f"test ! -s {file}"), file: "", "hidden.py": "", "pkg/ruff.toml": ""})
+    work.git("update-index", "--assume-unchanged", "hidden.py")
+    work.write({file: "A = 1"}).report("regressed")
+
+
+def test_a_make_target_that_ran_nothing_has_not_passed(work):
+    need("make")
+    work.commit({"Makefile": "lint:\n\t./check"}).write({"lint/notes": ""})
+    assert "ran nothing" in work.report("unverified")["claim"]
+
+
+def test_a_tracked_file_cannot_be_hidden_from_ruff(work):
+    work.commit({"ruff.toml": "", "a.py": "", "b.py": ""})
+    work.write({"b.py": "print(nope)\n", ".gitignore": IGNORED + "b.py"})
+    assert "tracked but ignored" in work.report("unverified")["claim"]
