@@ -1,4 +1,4 @@
-"""The package managers that run commands for a project. To add one, add a record."""
+"""The package managers that run commands for a project."""
 
 from __future__ import annotations
 
