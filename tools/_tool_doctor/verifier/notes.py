@@ -1,4 +1,4 @@
-"""What a reader needs to weigh a claim, and no comparison can judge."""
+"""What a reader needs to weigh a claim, and no comparison can settle."""
 
 from __future__ import annotations
 
