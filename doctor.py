@@ -68,6 +68,7 @@ MAX_TIMEOUT = 86_400  # seconds
 
 Place = tuple[Any, ...]  # keys and indexes that lead into a JSON document
 Trail = tuple[str, ...]  # subcommands, from the tool down
+Spellings = dict[str, str]  # each name of a flag, with all the names of that flag: "-o --out"
 Json = dict[str, Any]  # an object, as it is read or printed
 Rule = Callable[[Any, Place], Iterable[str]]  # yields what is wrong with the value at a place
 T = TypeVar("T")
@@ -228,6 +229,7 @@ class Answer(NamedTuple):
 
     stream: str = ""  # that carried its answer or its error: "stdout", "stderr" or "either"
     shape: Shape | None = None
+    exit: int | None = None  # which version 1 did not keep
 
 
 class Entry(NamedTuple):
@@ -832,9 +834,8 @@ def parse_contract(path: str, root: str, text: str, timeout: float) -> Contract:
     tools = [parse_tool(tool, ("tools", n), timeout) for n, tool in enumerate(document["tools"])]
     globs = [glob for glob in document.get("scripts", ()) if glob[0] != "!"]
     exceptions = [glob[1:] for glob in document.get("scripts", ()) if glob[0] == "!"]
-    return Contract(
-        path, root, text, timeout, tools, globs, exceptions, document.get("list_in", ())
-    )
+    list_in = document.get("list_in", ())
+    return Contract(path, root, text, timeout, tools, globs, exceptions, list_in)
 
 
 def with_text(contract: Contract, text: str) -> Contract:
@@ -1106,6 +1107,7 @@ class Site(NamedTuple):
     scratch: str  # holds every temporary folder
     spare: deque[str]  # those that a case left untouched
     numbers: Iterator[int]  # for their names
+    wary: bool = False  # its tools are only being tried, so Python is stopped at its first effect
 
 
 class Call(NamedTuple):
@@ -1194,9 +1196,8 @@ def script_files(case: Case, root: str) -> list[str]:
         names += [f"{module}.py", f"{module}/__main__.py"]
     elif script and argv[script - 1] == "-c":
         names += re.findall(NAME_IN_A_LINE, argv[script])
-    paths = (
-        os.path.join(root, folder, native(name)) for name in names for folder in (".", case.cwd)
-    )
+    folders = (root, os.path.join(root, case.cwd))
+    paths = (os.path.join(folder, native(name)) for name in names for folder in folders)
     return [from_top(path, root) for path in dict.fromkeys(paths) if os.path.isfile(path)]
 
 
@@ -1355,14 +1356,15 @@ def source_text(path: str) -> str:
     return ""
 
 
+def is_plain_file(path: str) -> bool:
+    return os.path.isfile(path) and not os.path.islink(path)
+
+
 def repository_files(root: str) -> list[str]:
     """The plain files that git does not ignore."""
     listed = git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
     paths = set(os.fsdecode(listed).split("\0") if listed else files_under(root, NO_SOURCES))
-    full = {path: os.path.join(root, path) for path in sorted(paths)}
-    return [
-        path for path, file in full.items() if os.path.isfile(file) and not os.path.islink(file)
-    ]
+    return sorted(path for path in paths if is_plain_file(os.path.join(root, path)))
 
 
 def stamps(root: str) -> Stamps:
@@ -1725,9 +1727,8 @@ class Evidence:
     def script(self) -> str:
         """The tool's own source, where that is a file of the repository."""
         if self.source is None:
-            files = script_files(
-                self.case._replace(cmd=self.case.cmd[: self.call.script + 1]), self.root
-            )
+            up_to_script = self.case._replace(cmd=self.case.cmd[: self.call.script + 1])
+            files = script_files(up_to_script, self.root)
             self.source = "".join(source_text(os.path.join(self.root, file)) for file in files)
         return self.source
 
@@ -2042,6 +2043,9 @@ class Row(NamedTuple):
     text: list[str]  # its description, line by line
     column: int = 0  # where that starts, if it does on the term's line
 
+    def description(self) -> str:
+        return " ".join(" ".join(self.text).split())
+
 
 def unbox(text: str) -> str:
     """A page with typer's boxes turned into headings, and its columns into terms."""
@@ -2186,8 +2190,7 @@ def spelling(names: Iterable[str]) -> str:
     return " ".join(sorted(set(names), key=lambda name: (len(name), name)))
 
 
-def spelled(flags: Iterable[str]) -> dict[str, str]:
-    """Each name of a flag, with all the spellings that it belongs to."""
+def spelled(flags: Iterable[str]) -> Spellings:
     return {name: spellings for spellings in flags for name in spellings.split()}
 
 
@@ -2269,7 +2272,7 @@ def read_flag(row: Row, dialect: Dialect) -> tuple[str, Parameter] | None:
         arity=arity(words, dialect),
         choices=read_choices(value, row.text, dialect),
         name=" ".join(words),
-        help=" ".join(" ".join(row.text).split()) or rest.strip(" :-"),
+        help=row.description() or rest.strip(" :-"),
     )
 
 
@@ -2364,7 +2367,7 @@ def read_positional(item: str, rows: Mapping[str, Row], dialect: Dialect) -> Par
         required=item[0] != "[",
         many=bool(re.search(REPEATED, item)),
         name=item.strip("[]<>{}. "),
-        help=" ".join(" ".join(row.text).split()),
+        help=row.description(),
     )
 
 
@@ -2422,30 +2425,27 @@ def command_term(row: Row, program: str, dialect: Dialect) -> str:
     return term
 
 
+def is_aligned(row: Row, first: Row) -> bool:
+    return row.indent == first.indent or 0 < row.column == first.column
+
+
 def commands_in(
     table: list[Row], program: str, dialect: Dialect, sure: bool
 ) -> Iterator[tuple[Row, dict[str, Page]]]:
     """Each row that names subcommands, with those."""
-    first = None
-    for row in table:
-        term = command_term(row, program, dialect)
-        found = re.fullmatch(COMMAND_TERM, term)
-        first = first or (row if found else None)
-        if (
-            not found
-            or not first
-            or not (row.indent == first.indent or 0 < row.column == first.column)
-        ):
+    terms = (
+        (row, re.fullmatch(COMMAND_TERM, command_term(row, program, dialect))) for row in table
+    )
+    named = [(row, term) for row, term in terms if term]
+    for row, term in named:
+        if not is_aligned(row, named[0][0]):
             continue
-        others = re.findall(COMMAND_NAME, found[2]) + tagged_aliases(row.text)
-        if ", " in term and not any(row.text):  # a plain list of names, as npm prints
-            yield row, dict.fromkeys([found[1], *others], Page())
+        name, others = term[1], re.findall(COMMAND_NAME, term[2]) + tagged_aliases(row.text)
+        if ", " in term[0] and not any(row.text):  # a plain list of names, as npm prints
+            yield row, dict.fromkeys([name, *others], Page())
         else:
-            page = Page(aliases=sorted(others), about=" ".join(" ".join(row.text).split()))
-            yield (
-                row,
-                {found[1]: page._replace(unsure=not (sure or is_command_heading(row.heading)))},
-            )
+            unsure = not sure and not is_command_heading(row.heading)
+            yield row, {name: Page(aliases=sorted(others), about=row.description(), unsure=unsure)}
 
 
 def read_commands(
@@ -2481,6 +2481,7 @@ OPTIONS_ITEM = r"(?i)\[(-|opt|flag)"  # [-v], [OPTIONS]
 VERBS = rf"{VERB}(\|{VERB})*|[{{(]{VERB}( ?[|,] ?{VERB})+[}})]"  # list, start|stop, {get,set}
 PLACEHOLDER = r"[<\[]"
 FLAG_HEADING = r"(?i)option|flag"
+WIDE_GAP = r"\s\s+"
 ODD_FLAG = r"[-+/@]+[\w\[<{]"  # +x, /help, -[0-9]
 
 
@@ -2497,9 +2498,8 @@ def after_program(form: str, words: list[str], dialect: Dialect) -> list[str]:
 
 def without_verbs(items: list[str]) -> str:
     """A word that stands before the flags is no positional."""
-    has_verb = (
-        items[1:] and re.fullmatch(NAME_OR_NAMES, items[0]) and re.match(OPTIONS_ITEM, items[1])
-    )
+    first, second, *_ = [*items, "", ""]
+    has_verb = re.fullmatch(NAME_OR_NAMES, first) and re.match(OPTIONS_ITEM, second)
     return " ".join(items[1:] if has_verb else items)
 
 
@@ -2532,10 +2532,9 @@ def read_verbs(forms: list[list[str]], dialect: Dialect) -> dict[str, Page]:
 
 def with_verbs(commands: dict[str, Page], verbs: dict[str, Page]) -> dict[str, Page]:
     """Beside a sure list of subcommands, another table is most likely of something else."""
-    if verbs or not all(page.unsure for page in commands.values()):
-        commands = {
-            name: page for name, page in commands.items() if not page.unsure or name in verbs
-        }
+    sure = {name: page for name, page in commands.items() if not page.unsure or name in verbs}
+    if verbs or sure:
+        commands = sure
     names = command_names(commands)
     for verb, page in verbs.items():
         row = commands.get(names.get(verb, verb), Page())
@@ -2562,7 +2561,9 @@ def opening_words(rows: list[Row]) -> str:
 
 
 def tidy(text: str) -> str:
-    return "\n".join(" ".join(line.split()) for line in text.split("\n") if line.strip())
+    """Without indents or blank lines. A gap between two columns stays a gap."""
+    lines = (re.sub(WIDE_GAP, "  ", line.strip()) for line in text.split("\n"))
+    return "\n".join(filter(None, lines))
 
 
 def read_usage(
@@ -2571,10 +2572,9 @@ def read_usage(
     """The usage as it is shown, the items of each of its forms, and the page's other lines."""
     shown, others = split_usage(lines, dialect)
     usage = " ".join(shown)
-    forms = (
-        [after_program(form, words, dialect) for form in shown] if len(usage) <= MAX_USAGE else []
-    )
-    return usage, forms, others
+    if len(usage) > MAX_USAGE:
+        return usage, [], others
+    return usage, [after_program(form, words, dialect) for form in shown], others
 
 
 def with_leftovers(page: Page, rows: list[Row], about: str) -> Page:
@@ -2583,7 +2583,7 @@ def with_leftovers(page: Page, rows: list[Row], about: str) -> Page:
     rows = [row for row in rows if row.term != about and row.term.strip("[]<>.") not in names]
     lines = []
     for heading, table in groupby(rows, lambda row: row.heading):
-        lines += [heading, *(" ".join([row.term, *row.text]) for row in table)]
+        lines += [heading, *(f"{row.term}  {' '.join(row.text)}" for row in table)]
     unread = [*page.unread, *(shorten(row.term, 40) for row in rows if is_misread(row))]
     return page._replace(about=about, notes=tidy("\n".join(lines)), unread=unread)
 
@@ -2678,7 +2678,7 @@ def value_break(old: Parameter, new: Parameter, page: Page) -> str | None:
     return choice_break(old, new, page)
 
 
-def has_strayed(name: str, names: list[str], homes: dict[str, str], new: Page) -> bool:
+def has_strayed(name: str, names: list[str], homes: Spellings, new: Page) -> bool:
     """Whether one of a flag's `names` now belongs to another flag, as a short one may."""
     if len(set(homes.values())) == 1 or name == names[-1]:
         return False
@@ -2688,15 +2688,18 @@ def has_strayed(name: str, names: list[str], homes: dict[str, str], new: Page) -
     return not any(part.hidden or re.search(OLD_NAME, squeeze(part.help)) for part in parts)
 
 
-def flag_breaks(
-    spellings: str, old: Parameter, new: Page, entries: dict[str, str]
-) -> Iterator[str]:
-    names = spellings.split()
+def loss(names: list[str], flag: Parameter) -> str:
+    fate = "is no longer accepted" if flag.hidden else "is no longer in --help"
+    *others, longest = names
+    return f"{longest} {fate}, nor is {some(others)}" if others else f"{longest} {fate}"
+
+
+def flag_breaks(names: list[str], old: Parameter, new: Page, entries: Spellings) -> Iterator[str]:
     homes = {name: entries[name] for name in names if name in entries}
-    fate = "is no longer accepted" if old.hidden else "is no longer in --help"
-    for name in [name for name in names if name not in homes] if homes else names[-1:]:
-        others = "" if homes or len(names) == 1 else f", nor is {some(names[:-1])}"
-        yield f"{name} {fate}{others}"
+    if not homes:
+        yield loss(names, old)
+        return
+    yield from (loss([name], old) for name in names if name not in homes)
     longest = {home: name for name, home in homes.items()}
     for home, name in longest.items():
         if has_strayed(name, names, homes, new):
@@ -2705,7 +2708,7 @@ def flag_breaks(
             yield f"{name} {why}"
 
 
-def required_breaks(old: Page, new: Page, entries: dict[str, str]) -> Iterator[str]:
+def required_breaks(old: Page, new: Page, entries: Spellings) -> Iterator[str]:
     given = [set(group.split()) & entries.keys() for group in old.required]
     for group in map(str.split, new.required):
         if not any(flags and flags <= set(group) for flags in given):
@@ -2713,7 +2716,7 @@ def required_breaks(old: Page, new: Page, entries: dict[str, str]) -> Iterator[s
             yield f"{' or '.join(names)} is now required"
 
 
-def exclusive_breaks(old: Page, new: Page, entries: dict[str, str]) -> Iterator[str]:
+def exclusive_breaks(old: Page, new: Page, entries: Spellings) -> Iterator[str]:
     before, apart = spelled(old.flags), [set(group.split()) for group in old.exclusive]
     for group in new.exclusive:
         members = {entries[name]: name for name in group.split() if name in before}.values()
@@ -2792,7 +2795,7 @@ def page_breaks(old: Page, new: Page) -> Iterator[str]:
     else:
         entries = spelled(new.flags)
         for spellings, flag in old.flags.items():
-            yield from flag_breaks(spellings, flag, new, entries)
+            yield from flag_breaks(spellings.split(), flag, new, entries)
         yield from required_breaks(old, new, entries)
         yield from exclusive_breaks(old, new, entries)
         yield from positional_breaks(old, new)
@@ -2830,13 +2833,12 @@ def confirmed_by(new: Page, old: Page) -> Page:
     def whole(groups: Iterable[str]) -> list[str]:
         return sorted(group for group in groups if names >= set(group.split()))
 
+    needs_more = new.is_plain and needed(new) > needed(old)
     return old._replace(
         flags=flags,
         required=whole({*old.required, *new.required}),
         exclusive=whole(old.exclusive),
-        positionals=new.positionals
-        if new.is_plain and needed(new) > needed(old)
-        else old.positionals,
+        positionals=new.positionals if needs_more else old.positionals,
         commands=confirmed_commands(old, new),
         text=new.text,
         library=new.library,
@@ -2990,24 +2992,28 @@ def observe(seen: Evidence, old: Answer, afresh: bool = False) -> tuple[Answer, 
     learner, documents = Learner(seen, afresh), seen.any_json()
     shape = None if documents is None else learner.learn(documents, old.shape)
     stream = stream_of(seen.run, documents, old.stream)
-    if old.stream and old.stream != stream:
+    if old.exit not in (None, seen.case.exit):
+        learner.breaks.append(f"it exited {old.exit}, now {seen.case.exit}")
+    elif old.stream and old.stream != stream:
         learner.breaks.append(stream_break(seen.run, stream))
     elif old.shape and documents is None:
         learner.breaks.append("stdout is no longer JSON")
-    return Answer(stream, shape), learner.breaks
+    return Answer(stream, shape, seen.case.exit), learner.breaks
 
 
 # ---- Keep the lock -------------------------------------------------------------------------------
 #
-#   {"version": 2, "tools": {NAME: {"help": PAGE, "cases": {ID: {"stream": ..., "json": SHAPE}}}}}
+#   {"version": 2, "tools": {NAME: {"help": PAGE, "cases": {ID: ANSWER}}}}
 #
+# An ANSWER has its "stream", its "exit" unless that is 0, and under "json" a SHAPE.
 # A PAGE has the fields of a Page. A SHAPE has its types, and a SHAPE for each step into it: "[]"
 # for an array's items, ".id" for a key, and ".*" for keys that are data. An entry that version 1
 # recorded says so, until --update records it anew.
 
 MAX_WORDING = 2000  # characters of one text that are locked
 # (default: 8), [default: /home/me], "Defaults to 3." A default may differ on the next machine.
-DEFAULT = r""" ?[\[(][Dd]efaults?\b[^][()]*[])]|[,;]? ?\b[Dd]efault(s to| is|:|=) ?[^\s)\]]+"""
+DEFAULT = r"""(?x) \ ?[\[(][Dd]efaults?\b (?:(?![,;]\ \w+[:=])[^][()])* [])]
+    | (?<=[\[(])[Dd]efaults?\b[^][(),;]*[,;]\  | [,;]?\ ?\b[Dd]efault(s\ to|\ is|:|=)\ ?[^\s)\]]+"""
 PLAIN_STEP = r"type|\[\]|\.(?!\d)[\w$@-]+"  # into a shape
 SECRET_NAME = r"(?i)secret|token|key|pass|pwd|auth|cred|private|session|cookie|dsn"
 ORDINARY = r"[A-Za-z]{1,12}([-_][A-Za-z]{1,12})?|.{1,5}"  # json, dry-run, 8080
@@ -3041,50 +3047,45 @@ def lock_rule(lock: Any, place: Place) -> Iterable[str]:
     if type(version) is int and version > LOCK_VERSION:
         return [f"version {version} needs a newer doctor; this one reads version {LOCK_VERSION}"]
     ours = rule("1 or 2", lambda value: type(value) is int and 1 <= value <= LOCK_VERSION)
-    answer = record({"stream": text_rule("a stream", "stdout|stderr|either"), "json": shape_rule})
+    stream = text_rule("a stream", "stdout|stderr|either")
+    answer = record({"stream": stream, "json": shape_rule, "exit": CASE_KEYS["exit"]})
     keys = {"help": record(PAGE_KEYS), "cases": map_of(TEXT, answer), "version": ours}
     tools = map_of(TEXT, record(keys, "help", "cases"))
     return record({"version": ours, "tools": tools}, "version", "tools")(lock, place)
 
 
 def load_parameter(stored: Json) -> Parameter:
-    return Parameter(
-        **{FIELDS.get(key, key): stored[key] for key in stored.keys() & PARAMETER_KEYS}
-    )
+    keys = stored.keys() & PARAMETER_KEYS
+    return Parameter(**{FIELDS.get(key, key): stored[key] for key in keys})
+
+
+def each_value(change: Callable[[T], R], items: Mapping[str, T]) -> dict[str, R]:
+    return {name: change(item) for name, item in items.items()}
 
 
 def load_page(stored: Json) -> Page:
     fields = {key: stored[key] for key in stored.keys() & PAGE_KEYS}
-    fields["flags"] = {name: load_parameter(flag) for name, flag in stored.get("flags", {}).items()}
-    fields["commands"] = {
-        name: load_page(page) for name, page in stored.get("commands", {}).items()
-    }
+    fields["flags"] = each_value(load_parameter, stored.get("flags", {}))
+    fields["commands"] = each_value(load_page, stored.get("commands", {}))
     if "positionals" in stored:
         fields["positionals"] = list(map(load_parameter, stored["positionals"]))
     return Page(read="flags" in stored, **fields)
 
 
-def dump_fields(item: Page | Parameter, keys: Iterable[str], worded: bool) -> Json:
-    values = {
-        key: getattr(item, FIELDS.get(key, key)) for key in keys if worded or key not in WORDING
-    }
-    return {key: value for key, value in values.items() if value}
+def dump_fields(item: Page | Parameter, worded: bool) -> Json:
+    keys = (PAGE_KEYS if isinstance(item, Page) else PARAMETER_KEYS).keys()
+    wanted = keys if worded else keys - WORDING
+    return known(**{key: getattr(item, FIELDS.get(key, key)) for key in sorted(wanted)})
 
 
 def dump_page(page: Page, worded: bool) -> Json:
-    stored = dump_fields(page, PAGE_KEYS, worded)
+    stored = dump_fields(page, worded)
     if page.read:
-        stored["flags"] = {
-            f: dump_fields(page.flags[f], PARAMETER_KEYS, worded) for f in page.flags
-        }
+        stored["flags"] = each_value(lambda flag: dump_fields(flag, worded), page.flags)
     if page.positionals is not None:
-        stored["positionals"] = [
-            dump_fields(each, PARAMETER_KEYS, worded) for each in page.positionals
-        ]
+        stored["positionals"] = [dump_fields(each, worded) for each in page.positionals]
     if page.commands:
-        stored["commands"] = {
-            name: dump_page(below, worded) for name, below in page.commands.items()
-        }
+        stored["commands"] = each_value(lambda below: dump_page(below, worded), page.commands)
     return stored
 
 
@@ -3093,7 +3094,7 @@ def reworded(page: Page, change: Callable[[str], str]) -> Page:
         return each._replace(name=change(each.name), help=change(each.help))
 
     return page._replace(
-        flags={spellings: parameter(flag) for spellings, flag in page.flags.items()},
+        flags=each_value(parameter, page.flags),
         positionals=page.positionals and list(map(parameter, page.positionals)),
         commands={name: reworded(below, change) for name, below in page.commands.items()},
         about=change(page.about),
@@ -3152,19 +3153,22 @@ def load_entry(stored: Json, version: int = LOCK_VERSION) -> Entry:
     answers, version = {}, stored.get("version", version)
     for name, answer in stored["cases"].items():
         shape = load_shape(answer["json"], version) if "json" in answer else None
-        answers[name] = Answer(answer.get("stream", ""), shape)
+        code = answer.get("exit", 0) if version > 1 else None
+        answers[name] = Answer(answer.get("stream", ""), shape, code)
     return Entry(load_page(stored["help"]), answers, version)
 
 
+def dump_answer(answer: Answer) -> Json:
+    shape = answer.shape and dump_shape(answer.shape)
+    return known(stream=answer.stream, json=shape, exit=answer.exit)
+
+
 def dump_entry(entry: Entry, worded: bool = True) -> Json:
-    cases = {
-        name: known(stream=answer.stream, json=answer.shape and dump_shape(answer.shape))
-        for name, answer in entry.answers.items()
-    }
-    stored = {"help": dump_page(entry.page, worded), "cases": cases}
-    return (
-        stored | {"version": entry.version} if worded and entry.version < LOCK_VERSION else stored
-    )
+    cases = each_value(dump_answer, entry.answers)
+    stored: Json = {"help": dump_page(entry.page, worded), "cases": cases}
+    if worded and entry.version < LOCK_VERSION:
+        stored["version"] = entry.version
+    return stored
 
 
 def dump_lock(lock: Lock, worded: bool = True) -> Json:
@@ -3194,17 +3198,13 @@ def base_lock(contract: Contract, ref: str, notes: list[str]) -> Lock:
         raise DoctorError(plain(f"--base: git knows no commit {brief(ref)} here; {advice}"), 3)
     fork = git(folder, "merge-base", found.decode().strip(), "HEAD")
     if not fork:
-        notes.append(
-            f"the history does not show where this branch left {ref}, so {ref} itself is used"
-        )
+        notes.append(f"history does not show where this branch left {ref}, so {ref} itself is used")
     commit = (fork or found).decode().strip()
     if git(folder, "ls-tree", commit, "--", name) == b"":
         notes.append(f"there was no lock at {commit[:7]}, so nothing can break it")
         return {}
-    path, data = (
-        f"{commit[:7]}:{contract.lock_path}",
-        git(folder, "cat-file", "blob", f"{commit}:./{name}"),
-    )
+    path = f"{commit[:7]}:{contract.lock_path}"
+    data = git(folder, "cat-file", "blob", f"{commit}:./{name}")
     if data is None:
         raise DoctorError(plain(f"--base: git cannot read {path}"))
     return parse_lock(path, file_text(path, data))
@@ -3271,7 +3271,7 @@ def was_seen_by_version_1(change: Change, library: str) -> bool:
     """Whether the rules of version 1 would have found this change too. They saw less."""
     _, part, *steps = change.place
     if part == "cases":
-        return all(re.fullmatch(PLAIN_STEP, step) for step in steps[2:])
+        return steps[1:] != ["exit"] and all(re.fullmatch(PLAIN_STEP, step) for step in steps[2:])
     if steps[-2:-1] == ["commands"] and change.old is None:
         return library not in ("", "cobra") and "case" not in change.new
     return "flags" in steps[-3:-1]
@@ -3280,9 +3280,9 @@ def was_seen_by_version_1(change: Change, library: str) -> bool:
 def lag(name: str, old: Entry, new: Entry) -> list[Change]:
     """How the lock's entry differs from what a tool shows today, apart from its wording."""
     found = changes(dump_entry(old, worded=False), dump_entry(new, worded=False), (name,))
-    return [
-        each for each in found if old.version > 1 or was_seen_by_version_1(each, new.page.library)
-    ]
+    if old.version == 1:
+        return [each for each in found if was_seen_by_version_1(each, new.page.library)]
+    return list(found)
 
 
 # ---- Inside a Python tool: its parser describes itself -------------------------------------------
@@ -3294,24 +3294,17 @@ def lag(name: str, old: Entry, new: Entry) -> list[Change]:
 MOST_TOLD = 2000  # subcommands
 MOST_CHOICES = 1000
 NUMBER_TYPES = {"int": "integer", "integer": "integer", "float": "number", "Decimal": "number"}
-ANY_TEXT = (
-    "",
-    "str",
-    "text",
-    "Path",
-    "path",
-    "file",
-    "directory",
-    "filename",
-    "FileType",
-    "choice",
-)
+ANY_TEXT = ("str", "text", "Path", "path", "file", "directory", "filename", "FileType", "choice")
 CLICK_LIBRARIES = ("click", "typer")
+# Audit events that act on the world
+EFFECTS = """os.chmod os.chown os.exec os.kill os.link os.mkdir os.posix_spawn os.remove
+    os.rename os.rmdir os.spawn os.startfile os.symlink os.system os.truncate os.utime shutil.
+    socket.connect socket.send sqlite3.connect subprocess. webbrowser."""
 
 
 def told_type(name: str) -> str:
     name = name.split(" range")[0]
-    return "" if name in ANY_TEXT else NUMBER_TYPES.get(name, "converted")
+    return "" if not name or name in ANY_TEXT else NUMBER_TYPES.get(name, "converted")
 
 
 def told_choices(choices: Any) -> list[str]:
@@ -3326,27 +3319,30 @@ def told_spellings(names: Iterable[str]) -> str:
     return " ".join(sorted(set(names), key=lambda name: (len(name), name)))
 
 
+def told_argparse_values(action: Any, nargs: Any) -> Json:
+    name = action.metavar if isinstance(action.metavar, str) else " ".join(action.metavar or ())
+    is_optional, is_many = nargs in ("?", "*", "..."), nargs in ("*", "+", "...")
+    if not action.option_strings:
+        return {"required": not is_optional, "many": is_many, "name": name or action.dest}
+    if nargs == 0:
+        return {"value": "no"}
+    facts = {"value": "optional" if is_optional else "yes", "name": name or action.dest.upper()}
+    if nargs not in (None, "?", 1):
+        facts["count"] = str(nargs) if isinstance(nargs, int) else "many"
+    return facts
+
+
 def told_argparse_action(action: Any, formatter: Any) -> Json:
     nargs = action.save_nargs if action.nargs == "==SUPPRESS==" else action.nargs
-    name = action.metavar if isinstance(action.metavar, str) else " ".join(action.metavar or ())
+    converter = action.type or str
     hidden = action.help == "==SUPPRESS=="
-    facts = {
+    return {
+        **told_argparse_values(action, nargs),
         "choices": told_choices(action.choices),
-        "type": told_type(getattr(action.type, "__name__", type(action.type).__name__))
-        if action.type
-        else "",
+        "type": told_type(getattr(converter, "__name__", type(converter).__name__)),
         "hidden": hidden,
         "help": formatter._expand_help(action) if action.help and not hidden else "",
     }
-    if not action.option_strings:
-        facts["required"] = nargs not in ("?", "*", "...")
-        return {**facts, "many": nargs in ("*", "+", "..."), "name": name or action.dest}
-    if nargs == 0:
-        return {**facts, "value": "no"}
-    if nargs not in (None, "?", 1):
-        facts["count"] = str(nargs) if isinstance(nargs, int) else "many"
-    facts["value"] = "optional" if nargs in ("?", "*", "...") else "yes"
-    return {**facts, "name": name or action.dest.upper()}
 
 
 def told_argparse_commands(action: Any, budget: list[None], above: list[Any]) -> Json:
@@ -3356,11 +3352,11 @@ def told_argparse_commands(action: Any, budget: list[None], above: list[Any]) ->
     rows = {row.dest: row.help for row in action._choices_actions}
     commands = {}
     for parser, (name, *aliases) in names.items():
+        is_unlisted = name not in rows and bool(action.metavar)
         commands[name] = {
             **told_below(told_argparse, parser, budget, above),
             "aliases": sorted(aliases),
-            "hidden": rows.get(name) == "==SUPPRESS=="
-            or (name not in rows and bool(action.metavar)),
+            "hidden": is_unlisted or rows.get(name) == "==SUPPRESS==",
             "about": (rows.get(name) or "").replace("==SUPPRESS==", "").replace("%%", "%"),
         }
     return commands
@@ -3438,13 +3434,10 @@ def told_click_param(param: Any) -> Json:
 def is_click_open(context: Any) -> bool:
     """A class that finds its own subcommands or parses for itself may take anything."""
     command = context.command
-    methods = (
-        getattr(command, name, None) for name in ("get_command", "resolve_command", "parse_args")
-    )
-    if any(
-        method.__module__.split(".")[0] not in CLICK_LIBRARIES for method in filter(None, methods)
-    ):
-        return True
+    for name in ("get_command", "resolve_command", "parse_args"):
+        method = getattr(command, name, None)
+        if method and method.__module__.split(".")[0] not in CLICK_LIBRARIES:
+            return True
     lenient = context.ignore_unknown_options or context.token_normalize_func
     extra = context.allow_extra_args and not hasattr(command, "list_commands")
     return bool(lenient or extra or getattr(command, "chain", False))
@@ -3588,6 +3581,33 @@ class Informant:
             sys.stdout, sys.stderr = streams
 
 
+def forbid_effects(folder: str, root: str) -> None:
+    """Stop a script that is only being tried before it changes anything, and say what it tried."""
+    effects, free = tuple(EFFECTS.split()), (folder, os.devnull, os.environ["TMPDIR"])
+
+    def is_package_loading() -> bool:
+        frame: Any = sys._getframe()
+        while frame and frame.f_code.co_name != "<module>":
+            frame = frame.f_back
+        file = os.path.abspath(frame.f_code.co_filename) if frame else root
+        return "-packages" in file or not file.startswith(root)
+
+    def audit(event: str, args: tuple[Any, ...]) -> None:
+        writes = event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR)
+        if not writes and not event.startswith(effects):
+            return
+        target = str(args[0])
+        is_free = (
+            target.startswith(free) or "__pycache__" in target or (writes and target.isdigit())
+        )
+        if not is_free and not is_package_loading():
+            with open(os.path.join(folder, "effect"), "w") as file:
+                file.write(event)
+            os._exit(1)
+
+    sys.addaudithook(audit)
+
+
 def inform(folder: str, launchers: list[str]) -> None:
     """Cover our tracks, tap the libraries, and hand over to the tool's own sitecustomize."""
     sys.path[:] = [path for path in sys.path if path != folder]
@@ -3636,6 +3656,8 @@ def with_informant(call: Call, folder: str, site: Site) -> Call:
     launchers = [os.path.basename(word) for word in call.argv[: call.script] if word[:1] != "-"]
     with open(os.path.join(folder, "sitecustomize.py"), "w", encoding="utf-8") as file:
         file.write(f"{informant_source()}inform({folder!a}, {launchers!a})\n")
+        if site.wary:
+            file.write(f"forbid_effects({folder!a}, {os.path.realpath(site.root)!a})\n")
     own = call.env.get("PYTHONPATH", site.env.get("PYTHONPATH"))
     env = {**call.env, "PYTHONPATH": folder + os.pathsep + own if own else folder}
     argv = list(call.argv)
@@ -3678,10 +3700,8 @@ def told_page(folder: str, case: Case, call: Call, text: str) -> Page:
     if not is_direct or argv[1:] != list(map(call.fill, call.argv[call.script + 1 :])):
         is_open = True  # a wrapper may take words of its own, and show them in the help
         shown, own = read_page(text, case.cmd).flags, spelled(page.flags)
-        extra = {
-            f: shown[f] for f in shown if own.keys().isdisjoint(f.split()) and f not in page.notes
-        }
-        page = page._replace(flags={**page.flags, **extra})
+        extra = [f for f in shown if own.keys().isdisjoint(f.split()) and f not in page.notes]
+        page = page._replace(flags={**page.flags, **{f: shown[f] for f in extra}})
     is_open = is_open or any(re.search(PEEKS, source_text(file)) for file in set(files))
     return retold(page, library, is_open)._replace(text=text)
 
@@ -3720,11 +3740,9 @@ def unmet(tool: Tool, site: Site) -> Skip | None:
     """The first of a tool's `requires` that does not hold. A wrong `cwd` is left for its cases."""
     for step in tool.requires:
         with new_folder(site) as tmp:
-            lines = (
-                why_not(step, site, tmp) if os.path.isdir(resolve(step, site.root, tmp).cwd) else []
-            )
-        if lines:
-            return Skip(tool, "requires " + lines[0].split("\n")[0])
+            has_folder = os.path.isdir(resolve(step, site.root, tmp).cwd)
+            if has_folder and (lines := why_not(step, site, tmp)):
+                return Skip(tool, "requires " + lines[0].split("\n")[0])
     return None
 
 
@@ -3838,9 +3856,8 @@ class Helps:
                 page = read_page(result.help_text, self.tool.cmd)
                 verbs = {form.partition(" ")[0] for form in page.usage}
                 if not page.unguarded and (page.commands or verbs.isdisjoint(result.case.args)):
-                    return page._replace(
-                        source="usage", is_plain=False, about="", notes="", case=True
-                    )
+                    bare = page._replace(about="", notes="")  # the rest is an error message
+                    return bare._replace(source="usage", is_plain=False, case=True)
         return Page(unguarded="it has no help case")
 
     def accepted(self, trail: Trail, flags: Mapping[str, Parameter]) -> list[str]:
@@ -3892,12 +3909,9 @@ class Walk:
         old, shown = self.old(trail), spelled(page.flags)
         lost = {name: old.flags[f] for name, f in spelled(old.flags).items() if name not in shown}
         library = told.library or (page.library if self.found.get((), page).is_plain else "")
-        if told.read:
-            kept = set(spelled(told.flags))
-        else:
-            kept = set(
-                self.helps.accepted(trail, lost) if lost and library in REFUSES_FIRST else ()
-            )
+        kept = set(spelled(told.flags))
+        if lost and not told.read and library in REFUSES_FIRST:
+            kept = set(self.helps.accepted(trail, lost))
         flags = dict(page.flags)
         for spellings, flag in old.flags.items():
             if names := kept.intersection(spellings.split(), lost):
@@ -4008,7 +4022,8 @@ def entry_of(helps: Helps, old: Entry, alike: bool) -> Entry:
     answers |= {case.id: old.answers[case.id] for case in idle if case.id in old.answers}
     if any(help_trail(case) is not None or old.page.source == "usage" for case in idle):
         return old._replace(answers=answers)
-    return Entry(Walk(helps, old.page, alike).surface(), answers)
+    version = old.version if idle else LOCK_VERSION
+    return Entry(Walk(helps, old.page, alike).surface(), answers, version)
 
 
 def unguarded(page: Page) -> Iterator[str]:
@@ -4052,10 +4067,10 @@ def contract_option(contract: Contract) -> str:
 
 def shared_command(root: str) -> str:
     """How anyone calls the doctor from the root: as the repository's copy, or as installed."""
-    copies = (
-        path for path in DOCTOR_PATHS if "tool-doctor" in source_text(os.path.join(root, path))
-    )
-    return next((f"python3 {path}" for path in copies), "tool-doctor")
+    for path in DOCTOR_PATHS:
+        if "tool-doctor" in source_text(os.path.join(root, path)):
+            return f"python3 {path}"
+    return "tool-doctor"
 
 
 def home_of(tool: Tool) -> str:
@@ -4099,11 +4114,9 @@ def block_text(contract: Contract, entries: Lock) -> str:
     for width in (200, 100, 60, 40, 25, 0):
         if len(block(lines := list(block_lines(contract, entries, width)))) <= MAX_BLOCK:
             return block(lines)
-    kept = len(lines[:100])
-    while (
-        len(text := block([*lines[:kept], f"- and {len(lines) - kept} more"])) > MAX_BLOCK and kept
-    ):
-        kept -= 1
+    for kept in reversed(range(len(lines[:100]) + 1)):
+        if len(text := block([*lines[:kept], f"- and {len(lines) - kept} more"])) <= MAX_BLOCK:
+            break
     return text
 
 
@@ -4134,19 +4147,20 @@ def stale_docs(contract: Contract, entries: Lock) -> dict[str, str]:
 
 
 def update_docs(contract: Contract) -> list[str]:
-    """Write the blocks from the lock, and return the files that changed."""
+    """Write the blocks from the lock, and return a note for each file that changed."""
     with sole_writer(contract.path):
         stale = stale_docs(reread(contract), read_lock(contract.lock_path) or {})
         for name, text in stale.items():
             write_text(os.path.join(contract.root, name), text)
-    return list(stale)
+    return [f"wrote the list of tools in {name}" for name in stale]
 
 
 # ---- Write down what a case did ------------------------------------------------------------------
 
-MAX_GOLDEN = (
-    20_000  # characters of a written file that are recorded; of a longer one, that it exists
-)
+MAX_GOLDEN = 20_000  # characters of a written file that are recorded
+# What a shell says of a fault in its script: "x.sh: line 3: ...", "x.sh: 3: ..."
+SHELL_FAULT = r"""(?mx) ^\S+:\ (line\ )?\d+:\ .* ( unbound\ variable | parameter\ not\ set
+    | not\ found | No\ such\ file | [Bb]ad\ substitution )"""
 LAST_STEP = r"(\.?[^.\]]+|\[\])$"  # the ".id" of rows[].id
 
 
@@ -4256,14 +4270,13 @@ def revised_files(seen: Evidence) -> Json:
     """A lost file gives way to the others that were written. Lists of strings are never guessed."""
     wanted, files = seen.case.files_after or {}, {}
     others = {name: now for name, now in written_files(seen).items() if name not in wanted}
+    present = {name: now is not False for name, now in others.items()}
     for name, want in wanted.items():
         exists = os.path.lexists(seen.path(name))
         if isinstance(want, list) or not any(check_file(name, want, seen)):
             files[name] = want
-        elif not exists and any(now is not False for now in others.values()):
-            files |= {
-                other: now is not False if want is True else now for other, now in others.items()
-            }
+        elif not exists and any(present.values()):
+            files |= present if want is True else others
         elif isinstance(want, bool):
             files[name] = exists
         else:
@@ -4283,8 +4296,17 @@ REVISERS: dict[str, Callable[[Evidence], Any]] = {
 }
 
 
+def may_have_crashed(seen: Evidence) -> bool:
+    """A case may expect what a shell does on a fault, or for a killed child. It must say so."""
+    said = "\n".join(last_lines(seen.run.stderr.data, 10))
+    is_killed = seen.run.code != seen.case.exit and 128 < (seen.run.code or 0) < 160
+    return is_killed or bool(re.search(SHELL_FAULT, said))
+
+
 def revise(seen: Evidence, result: Result) -> Result:
     """Derive new values for the expectations that a case did not meet."""
+    if may_have_crashed(seen):
+        return result
     facts = {}
     for key in REVISERS.keys() & {problem.key for problem in result.problems}:
         with suppress(CaseError, RecursionError):
@@ -4422,11 +4444,18 @@ def summary_text(checkup: Checkup) -> str:
 
 def revision_lines(revision: Revision) -> list[str]:
     case, key, old, new = revision
-    if isinstance(old, str):
-        lines = [f"{key} (-was +now)", *diff(old, new)]
-    else:
-        lines = [f"{key}: {brief(old, 300)} -> {brief(new, 300)}"]
-    return [f"accepted {label(case)}: {lines[0]}", *(f"     {line}" for line in lines[1:])]
+    parts = [(key, old, new)]
+    if key == "files_after":
+        names = [name for name in {**old, **new} if old.get(name) != new.get(name)]
+        parts = [(f"{{tmp}}/{name}", old.get(name), new.get(name)) for name in names]
+    lines = []
+    for name, was, now in parts:
+        head = f"accepted {label(case)}: {name}"
+        if isinstance(was, str) and isinstance(now, str):
+            lines += [f"{head} (-was +now)", *(f"     {line}" for line in diff(was, now))]
+        else:
+            lines.append(f"{head}: {brief(was, 300)} -> {brief(now, 300)}")
+    return lines
 
 
 def checkup_text(checkup: Checkup, updating: bool) -> str:
@@ -4513,9 +4542,8 @@ def junit_text(checkup: Checkup) -> str:
     verdicts += [Result(case, []) for skip in checkup.skips for case in skip.tool.cases]
     root = Element("testsuites", {"name": "doctor"} | junit_counts(verdicts, reasons))
     for tool, members in by_tool(verdicts).items():
-        suite = SubElement(
-            root, "testsuite", {"name": plain(tool)} | junit_counts(members, reasons)
-        )
+        counts = junit_counts(members, reasons)
+        suite = SubElement(root, "testsuite", {"name": plain(tool)} | counts)
         seen: Counter[str] = Counter()  # GitLab drops a case whose name it has seen
         for verdict in members:
             name = label(verdict)
@@ -4560,11 +4588,8 @@ def job_summary(checkup: Checkup, ref: str) -> str:
     lines = [f"### Tools, against {code_span(ref)}"]
     unknown = list(by_tool(result for result in checkup.results if result.problems))
     unknown += (skip.tool.name for skip in checkup.skips)
-    for heading, items in {
-        "Breaks": checkup.breaks,
-        "Additions": added,
-        "Not compared": unknown,
-    }.items():
+    sections = {"Breaks": checkup.breaks, "Additions": added, "Not compared": unknown}
+    for heading, items in sections.items():
         lines += ["", f"**{heading}: {len(items)}**", ""]
         lines += (f"- {code_span(shorten(item, 300))}" for item in items[:200])
     return "\n".join(lines) + "\n"
@@ -4609,11 +4634,8 @@ class Examiner:
         self.skip_unready()
         if policy.accept:
             self.accept()
-        if (
-            lock is None
-            and base is None
-            and not (policy.describe or policy.update or policy.locked)
-        ):
+        needs_surfaces = policy.describe or policy.update or policy.locked
+        if lock is None and base is None and not needs_surfaces:
             checkup.results = self.run_cases(examine, None, policy.echo)
         else:
             self.lock = lock or {}
@@ -4718,13 +4740,12 @@ class Examiner:
     def check_lag(self, helps: Helps, old: Entry, new: Entry) -> None:
         tool, given = helps.tool, helps.given.get(())
         if old.page.source == "parser" and given and not given.told.read:
-            self.checkup.notes.append(
-                f"{tool.name}: its parser was not reached, so less is guarded"
-            )
-        found = ", ".join(map(str, lag(tool.name, old, new)))
-        self.behind(
-            tool.name, tool.place, found if tool.name in self.lock else f"{tool.name} is not in it"
-        )
+            note = "its parser was not reached, so less is guarded"
+            self.checkup.notes.append(f"{tool.name}: {note}")
+        if tool.name in self.lock:
+            self.behind(tool.name, tool.place, ", ".join(map(str, lag(tool.name, old, new))))
+        else:
+            self.behind(tool.name, tool.place, f"{tool.name} is not in it")
 
     def behind(self, name: str, place: Place, how: str) -> None:
         message = f"the lock is behind: {shorten(how, 300)}"
@@ -4737,9 +4758,8 @@ class Examiner:
         contract = self.checkup.contract
         files = repository_files(contract.root)
         for path in outside_contract(contract, files)[0]:
-            advice = (
-                f"add it with --init {typed([path])}, or except it with {brief('!' + path, 400)}"
-            )
+            exception = brief("!" + path, 400)
+            advice = f"add it with --init {typed([path])}, or except it with {exception}"
             self.object(path, "scripts", ("scripts",), Problem("no tool runs it"), Problem(advice))
         for glob in contract.globs:
             if not named_by([glob], files):
@@ -4751,7 +4771,7 @@ class Examiner:
 MAX_LIST = 12_000  # characters: clients cut longer output
 SPARE_ROOM = 500  # for the lines that say what was left out
 # What an agent is told, most useful first
-INDEX, HOW_TO_RUN, SYNOPSIS, CALLS, FLAGS, NOTES, EVERYTHING = range(7)
+INDEX, HOW_TO_RUN, SYNOPSIS, CALLS, HINTS, FLAGS, NOTES, EVERYTHING = range(8)
 HELP_FLAGS = ("--help", "-h --help")
 VALUE_NAMES = {"yes": "VALUE", "optional": "[VALUE]"}
 EXAMPLE_HEADING = r"(?i)(\w+ )?(examples?|usage)\b.*:$|examples?$"
@@ -4814,11 +4834,11 @@ def synopsis(page: Page, every_flag: bool = True) -> str:
     return " ".join([*words, *map(positional_text, page.positionals or ())])
 
 
-def parameter_lines(page: Page) -> Iterator[str]:
+def parameter_lines(page: Page, width: int) -> Iterator[str]:
     for positional in filter(lambda each: each.help, page.positionals or ()):
-        yield f"{positional.name}  {positional.help}"
+        yield f"{positional.name}  {shorten(positional.help, width)}"
     for spellings, flag in page.flags.items():
-        yield f"{flag_text(spellings, flag)}  {flag.help}".rstrip()
+        yield f"{flag_text(spellings, flag)}  {shorten(flag.help, width)}".rstrip()
     entries = spelled(page.flags)
     for group in sorted(set(page.exclusive).difference(page.required)):
         names = {entries[name].split()[-1] for name in group.split() if name in entries}
@@ -4835,29 +4855,42 @@ def without_examples(notes: list[str], program: str) -> Iterator[str]:
             yield line
 
 
+def unsaid_flags(page: Page) -> dict[str, Parameter]:
+    """Those that a usage which was written by hand leaves out."""
+    said = set(re.findall(FLAG, " ".join(page.usage)))
+    return {f: page.flags[f] for f in page.flags if page.usage and said.isdisjoint(f.split())}
+
+
 def page_opening(trail: Trail, page: Page, every_flag: bool, width: int) -> list[str]:
-    """A usage that was written by hand says more than is read from it."""
+    """A usage that was written by hand says more than is read from it, unless it omits flags."""
     takes = synopsis(page, every_flag)
+    if page.commands:
+        takes = f"{takes} {'<COMMAND>' if page.needs_command else '[COMMAND]'}".lstrip()
+    forms = list(page.usage) or [takes]
+    if every_flag and (unsaid := unsaid_flags(page)):
+        forms.append(synopsis(Page(flags=unsaid)))
     if not trail:
-        return [f"  takes: {form}" for form in page.usage or [takes] if form]
+        return [f"  takes: {form}" for form in forms if form]
     name = " ".join([*trail[:-1], "|".join([trail[-1], *page.aliases])])
     about = page.about and f"  # {shorten(page.about, width)}"
     if page.source == "usage":  # which its parent has shown
         return [f"  {name}{about}"] if about else []
-    return [f"  {name} {'; '.join(page.usage) or takes}".rstrip() + about]
+    return [f"  {name} {'; '.join(forms)}".rstrip() + about]
 
 
 def page_versions(trail: Trail, page: Page, program: str) -> dict[int, list[str]]:
-    unsaid = [f for f in page.flags if page.usage and f.split()[0] not in "".join(page.usage)]
-    has_rows = bool(unsaid) or any(flag.help for flag in page.flags.values())
-    lines = page_opening(trail, page, not has_rows, MAX_PAGE)
-    lines += (
-        f"    {line}" for line in parameter_lines(page if has_rows else page._replace(flags={}))
-    )
-    notes = page.notes.splitlines()
+    has_rows = bool(unsaid_flags(page)) or any(flag.help for flag in page.flags.values())
+    opening = page_opening(trail, page, not has_rows, MAX_PAGE)
+    with_rows = page if has_rows else page._replace(flags={})
+
+    def rows(width: int) -> list[str]:
+        return [*opening, *(f"    {line}" for line in parameter_lines(with_rows, width))]
+
+    lines, notes = rows(MAX_PAGE), page.notes.splitlines()
     return {
         SYNOPSIS: page_opening(trail, page, False, 60),
         CALLS: page_opening(trail, page, True, 60),
+        HINTS: rows(50),
         FLAGS: lines,
         NOTES: [*lines, *(f"    | {line}" for line in without_examples(notes, program))],
         EVERYTHING: [*lines, *(f"    | {line}" for line in notes)],
@@ -4967,14 +5000,11 @@ def fit(parts: list[Part], room: float) -> dict[int, list[str]]:
     shown: dict[int, list[str]] = {}
     ranks: dict[int | None, int] = {None: EVERYTHING}
     for rank in range(EVERYTHING + 1):
-        gains = {
-            n: size(p.versions[rank]) - size(shown.get(n, ()))
-            for n, p in enumerate(parts)
-            if rank in p.versions
-        }
+        offers = {n: part.versions[rank] for n, part in enumerate(parts) if rank in part.versions}
+        gains = {n: size(lines) - size(shown.get(n, ())) for n, lines in offers.items()}
         for number in gains if rank <= SYNOPSIS else sorted(gains, key=gains.__getitem__):
             if gains[number] <= room and ranks.get(parts[number].parent, INDEX) > INDEX:
-                shown[number], ranks[number] = parts[number].versions[rank], rank
+                shown[number], ranks[number] = offers[number], rank
                 room -= gains[number]
     return shown
 
@@ -4988,7 +5018,10 @@ def broken_document(failure: Verdict) -> Json:
 
 def unavailable_lines(checkup: Checkup) -> Iterator[str]:
     for first, *_ in by_tool(checkup.failures()).values():
-        yield f"BROKEN, do not use: {broken_document(first)['problem']}"
+        if isinstance(first, Objection) and first.topic == "scripts":
+            yield f"Not under contract: {first.tool}"
+        else:
+            yield f"BROKEN, do not use: {broken_document(first)['problem']}"
     for skip in checkup.skips:
         yield f"Not available here: {skip.tool.name}: {skip.reason}"
 
@@ -5008,29 +5041,34 @@ def working_tools(checkup: Checkup) -> list[Tool]:
     return [tool for tool in checkup.tools if tool.name not in failing]
 
 
+def printable(part: Part, secrets: Mapping[str, str]) -> Part:
+    def clean(lines: list[str]) -> list[str]:
+        return [plain(without(line, secrets)) for line in lines]
+
+    return part._replace(versions={rank: clean(lines) for rank, lines in part.versions.items()})
+
+
+def omission_line(cut: list[str], contract: Contract) -> str:
+    names = shorten(some(list(dict.fromkeys(cut)), 5), 200)
+    command = shorten(own_command() + contract_option(contract), 150)
+    return plain(f"Details were left out for {names}. `{command} --list TOOL` shows all.")
+
+
 def list_text(checkup: Checkup, room: float) -> str:
     tools, closing = working_tools(checkup), closing_lines(checkup, room / 4)
     room -= size(closing) + SPARE_ROOM
     parts: list[Part] = []
     for tool in tools:
         entry, secrets = checkup.entries.get(tool.name, Entry()), secrets_of(tool)
-        for part in tool_parts(
-            tool, entry, checkup, len(parts), int(min(room / len(tools) - 1, 120))
-        ):
-            versions = {
-                r: [plain(without(x, secrets)) for x in part.versions[r]] for r in part.versions
-            }
-            parts.append(part._replace(versions=versions))
+        width = int(min(room / len(tools) - 1, 120))
+        own = tool_parts(tool, entry, checkup, len(parts), width)
+        parts += [printable(part, secrets) for part in own]
     shown = fit(parts, room)
     lines = [line for number in sorted(shown) for line in shown[number]]
     if any("{tmp}" in line for line in lines):
         closing.insert(0, TMP_EXPLAINED)
     if cut := [p.tool for n, p in enumerate(parts) if shown.get(n, []) != p.versions[EVERYTHING]]:
-        names = shorten(some(list(dict.fromkeys(cut)), 5), 200)
-        command = shorten(own_command() + contract_option(checkup.contract), 150)
-        closing.append(
-            plain(f"Details were left out for {names}. `{command} --list TOOL` shows all.")
-        )
+        closing.append(omission_line(cut, checkup.contract))
     return "\n".join([*lines, "", *closing]).strip("\n")
 
 
@@ -5076,11 +5114,10 @@ def tool_document(tool: Tool, entry: Entry | None, root: str) -> Json:
 
 def overview(checkup: Checkup, describe: Callable[[Tool, Entry | None], Json]) -> Json:
     """The document behind --list and --coverage: working tools described, broken ones named."""
+    tools = [describe(tool, checkup.entries.get(tool.name)) for tool in working_tools(checkup)]
     return {
         "checked": bool(checkup.results or checkup.skips or checkup.objections),
-        "tools": [
-            describe(tool, checkup.entries.get(tool.name)) for tool in working_tools(checkup)
-        ],
+        "tools": tools,
         "broken": [broken_document(first) for first, *_ in by_tool(checkup.failures()).values()],
         **skip_fields(checkup),
     }
@@ -5249,12 +5286,12 @@ def parse_settings(settings: list[str]) -> Json:
     allowed = record({key: check for key, check in CASE_KEYS.items() if key != "args"})
     for key, _, text in (setting.partition("=") for setting in settings):
         try:
-            keys[key] = parse_json(text, [])
+            value = parse_json(text, [])
         except (ValueError, RecursionError):
-            hint = typed([f"{key}={one_line(text)}"])
-            raise DoctorError(
-                plain(f"--set {key}: not JSON; a string is given as {hint}")
-            ) from None
+            hint = f"a string is given as {typed([f'{key}={one_line(text)}'])}"
+            raise DoctorError(plain(f"--set {key}: not JSON; {hint}")) from None
+        if keys.setdefault(key, value) is not value:
+            raise DoctorError(plain(f"--set {key}: given twice; put it all in one value"))
     if faults := list(allowed(keys, ())):
         raise DoctorError("\n".join(plain(f"--set {fault}") for fault in faults))
     return keys
@@ -5275,7 +5312,10 @@ def recorded(seen: Evidence, what: str) -> Json:
     if what == "files":
         if files := written_files(seen):
             return {"files_after": files}
-        raise CaseError("--record files", "it wrote nothing in {tmp}")
+        hint = (
+            "" if gives_tmp(seen.case) else "; name that in an argument, or --set 'cwd=\"{tmp}\"'"
+        )
+        raise CaseError("--record files", "it wrote nothing in {tmp}" + hint)
     if (text := REVISERS[what](seen)) is None:
         raise CaseError(f"--record {what}", "it is not UTF-8")
     return {what: text}
@@ -5306,7 +5346,10 @@ def add_case(
             notes.extend([f"it exits {seen.run.code}, and says:", *(f"| {line}" for line in said)])
         if seen.any_json() is None and is_polluted(seen):
             notes.append("stdout holds JSON among other text, so no caller can parse it as JSON")
-        return result._replace(facts=facts_of(seen, record) | given)
+        facts = facts_of(seen, record)
+        if any(one_line(path)[1:-1] in one_line(facts) for path in (site.root, site.scratch)):
+            notes.append("what was recorded holds a path of this machine; `mask` it")
+        return result._replace(facts=facts | given)
 
     def edit(current: Contract) -> str:
         refuse_twin(drafted(current, name, argv, given))
@@ -5316,6 +5359,9 @@ def add_case(
         given = given | {"copy": [*borrowed, *given.get("copy", ())]}
     refuse_twin(cases := drafted(contract, name, argv, given))
     with watching(contract, notes), open_site(contract.root, 1) as site:
+        tools = [tool for tool in contract.tools if tool.name == name]
+        for skip in filter(None, in_parallel(lambda tool: unmet(tool, site), tools, 1)):
+            raise DoctorError(plain(f"not added: {name} {skip.reason}"), 1)
         [result] = in_parallel(lambda case: examine(case, site, study), cases[-1:], 1)
     if not result.facts:
         raise DoctorError("\n".join([f"not added: {label(result)}", *explain(result)]), 1)
@@ -5339,11 +5385,12 @@ STATEMENT = r"""(?mx) ^(?! (import|from|def|class|async|function|set|export|read
     | [\w.:-]+\ *([:=]\ ?\S|\(\)\ *\{) | [])}@'"] )\S"""
 SHEBANG = r"#! *(?:\S*/env +(?:-\S+ +)*)?(?:\S*/)?(\S+)"  # its group is the interpreter
 CLOSER = r"\s*([])}]|\{$)"  # ends or opens a definition, at the definition's own indent
-LEAVES = r"\b(exit|quit|return|SystemExit)\b"
+# Lines under which an exit may not be reached, or ends only a subshell
+DETOUR = r"\s*(\} )?(if|elif|else|case|switch|for|while)\b|.*(\$\(|(^|[;)]) +\(|[^|]\| +\w+ *($|;))"
 HARMLESS_COMMANDS = """if then elif else fi for while until do done case esac in function time set
-    shopt shift local declare typeset readonly export unset trap return exit break continue true
+    shopt local declare typeset readonly export unset return exit break continue true
     false test cd pwd echo printf cat dirname basename realpath readlink command type which uname
-    date tput tr cut head tail grep wc sort awk sed getopts getopt source id whoami hostname"""
+    date tput tr cut head tail grep wc awk sed getopts getopt source id whoami hostname"""
 
 
 class Language(NamedTuple):
@@ -5359,8 +5406,11 @@ class Language(NamedTuple):
     library: str  # the file that imports a parser library
     parses: str  # where that library answers --help, and exits
     asks: str  # where the script looks for --help itself
+    reaches: str  # a line under which that test is still made, on the script's first argument
+    exits: str
     effect: str  # what asking for help must not set off
     inert: str = NEVER  # parts of a line that may look like an effect, and are none
+    skips: str = NEVER  # goes past the first argument, so a later test may not see it
 
 
 PYTHON = Language(
@@ -5376,6 +5426,8 @@ PYTHON = Language(
     library=r"(?m)^\s*(import .*\b|from )(argparse|optparse|docopt|(rich_)?click|typer)\b",
     parses=r"\.parse_(known_)?(intermixed_)?args\((?!\[)|\bdocopt\(|\btyper\.run\(",
     asks=r"""^\s*(el)?if .*(["']--help["']|\.help\b)""",
+    reaches=r"",  # a wrong guess does no harm, for Python is stopped at its first effect
+    exits=r"\b(exit|quit|return|SystemExit)\b",
     effect=r"""(?x) \b( mkdir | makedirs | rmtree | rmdir | unlink | rename | touch | chmod | input
         | write_text | write_bytes | urlopen | urlretrieve | connect | symlink_to | \w*FileHandler
         | os\.(remove\w*|replace|system|popen|symlink|kill|exec\w+|spawn\w+) | save\w* | to_csv
@@ -5388,6 +5440,7 @@ SHELL = Language(
     interpreters=r"(ba|da|z|k)?sh",
     program="bash",
     noise=rf"""(?sx) (?<!<)<<-?\ *["']?(\w+)["']?.*?\n\s*\1\b  # a here-document
+        | (?<==)\([^()`]*\)  # an array
         | (?<![^\s;])\#[^\n]* | '[^']*' | "(?:[^"\\$]|\\.|{SUBSTITUTION}|\$(?!\())*" """,
     definition=r"\s*(?:function +([\w:-]+)|([\w:-]+) *\(\))",
     call=r"[\w:-]+",
@@ -5396,11 +5449,14 @@ SHELL = Language(
     acts=STATEMENT,
     library=NEVER,
     parses=NEVER,
-    asks=r"""--help["']? *[|)\]]|= *["']?--help""",
+    asks=r"""^(?!\s*if .*(&&| -a )).*(--help["']? *[|)\]]|= *["']?--help)""",
+    reaches=r"""\s*((while|for|case|do)\b|\{$)|[^()]*"\$@"|\s*if .*BASH_SOURCE""",
+    exits=r"\bexit\b",
     effect=rf"""(?x) (?:^|[;&|`{{!]|\$\(|\b(?:if|elif|then|else|while|do)\ ) \s* (?:\w+=[^\s(]*\ +)*
         (?!(?:{"|".join(HARMLESS_COMMANDS.split())}|\.)(?![\w./-]))
         (?P<name>[A-Za-z_./$][^\s;&|)=(]*)(?![^\s;&|)])  # any other command
         | >>?\ *(?!/dev/|&|>)\S+ | \bsed\ +-i | \bcat\ *(?=$|\))""",
+    skips=r"\$\{?[2-9]|\bset --",
     # A test, a sum, a variable's braces, a pattern of `case`, and two harmless uses
     inert=r"""\[\[.*?\]\]|\(\(.*?\)\)|(?<=\$)\{[^}]*\}|^[^()]*\)|git rev-parse|cat ''|["]""",
 )
@@ -5417,10 +5473,14 @@ JAVASCRIPT = Language(
     acts=r"process\.argv",
     library=r"""["'](commander|yargs)[/"']""",
     parses=r"\.parse(Async|Sync)?\((process\.argv)?\)|(?<!process)\.argv\b",
-    asks=r"""(\b(if|case)\b|===).*["']--help["']|\bif\b.*\.help\b""",
-    effect=r"""(?x) \b( (rm|rmdir|unlink|mkdir|rename|cp|copyFile|writeFile|appendFile|symlink|chmod
-        |exec|execFile|spawn|fork)(Sync)? | createWriteStream | fetch | launch | connect | listen
-        | request | createInterface )(?=\() | \bstdin\b | readFileSync\(0""",
+    asks=r"""^(?!.*&&).*((\b(if|case)\b|===).*["']--help["']|\bif\b.*\.help\b)""",
+    reaches=r"\s*(while|for|switch)\b|\s*if .*(require|meta)\.main|(?!\s*(\}|if|case|try)).*\(",
+    exits=r"\bprocess\.exit\(",
+    effect=r"""(?x) \b( (?!read|exists|l?stat|realpath|access)\w+Sync | createWriteStream | fetch
+        | rm | rmdir | unlink | mkdir | rename | cp | (copy|write|append|exec)File | symlink | chmod
+        | truncate | exec | spawn | fork | launch | connect | listen | request | createInterface
+        | process\.(on|once|kill) )(?=\() | \bstdin\b | readFileSync\(0""",
+    skips=r"argv\.slice\([3-9]|argv\[[3-9]|\.\.\.\w+\] = .*argv",
 )
 LANGUAGES = (PYTHON, SHELL, JAVASCRIPT)
 OTHER_SUFFIXES = (".ts", ".mts", ".rb", ".pl", ".php", ".ps1")  # found, but not followed
@@ -5450,9 +5510,7 @@ def without_prose(found: re.Match[str]) -> str:
     if len(found[0].split()) == 1:
         return found[0]
     if found[0][0] == '"' and "$(" in found[0]:
-        return "".join(re.findall(SUBSTITUTION, found[0])) + "".join(
-            re.findall(FILE_NAME, found[0])
-        )
+        return "".join(re.findall(SUBSTITUTION, found[0]) + re.findall(FILE_NAME, found[0]))
     return "''"
 
 
@@ -5570,16 +5628,36 @@ class Flow:
         return bool(re.search(self.language.library, self.code))
 
 
+def handling(nest: list[Step], language: Language) -> list[str]:
+    """The lines from a test for --help down to the last step, if that test is sure to be made."""
+    lines = [step.line for step in nest]
+    for number, line in enumerate(lines):
+        if re.search(language.asks, line):
+            return lines[number:]
+        if not re.match(language.reaches, line):
+            break
+    return []
+
+
+def ends_script(lines: list[str], language: Language) -> bool:
+    """Whether the lines that handle --help lead straight to an exit."""
+    first, *others = lines
+    after_test = re.split(language.asks, first)[-1]
+    is_straight = not any(re.match(DETOUR, line) for line in [after_test, *others])
+    return is_straight and bool(re.search(language.exits, lines[-1]))
+
+
 def first_effect(flow: Flow) -> tuple[str | None, bool]:
     """The first effect on the way to answering --help, and whether the script seems to answer."""
-    branch, asked, effect = None, False, None  # `branch` is the test for --help that we are under
+    language, effect, asked, skipped = flow.language, None, False, False
+    nest: list[Step] = []  # a step, after those that it lies inside
     for step in flow.of_file(flow.script):
-        if re.search(flow.language.asks, step.line):
-            branch, asked = step, True
-        elif branch and not step.is_inside(branch):
-            branch = None
+        nest = [*filter(step.is_inside, nest), step]
+        skipped = skipped or bool(re.search(language.skips, step.line))
+        lines = [] if skipped else handling(nest, language)
+        asked = asked or bool(lines)
         effect = effect or flow.effect(step.line)
-        if flow.parses(step.line) or (branch and re.search(LEAVES, step.line)):
+        if flow.parses(step.line) or (lines and ends_script(lines, language)):
             return effect, True
     return effect, asked
 
@@ -5607,6 +5685,10 @@ PLAIN_FOLDERS = {"scripts", "script", "bin", "tools", "src", "skills", "lib", "b
 PLAIN_STEMS = {"main", "run", "cli", "index", "app", "__main__"}  # they need their folder's name
 BETWEEN_MODULES = r"[ .,]"  # from a.b import c
 NOT_IN_A_NAME = r"^[._-]+|[^\w.-]"
+SHOWS_USAGE = r"(?im)\busage(:|$)"
+SIGN_OF_HELP = r"(?i)usage|options|commands|--\w|<\w+>"
+INLINE_DEPENDENCIES = "# /// script"
+USUAL_SUFFIXES = ("py", "sh", "js", "mjs")
 MAX_STRAYS = 20  # other source files in a folder that is still taken for a home of scripts
 
 
@@ -5621,16 +5703,13 @@ class Find(NamedTuple):
 
     @property
     def cmd(self) -> list[str]:
-        _, interpreter, language, _ = self.source
+        path, interpreter, language, _ = self.source
         program = language.program if language else interpreter
         if language is SHELL and interpreter:
             program = interpreter
-        path = (
-            f"./{self.source.path}"
-            if self.source.path[0] == "-" or not program
-            else self.source.path
-        )
-        return [program, path] if program else [path]
+        if not program:
+            return [f"./{path}"]
+        return [program, f"./{path}" if path[0] == "-" else path]
 
 
 def within(folder: str, paths: Iterable[str]) -> list[str]:
@@ -5713,20 +5792,26 @@ def is_import(line: str) -> bool:
     return line.lstrip().startswith(("from ", "import "))
 
 
-def try_help(find: Find, site: Site, timeout: float) -> Find:
+def as_help(seen: Evidence, result: Result) -> Result:
     """Some scripts answer with an exit code other than 0. If they show a usage, that will do."""
+    said = decode(seen.run.stdout.data + seen.run.stderr.data).strip()
+    if not result.problems:
+        is_help = re.search(SIGN_OF_HELP, said)
+        return result if is_help else result._replace(problems=[Problem("it prints no help")])
+    first = result.problems[0]
+    if first.key and re.search(SHOWS_USAGE, said) and can_be_exit(seen.run.code):
+        return result._replace(problems=[])
+    last = f" ({shorten(said.splitlines()[-1], 120)})" if said and first.key else ""
+    return result._replace(problems=[Problem(f"{first}{last}")])
 
-    def study(seen: Evidence, result: Result) -> Result:
-        said = decode(seen.run.stdout.data + seen.run.stderr.data).strip()
-        is_usage = re.search(USAGE_LABEL, said) and can_be_exit(seen.run.code)
-        if all(problem.key and is_usage for problem in result.problems) and said:
-            return result._replace(problems=[])
-        first = result.problems[0] if result.problems else Problem("it prints nothing")
-        last = f" ({shorten(said.splitlines()[-1], 120)})" if said and first.key else ""
-        return result._replace(problems=[Problem(f"{first}{last}")])
 
+def try_help(find: Find, site: Site, timeout: float) -> Find:
     for case in ways_to_call(find, timeout):
-        result = examine(case, site, study)
+        with new_folder(site) as folder:
+            result = examine(case, site._replace(wary=True), as_help, folder)
+            if effect := source_text(os.path.join(folder, "effect")):
+                reason = f"even with --help it tried `{effect}`, and was stopped"
+                return find._replace(left=reason, may_retry=False)
         if not result.problems:
             return find._replace(case=case._replace(exit=result.code or 0))
     return find._replace(left=f"--help fails: {explain(result)[0]}")
@@ -5735,18 +5820,29 @@ def try_help(find: Find, site: Site, timeout: float) -> Find:
 def covering_globs(folder: str, scripts: list[str], strays: list[str], allowed: int) -> list[str]:
     """Globs that name a folder's scripts, and new ones too where it holds little else."""
     scripts, strays = within(folder, scripts), within(folder, strays)
-    suffixes = {".py", ".sh", *(os.path.splitext(path)[1] for path in scripts)} - {""}
-    pattern = f"*.{{{','.join(sorted(suffix[1:] for suffix in suffixes))}}}"
-    strays = named_by([f"**/{pattern}"], strays)
-    if folder != "." and len(strays) <= max(len(scripts), allowed):
-        globs = [below(folder, f"**/{pattern}")]
-    else:
-        depth = 0 if folder == "." else folder.count("/") + 1
-        inner = {"/".join(p.split("/")[: depth + 1]) for p in scripts if p.count("/") > depth}
-        globs = [
-            glob for path in sorted(inner) for glob in covering_globs(path, scripts, strays, 0)
-        ]
+    suffixes = {*USUAL_SUFFIXES, *(os.path.splitext(path)[1][1:] for path in scripts)} - {""}
+    pattern = f"*.{{{','.join(sorted(suffixes))}}}"
+
+    def fits(glob: str) -> bool:
+        named = named_by([glob], scripts)
+        return bool(named) and len(named_by([glob], strays)) <= max(len(named), allowed)
+
+    homes = [below(folder, f"**/{pattern}")] if folder != "." else []
+    globs = list(filter(fits, [*homes, below(folder, f"**/scripts/**/{pattern}")]))[:1]
+    rest = not_named_by(globs, scripts)
+    depth = 0 if folder == "." else folder.count("/") + 1
+    for inner in sorted(
+        {"/".join(p.split("/")[: depth + 1]) for p in rest if p.count("/") > depth}
+    ):
+        globs += covering_globs(inner, rest, strays, 0)
     return globs + list(map(literal_glob, not_named_by(globs, scripts)))
+
+
+def whole_folders(scripts: list[str], files: list[str]) -> list[str]:
+    """Globs for folders such as bin, which hold only scripts, some with no suffix to go by."""
+    homes = {os.path.dirname(path) for path in scripts if not os.path.splitext(path)[1]} - {""}
+    globs = [below(home, "*") for home in sorted(homes)]
+    return [glob for glob in globs if set(named_by([glob], files)) <= set(scripts)]
 
 
 def with_scripts(contract: Contract, folders: list[str], found: list[str], files: list[str]) -> str:
@@ -5757,7 +5853,8 @@ def with_scripts(contract: Contract, folders: list[str], found: list[str], files
         if folder in unnamed:
             globs.append(literal_glob(folder))
         elif within(folder, unnamed):
-            globs += covering_globs(folder, unnamed, strays, MAX_STRAYS)
+            globs += whole_folders(within(folder, unnamed), files)
+            globs += covering_globs(folder, not_named_by(globs, unnamed), strays, MAX_STRAYS)
     forgotten, _ = outside_contract(contract._replace(globs=[*contract.globs, *globs]), files)
     forgotten = [path for folder in folders for path in within(folder, forgotten)]
     kinds = [below(folder, glob) for folder in folders for glob in NOT_SCRIPTS.split()]
@@ -5793,15 +5890,15 @@ def with_finds(contract: Contract, cases: list[Case]) -> str:
     return with_tools(contract, texts)
 
 
-def left_document(find: Find) -> Json:
-    words = ["--add", find.name, "--", *find.cmd, "ARGUMENTS"]
-    if find.may_retry:
-        words = ["--init", find.source.path]
-    return {
-        "path": find.source.path,
-        "reason": find.left,
-        "next": f"{own_command()} {typed(words)}",
-    }
+def left_document(find: Find, root: str) -> Json:
+    path = find.source.path
+    if not find.may_retry:
+        words = ["--add", find.name, "--", *find.cmd, "ARGUMENTS"]
+    elif INLINE_DEPENDENCIES in source_text(os.path.join(root, path)):
+        words = ["--add", find.name, "--", "uv", "run", *find.cmd[1:], "--help"]
+    else:
+        words = ["--init", path]
+    return {"path": path, "reason": find.left, "next": f"{own_command()} {typed(words)}"}
 
 
 def init_lines(document: Json) -> Iterator[str]:
@@ -5936,9 +6033,8 @@ def show_script_folders(scripts: list[Source], root: str, options: Namespace) ->
     folders = Counter(os.path.relpath(os.path.join(root, s.path, "..")) for s in scripts)
     lines = [f"{folder}: {count(number, 'script')}" for folder, number in sorted(folders.items())]
     lines += ["", f"Nothing was run. Choose from these: {own_command()} --init PATH ..."]
-    print_document(
-        {"folders": [{"path": f, "scripts": n} for f, n in folders.items()]}, lines, options
-    )
+    rows = [{"path": folder, "scripts": number} for folder, number in folders.items()]
+    print_document({"folders": rows}, lines, options)
     return 0
 
 
@@ -5963,6 +6059,14 @@ def adopt(
     return contract, finds
 
 
+def start_docs(contract: Contract) -> Iterator[str]:
+    """Write the list of tools for the agent, and tell of each step."""
+    if "AGENTS.md" in os.listdir(contract.root) and not contract.list_in:
+        rewrite(contract, lambda current: extend_top_list(current.text, "list_in", ["AGENTS.md"]))
+        yield "set list_in, so that --update keeps a list of the tools in AGENTS.md"
+    yield from update_docs(contract)
+
+
 def run_init(contract: Contract, options: Namespace) -> int:
     folders, files = init_folders(contract, options.tools), repository_files(contract.root)
     sources = Sources(contract.root, files)
@@ -5977,17 +6081,12 @@ def run_init(contract: Contract, options: Namespace) -> int:
     if contract.tools:
         paths = [script.path for script in scripts]
         contract = rewrite(contract, lambda current: with_scripts(current, folders, paths, files))
-        if "AGENTS.md" in os.listdir(contract.root) and not contract.list_in:
-            contract = rewrite(
-                contract, lambda c: extend_top_list(c.text, "list_in", ["AGENTS.md"])
-            )
-            notes.append("set list_in, so that --update keeps a list of the tools in AGENTS.md")
-        notes += (f"wrote the list of tools in {name}" for name in update_docs(contract))
+        notes += start_docs(contract)
     else:
         notes.append("no contract was written, since it would have no tool")
     document = {
         "added": [{"name": find.name, "cmd": find.case.cmd} for find in finds if find.case],
-        "left": [left_document(find) for find in finds if find.left],
+        "left": [left_document(find, contract.root) for find in finds if find.left],
         "notes": notes,
     }
     print_document(document, init_lines(document), options)
@@ -6046,7 +6145,7 @@ def run_checks(contract: Contract, options: Namespace) -> int:
     if options.update:
         names = None if policy.every_tool else options.tools
         checkup.updated = update_lock(checkup.contract, checkup.entries, names)
-        checkup.notes += (f"wrote the list of tools in {name}" for name in update_docs(contract))
+        checkup.notes += update_docs(contract)
     report(checkup, options)
     return 0 if checkup.is_green() else 1
 

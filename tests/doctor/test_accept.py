@@ -95,3 +95,22 @@ def test_a_run_that_went_wrong_is_never_accepted(repo, case):
 def test_text_that_varies_stays_red_with_the_cure(repo):
     done = repo.contract({"stdout": ""}, cmd=["sh", "-c", "echo $$"]).doctor("--accept")
     assert (done.returncode, "`mask` what varies" in done.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(
+    "script", ["set -u; echo $UNSET_NAME", ". ./gone.sh", "gone; exit 4", "exit 139"]
+)
+def test_a_fault_in_a_shell_script_is_not_accepted(repo, script):
+    before = contract_of(repo.write({"t.sh": script}).contract(cmd=["sh", "t.sh"]))
+    assert (repo.doctor("--accept").returncode, contract_of(repo)) == (1, before)
+
+
+def test_a_new_exit_code_is_marked_as_a_break(repo):
+    repo.write({"t.sh": "exit 0"}).contract(cmd=["sh", "t.sh"]).doctor("--update")
+    done = repo.write({"t.sh": "exit 3"}).doctor("--accept")
+    assert "! breaks callers of t: it exited 0, now 3" in done.stdout
+
+
+def test_each_accepted_file_shows_its_diff(repo):
+    repo.contract({"files_after": {"a": "1\n"}}, cmd=["sh", "-c", "echo 2 >a"], cwd="{tmp}")
+    assert "accepted t: {tmp}/a (-was +now)\n     -1\n     +2\n" in repo.doctor("--accept").stdout

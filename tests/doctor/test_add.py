@@ -145,3 +145,20 @@ def test_doctors_that_write_at_once_lose_nothing(repo):
     doctors = [subprocess.Popen([PYTHON, DOCTOR, *argv], cwd=repo.path, env=ENV) for argv in argvs]
     assert [doctor.wait() for doctor in doctors] == [0] * 4
     assert len(contract_of(repo)[0]["cases"]) == 304
+
+
+def test_a_tool_that_lacks_what_it_requires_gets_no_case(repo):
+    done = repo.contract(cmd=["echo"], requires=[["false"]]).doctor("--add", "t", "--", "echo", "a")
+    assert (done.returncode, "not added: t requires false" in done.stderr) == (1, True)
+
+
+def test_recorded_text_that_holds_the_root_gets_a_note(repo):
+    assert (
+        "a path of this machine"
+        in repo.doctor("--add", "t", "--record", "stdout", "--", "pwd").stderr
+    )
+
+
+def test_a_key_that_is_set_twice_is_refused(repo):
+    done = repo.doctor("--add", "t", "--set", 'env={"A": "1"}', "--set", "env={}", "--", "true")
+    assert (done.returncode, "given twice" in done.stderr) == (2, True)

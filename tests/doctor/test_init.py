@@ -17,6 +17,10 @@ CASE = 'case "$1" in\n  build) make all ;;\n  -h|--help) {} ;;\nesac\n'
 SAFE, NO_HELP = "", "no handling of --help"
 
 
+def in_main(lines):
+    return "main() {\n" + textwrap.indent(lines, "  ") + "}\n"
+
+
 @pytest.mark.parametrize(
     ("name", "source", "reason"),
     [
@@ -42,6 +46,20 @@ SAFE, NO_HELP = "", "no handling of --help"
         ("a.sh", 'source "$(dirname "$0")/lib.sh"\n' + CASE.format("exit"), "`sudo`"),
         ("a.sh", "echo started >log\n" + CASE.format("exit"), "`>log`"),
         ("a.sh", "# Usage: a.sh [--help]\ntar --help\nrm -r .venv", NO_HELP),
+        ("a.sh", 'FILES=(\n  a.txt\n  b.txt\n)\n' + CASE.format("exit"), SAFE),
+        ("a.sh", "shift\n" + CASE.format("exit") + "rm x", "`shift`"),
+        ("a.sh", "trap 'rm x' EXIT\n" + CASE.format("exit"), "`trap`"),
+        ("a.sh", CASE.format("exit").replace("$1", "$2") + "rm x", NO_HELP),
+        ("a.sh", in_main(CASE.format("exit")) + 'main "$@"\nrm x', SAFE),
+        ("a.sh", in_main(CASE.format("exit")) + "main\nrm x", NO_HELP),
+        ("a.sh", in_main(CASE.format("return")) + 'main "$@"\nrm x', "`rm`"),
+        ("a.sh", CASE.format("( echo hi; exit )") + "rm x", "`rm`"),
+        ("a.sh", CASE.format("\n    if [ -t 1 ]; then\n      exit\n    fi\n   ") + "rm x", "`rm`"),
+        ("a.sh", 'if [ "$1" = --help ]; then\n  exit\nfi\nrm x', SAFE),
+        ("a.sh", 'if [ -t 1 ] && [ "$1" = --help ]; then\n  exit\nfi\nrm x', NO_HELP),
+        ("a.sh", 'if [ -t 1 ]; then\n  [ "$1" = --help ] && exit\nfi\nrm x', NO_HELP),
+        ("a.js", "const args = process.argv.slice(3)\nif (args.includes('--help')) process.exit(0)", NO_HELP),
+        ("a.js", "function f() {\n  if (a.includes('--help')) return\n}\nf()\nfs.truncateSync('x')", "`truncateSync`"),
         ("a.js", "if (args.includes('--help')) {\n  process.exit(0)\n}\nfs.rmSync('x')", SAFE),
         ("a.js", "fs.rmSync('x')\nif (args.includes('--help')) process.exit(0)", "`rmSync`"),
         ("a.js", "const {program} = require('commander')\nprogram.action(() => {\n  fs.rmSync('x')\n})\nprogram.parse()", SAFE),
@@ -160,3 +178,37 @@ def test_a_script_that_imports_its_own_package_is_run_as_a_module(repo):
 def test_init_writes_nothing_where_there_is_nothing_to_add(scripts, path, code):
     assert scripts.doctor("--init", path).returncode == code
     assert not (scripts / "tools/contract.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("source", "event"),
+    [
+        ("from os import remove as drop\ndrop('kept')\n" + PARSER, "os.remove"),
+        ("import zipfile\nzipfile.ZipFile('kept', 'w')\n" + PARSER, "open"),
+        ("import atexit, os\natexit.register(os.system, 'rm kept')\n" + PARSER, "os.system"),
+        (f"import argparse, os\ntry:\n    {PARSE}\nfinally:\n    os.remove('kept')", "os.remove"),
+    ],
+)
+def test_python_is_stopped_at_an_effect_that_reading_missed(repo, source, event):
+    done = repo.write({"a.py": source, "kept": "x"}).doctor("--init", "a.py")
+    assert f"it tried `{event}`, and was stopped" in done.stdout
+    assert (done.returncode, (repo / "kept").read_text()) == (1, "x")
+
+
+def test_an_answer_that_is_no_help_makes_no_tool(repo):
+    repo.write({"a.py": "import sys\nif '--help' in sys.argv:\n    print('done'); sys.exit()"})
+    assert "it prints no help" in repo.doctor("--init", "a.py").stdout
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("skills/a/scripts/x.py", "skills/b/scripts/y.js"),
+        ("a/scripts/x.py", "b/scripts/y.sh"),
+        ("bin/x", "bin/y"),
+    ],
+)
+def test_the_globs_name_the_next_script_too(repo, old, new):
+    repo.write({old: "#!/usr/bin/env python3\n" + PARSER}).doctor("--init", ".")
+    assert repo.doctor().stderr == ""
+    assert f"FAIL {new} (scripts)" in repo.write({new: "#!/bin/sh\nls"}).doctor().stdout

@@ -28,7 +28,7 @@ CASES = [
 LISTED = """\
 t: Read feature flags.
   run: python3 tools/t.py
-  takes: [-q|--quiet]
+  takes: [-q|--quiet] <COMMAND>
     | Owners: web, api
   list|ls [FLAGS]  # list them
     -o|--owner OWNER  whose
@@ -122,7 +122,7 @@ def many_tools(repo, number):
     )
 
 
-@pytest.mark.parametrize(("number", "runs", "helps"), [(3, 3, 3), (30, 30, 11), (200, 0, 0)])
+@pytest.mark.parametrize(("number", "runs", "helps"), [(3, 3, 3), (30, 30, 2), (200, 0, 0)])
 def test_the_list_gives_as_much_as_fits(repo, number, runs, helps):
     said = many_tools(repo, number).doctor("--list", "-j2").stdout
     assert len(said) <= 12_000
