@@ -197,6 +197,7 @@ class Page(NamedTuple):
     needs_command: bool = False
     aliases: Sequence[str] = ()
     open: bool = False  # it may accept what its parser does not declare
+    lenient: bool = False  # it surely does: its parser passes unknown words on
     prefixes: bool = False  # a long flag may be cut short
     case: bool = False  # whether a case of the contract asks for it
     unguarded: str = ""  # why it was not read
@@ -2657,7 +2658,10 @@ def lost_choices(old: Parameter, new: Parameter, page: Page) -> list[str]:
 
 def choice_break(old: Parameter, new: Parameter, page: Page) -> str | None:
     if lost := lost_choices(old, new, page):
-        return f"no longer accepts {some(lost)}"
+        verb = "lists" if new.type == "converted" and page.library != "click" else "accepts"
+        return f"no longer {verb} {some(lost)}"  # argparse converts a value before it checks it
+    if old.choices and new.choices and page.library == "click" and old.type and not new.type:
+        return "no longer ignores case"
     if new.choices and not old.choices and page.library:  # by hand, they may only be documented
         return f"now accepts only {some(new.choices)}"
     if old.choices and all(re.fullmatch(WHOLE_NUMBER, choice) for choice in old.choices):
@@ -2753,6 +2757,9 @@ def positional_breaks(old: Page, new: Page) -> Iterator[str]:
         yield f"needed {count(needed(old), 'argument')}, now {len(required)}: {' '.join(required)}"
     elif most_arguments(now) < most_arguments(was):
         yield f"now takes at most {count(len(now), 'argument')}"
+    names = [each.name for each in was], [each.name for each in now]
+    if names[0] != names[1] and sorted(names[0]) == sorted(names[1]):
+        yield f"took {' '.join(names[0])}, now {' '.join(names[1])}"
     for number, (before, after) in enumerate(zip(was, now), 1):
         if why := value_break(before, after, new):
             yield f"argument {number} {why}"
@@ -2794,6 +2801,8 @@ def page_breaks(old: Page, new: Page) -> Iterator[str]:
         yield f"--help can no longer be checked: {new.unguarded or 'it is not run'}"
     else:
         entries = spelled(new.flags)
+        if old.lenient and not new.open:
+            yield "it no longer takes words that it does not declare"
         for spellings, flag in old.flags.items():
             yield from flag_breaks(spellings.split(), flag, new, entries)
         yield from required_breaks(old, new, entries)
@@ -2957,15 +2966,20 @@ class Learner:
         return old._replace(keys=keys, values=self.learn(data, old.values, path + ".*"))
 
 
-def guessed_maps(shape: Shape | None, declared: Container[str], path: str = "") -> Iterator[str]:
+def maps_in(shape: Shape | None, path: str = "") -> Iterator[str]:
     """The objects in which keys were taken for data, and so are not locked."""
     if not shape:
         return
-    if shape.values and json_path(path) not in declared:
+    if shape.values:
         yield json_path(path)
     steps = {"[]": shape.items, ".*": shape.values} | {f".{k}": s for k, s in shape.keys.items()}
     for step, inner in steps.items():
-        yield from guessed_maps(inner, declared, path + step)
+        yield from maps_in(inner, path + step)
+
+
+def guessed_maps(tool: Tool, entry: Entry) -> set[str]:
+    shapes = [(case, entry.answers.get(case.id, Answer()).shape) for case in tool.cases]
+    return {path for case, shape in shapes for path in maps_in(shape) if path not in case.json_maps}
 
 
 def stream_of(run: Run, documents: list[Any] | None, was: str) -> str:
@@ -3028,7 +3042,7 @@ PARAMETER_KEYS: dict[str, Rule] = {
 }
 PAGE_KEYS: dict[str, Rule] = {
     **dict.fromkeys(["source", "unguarded", "about", "notes"], TEXT),
-    **dict.fromkeys(["needs_command", "open", "prefixes", "case", "hidden"], BOOLEAN),
+    **dict.fromkeys(["needs_command", "open", "lenient", "prefixes", "case", "hidden"], BOOLEAN),
     **dict.fromkeys(["required", "exclusive", "aliases", "usage", "unread"], WORDS),
     "flags": map_of(text_rule("a flag's spellings", r"\S.*"), record(PARAMETER_KEYS)),
     "positionals": list_of(record(PARAMETER_KEYS), may_be_empty=True),
@@ -3312,7 +3326,7 @@ def told_choices(choices: Any) -> list[str]:
     if not hasattr(choices, "__iter__") or not 0 < len(choices) <= MOST_CHOICES:
         return []
     bare = (c.value if str(c).startswith(type(c).__name__ + ".") else c for c in choices)
-    return sorted({f"{choice!s}" for choice in bare})
+    return sorted({f"{choice!s}" for choice in bare}, key=lambda c: (c.isdigit() and len(c), c))
 
 
 def told_spellings(names: Iterable[str]) -> str:
@@ -3384,12 +3398,12 @@ def told_argparse(parser: Any, budget: list[None], above: list[Any]) -> Json:
         "flags": {},
         "positionals": [],
         "open": bool(parser.fromfile_prefix_chars) or parser.prefix_chars != "-",
+        "lenient": any(action.nargs == "..." for action in parser._actions),
         "prefixes": parser.allow_abbrev,
         "notes": notes.replace("%(prog)s", os.path.basename(sys.argv[0])),
     }
     formatter = parser._get_formatter()
     for action in parser._actions:
-        page["open"] |= action.nargs == "..."
         if action.nargs == "A..." and hasattr(action, "_choices_actions"):
             page["commands"] = told_argparse_commands(action, budget, [*above, parser])
             page["needs_command"] = action.required
@@ -3431,16 +3445,18 @@ def told_click_param(param: Any) -> Json:
     return {**facts, "count": str(param.nargs) if param.nargs > 1 else ""}
 
 
-def is_click_open(context: Any) -> bool:
+def told_click_openness(context: Any) -> Json:
     """A class that finds its own subcommands or parses for itself may take anything."""
     command = context.command
-    for name in ("get_command", "resolve_command", "parse_args"):
-        method = getattr(command, name, None)
-        if method and method.__module__.split(".")[0] not in CLICK_LIBRARIES:
-            return True
-    lenient = context.ignore_unknown_options or context.token_normalize_func
-    extra = context.allow_extra_args and not hasattr(command, "list_commands")
-    return bool(lenient or extra or getattr(command, "chain", False))
+    names = ("get_command", "resolve_command", "parse_args")
+    methods = [getattr(command, name) for name in names if hasattr(command, name)]
+    is_custom = any(method.__module__.split(".")[0] not in CLICK_LIBRARIES for method in methods)
+    takes_extra = context.allow_extra_args and not hasattr(command, "list_commands")
+    is_chain = getattr(command, "chain", False)
+    return {
+        "open": is_custom or bool(context.token_normalize_func),
+        "lenient": bool(context.ignore_unknown_options or takes_extra or is_chain),
+    }
 
 
 def told_click_commands(context: Any, budget: list[None], above: list[Any]) -> Json:
@@ -3460,7 +3476,7 @@ def told_click_commands(context: Any, budget: list[None], above: list[Any]) -> J
 def told_click(context: Any, budget: list[None], above: list[Any]) -> Json:
     command = context.command
     prose = [(command.help or "").partition("\f")[0], command.epilog or ""]
-    page: Json = {"flags": {}, "positionals": [], "required": [], "open": is_click_open(context)}
+    page: Json = {"flags": {}, "positionals": [], "required": [], **told_click_openness(context)}
     page["notes"] = "\n\n".join(prose).replace("\b", "")
     for param in command.get_params(context):
         if param.param_type_name == "argument":
@@ -3485,8 +3501,8 @@ def told_below(
     budget.pop()
     try:
         return {"source": "parser", **tell(parser, budget, above)}
-    except (Exception, SystemExit):  # as from a plug-in that does not load
-        return {"unguarded": "its parser could not describe it"}
+    except (Exception, SystemExit) as error:  # as from a plug-in that does not load
+        return {"unguarded": f"its parser could not describe it: {type(error).__name__}"}
 
 
 class Informant:
@@ -3546,35 +3562,53 @@ class Informant:
 
         setattr(owner, name, tapped)
 
-    def callers(self) -> tuple[list[str], bool]:
-        """The files that led to the help, and whether argparse was given all the arguments."""
-        files, parsers, whole = [], [], False
+    def callers(self) -> tuple[list[str], list[Any]]:
+        """The files that led to the help, and the frames of argparse among them."""
+        files, frames = [], []
         frame: Any = sys._getframe()
         while frame:
             package = frame.f_globals.get("__name__", "").split(".")[0]
             if package == "argparse":
-                parsers.append(frame.f_locals.get("self"))
-                given = frame.f_locals.get("args")
-                is_strict = frame.f_code.co_name in ("parse_args", "parse_intermixed_args")
-                whole = is_strict and (given is None or list(given) == self.argv[1:])
+                frames.append(frame)
             elif package not in CLICK_LIBRARIES and frame.f_globals is not globals():
                 files.append(os.path.abspath(frame.f_code.co_filename))
             frame = frame.f_back
-        return files, whole and all(parser in parsers for parser in self.parsers)
+        return files, frames
+
+    def add_circumstances(self, page: Json, frames: list[Any]) -> None:
+        """How argparse was called, and the flags of any parser that had the arguments before."""
+        method = frames[-1].f_code.co_name if frames else ""
+        given = frames[-1].f_locals.get("args") if frames else None
+        running = [frame.f_locals.get("self") for frame in frames]
+        others = [parser for parser in self.parsers if parser not in running]
+        has_all = method.startswith("parse_") and (given is None or list(given) == self.argv[1:])
+        page["lenient"] |= method.startswith("parse_known")
+        page["open"] |= bool(others) or not has_all
+        taken = " ".join(page["flags"]).split()
+        for parser in others:
+            for spellings, flag in told_argparse(parser, [], [])["flags"].items():
+                if set(spellings.split()).isdisjoint(taken):
+                    page["flags"][spellings] = flag
+
+    def describe(self, library: str, tell: Any, parser: Any) -> list[Any]:
+        files, frames = self.callers()
+        page = told_below(tell, parser, [None] * MOST_TOLD, []) if tell else {}
+        if page.get("notes") == "":  # the script's docstring says what it is for
+            page["about"] = (sys.modules["__main__"].__doc__ or "").strip().split("\n")[0]
+        if library == "argparse" and "flags" in page:
+            self.add_circumstances(page, frames)
+        return [library, self.argv, files, sys.argv[1:] != self.argv[1:], page]
 
     def answer(self, library: str, tell: Any, parser: Any) -> None:
+        """The file is made first, so that the doctor can tell if it was the asking that hung."""
         import marshal  # which every Python has loaded already
 
         streams = sys.stdout, sys.stderr
         try:
-            with open(os.devnull, "w") as sys.stdout, open(os.devnull, "w") as sys.stderr:
-                page = told_below(tell, parser, [None] * MOST_TOLD, []) if tell else {}
-            if page.get("notes") == "":  # the script's docstring says what it is for
-                page["about"] = (sys.modules["__main__"].__doc__ or "").strip().split("\n")[0]
-            files, whole = self.callers()
-            is_open = sys.argv[1:] != self.argv[1:] or (library == "argparse" and not whole)
             with open(os.path.join(self.folder, "answer"), "wb") as file:
-                marshal.dump([library, self.argv, files, is_open, page], file, 2)
+                with open(os.devnull, "w") as sys.stdout, open(os.devnull, "w") as sys.stderr:
+                    answer = self.describe(library, tell, parser)
+                marshal.dump(answer, file, 2)
         except Exception:  # the help will be read as text
             pass
         finally:
@@ -3674,7 +3708,7 @@ def retold(page: Page, library: str, is_open: bool) -> Page:
     opening = " ".join(opening.split())
     if page.about or len(opening) > 300 or re.match(USAGE_LABEL, opening):
         opening, rest = page.about or notes.partition("\n")[0], notes
-    is_open = is_open or page.open
+    is_open = is_open or page.open or page.lenient
     return page._replace(
         library=library,
         is_plain=True,
@@ -3685,30 +3719,41 @@ def retold(page: Page, library: str, is_open: bool) -> Page:
     )
 
 
+def with_flags_of_its_own(page: Page, shown: Page, is_real: Callable[[str], bool]) -> Page:
+    """Add the flags that only the text shows, which a script or a wrapper takes for itself."""
+    declared = spelled(page.flags).keys()
+    extra = [f for f in shown.flags if declared.isdisjoint(f.split()) and is_real(f.split()[-1])]
+    return page._replace(flags={**page.flags, **{f: shown.flags[f] for f in extra}})
+
+
 def told_page(folder: str, case: Case, call: Call, text: str) -> Page:
     """What the informant in `folder` found out, if it was in the process that gave the help."""
     try:
         with open(os.path.join(folder, "answer"), "rb") as file:
-            library, argv, files, is_open, stored = marshal.load(file)
+            library, argv, files, has_changed_argv, stored = marshal.load(file)
     except (OSError, EOFError, ValueError):
         return Page()
     if argv[-1:] != case.args[-1:]:
         return Page()
-    page = load_page(stored)
-    script = call.argv[call.script]
+    page, code = load_page(stored), "\n".join(map(source_text, set(files)))
+    script, *args = map(call.fill, call.argv[call.script :])
     is_direct = argv[0] in ("-m", "-c") or os.path.basename(argv[0]) == os.path.basename(script)
-    if not is_direct or argv[1:] != list(map(call.fill, call.argv[call.script + 1 :])):
-        is_open = True  # a wrapper may take words of its own, and show them in the help
-        shown, own = read_page(text, case.cmd).flags, spelled(page.flags)
-        extra = [f for f in shown if own.keys().isdisjoint(f.split()) and f not in page.notes]
-        page = page._replace(flags={**page.flags, **{f: shown[f] for f in extra}})
-    is_open = is_open or any(re.search(PEEKS, source_text(file)) for file in set(files))
+    is_wrapped = not is_direct or argv[1:] != args
+    is_open = is_wrapped or has_changed_argv or bool(re.search(PEEKS, code))
+
+    def is_real(name: str) -> bool:
+        is_quoted = f'"{name}"' in code or f"'{name}'" in code
+        return is_quoted or (is_wrapped and name not in page.notes)
+
+    if is_open:
+        page = with_flags_of_its_own(page, read_page(text, case.cmd), is_real)
     return retold(page, library, is_open)._replace(text=text)
 
 
 # ---- Examine a case ------------------------------------------------------------------------------
 
 FROM_THE_USAGE = r"(?ims)\busage:.*"
+ID_ENDING = r"( #[0-9a-f]{8})?( \(\d+\))?$"  # all of a case's id but its arguments
 Study = Callable[[Evidence, Result], Result]
 
 
@@ -3791,9 +3836,29 @@ def examine_asking(case: Case, site: Site, study: Study | None = None) -> Result
     if help_trail(case) is not None and informant_source():
         with new_folder(site) as folder:
             result = examine(case, site, study, folder)
-        if not result.problems or result.code is None:
+            was_asked = os.path.exists(os.path.join(folder, "answer"))
+        if not result.problems or (result.code is None and not was_asked):
             return result
     return examine(case, site, study)
+
+
+def is_same_call(case: Case, name: str, answer: Answer) -> bool:
+    return re.sub(ID_ENDING, "", name) == typed(case.args) and answer.exit in (None, case.exit)
+
+
+def with_heirs(lock: Lock, tools: Iterable[Tool]) -> Lock:
+    """A case that is given other things, but the same arguments, inherits the old one's answer."""
+    lock = dict(lock)
+    for tool in (tool for tool in tools if tool.name in lock):
+        answers = dict(lock[tool.name].answers)
+        orphans = [name for name in answers if name not in {case.id for case in tool.cases}]
+        for case in (case for case in tool.cases if case.id not in answers):
+            alike = [name for name in orphans if is_same_call(case, name, answers[name])]
+            if len(alike) == 1:
+                answers[case.id] = answers.pop(alike[0])
+                orphans.remove(alike[0])
+        lock[tool.name] = lock[tool.name]._replace(answers=answers)
+    return lock
 
 
 def against(lock: Lock, base: Lock, afresh: bool) -> Study:
@@ -3875,6 +3940,12 @@ class Helps:
         return [name for name, result in zip(flags, results) if not result.problems]
 
 
+def dispatched(page: Page) -> Sequence[str]:
+    """The subcommands of a parser that takes a choice, and hands the rest of the words on."""
+    first, *rest = page.positionals or [Parameter()]
+    return first.choices if page.lenient and any(each.many for each in rest) else ()
+
+
 class Walk:
     """Puts a tool's page together, level by level.
 
@@ -3921,7 +3992,8 @@ class Walk:
     def is_safe(self, trail: Trail) -> bool:
         """Whether SUB --help can be run. A page that itself tells of that call vouches for it."""
         parent = self.found[trail[:-1]]
-        if self.helps.tool.walk or (parent.is_plain and parent.source != "usage"):
+        is_plain = parent.is_plain and parent.source != "usage" and not dispatched(parent)
+        if self.helps.tool.walk or is_plain:
             return bool(self.helps.given)
         return parent.source == "" and f" {trail[-1]} --help" in parent.text
 
@@ -3945,8 +4017,9 @@ class Walk:
         others = {t[depth] for t in self.helps.given if t[:depth] == above and len(t) > depth}
         if parent.read and parent.source != "parser":
             others.update(name for name in self.old(above).commands if self.is_safe((*above, name)))
-        others -= command_names(parent.commands).keys()
-        return {**parent.commands, **dict.fromkeys(sorted(others), Page(hidden=True, unsure=True))}
+        commands = {**dict.fromkeys(dispatched(parent), Page()), **parent.commands}
+        others -= command_names(commands).keys()
+        return commands | dict.fromkeys(sorted(others), Page(hidden=True, unsure=True))
 
     def needs_visit(self, trail: Trail, row: Page) -> bool:
         """Whether to run a subcommand's help. If not, it is entered with the reason."""
@@ -4354,6 +4427,7 @@ class Checkup:
         self.updated: list[Change] = []
         self.breaks: list[str] = []
         self.additions: list[Change] = []  # since --base
+        self.uncompared: list[str] = []
         self.notes: list[str] = []
 
     def verdicts(self) -> list[Verdict]:
@@ -4588,6 +4662,7 @@ def job_summary(checkup: Checkup, ref: str) -> str:
     lines = [f"### Tools, against {code_span(ref)}"]
     unknown = list(by_tool(result for result in checkup.results if result.problems))
     unknown += (skip.tool.name for skip in checkup.skips)
+    unknown += checkup.uncompared
     sections = {"Breaks": checkup.breaks, "Additions": added, "Not compared": unknown}
     for heading, items in sections.items():
         lines += ["", f"**{heading}: {len(items)}**", ""]
@@ -4615,9 +4690,34 @@ class Policy(NamedTuple):
 
 
 def additions(name: str, lock: Lock, entry: Entry) -> list[Change]:
+    """New tools, subcommands, flags, cases and JSON keys."""
     if name not in lock:
         return [Change((name,), None, entry)]
-    return [change for change in lag(name, lock[name], entry) if change.old is None]
+    new = (change for change in lag(name, lock[name], entry) if change.old is None)
+    return [
+        c for c in new if c.place[-2] in ("commands", "flags", "cases") or c.place[-1][:1] == "."
+    ]
+
+
+def uncompared(old: Entry, new: Entry) -> Iterator[str]:
+    """What the lock guarded only through a case that has left the contract."""
+    now = dict(pages(new.page))
+    for trail, page in pages(old.page):
+        if page.read and page.case and not now.get(trail, Page()).read:
+            yield f"the flags of {' '.join(trail) or 'the tool'}"
+    for name, answer in old.answers.items():
+        if answer.shape and name not in new.answers:
+            yield f"the JSON of {re.sub(ID_ENDING, '', name) or '(no arguments)'}"
+
+
+def blind_spots(tool: Tool, entry: Entry, old: Entry) -> Iterator[str]:
+    yield from unguarded(entry.page)
+    if maps := sorted(guessed_maps(tool, entry) - guessed_maps(tool, old)):
+        yield f"guessed to be maps, whose keys are not locked: {some(maps)}"
+    declared = {path for case in tool.cases for path in case.json_maps}
+    found = {path for answer in entry.answers.values() for path in maps_in(answer.shape)}
+    if idle := sorted(declared - found):
+        yield f"json_maps: no case prints an object with keys at {some(idle)}"
 
 
 class Examiner:
@@ -4626,7 +4726,8 @@ class Examiner:
     def __init__(self, checkup: Checkup, site: Site, policy: Policy) -> None:
         self.checkup, self.site, self.policy = checkup, site, policy
         self.lock: Lock = {}
-        self.base: Lock = {}
+        self.base: Lock = {}  # against which breaks are judged
+        self.is_earlier = False  # whether that is the lock of an earlier commit
 
     def run(self, lock: Lock | None, base: Lock | None = None) -> None:
         """`base` is an earlier lock, against which breaks are then judged."""
@@ -4639,7 +4740,9 @@ class Examiner:
             checkup.results = self.run_cases(examine, None, policy.echo)
         else:
             self.lock = lock or {}
-            self.base = self.lock if base is None else base
+            self.base, self.is_earlier = (self.lock, False) if base is None else (base, True)
+            if self.is_review():
+                self.base = with_heirs(self.base, checkup.contract.tools)
             study = against(self.lock, self.base, afresh=policy.update)
             checkup.results = self.run_cases(examine_asking, study, policy.echo)
             self.check_lock()
@@ -4647,6 +4750,10 @@ class Examiner:
             self.note_refusals()
         if policy.every_tool and checkup.contract.globs:
             self.check_scripts()
+
+    def is_review(self) -> bool:
+        """Whether the contract too may have changed, and someone is to judge what that hides."""
+        return self.is_earlier or self.policy.update
 
     def object(self, tool: str, topic: str, place: Place, *problems: Problem) -> None:
         self.checkup.objections.append(Objection(tool, topic, place, list(problems)))
@@ -4714,7 +4821,7 @@ class Examiner:
     def charge(self, name: str, place: Place, breaks: list[str]) -> None:
         self.checkup.breaks += (f"{name}: {why}" for why in breaks)
         if breaks and not self.policy.update:
-            advice = ADVICE if self.base is self.lock else BASE_ADVICE
+            advice = BASE_ADVICE if self.is_earlier else ADVICE
             self.object(name, "lock", place, *map(Problem, breaks), advice)
 
     def check_entry(self, helps: Helps) -> None:
@@ -4726,13 +4833,18 @@ class Examiner:
         if hidden := list(newly_hidden(base.page, alike.page)):
             note = "no longer in --help, but still accepted (and perhaps ignored)"
             checkup.notes.append(f"{tool.name}: {some(hidden)}: {note}")
-        if self.base is not self.lock:
+        if self.is_review() and (lost := list(uncompared(base, alike))):
+            checkup.uncompared += (f"{tool.name}: {what}" for what in lost)
+            checkup.notes.append(
+                f"{tool.name}: not compared, for no case shows it now: {some(lost)}"
+            )
+        if self.is_earlier:
             checkup.additions += additions(tool.name, self.base, alike)
             alike = entry_of(helps, old, alike=True)
         if self.policy.update or self.policy.describe or checkup.contract.list_in:
             checkup.entries[tool.name] = entry_of(helps, old, alike=False)
         if self.policy.update:
-            lines = unguarded(checkup.entries[tool.name].page)
+            lines = blind_spots(tool, checkup.entries[tool.name], old)
             checkup.notes += (f"{tool.name}: {line}" for line in lines)
         elif self.policy.every_case and not breaks:
             self.check_lag(helps, old, alike)
@@ -5171,9 +5283,8 @@ def checks_output(case: Case) -> bool:
 
 def holes(tool: Tool, entry: Entry | None) -> Json:
     """What no case of a tool exercises. Asking for help exercises nothing."""
-    page, answers, _ = entry or Entry(Page(unguarded="it is not in the lock"))
-    shapes = ((answers.get(case.id, Answer()).shape, case.json_maps) for case in tool.cases)
-    maps = chain.from_iterable(itertools.starmap(guessed_maps, shapes))
+    entry = entry or Entry(Page(unguarded="it is not in the lock"))
+    page = entry.page
     cases = [case for case in tool.cases if help_trail(case) is None]
     used = {(), *(found for case in cases for found in exercised(case.cmd[1:] + case.args, page))}
     entered = {trail: below for trail, below in pages(page) if trail in used}
@@ -5185,7 +5296,7 @@ def holes(tool: Tool, entry: Entry | None) -> Json:
         "no_succeeding_case": all(case.exit for case in tool.cases),
         "no_output_check": not any(map(checks_output, cases)),
         "unguarded": list(unguarded(page)),
-        "guessed_maps": sorted(set(maps)),
+        "guessed_maps": sorted(guessed_maps(tool, entry)),
         "open": page.open,
     }
 

@@ -70,7 +70,7 @@ def test_json_breaks_only_when_its_shape_does(before, after, problems):
 def test_a_map_is_guessed_only_on_evidence(value, keys, maps):
     seen = evidence(json.dumps(value), **keys)
     shape = doctor.observe(seen, doctor.Answer())[0].shape
-    assert list(doctor.guessed_maps(shape, seen.case.json_maps)) == maps
+    assert [path for path in doctor.maps_in(shape) if path not in seen.case.json_maps] == maps
 
 
 def test_a_declared_map_guards_its_values_and_a_lost_key_tells_of_it():

@@ -265,3 +265,21 @@ def test_in_a_shallow_clone_base_is_the_ref_itself(branch):
 def test_a_base_that_is_not_there_is_exit_3(branch):
     done = branch.doctor("--base", "origin/gone")
     assert (done.returncode, "git fetch origin gone" in done.stderr) == (3, True)
+
+
+def test_a_case_that_is_given_other_things_is_still_compared(repo):
+    repo.write({"data": {"a": 1, "b": 2}}).contract(cmd=["cat", "data"]).doctor("--update")
+    repo.write({"data": {"a": 1}}).contract(cmd=["cat", "data"], env={"TZ": "UTC"})
+    assert "! breaks callers of t: b is gone" in repo.doctor("--update").stdout
+
+
+def test_what_only_a_dropped_case_guarded_is_named(repo):
+    repo.write({"data": {"a": 1}}).contract({"args": ["data"]}, cmd=["cat"]).doctor("--update")
+    done = repo.contract({"args": ["./data"]}, cmd=["cat"]).doctor("--update")
+    assert "t: not compared, for no case shows it now: the JSON of data" in done.stderr
+
+
+def test_update_names_a_new_guess_and_a_map_that_is_not_there(repo):
+    repo.write({"data": {"x": {"a.py": 1}}}).contract(cmd=["cat", "data"], json_maps=["y"])
+    said = repo.doctor("--update").stderr
+    assert ("not locked: x\n" in said, "with keys at y\n" in said) == (True, True)

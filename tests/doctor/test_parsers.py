@@ -118,3 +118,52 @@ def test_a_subcommand_that_cannot_be_loaded_is_said_to_be_unguarded(repo):
     """
     done = repo.contract(HELP, script=script, cmd=[sys.executable, "tools/t.py"]).doctor("--update")
     assert "the flags of plugins bad are unguarded: its parser could not" in done.stderr
+
+
+CLICK = """import click
+@click.command()
+@click.option("--unit", type=click.Choice(["kg", "lb"], case_sensitive=False))
+def main(unit): pass
+main()
+"""
+TWO_WORDS = "import argparse, sys\np = argparse.ArgumentParser()\np.add_argument('src'); p.add_argument('dest')\n"
+EARLY = "q = argparse.ArgumentParser(add_help=False); q.add_argument('--config'); q.parse_known_args()\n"
+BY_HAND = "p.epilog = 'also:\\n  --debug  say more'; p.formatter_class = argparse.RawTextHelpFormatter\n'--debug' in sys.argv\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "old", "new", "said"),
+    [
+        (TWO_WORDS + "p.parse_known_args()", "_known", "", "no longer takes words"),
+        (TWO_WORDS + "p.add_argument('rest', nargs='...'); p.parse_args()", "...", "*", "no longer takes words"),
+        (TWO_WORDS + "p.parse_args()", "'src'); p.add_argument('dest'", "'dest'); p.add_argument('src'", "took src dest, now dest src"),
+        (TWO_WORDS + EARLY + "p.parse_args()", "--config", "--file", "--config is no longer"),
+        (TWO_WORDS + BY_HAND + "p.parse_args()", "--debug", "--loud", "--debug is no longer"),
+        (CLICK, ", case_sensitive=False", "", "--unit no longer ignores case"),
+    ],
+    ids=["known", "remainder", "order", "early parser", "by hand", "case"],
+)  # fmt: skip
+def test_breaks_beside_the_parsers_own_flags(repo, source, old, new, said):
+    page_of(repo.write({"tool.py": source}).contract(HELP, cmd=[sys.executable, "tool.py"]))
+    repo.edit("tool.py", old, new)
+    assert said in repo.doctor().stdout
+
+
+def test_subcommands_that_are_dispatched_by_hand_are_named_and_can_be_walked(repo):
+    source = """
+        import argparse
+        p = argparse.ArgumentParser()
+        p.add_argument("command", choices=["check"]); p.add_argument("rest", nargs="...")
+        rest = p.parse_args().rest
+        q = argparse.ArgumentParser(); q.add_argument("--strict"); q.parse_args(rest)
+    """
+    repo.write({"tool.py": source}).contract(HELP, cmd=[PYTHON, "tool.py"])
+    assert "the flags of check are unguarded" in repo.doctor("--update").stderr
+    page = page_of(repo.contract(HELP, cmd=[PYTHON, "tool.py"], walk=True))
+    assert "--strict" in page["commands"]["check"]["flags"]
+
+
+def test_a_case_does_not_time_out_for_having_been_asked(repo):
+    slow = "p._actions[1].choices = type('Slow', (list,), {'__len__': lambda _: __import__('time').sleep(60)})()\n"
+    repo.write({"tool.py": PARSER.replace("p.parse_args", slow + "p.parse_args")})
+    assert "source" not in page_of(repo.contract(HELP, cmd=[PYTHON, "tool.py"], timeout=2))
