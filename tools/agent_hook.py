@@ -59,7 +59,9 @@ def handle_event(name: str) -> int:
                 message = message[: client.limit - 10].rpartition("\n")[0] + "\n[cut]"
             print(json.dumps(client.answers[event.moment](message)), flush=True)
     except (Exception, KeyboardInterrupt) as error:  # a fault here must never block the user
-        print(f"agent_hook: ignored this event: {str(error) or type(error)!a}", file=sys.stderr)
+        from _tool_doctor.cli import last_words
+
+        last_words(f"agent_hook: ignored this event: {str(error) or type(error)!a}\n")
     return 0
 
 
@@ -67,9 +69,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     if len(argv) == 1 and argv[0] in CLIENTS:
         return handle_event(argv[0])
+    from _tool_doctor.cli import run_main
+
+    return run_main("agent_hook", lambda: run(argv))
+
+
+def run(argv: Sequence[str]) -> int:
     import argparse
 
-    from _tool_doctor.cli import run_main
     from _tool_doctor.hook.settings import configure
 
     parser = argparse.ArgumentParser(
@@ -82,7 +89,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = parser.parse_args(argv)
     if not options.install and not options.uninstall:
         return handle_event(options.client)
-    return run_main("agent_hook", lambda: configure(options.client, install=options.install))
+    return configure(options.client, install=options.install)
 
 
 if __name__ == "__main__":

@@ -50,7 +50,7 @@ def lines_in(path: str) -> int | None:
     return lines + (last != "\n")
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def count(argv: Sequence[str] | None) -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter, allow_abbrev=False
     )
@@ -80,6 +80,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     counts = {"files": files, "lines": lines}
     print(json.dumps(counts) if options.json else f"files: {files}\nlines: {lines}")
     return 1 if unread else 0
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        try:
+            return count(argv)
+        finally:
+            print(end="", flush=True)
+    except BrokenPipeError:  # the reader has gone, as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+        return 141
 
 
 if __name__ == "__main__":

@@ -65,10 +65,14 @@ def run_main(name: str, work: Callable[[], int]) -> int:
     """Run a command's work, and turn each expected way of stopping into a message and a code."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    message = ""
     try:
-        code = work()
-        print(end="", flush=True)
-        return code
+        try:
+            code = work()
+        finally:  # also after --help, which leaves by SystemExit
+            print(end="", flush=True)
+    except SystemExit as stop:
+        code = int(stop.code or 0)
     except ToolError as error:
         message, code = str(error), error.code
     except RecursionError:
@@ -76,10 +80,18 @@ def run_main(name: str, work: Callable[[], int]) -> int:
     except KeyboardInterrupt:
         message, code = "stopped by SIGINT", 130
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
-        return 141
+        code = 141
     except OSError as error:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
         code = 2
-    print(f"{name}: {plain(message)}", file=sys.stderr)
+    last_words(message and f"{name}: {plain(message)}\n")
     return code
+
+
+def last_words(message: str) -> None:
+    """Write to stderr, and give up what cannot be written: Python would try again, and exit 120."""
+    for stream, text in ((sys.stdout, ""), (sys.stderr, message)):
+        try:
+            print(text, end="", file=stream, flush=True)
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
