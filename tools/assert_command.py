@@ -69,7 +69,7 @@ def check(receipt: str, line: str) -> int:
     return 1
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def run(argv: Sequence[str] | None) -> int:
     parser = argparse.ArgumentParser(
         usage="%(prog)s [-h] RECEIPT COMMAND [COMMAND ...]",
         description=__doc__,
@@ -84,7 +84,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error("RECEIPT comes first")
     receipt, *words = argv
     line = line_of(words[1:] if words[0] == "--" and words[1:] else words)
-    return run_main("assert_command", lambda: check(receipt, line))
+    return check(receipt, line)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return run_main("assert_command", lambda: run(argv))
 
 
 if __name__ == "__main__":

@@ -107,9 +107,8 @@ def answer(root: str, options: argparse.Namespace) -> tuple[str, int]:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    options = parse(argv)
-
     def work() -> int:
+        options = parse(argv)
         stop_on_signals()
         try:
             text, code = answer(os.path.realpath(find_root(".")), options)
