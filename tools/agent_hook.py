@@ -2,8 +2,8 @@
 """Put the checks in a coding agent's loop: read one hook event on stdin, and answer it.
 
 When a conversation starts, it gives the agent the real commands. Before a shell
-command, it denies one that is wrong for this repository. When the agent finishes,
-it verifies the change, and sends the agent back once if that fails.
+command, it denies one that is wrong for this repository, or for a tool under contract.
+When the agent finishes, it verifies the change, and sends the agent back once if that fails.
 
 exit codes:
   0  done; and always, whatever goes wrong, when handling an event
@@ -33,6 +33,21 @@ OF_INTEREST = r"""(?x) \b( p?np[mx] | yarn | bunx? | deno | uv | poetry | pdm | 
     | nox | rspec | phpunit | go | cargo | manage\.py | scripts?/ | bin/ | node\ --run )"""
 
 
+def may_call_a_tool(event: Event) -> bool:
+    """A quick look at the nearest contract: a call must hold the last name in a tool's `cmd`."""
+    folder = event.cwd
+    while not os.path.isfile(path := os.path.join(folder, "tools", "contract.json")):
+        if folder == os.path.dirname(folder):
+            return False
+        folder = os.path.dirname(folder)
+    try:
+        with open(path, "rb") as file:
+            names = [os.path.basename(tool["cmd"][-1]) for tool in json.load(file)["tools"]]
+    except (OSError, ValueError, LookupError, TypeError):  # the doctor will say what is wrong
+        return False
+    return any(name.removesuffix(".py") in event.command for name in names)
+
+
 def message_for(event: Event, client: Client) -> str:
     if event.moment == START:
         from _tool_doctor.hook.start import start
@@ -42,6 +57,11 @@ def message_for(event: Event, client: Client) -> str:
         from _tool_doctor.hook.finish import finish
 
         return finish(event, client)
+    if may_call_a_tool(event):
+        from _tool_doctor.hook.tool_calls import tool_denial
+
+        if reason := tool_denial(event, client):
+            return reason
     if re.search(OF_INTEREST, event.command):
         from _tool_doctor.hook.denial import denial
 

@@ -20,7 +20,8 @@ def test_the_schema_is_valid_and_accepts_our_own_contract():
 
 def test_for_every_key_both_refuse_the_same_values(repo):
     documented = re.findall(
-        r"`(\$?\w+)`", (ROOT / "tools/contract.md").read_text().split("## Keys")[1].split("\n## ")[0]
+        r"`(\$?\w+)`",
+        (ROOT / "tools/contract.md").read_text().split("## Keys")[1].split("\n## ")[0],
     )
     tools = []
     for key in {*SCHEMA["definitions"]["case"]["properties"], *documented}:

@@ -14,11 +14,12 @@ MAY_IMPORT = {
     "discover": {"shell"},
     "guard": {"cli", "shell", "discover"},
     "run": {"cli", "shell", "discover", "readers"},
+    "docs": {"shell", "discover", "guard", "run"},
     "baseline": {"cli", "readers", "run"},
     "verifier": {"cli", "discover", "readers", "run", "baseline"},
-    "hook": {"cli", "shell", "readers", "discover", "guard", "run", "baseline", "verifier"},
+    "hook": {"cli", "shell", "readers", "discover", "guard", "run", "docs", "baseline", "verifier"},
 }
-COMMANDS = ["toolchain_receipt", "assert_command", "verify", "agent_hook"]
+COMMANDS = ["check_docs", "toolchain_receipt", "assert_command", "verify", "agent_hook"]
 
 
 def imports_of(path):

@@ -8,18 +8,15 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from _tool_doctor.discover.gates import flaw, gates_among
+from _tool_doctor.discover.markdown import code_in
 from _tool_doctor.discover.project import Gate, make_gate
 from _tool_doctor.discover.tree import Tree, UnreadableError
 from _tool_doctor.shell.meaning import Meaning
 from _tool_doctor.shell.steps import Scripts
 
 DOCS = ("AGENTS.md", "CLAUDE.md")
-SHELL_LANGUAGES = ("", "sh", "bash", "shell", "console", "zsh")
 
-LINE_OR_SENTENCE = r"\n|(?<=[\w`)]\.) +(?=[A-Z])"  # the gap in "Run `a`. Never `b`."
-FENCE = r"\s*```+ *(\w*)"  # ```sh
-CODE_SPAN = r"`([^`]+)`"
-PROMPT_OR_COMMENT = r"^\s*(\$ )?|\s+#.*"  # all but the command in "$ make test  # all"
+COMMENT = r"\s+#.*"  # in "make test  # all"
 # How a command starts: pnpm test, cd web && make, ./run-tests.sh
 COMMAND = r"""(?x) \./ | scripts?/ | (cd|bash|sh|make|just|task|go|cargo|composer|deno|node
     |p?npm|yarn|bunx?|npx|uv|poetry|pdm|hatch|python3?|pytest|tox|nox|mypy|ruff) (\ |$)"""
@@ -53,30 +50,17 @@ def mentions(tree: Tree) -> Iterator[Mention]:
 
 
 def mentions_in(text: str, source: str) -> Iterator[Mention]:
-    moves: dict[int, str] = {}  # by fence, the `cd`s so far
-    for code, context, fence in code_in(text):
-        command = code.strip()
+    moves: dict[int, str] = {}  # by block, the `cd`s so far
+    for code in code_in(text):
+        command = re.sub(COMMENT, "", code.text).strip()
         if not re.match(COMMAND, command):
             continue
-        moved = moves.get(fence, "")
-        if fence and re.fullmatch(ONLY_MOVES, command):
-            moves[fence] = f"{moved}{command} && "
+        context = f"{code.before} {code.text} {code.after}"
+        moved = moves.get(code.block, "")
+        if code.block and re.fullmatch(ONLY_MOVES, command):
+            moves[code.block] = f"{moved}{command} && "
         elif not re.search(FORBIDS, context) and not re.search(TEMPLATE, command):
             yield Mention(moved + command, context, source)
-
-
-def code_in(text: str) -> Iterator[tuple[str, str, int]]:
-    """Each piece of code, the words around it, and its fence's number, which is 0 in prose."""
-    fence, language = 0, ""
-    lead = ""  # the last words before this line
-    for number, line in enumerate(re.split(LINE_OR_SENTENCE, text), 1):
-        if mark := re.match(FENCE, line):
-            fence, language = (0 if fence else number), mark[1]
-        elif not fence or line.lstrip().startswith("#"):
-            lead = line if line.strip() else lead
-            yield from ((span, line, fence) for span in re.findall(CODE_SPAN, line))
-        elif language in SHELL_LANGUAGES:
-            yield re.sub(PROMPT_OR_COMMENT, "", line), f"{lead} {line}", fence
 
 
 def documented_gates(tree: Tree, scripts: Scripts, uses: set[str]) -> Iterator[Gate]:

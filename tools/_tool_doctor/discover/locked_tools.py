@@ -1,0 +1,125 @@
+"""The tools under contract, each with the page that the doctor locked for it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from _tool_doctor.discover.tree import Tree, UnreadableError, strings, table
+from _tool_doctor.shell.calls import unwrap
+from _tool_doctor.shell.launch import Launch, launched
+from _tool_doctor.shell.split import Command
+
+CONTRACT, LOCK = "tools/contract.json", "tools/contract.lock.json"
+LOCK_VERSION = 2
+
+Page = dict[str, Any]  # as the lock has it
+
+
+class LockedTool(NamedTuple):
+    name: str
+    cmd: list[str]
+    launch: Launch  # what `cmd` starts, and the arguments that it always gives
+    file: str  # its script's real path; empty for an installed program
+    page: Page  # empty if it is not locked
+    root: str  # of its contract
+
+    def times_locked(self, word: str) -> int:
+        """In how many places it takes a word: as a flag, a subcommand or a choice."""
+        count = 0
+        for page in pages(self.page):
+            parameters = [*page.get("flags", {}).values(), *page.get("positionals", ())]
+            choices = (parameter.get("choices", ()) for parameter in parameters)
+            count += sum(word in group for group in (flags_of(page), commands_of(page), *choices))
+        return count
+
+
+class LockedTools:
+    """Those of the nearest contract, at or above a folder and within its git repository."""
+
+    def __init__(self, folder: str) -> None:
+        self.by_start: dict[str, list[LockedTool]] = {}
+        root = contract_root(folder)
+        for tool in read_tools(root) if root else ():
+            self.by_start.setdefault(tool.file or tool.launch.target, []).append(tool)
+
+    @property
+    def programs(self) -> list[str]:
+        """The names of those that are installed, and no script of the repository."""
+        return [start for start, tools in self.by_start.items() if not tools[0].file]
+
+    def called(self, launch: Launch, file: str) -> LockedTool | None:
+        """The tool that a launch calls. `file` is what it runs, if that is a file."""
+        start = os.path.realpath(file) if file else launch.target
+        fitting = [
+            tool
+            for tool in self.by_start.get(start, ())
+            if launch.args[: len(tool.launch.args)] == tool.launch.args
+        ]
+        return max(fitting, key=lambda tool: len(tool.launch.args), default=None)
+
+
+def contract_root(folder: str) -> str | None:
+    while not os.path.isfile(os.path.join(folder, CONTRACT)):
+        if os.path.exists(os.path.join(folder, ".git")) or folder == os.path.dirname(folder):
+            return None
+        folder = os.path.dirname(folder)
+    return folder
+
+
+def read_tools(root: str) -> Iterator[LockedTool]:
+    tree = Tree(root)
+    listed, lock = tree.json(CONTRACT).get("tools"), tree.json(LOCK)
+    if lock and lock.get("version") not in range(1, LOCK_VERSION + 1):
+        raise UnreadableError(f"{LOCK}: version {lock.get('version')} needs a newer tool-doctor")
+    if not isinstance(listed, list):
+        raise UnreadableError(f"{CONTRACT}: expected a list of tools")
+    for tool in map(table, listed):
+        name, cmd = str(tool.get("name")), strings(tool.get("cmd"))
+        page = table(lock, "tools", name, "help")
+        if not is_page(page):
+            raise UnreadableError(f"{LOCK}: the entry of {name} is malformed")
+        if launch := launched(unwrap(Command(cmd, "", (), []), None, []).words):
+            folders = [root, *(os.path.join(root, cwd) for cwd in strings(tool.get("cwd")))]
+            yield LockedTool(name, cmd, launch, file_of(launch, folders), page, root)
+
+
+def file_of(launch: Launch, folders: list[str]) -> str:
+    """The real path of what a launch runs, from the first folder that has it; or nothing."""
+    if not launch.is_interpreted and "/" not in launch.target:
+        return ""  # it is looked for on PATH
+    paths = (os.path.join(top, launch.folder, path) for top in folders for path in launch.paths)
+    return next((os.path.realpath(path) for path in paths if os.path.isfile(path)), "")
+
+
+def is_page(page: Any) -> bool:
+    """Whether the parts that a call is judged by have the shape that the doctor gives them."""
+    try:
+        parameters = [*page.get("flags", {}).values(), *page.get("positionals", [])]
+        lists = [page.get("aliases", []), *(each.get("choices", []) for each in parameters)]
+        below = page.get("commands", {}).values()
+    except (AttributeError, TypeError):
+        return False
+    return all(words == strings(words) for words in lists) and all(map(is_page, below))
+
+
+def pages(page: Page) -> Iterator[Page]:
+    """A page, and all below it."""
+    yield page
+    for below in page.get("commands", {}).values():
+        yield from pages(below)
+
+
+def flags_of(page: Page) -> dict[str, Page]:
+    """A page's flags, under each of their spellings."""
+    return {name: flag for names, flag in page.get("flags", {}).items() for name in names.split()}
+
+
+def commands_of(page: Page) -> dict[str, Page]:
+    """A page's subcommands, under each of their names."""
+    return {
+        alias: below
+        for name, below in page.get("commands", {}).items()
+        for alias in (name, *below.get("aliases", ()))
+    }

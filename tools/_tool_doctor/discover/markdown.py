@@ -1,0 +1,108 @@
+"""The code in a Markdown file: each command line of its blocks, and each span in its prose."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+SHELL_LANGUAGES = {"sh", "bash", "shell", "console", "zsh", "fish", "shell-session"}
+PLAIN_LANGUAGES = {"", "text"}
+EXEMPTION = "tool-doctor: ignore"
+
+FENCE = r"([\s>]*(?:[-*+] +|\d+\. +)?)(`{3,}|~{3,}) *([\w-]*)[^`]*$"  # "1. ```sh"
+CODE_SPAN = r"(?<!`)(`+)([^`]+)\1(?!`)"  # `make`
+SENTENCE_GAP = r"(?<=[\w`)]\.) +(?=[A-Z])"  # in "Run `a`. Never `b`."
+WRAPPED = r"\s*\\\s*(#.*)?$"  # the end of "make \"
+# A line in which a quote is left open: send --text "Dear
+OPEN_QUOTE = r"""(?:[^"'\\#]|\\.|"(?:[^"\\]|\\.)*"|'[^']*')*(?:"[^"]*|(?<=[ =])'[^']*)$"""
+HEREDOC = r"""(?<!<)<<-? *["']?([A-Za-z_]\w*)"""  # <<'EOF'
+MAX_JOINED = 60  # lines in one command
+
+
+class Code(NamedTuple):
+    text: str
+    line: int  # its first
+    block: int  # the line on which its block starts; 0 in prose
+    language: str
+    before: str  # the words that lead up to it: of its sentence, or the comment or prose above
+    after: str  # the rest of its sentence
+    is_exempt: bool
+
+
+def code_in(text: str) -> Iterator[Code]:
+    lines = text.split("\n")
+    lead, at = "", 0  # the last words so far, and how many lines have been read
+    is_exempt = is_hidden = False
+    while at < len(lines):
+        line = lines[at]
+        at += 1
+        if fence := re.match(FENCE, line):
+            body = fenced(lines, at, fence)
+            block = Code("", at + 1, at, fence[3].lower(), lead, "", is_exempt)
+            if block.language in SHELL_LANGUAGES | PLAIN_LANGUAGES and not is_hidden:
+                yield from code_in_block(body, block)
+            at, lead, is_exempt = at + len(body) + 1, "", False
+        elif line.strip():
+            is_comment = line.lstrip().startswith("<!--")
+            is_hidden = is_hidden or is_comment
+            if not is_hidden:
+                yield from spans(line, at, is_exempt or EXEMPTION in line)
+                lead = re.split(SENTENCE_GAP, line)[-1]
+            is_exempt = is_comment and EXEMPTION in line
+            is_hidden = is_hidden and "-->" not in line
+
+
+def fenced(lines: list[str], start: int, fence: re.Match[str]) -> list[str]:
+    """The lines of a block, without the marks of a quotation around it."""
+    margin, mark = "> \t" if ">" in fence[1] else " \t", fence[2]
+    body = []
+    for index in range(start, len(lines)):
+        line = lines[index].lstrip(margin)
+        if line.startswith(mark) and not line.rstrip().strip(mark[0]):
+            break
+        body.append(line)
+    return body
+
+
+def spans(line: str, number: int, is_exempt: bool) -> Iterator[Code]:
+    for sentence in re.split(SENTENCE_GAP, line) if "`" in line else ():
+        for span in re.finditer(CODE_SPAN, sentence):
+            before = sentence[max(0, span.start() - 300) : span.start()]
+            after = sentence[span.end() : span.end() + 300]
+            yield Code(span[2].strip(), number, 0, "", before, after, is_exempt)
+
+
+def code_in_block(lines: list[str], block: Code) -> Iterator[Code]:
+    """Where some lines have a prompt, the others are what they printed."""
+    has_prompts = any(line.startswith("$ ") for line in lines)
+    before, at = block.before, 0
+    while at < len(lines):
+        line, number = lines[at], block.line + at
+        if line.startswith("#"):
+            before = f"{before}\n{line}" if at == 0 or lines[at - 1].startswith("#") else line
+        if line.startswith("#") or not line or (has_prompts and not line.startswith("$ ")):
+            at += 1
+            continue
+        text, end = command_at(lines, at)
+        is_exempt = block.is_exempt or any(EXEMPTION in each for each in lines[at:end])
+        is_exempt = is_exempt or (at > 0 and lines[at - 1] == f"# {EXEMPTION}")
+        yield block._replace(text=text, line=number, before=before, is_exempt=is_exempt)
+        at = end
+
+
+def command_at(lines: list[str], start: int) -> tuple[str, int]:
+    """The command that starts at a line, and the index of the line after it and its input."""
+    text, end = lines[start].removeprefix("$ "), start + 1
+    while end < min(len(lines), start + MAX_JOINED):
+        if "\\" in text and (wrap := re.search(WRAPPED, text)):
+            text = f"{text[: wrap.start()]} {lines[end]}"
+        elif ('"' in text or "'" in text) and re.match(OPEN_QUOTE, text):
+            text = f"{text} {lines[end]}"
+        else:
+            break
+        end += 1
+    if "<<" in text and (heredoc := re.search(HEREDOC, text)):
+        ends = (at + 1 for at in range(end, len(lines)) if lines[at].rstrip() == heredoc[1])
+        end = next(ends, len(lines))
+    return text, end

@@ -1,0 +1,121 @@
+"""The calls that a doc shows. They are written for people: `tool <file> [--format a|b] ...`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from _tool_doctor.discover.agent_docs import FORBIDS
+from _tool_doctor.discover.markdown import Code, code_in
+from _tool_doctor.shell.calls import Call, trace
+from _tool_doctor.shell.launch import SCRIPT_SUFFIX
+from _tool_doctor.shell.split import UNKNOWN
+
+MAX_COMMAND = 10_000  # characters
+
+# What may be a call at all: it has a path, a script or a launcher, and is no lone name
+WORTH_READING = rf"""(?x) \./ | (^|\s)[\w.~$"{{<-]\S*/ | {SCRIPT_SUFFIX}
+    | \b(cd|python[\d.]*|node|(ba)?sh|uv|p?npm|yarn|bun|deno|make|just|task)\ """
+# <a file>, {name}, {{name}}, path/to, ...
+PLACEHOLDER = r"""(?x) <[^\s<>(][^<>]{0,80}(?<!\s)> | \$?\{\{[^{}]*\}\} | (?<!\$)\{[^{}\s]*\}
+    | /?\b(path|Path)/to\b | \.\.\.(?!/) | … | \bYOUR_\w+"""
+QUOTED = r"""("(?:[^"\\]|\\.)*"|'[^']*')"""  # matched only so that it can be kept
+DESCRIPTION = r"\s(?:[-\u2013—] +[A-Za-z]|[→←\u2013—#(]|-> |=> |// ).*|\s\s+[A-Z][a-z]+ .*"  # a → b
+GROUP = r"(?<!\S)[\[({]+(?=-)|(?<=[\w\0])[\]]+(?=[\s\0]|$)"  # the brackets of [--out FILE]
+OPTIONAL_WORDS = r"(?<!\S)\[[^\s\[\]-][^\[\]]*\]"  # [options]
+OTHER_FLAG = r"\s*\|\s*(?=--?\w)|(?<=\w)/(?=--\w)"  # between --a|--b
+ALTERNATIVES = r"(?<![^\s=])(?!-)[\w.:-]+(?:\|[\w.:-]+)+"  # json|yaml
+# Arguments that only stand for something: NAME, my-command, --option
+STAND_IN = r"""(?x) [A-Z][A-Z\d_]* | (sub-?)?command | cmd | args? | action | value
+    | --(flags?|options?|args?|param)\d? | [^\w\0-].*"""
+
+# How a call is shown as wrong or past: "Never run", "# Bad:", and after it "was removed"
+WARNED_BEFORE = r"""(?ixm) [❌✗✘🚫] | ^\W*(wrong|bad|incorrect|old|before|legacy|deprecated|broken)
+        (\ \w+)?\s*([-:(*]|$)
+    | (\b(not|never|no|avoid|instead\ of|rather\ than|formerly|previously|replaces|old)|n't)
+        (\ +[\w*]+){0,3}[\s*:]*\Z"""
+WARNED_AFTER = r"""(?ix) [❌✗✘🚫] | \b(wrong|incorrect|deprecated|no\ longer|(is|are)\ gone
+    | (was|were|been)\ (removed|renamed|deleted|replaced) | (not|n't)\ (exist|work|supported))\b"""
+HEDGED = r"(?i)\b(e\.g|examples?|such as|like|if|when available|would|planned|future|todo)\b"
+
+
+class Example(NamedTuple):
+    code: Code
+    call: Call  # its `cwd` is from wherever the reader starts
+    earlier: list[Call]  # in its line
+    moved_here: bool  # whether its own line has the `cd`, and not an earlier one
+
+    @property
+    def is_counterexample(self) -> bool:
+        before, after = self.code.before, self.code.after + self.comment
+        return bool(re.search(WARNED_BEFORE, before) or re.search(WARNED_AFTER, after))
+
+    @property
+    def is_hedged(self) -> bool:
+        """Whether the words around it leave room for it not to be meant for here and now."""
+        words = f"{self.code.before} {self.code.after} {self.comment}"
+        return bool(re.search(FORBIDS, words) or re.search(HEDGED, words))
+
+    @property
+    def comment(self) -> str:
+        return self.code.text.partition(" #")[2]
+
+
+def examples_in(text: str, programs: list[str]) -> Iterator[Example | None]:
+    """Each call, and None for a script's line that cannot be read. `programs` have no path."""
+    block, cwd = 0, "."
+    for code in code_in(text):
+        is_call = re.search(WORTH_READING, code.text) or any(p in code.text for p in programs)
+        if code.is_exempt or not is_call or not (code.block or is_more_than_a_name(code.text)):
+            continue
+        start = cwd if code.block and code.block == block else "."
+        try:
+            *calls, end = calls_in(code.text, start)
+        except ValueError:
+            if code.language and re.search(SCRIPT_SUFFIX, code.text):
+                yield None
+            continue
+        block, cwd = code.block, end.cwd or UNKNOWN
+        for index, call in enumerate(calls):
+            if call.words:
+                yield Example(code, call, calls[:index], moved_here=call.cwd != start)
+
+
+def is_more_than_a_name(span: str) -> bool:
+    return " " in span or span.startswith("./")
+
+
+def calls_in(text: str, cwd: str) -> list[Call]:
+    """A line's calls, and one more that shows where it ends."""
+    if len(text) > MAX_COMMAND:
+        raise ValueError(f"it is longer than the limit of {MAX_COMMAND} characters")
+    return trace(f"true; {as_shell(text).partition('<<')[0]}\ntrue", cwd).calls[1:]
+
+
+def as_shell(text: str) -> str:
+    """A synopsis as a shell line, in which all that is left to the reader is unknown."""
+    text = re.sub(PLACEHOLDER, UNKNOWN, text)
+    for notation, meaning in (
+        (DESCRIPTION, ""),
+        (OPTIONAL_WORDS, UNKNOWN),
+        (GROUP, ""),
+        (OTHER_FLAG, " "),
+        (ALTERNATIVES, UNKNOWN),
+    ):
+        text = outside_quotes(notation, meaning, text)
+    return text
+
+
+def outside_quotes(pattern: str, replacement: str, text: str) -> str:
+    return re.sub(f"{QUOTED}|{pattern}", lambda found: found[1] or replacement, text)
+
+
+def meant(args: list[str]) -> list[str]:
+    """Arguments, with those that only stand for something as unknown."""
+    return [UNKNOWN if re.fullmatch(STAND_IN, arg) else arg for arg in map(joined_value, args)]
+
+
+def joined_value(arg: str) -> str:
+    name, joined, value = arg.partition("=")
+    return f"{name}={UNKNOWN}" if joined and re.fullmatch(STAND_IN, value) else arg

@@ -1,0 +1,118 @@
+"""The files that a repository has, and those that it once had. Each list is made when needed."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from _tool_doctor.discover.tree import Tree
+
+MAX_HISTORY = 2000  # commits searched for a file that is gone
+MAX_WALKED = 200_000  # files, where there is no git
+NOT_OURS = {".git", "node_modules", ".venv", "venv", "site-packages", "__pycache__"}
+UNCOMMITTED = "HEAD"
+
+
+class Files:
+    """Paths are relative to the root."""
+
+    def __init__(self, root: str) -> None:
+        self.root, self.tree = root, Tree(root)
+
+    def has(self, path: str) -> bool:
+        return os.path.isfile(os.path.join(self.root, path))
+
+    def git(self, *args: str) -> list[str] | None:
+        """What a command prints, split at each NUL. None if it fails, or there is no git."""
+        if not os.path.exists(os.path.join(self.root, ".git")):
+            return None
+        from _tool_doctor.run.git import git  # which docs with nothing amiss are spared
+
+        printed = git(self.root, "-c", "protocol.allow=never", *args)  # a partial clone would fetch
+        return None if printed is None else list(filter(None, printed.split("\0")))
+
+    @cached_property
+    def present(self) -> list[str]:
+        """All that git does not ignore."""
+        rows = self.git("ls-files", "-z", "-t", "-cdo", "--exclude-standard")
+        if rows is None:
+            return sorted(path for path, _ in zip(self.walk(), range(MAX_WALKED)))
+        paths = {row[2:] for row in rows} - {row[2:] for row in rows if row[0] == "R"}
+        return sorted(path for path in paths if NOT_OURS.isdisjoint(path.split("/")))
+
+    def walk(self) -> Iterator[str]:
+        for folder, below, names in os.walk(self.root):
+            below[:] = sorted(set(below) - NOT_OURS)
+            way = os.path.relpath(folder, self.root).replace(os.sep, "/")
+            yield from (posixpath.normpath(f"{way}/{name}") for name in names)
+
+    @cached_property
+    def gone(self) -> dict[str, str]:
+        """Each file that was deleted or renamed, with the last commit that did so."""
+        deletions = ("-z", "--name-only", "--no-renames", "--diff-filter=D")
+        found = dict.fromkeys(self.git("diff", *deletions, "HEAD", "--") or (), UNCOMMITTED)
+        log = ("log", *deletions, "--no-show-signature", "--first-parent", "-m", "--format=/%H")
+        commit = ""
+        recent = self.git(*log, f"HEAD~{MAX_HISTORY}..", "--")
+        for row in (self.git(*log) or []) if recent is None else recent:
+            if row.startswith("/"):
+                commit = row[1:]
+            else:
+                found.setdefault(row.removeprefix("\n"), commit)
+        return {path: found[path] for path in found if not self.exists(path)}
+
+    def exists(self, path: str) -> bool:
+        """A sparse checkout lacks files that the repository has."""
+        here = self.present_by_name.get(posixpath.basename(path), ())
+        return path in here or os.path.exists(os.path.join(self.root, path))
+
+    @cached_property
+    def present_by_name(self) -> dict[str, list[str]]:
+        return by_name(self.present)
+
+    @cached_property
+    def gone_by_name(self) -> dict[str, list[str]]:
+        return by_name(self.gone)
+
+    def present_as(self, tail: str) -> list[str]:
+        """The files whose paths end so."""
+        return ending_in(tail, self.present_by_name)
+
+    def gone_as(self, tail: str) -> list[str]:
+        return ending_in(tail, self.gone_by_name)
+
+    def names_in(self, folder: str) -> list[str]:
+        return sorted(self.tree.at(folder).entries())
+
+    def is_ignored(self, path: str) -> bool:
+        """Such a file is made or fetched, so a checkout rightly lacks it."""
+        return bool(self.git("--no-literal-pathspecs", "check-ignore", "--no-index", "--", path))
+
+    def new_name(self, path: str) -> str | None:
+        """Where git says that a file went, through any number of renames."""
+        seen = set()
+        while path in self.gone and path not in seen:
+            seen.add(path)
+            commit = self.gone[path]
+            between = [commit] if commit == UNCOMMITTED else [f"{commit}^", commit]
+            rows = self.git("diff", "-z", "--name-status", "-M", "--diff-filter=R", *between, "--")
+            path = dict(zip((rows or [])[1::3], (rows or [])[2::3])).get(path, path)
+        return path if self.has(path) else None
+
+    def once_held(self, path: str, pattern: str) -> bool:
+        """Whether a file ever had a line that matches."""
+        return bool(self.git("log", "-1", "--format=%H", f"-G{pattern}", "--", path))
+
+
+def by_name(paths: Iterable[str]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for path in paths:
+        found.setdefault(path.rpartition("/")[2], []).append(path)
+    return found
+
+
+def ending_in(tail: str, names: dict[str, list[str]]) -> list[str]:
+    alike = names.get(posixpath.basename(tail), ())
+    return [path for path in alike if f"/{path}".endswith(f"/{tail}")]

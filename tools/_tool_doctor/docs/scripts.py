@@ -1,0 +1,129 @@
+"""Find the script that a doc means. Docs spell its path from many places, or from none."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from _tool_doctor.docs.doc import SKILL, Doc
+from _tool_doctor.docs.examples import Example
+from _tool_doctor.docs.files import Files
+from _tool_doctor.shell.launch import SCRIPT_SUFFIX, Launch
+from _tool_doctor.shell.split import UNKNOWN
+
+UNKNOWN_START = r"^.*[\0*][^/]*/|^~[^/]*/|^/|^(\.\./)+"  # $SKILL/, ~/, ../
+DISTINCTIVE = r".*[-_][^/]*"  # fetch_logs.py, which two projects are unlikely to share
+# my_script.py, foo.sh
+STAND_IN = r"(?i)(^|[/_-])(my|your|foo|bar|example|some|new|name|script|file|x+|test_\w+)[_.-]"
+BUILT = r"(^|/)(dist|build|out|target|bin|node_modules|\.?venv|tmp)/"  # dist/cli.js
+# Where a doc has its reader make a file: cat > NAME, cp a NAME, Save this as `NAME`
+WRITES = r"""(?imx) (\s>|\btee|\btouch|\s-o) \ *"?[^\s"]*{0} | ^\s*(cp|mv|ln|curl|wget)\ .*{0}"?$
+    | \b(create|write|save)(\ (a|an|the|new|file|script|it|this|called|named|as|to|at))*\ `\S*{0}`"""
+
+
+class Found(NamedTuple):
+    """With nothing in it, nothing is known."""
+
+    file: str = ""  # the script, if it is there
+    problem: str = ""
+
+
+class Spelling(NamedTuple):
+    tail: str  # the part of a path that is known
+    is_loose: bool  # whether anything may come before that
+
+
+def find_script(launch: Launch, example: Example, doc: Doc, files: Files) -> Found:
+    spellings = list(spellings_of(launch, example))
+    near = [path for each in spellings for path in places(each.tail, doc, files)]
+    if file := next(filter(files.has, near), None):
+        return Found(file)
+    if not spellings or any(map(files.exists, near)) or is_foreign_module(launch):
+        return Found()
+    below = [path for each in spellings for path in inside(files.present_as(each.tail), doc)]
+    if below and (doc.skill or spellings[0].is_loose):
+        return Found(below[0] if len(below) == 1 else "")
+    if lost := lost_file(spellings, near, doc, files):
+        return loss(lost, spellings[0], doc, files)
+    if elsewhere := files.present_as(spellings[0].tail):
+        is_sure = len(elsewhere) == 1 and re.fullmatch(DISTINCTIVE, spellings[0].tail)
+        return Found(elsewhere[0] if is_sure else "")
+    return Found() if launch.is_module else absence(spellings[0], near, example, doc, files)
+
+
+def is_foreign_module(launch: Launch) -> bool:
+    """`python -m build` is an installed package, whatever build.py there once was."""
+    return launch.is_module and "." not in launch.target
+
+
+def spellings_of(launch: Launch, example: Example) -> Iterator[Spelling]:
+    """A block's later lines may be meant from its `cd`, or afresh."""
+    cwd = example.call.cwd or UNKNOWN
+    for folder in dict.fromkeys([cwd] if example.moved_here else [cwd, "."]):
+        for path in launch.paths:
+            full = path if path.startswith("~") else posixpath.join(folder, launch.folder, path)
+            full = posixpath.normpath(full.replace(f"{UNKNOWN}/..", UNKNOWN))
+            tail = re.sub(UNKNOWN_START, "", full)
+            if UNKNOWN not in tail:
+                yield Spelling(tail, is_loose=tail != full or "/" not in path)
+
+
+def places(tail: str, doc: Doc, files: Files) -> Iterator[str]:
+    """Where a path may lead, the likeliest first. It may be that of a skill once installed."""
+    for folder in (doc.home, *doc.folders):
+        yield posixpath.normpath(f"{folder}/{tail}")
+    parts = tail.split("/")
+    for index, name in enumerate(parts[:-1]):
+        rest = "/".join(parts[index + 1 :])
+        if name in doc.skill_names:
+            yield posixpath.normpath(f"{doc.skill}/{rest}")
+        elif index and parts[index - 1] == "skills" and not files.has(tail):
+            others = files.present_as(f"{name}/{SKILL}")
+            yield from (path.removesuffix(SKILL) + rest for path in others)
+
+
+def inside(paths: list[str], doc: Doc) -> list[str]:
+    return [path for path in paths if doc.home == "." or path.startswith(f"{doc.home}/")]
+
+
+def lost_file(spellings: list[Spelling], near: list[str], doc: Doc, files: Files) -> str | None:
+    """A file that git once had, where the doc would have found it."""
+    tail = spellings[0].tail
+    alike = files.gone_as(tail)
+    below = inside(alike, doc) if doc.skill else []
+    is_unique = re.fullmatch(DISTINCTIVE, tail) and not files.present_as(posixpath.basename(tail))
+    candidates = [*near, *below, *(alike if is_unique else ())]
+    return next((path for path in candidates if path in files.gone), None)
+
+
+def loss(lost: str, spelling: Spelling, doc: Doc, files: Files) -> Found:
+    if is_made(lost, doc, files):
+        return Found()
+    moved = files.new_name(lost)
+    if moved and spelling.is_loose and moved in files.present_as(spelling.tail):
+        return Found(moved)
+    return Found(problem=f"{lost} is gone." + (f" It is now {moved}." if moved else ""))
+
+
+def absence(spelling: Spelling, near: list[str], example: Example, doc: Doc, files: Files) -> Found:
+    """A file that never was is a fault only where its folder shows what should be there."""
+    for path in near:
+        folder, name = posixpath.split(path)
+        beside = [each for each in files.names_in(folder) if re.search(SCRIPT_SUFFIX, each)]
+        if not beside or re.search(STAND_IN, name) or is_made(path, doc, files):
+            continue
+        if longer := [each for each in beside if each.startswith(f"{name}.")]:
+            is_found_so = example.call.words[0] == "node"  # which adds the suffix itself
+            hint = f"There is no {path}. Did you mean {longer[0]}?"
+            return Found() if is_found_so else Found(problem=hint)
+        is_definite = doc.is_about_here and not spelling.is_loose and not example.is_hedged
+        if is_definite and not re.search(BUILT, path) and not files.present_as(name):
+            return Found(problem=f"There is no {path}.")
+    return Found()
+
+
+def is_made(path: str, doc: Doc, files: Files) -> bool:
+    name = re.escape(posixpath.basename(path))
+    return bool(re.search(WRITES.format(name), doc.text)) or files.is_ignored(path)

@@ -1,0 +1,74 @@
+"""Whether a package script or a task runner's target that a doc names exists."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import re
+from collections.abc import Iterator
+
+from _tool_doctor.discover.toolchain import Toolchain
+from _tool_doctor.docs.doc import Doc
+from _tool_doctor.docs.examples import Example
+from _tool_doctor.docs.files import Files
+from _tool_doctor.guard.attempt import locate
+from _tool_doctor.guard.mistakes import SCRIPT_LIKE, cannot_be_judged, missing, only_asks
+from _tool_doctor.guard.side_effects import may_add_commands
+from _tool_doctor.shell.meaning import Meaning
+
+MANIFESTS = {
+    "package": ("package.json",),
+    "deno": ("deno.json", "deno.jsonc"),
+    "make": ("Makefile", "makefile", "GNUmakefile"),
+    "just": ("justfile", "Justfile", ".justfile"),
+    "task": ("Taskfile.yml", "Taskfile.yaml"),
+}
+WRITE_MAKEFILES = ("CMakeLists.txt", "configure", "configure.ac", "Makefile.PL", "config.m4")
+
+STAND_IN = r"[A-Z_]+$|(my|your|some)\b|(foo|bar|name|script|target|command|xxx)(.name)?$"  # my-task
+DECLARES = r'^[[:space:]"@]*{}"?[[:space:]]*:'  # for git: "lint": or lint:
+
+
+def target_problem(
+    said: Meaning, example: Example, doc: Doc, files: Files, toolchain: Toolchain
+) -> str | None:
+    """What is missing wherever the doc may mean: empty for nothing, and None if it is not known."""
+    if example.call.cwd is None or any(re.match(STAND_IN, name) for name in said.scripts):
+        return None
+    problems = []
+    for folder in folders_meant(said, example, doc, files):
+        cwd = os.path.normpath(os.path.join(files.root, folder))
+        if attempt := locate(example.call._replace(cwd=cwd), toolchain):
+            if cannot_be_judged(attempt) or only_asks(attempt):
+                return None
+            problems.append(missing(attempt))
+            if not problems[-1]:
+                return ""
+    is_sure = problems and not may_add_commands(example.earlier)
+    return problems[0] if is_sure and is_meant_for_here(said, example, doc, files) else None
+
+
+def folders_meant(said: Meaning, example: Example, doc: Doc, files: Files) -> Iterator[str]:
+    """Prose may have sent the reader to any project below the doc."""
+    cwd = example.call.cwd or "."
+    yield from (f"{folder}/{cwd}" for folder in (doc.home, *doc.folders))
+    if not example.moved_here and (cwd == "." or os.path.isdir(f"{files.root}/{doc.home}/{cwd}")):
+        yield from doc.folders
+        for manifest in manifests(said, files):
+            if doc.home == "." or manifest.startswith(f"{doc.home}/"):
+                yield posixpath.dirname(manifest)
+
+
+def manifests(said: Meaning, files: Files) -> list[str]:
+    return [path for name in MANIFESTS[said.launcher] for path in files.present_as(name)]
+
+
+def is_meant_for_here(said: Meaning, example: Example, doc: Doc, files: Files) -> bool:
+    above = [p for p in manifests(said, files) if (posixpath.dirname(p) or ".") in doc.folders]
+    if not doc.is_about_here or example.is_hedged:
+        patterns = [DECLARES.format(name) for name in said.scripts]
+        return any(files.once_held(path, pattern) for path in above for pattern in patterns)
+    if said.launcher == "make" and not above:
+        is_generated = any(map(files.present_as, WRITE_MAKEFILES))
+        return not is_generated and bool(re.match(SCRIPT_LIKE, said.scripts[0]))
+    return bool(manifests(said, files))

@@ -1,0 +1,53 @@
+"""Before a shell command: deny a call that the parser of a tool under contract would refuse."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+
+from _tool_doctor.cli import plain
+from _tool_doctor.discover.locked_tools import LockedTool, LockedTools, file_of
+from _tool_doctor.discover.tree import UnreadableError
+from _tool_doctor.docs.files import Files
+from _tool_doctor.guard.judge import calls_within_limits
+from _tool_doctor.guard.lock_age import may_have_spread
+from _tool_doctor.guard.misuse import complaint, misuse, usage
+from _tool_doctor.guard.side_effects import EDITORS, is_inert
+from _tool_doctor.hook.clients import Client, Event
+from _tool_doctor.shell.calls import Call
+from _tool_doctor.shell.launch import Launch, launched
+
+
+def tool_denial(event: Event, client: Client) -> str:
+    """The reason to give; empty to stay silent."""
+    try:
+        calls, _ = calls_within_limits(event.command, event.cwd)
+        tools = LockedTools(event.cwd)
+    except (ValueError, UnreadableError):  # neither is evidence, and the other checks still apply
+        return ""
+    for call in calls:
+        launch = launched(call.words)
+        tool = launch and call.cwd and tools.called(launch, file_of(launch, [call.cwd]))
+        if launch and tool and (client.knows_cwd or is_unmistakable(launch, tool)):
+            if reason := first_refusal(tool, launch.args):
+                return reason
+        elif may_edit_a_tool(call):
+            break
+    return ""
+
+
+def first_refusal(tool: LockedTool, args: list[str]) -> str:
+    for refusal in misuse(tool, args).refusals:
+        if not may_have_spread(tool, refusal):
+            return f"{plain(complaint(tool, refusal))}\nusage: {plain(usage(tool, refusal))}"
+    return ""
+
+
+def is_unmistakable(launch: Launch, tool: LockedTool) -> bool:
+    """Whether a path means this tool in whichever folder it is typed."""
+    return len(Files(tool.root).present_as(posixpath.normpath(launch.target))) <= 1
+
+
+def may_edit_a_tool(call: Call) -> bool:
+    written = [*call.writes, *(call.words if EDITORS.intersection(call.words[:1]) else ())]
+    return not is_inert(call) or any(os.path.splitext(path)[1] == ".py" for path in written)

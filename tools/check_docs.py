@@ -1,0 +1,121 @@
+#!/usr/bin/env python3
+"""Check the commands that a repository's agent docs show. None of them is run.
+
+It reports a script that is gone, a package script or target that does not exist, and a flag,
+subcommand or choice that a locked tool does not take. The comment "tool-doctor: ignore" exempts
+its line, or the block or line below it.
+
+exit codes:
+  0  no problem was found
+  1  a command is wrong
+  2  called wrong, or a doc, the contract or the lock cannot be read
+  3  there are no docs, or no such file
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Iterator, Sequence
+
+try:
+    from _tool_doctor.cli import ToolError, plain, run_main
+    from _tool_doctor.discover.locked_tools import LockedTools
+    from _tool_doctor.discover.toolchain import Toolchain, find_root
+    from _tool_doctor.discover.tree import UnreadableError
+    from _tool_doctor.docs.check import NOT_AT_ALL, SCRIPT_ONLY, WHOLLY, Checker, Problem
+    from _tool_doctor.docs.doc import agent_docs
+    from _tool_doctor.docs.files import Files
+except ModuleNotFoundError as error:
+    print(f"check_docs: {error}; copy all of _tool_doctor/ beside it", file=sys.stderr)
+    sys.exit(2)
+
+
+def named_docs(names: list[str], root: str) -> Iterator[str]:
+    for name in names:
+        if not os.path.exists(name):
+            raise ToolError(f"no such file: {name}", 3)
+        if not os.path.isfile(name):
+            raise ToolError(f"{name} is not a file; name Markdown files, or none to check all")
+        folder, file = os.path.split(name)
+        parts = os.path.relpath(os.path.join(os.path.realpath(folder), file), root).split(os.sep)
+        if parts[0] == "..":
+            raise ToolError(f"{name} is outside {root}; run this in its own repository")
+        yield "/".join(parts)
+
+
+def annotation(problem: Problem) -> str:
+    """A workflow command, for GitHub Actions."""
+    file, message = (plain(text).replace("%", "%25") for text in (problem.file, problem.message))
+    file = file.replace(":", "%3A").replace(",", "%2C")
+    return f"::error file={file},line={problem.line}::{message}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def report(checker: Checker, docs: int, as_json: bool) -> Iterator[str]:
+    problems, extents = checker.problems, checker.extents
+    checked = extents[WHOLLY] + extents[SCRIPT_ONLY]
+    if as_json:
+        data = {
+            "ok": not problems,
+            "problems": [problem._asdict() for problem in problems],
+            "files": docs,
+            "checked": checked,
+            "script_only": extents[SCRIPT_ONLY],
+            "unjudged": extents[NOT_AT_ALL],
+        }
+        yield json.dumps(data, indent=2).replace("##[", "##\\u005b")  # which CI logs would obey
+        return
+    for problem in problems:
+        yield plain(f"{problem.file}:{problem.line}: {problem.message}")
+        if os.getenv("GITHUB_ACTIONS") == "true":
+            yield annotation(problem)
+    partly = f" ({extents[SCRIPT_ONLY]} without their arguments)" if extents[SCRIPT_ONLY] else ""
+    yield (
+        f"{counted(len(problems), 'problem')} in {counted(docs, 'file')}: "
+        f"checked {counted(checked, 'command')}{partly}, could not judge {extents[NOT_AT_ALL]}"
+    )
+
+
+def check(names: list[str], as_json: bool) -> int:
+    here = os.path.realpath(".")
+    files = Files(find_root(here))
+    docs = list(dict.fromkeys(named_docs(names, files.root))) or agent_docs(files)
+    if not docs:
+        raise ToolError(f"no AGENTS.md, CLAUDE.md or SKILL.md in {files.root}; name the files", 3)
+    try:
+        checker = Checker(files, Toolchain(files.root), LockedTools(here))
+        for doc in docs:
+            checker.check(doc)
+    except UnreadableError as error:
+        raise ToolError(str(error)) from None
+    print(*report(checker, len(docs), as_json), sep="\n")
+    return 1 if checker.problems else 0
+
+
+def run(argv: Sequence[str] | None) -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter, allow_abbrev=False
+    )
+    parser.add_argument(
+        "files",
+        nargs="*",
+        metavar="FILE",
+        help="default: every AGENTS.md and CLAUDE.md, and each skill's Markdown files",
+    )
+    parser.add_argument("--json", action="store_true", help="print the problems as JSON")
+    options = parser.parse_args(argv)
+    return check(options.files, options.json)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return run_main("check_docs", lambda: run(argv))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
