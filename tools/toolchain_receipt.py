@@ -16,6 +16,7 @@ from collections.abc import Sequence
 
 try:
     from _tool_doctor.cli import ToolError, plain, run_main
+    from _tool_doctor.docs.warnings import doc_warnings
     from _tool_doctor.guard.make_receipt import make_receipt
 except ModuleNotFoundError as error:
     print(f"toolchain_receipt: {error}; copy all of _tool_doctor/ beside it", file=sys.stderr)
@@ -25,7 +26,7 @@ except ModuleNotFoundError as error:
 def print_receipt(folder: str) -> int:
     if not os.path.isdir(folder):
         raise ToolError(f"no such folder: {folder}", 3)
-    receipt = make_receipt(os.path.realpath(folder))
+    receipt = make_receipt(os.path.realpath(folder), doc_warnings)
     print(json.dumps(receipt, indent=2).replace("##[", "##\\u005b"))  # which CI logs would obey
     for warning in receipt["warnings"]:
         print(f"toolchain_receipt: warning: {plain(warning)}", file=sys.stderr)

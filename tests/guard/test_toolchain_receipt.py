@@ -5,13 +5,14 @@ import json
 import pytest
 from helpers import package
 
+from _tool_doctor.docs.warnings import doc_warnings
 from _tool_doctor.guard.make_receipt import make_receipt
 
 JEST = package({"test": "jest"})
 
 
 def receipt(repo, files):
-    return make_receipt(str(repo.write(files).path))
+    return make_receipt(str(repo.write(files).path), doc_warnings)
 
 
 def test_the_fields(repo):

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import shlex
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from _tool_doctor.discover.agent_docs import mentions
 from _tool_doctor.discover.gates import flaw
 from _tool_doctor.discover.project import Project
 from _tool_doctor.discover.toolchain import MAX_PROJECTS, Toolchain
@@ -15,10 +14,11 @@ from _tool_doctor.shell.managers import MANAGERS, managers_of
 from _tool_doctor.shell.steps import steps_of
 
 VERSION = 1
-MAX_MENTIONS = 60  # commands checked in the docs
+
+DocWarnings = Callable[[Toolchain], Iterable[str]]
 
 
-def make_receipt(root: str) -> dict[str, Any]:
+def make_receipt(root: str, doc_warnings: DocWarnings = lambda _: ()) -> dict[str, Any]:
     toolchain = Toolchain(root)
     sources = toolchain.sources()
     top, *others = toolchain.projects()
@@ -33,7 +33,7 @@ def make_receipt(root: str) -> dict[str, Any]:
             {"path": project.path, "name": project.name, **facts(project, toolchain)}
             for project in others
         ],
-        "warnings": list(warnings(toolchain, has_test=bool(test))),
+        "warnings": list(warnings(toolchain, doc_warnings, has_test=bool(test))),
         "sources": sources,
     }
 
@@ -66,13 +66,13 @@ def facts(project: Project, toolchain: Toolchain) -> dict[str, Any]:
     }
 
 
-def warnings(toolchain: Toolchain, has_test: bool) -> Iterator[str]:
+def warnings(toolchain: Toolchain, doc_warnings: DocWarnings, has_test: bool) -> Iterator[str]:
     top, *others = toolchain.projects()
     yield from project_warnings(top)
     for project in others:
         yield from (f"{project.path}: {warning}" for warning in project_warnings(project))
     if not top.unreadable:
-        yield from stale_mentions(toolchain)
+        yield from doc_warnings(toolchain)
     if len(others) >= MAX_PROJECTS:
         yield f"only the first {MAX_PROJECTS} projects are listed"
     if not has_test and not top.unreadable:
@@ -103,15 +103,3 @@ def calls_of_other_managers(project: Project) -> Iterator[str]:
         called = {step.manager for step in steps_of(body, {}) if "." not in step.program.name}
         for other in sorted(others & called):
             yield f"the script {name} calls {other}, but the project uses {vouched[0]}"
-
-
-def stale_mentions(toolchain: Toolchain) -> Iterator[str]:
-    """Commands in the docs that are wrong in every project: the docs may mean any of them."""
-    found = {mention.command: mention.source for mention in mentions(toolchain.tree)}
-    if not found:
-        return
-    from _tool_doctor.guard.judge import mistake_everywhere  # which only such docs need
-
-    for command, source in list(found.items())[:MAX_MENTIONS]:
-        if " " in command and (reason := mistake_everywhere(command, toolchain)):
-            yield f"{source} names `{command}`, which does not resolve. {reason}"
