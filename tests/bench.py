@@ -21,9 +21,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BIN = Path(sys.executable).parent
 DOCTOR = [sys.executable, str(ROOT / "doctor.py")]
-RECEIPT, VERIFY, HOOK = (
+DOCS, RECEIPT, VERIFY, HOOK = (
     [sys.executable, str(ROOT / f"tools/{name}.py")]
-    for name in ("toolchain_receipt", "verify", "agent_hook")
+    for name in ("check_docs", "toolchain_receipt", "verify", "agent_hook")
 )
 BARE = [sys.executable, "-c", "pass"]
 LIT_CONFIG = (
@@ -151,6 +151,35 @@ def hook_figures(folder, pairs):
         yield row(f"hook on `{command}`, in interpreter starts", figure, target)
 
 
+def docs_figures(folder, pairs):
+    """Thirty skills, each with a locked script and twenty calls of it, and a call of no script."""
+    script = (
+        "import argparse\nparser = argparse.ArgumentParser()\nparser.add_argument('file')\n"
+        "parser.add_argument('--format', choices=['json', 'text'])\nparser.parse_args()\n"
+    )
+    forms = [
+        "```sh\npython3 scripts/run.py {}.txt --format json\n```",
+        "```sh\nuv run {{baseDir}}/scripts/run.py <file{}> \\\n  [--format json|text]\n```",
+        "Then run `python3 $SKILL/scripts/run.py {}.txt`, and read what `run.py` prints.",
+    ]
+    for skill in range(30):
+        home = folder / f"skills/s{skill}"
+        (home / "scripts").mkdir(parents=True)
+        (home / "scripts/run.py").write_text(script)
+        steps = (f"## Step {n}\n\n{forms[n % 3].format(skill * 20 + n)}" for n in range(20))
+        (home / "SKILL.md").write_text("\n\n".join([*steps, "`python3 main.py`"]))
+    commit(folder)
+    seconds([*DOCTOR, "--init", "skills"], folder)
+    found = json.loads(subprocess.check_output([*DOCS, "--json"], cwd=folder))
+    assert (found["checked"], found["script_only"]) == (600, 0), found
+    yield row("600 documented calls, in interpreter starts", ratio(DOCS, BARE, folder, pairs), 20)
+
+
+def commit(folder):
+    git = "git -c user.name=bench -c user.email=bench@example.invalid -c commit.gpgsign=false"
+    seconds(["sh", "-c", f"git init -q && git add -A && {git} commit -qm start"], folder)
+
+
 def verify_figures(folder, pairs):
     """A Python project whose gates take about four seconds by hand."""
     os.environ["PATH"] = f"{BIN}{os.pathsep}{os.environ['PATH']}"
@@ -166,8 +195,7 @@ def verify_figures(folder, pairs):
     }
     for name, text in files.items():
         (folder / name).write_text(text)
-    git = "git -c user.name=bench -c user.email=bench@example.invalid -c commit.gpgsign=false"
-    seconds(["sh", "-c", f"git init -q && git add -A && {git} commit -qm start"], folder)
+    commit(folder)
     by_hand = ["sh", "-c", "ruff check .; pytest; true"]
     seconds(by_hand, folder)
     seconds([*VERIFY, "--save-baseline"], folder)
@@ -179,6 +207,7 @@ def verify_figures(folder, pairs):
 def main():
     suites = {
         "doctor": doctor_figures,
+        "docs": docs_figures,
         "receipt": lambda folder, pairs: receipt_figures(folder, pairs, options.corpus),
         "hook": hook_figures,
         "verify": verify_figures,

@@ -22,12 +22,10 @@ from collections.abc import Iterator, Sequence
 
 try:
     from _tool_doctor.cli import ToolError, plain, run_main
-    from _tool_doctor.discover.locked_tools import LockedTools
     from _tool_doctor.discover.toolchain import Toolchain, find_root
     from _tool_doctor.discover.tree import UnreadableError
     from _tool_doctor.docs.check import NOT_AT_ALL, SCRIPT_ONLY, WHOLLY, Checker, Problem
     from _tool_doctor.docs.doc import agent_docs
-    from _tool_doctor.docs.files import Files
 except ModuleNotFoundError as error:
     print(f"check_docs: {error}; copy all of _tool_doctor/ beside it", file=sys.stderr)
     sys.exit(2)
@@ -84,16 +82,16 @@ def report(checker: Checker, docs: int, as_json: bool) -> Iterator[str]:
 
 def check(names: list[str], as_json: bool) -> int:
     here = os.path.realpath(".")
-    files = Files(find_root(here))
-    docs = list(dict.fromkeys(named_docs(names, files.root))) or agent_docs(files)
-    if not docs:
-        raise ToolError(f"no AGENTS.md, CLAUDE.md or SKILL.md in {files.root}; name the files", 3)
+    root = find_root(here)
     try:
-        checker = Checker(files, Toolchain(files.root), LockedTools(here))
+        checker = Checker(Toolchain(root), here)
+        docs = list(dict.fromkeys(named_docs(names, root))) or agent_docs(checker.files)
         for doc in docs:
             checker.check(doc)
     except UnreadableError as error:
         raise ToolError(str(error)) from None
+    if not docs:
+        raise ToolError(f"no AGENTS.md, CLAUDE.md or SKILL.md in {root}; name the files", 3)
     print(*report(checker, len(docs), as_json), sep="\n")
     return 1 if checker.problems else 0
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from _tool_doctor.discover.tree import Tree, UnreadableError, strings, table
 from _tool_doctor.shell.calls import unwrap
-from _tool_doctor.shell.launch import Launch, launched
+from _tool_doctor.shell.launch import SCRIPT_SUFFIX, Launch, launched
 from _tool_doctor.shell.split import Command
 
 CONTRACT, LOCK = "tools/contract.json", "tools/contract.lock.json"
@@ -44,10 +46,16 @@ class LockedTools:
         for tool in read_tools(root) if root else ():
             self.by_start.setdefault(tool.file or tool.launch.target, []).append(tool)
 
-    @property
+    @cached_property
     def programs(self) -> list[str]:
         """The names of those that are installed, and no script of the repository."""
         return [start for start, tools in self.by_start.items() if not tools[0].file]
+
+    @property
+    def lost_scripts(self) -> list[str]:
+        """The scripts that were locked, and are not there."""
+        tools = (self.by_start[name][0] for name in self.programs if re.search(SCRIPT_SUFFIX, name))
+        return [os.path.join(tool.root, tool.launch.target) for tool in tools if tool.page]
 
     def called(self, launch: Launch, file: str) -> LockedTool | None:
         """The tool that a launch calls. `file` is what it runs, if that is a file."""

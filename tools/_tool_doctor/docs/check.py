@@ -22,7 +22,7 @@ from _tool_doctor.shell.split import UNKNOWN
 # How far a call could be checked
 WHOLLY, SCRIPT_ONLY, NOT_AT_ALL = "wholly", "script only", "not at all"
 
-PROGRAM_PATH = r"(?!/(usr|bin|opt)/).*/[\w-]+"  # scripts/setup
+PROGRAM_PATH = r"(?!/)[^ ]+/[\w-]+"  # scripts/setup
 
 
 class Problem(NamedTuple):
@@ -40,8 +40,10 @@ class Finding(NamedTuple):
 class Checker:
     """Gathers `problems` and `extents` over the docs that it is given."""
 
-    def __init__(self, files: Files, toolchain: Toolchain, tools: LockedTools) -> None:
-        self.files, self.toolchain, self.tools = files, toolchain, tools
+    def __init__(self, toolchain: Toolchain, folder: str) -> None:
+        """The contract is the one nearest to `folder`."""
+        self.toolchain, self.tools = toolchain, LockedTools(folder)
+        self.files = Files(toolchain.root, self.tools.lost_scripts)
         self.problems: list[Problem] = []
         self.extents: Counter[str] = Counter()
 
@@ -60,10 +62,10 @@ class Checker:
     def finding(self, example: Example, doc: Doc) -> Finding | None:
         """None for a call of something that is not the repository's, such as git."""
         launch = launched(with_interpreter(example.call.words))
-        if launch and (tool := self.tools.called(launch, "")) and not names_a_file(launch, example):
-            return argument_finding(tool, launch, example)
         if launch and names_a_file(launch, example):
             return self.script_finding(launch, example, doc)
+        if launch and (tool := self.tools.called(launch, "")):
+            return argument_finding(tool, launch, example)
         said = meaning(example.call.words)
         if said.launcher not in MANIFESTS:
             return None
@@ -80,7 +82,8 @@ class Checker:
             return argument_finding(tool, launch, example)
         if file:
             return Finding(SCRIPT_ONLY if launch.args else WHOLLY)
-        return None if launch.is_module else Finding(NOT_AT_ALL)
+        is_surely_a_script = re.search(SCRIPT_SUFFIX, launch.target) or example.code.language
+        return Finding(NOT_AT_ALL) if is_surely_a_script and not launch.is_module else None
 
 
 def with_interpreter(words: list[str]) -> list[str]:

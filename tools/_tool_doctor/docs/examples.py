@@ -20,6 +20,7 @@ WORTH_READING = rf"""(?x) \./ | (^|\s)[\w.~$"{{<-]\S*/ | {SCRIPT_SUFFIX}
 # <a file>, {name}, {{name}}, path/to, ...
 PLACEHOLDER = r"""(?x) <[^\s<>(][^<>]{0,80}(?<!\s)> | \$?\{\{[^{}]*\}\} | (?<!\$)\{[^{}\s]*\}
     | /?\b(path|Path)/to\b | \.\.\.(?!/) | … | \bYOUR_\w+"""
+HOME = r"\$(HOME\b|\{HOME\})"  # ${HOME}
 QUOTED = r"""("(?:[^"\\]|\\.)*"|'[^']*')"""  # matched only so that it can be kept
 DESCRIPTION = r"\s(?:[-\u2013—] +[A-Za-z]|[→←\u2013—#(]|-> |=> |// ).*|\s\s+[A-Z][a-z]+ .*"  # a → b
 GROUP = r"(?<!\S)[\[({]+(?=-)|(?<=[\w\0])[\]]+(?=[\s\0]|$)"  # the brackets of [--out FILE]
@@ -31,10 +32,10 @@ STAND_IN = r"""(?x) [A-Z][A-Z\d_]* | (sub-?)?command | cmd | args? | action | va
     | --(flags?|options?|args?|param)\d? | [^\w\0-].*"""
 
 # How a call is shown as wrong or past: "Never run", "# Bad:", and after it "was removed"
-WARNED_BEFORE = r"""(?ixm) [❌✗✘🚫] | ^\W*(wrong|bad|incorrect|old|before|legacy|deprecated|broken)
-        (\ \w+)?\s*([-:(*]|$)
-    | (\b(not|never|no|avoid|instead\ of|rather\ than|formerly|previously|replaces|old)|n't)
-        (\ +[\w*]+){0,3}[\s*:]*\Z"""
+WARNED_BEFORE = r"""(?ixm) [❌✗✘🚫]
+    | ^\W*((wrong|bad|incorrect|old|legacy|deprecated|broken)(\ \w+)?|before)[\s*]*([-:(]|$)
+    | (\b(not|never|avoid|instead\ of|rather\ than|formerly|previously|replaces|old|no)|n't)
+        ([\s*]+(use|run|call|do|type|invoke|try|pass|write|using|running)(\ \w+){0,3})?[\s*:]*\Z"""
 WARNED_AFTER = r"""(?ix) [❌✗✘🚫] | \b(wrong|incorrect|deprecated|no\ longer|(is|are)\ gone
     | (was|were|been)\ (removed|renamed|deleted|replaced) | (not|n't)\ (exist|work|supported))\b"""
 HEDGED = r"(?i)\b(e\.g|examples?|such as|like|if|when available|would|planned|future|todo)\b"
@@ -71,12 +72,12 @@ def examples_in(text: str, programs: list[str]) -> Iterator[Example | None]:
             continue
         start = cwd if code.block and code.block == block else "."
         try:
-            *calls, end = calls_in(code.text, start)
+            calls, end = calls_in(code.text, start)
         except ValueError:
             if code.language and re.search(SCRIPT_SUFFIX, code.text):
                 yield None
             continue
-        block, cwd = code.block, end.cwd or UNKNOWN
+        block, cwd = code.block, end
         for index, call in enumerate(calls):
             if call.words:
                 yield Example(code, call, calls[:index], moved_here=call.cwd != start)
@@ -86,16 +87,20 @@ def is_more_than_a_name(span: str) -> bool:
     return " " in span or span.startswith("./")
 
 
-def calls_in(text: str, cwd: str) -> list[Call]:
-    """A line's calls, and one more that shows where it ends."""
+def calls_in(text: str, cwd: str) -> tuple[list[Call], str]:
+    """A line's calls, and the folder that it ends in."""
     if len(text) > MAX_COMMAND:
         raise ValueError(f"it is longer than the limit of {MAX_COMMAND} characters")
-    return trace(f"true; {as_shell(text).partition('<<')[0]}\ntrue", cwd).calls[1:]
+    line = as_shell(text).partition("<<")[0]
+    if "cd " not in line:
+        return trace(line, cwd).calls, cwd
+    *calls, last = trace(f"{line} \ntrue", cwd).calls
+    return calls, last.cwd or UNKNOWN
 
 
 def as_shell(text: str) -> str:
     """A synopsis as a shell line, in which all that is left to the reader is unknown."""
-    text = re.sub(PLACEHOLDER, UNKNOWN, text)
+    text = re.sub(PLACEHOLDER, UNKNOWN, re.sub(HOME, "~", text))
     for notation, meaning in (
         (DESCRIPTION, ""),
         (OPTIONAL_WORDS, UNKNOWN),

@@ -18,7 +18,9 @@ UNCOMMITTED = "HEAD"
 class Files:
     """Paths are relative to the root."""
 
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, lost: Iterable[str] = ()) -> None:
+        """`lost` are the full paths of files that something other than git remembers."""
+        self.lost = [os.path.relpath(path, root).replace(os.sep, "/") for path in lost]
         self.root, self.tree = root, Tree(root)
 
     def has(self, path: str) -> bool:
@@ -61,6 +63,7 @@ class Files:
                 commit = row[1:]
             else:
                 found.setdefault(row.removeprefix("\n"), commit)
+        found = dict.fromkeys(self.lost, UNCOMMITTED) | found
         return {path: found[path] for path in found if not self.exists(path)}
 
     def exists(self, path: str) -> bool:
@@ -95,11 +98,28 @@ class Files:
         seen = set()
         while path in self.gone and path not in seen:
             seen.add(path)
-            commit = self.gone[path]
-            between = [commit] if commit == UNCOMMITTED else [f"{commit}^", commit]
-            rows = self.git("diff", "-z", "--name-status", "-M", "--diff-filter=R", *between, "--")
-            path = dict(zip((rows or [])[1::3], (rows or [])[2::3])).get(path, path)
+            path = self.renames(self.gone[path]).get(path) or self.untracked_copy(path) or path
         return path if self.has(path) else None
+
+    def renames(self, commit: str) -> dict[str, str]:
+        between = [commit] if commit == UNCOMMITTED else [f"{commit}^", commit]
+        rows = self.git("diff", "-z", "--name-status", "-M", "--diff-filter=R", *between, "--")
+        return dict(zip(rows[1::3], rows[2::3])) if rows else {}
+
+    def untracked_copy(self, path: str) -> str | None:
+        """A plain `mv` is no rename to git until it is staged."""
+        suffix = posixpath.splitext(path)[1]
+        untracked = self.git("ls-files", "-z", "-o", "--exclude-standard") or ()
+        alike = [each for each in untracked if each.endswith(suffix) and self.has(each)][:100]
+        hashes = "".join(self.git("hash-object", "--", *alike) or ()).split()
+        old = "".join(self.git("rev-parse", f"HEAD:{path}") or ())
+        return dict(zip(hashes, alike)).get(old)
+
+    def was_named_in(self, doc: str, path: str) -> bool:
+        """Whether a doc named a file that is gone, while that was still there."""
+        commit = self.gone[path]
+        last = commit if commit == UNCOMMITTED else f"{commit}^"
+        return bool(self.git("grep", "-lFe", posixpath.basename(path), last, "--", doc))
 
     def once_held(self, path: str, pattern: str) -> bool:
         """Whether a file ever had a line that matches."""

@@ -13,14 +13,18 @@ from _tool_doctor.docs.files import Files
 from _tool_doctor.shell.launch import SCRIPT_SUFFIX, Launch
 from _tool_doctor.shell.split import UNKNOWN
 
-UNKNOWN_START = r"^.*[\0*][^/]*/|^~[^/]*/|^/|^(\.\./)+"  # $SKILL/, ~/, ../
+MIN_SHARED = 3  # names that a path from elsewhere must share with one here: pdf/scripts/fill.py
+
+UNKNOWN_START = r"^.*[\0*][^/]*/|^(\.\./)+"  # $SKILL/, ../
 DISTINCTIVE = r".*[-_][^/]*"  # fetch_logs.py, which two projects are unlikely to share
 # my_script.py, foo.sh
 STAND_IN = r"(?i)(^|[/_-])(my|your|foo|bar|example|some|new|name|script|file|x+|test_\w+)[_.-]"
 BUILT = r"(^|/)(dist|build|out|target|bin|node_modules|\.?venv|tmp)/"  # dist/cli.js
+ADDS_A_SUFFIX = r"\b(node|bun|tsx|ts-node) "  # `node build` finds build.js
 # Where a doc has its reader make a file: cat > NAME, cp a NAME, Save this as `NAME`
 WRITES = r"""(?imx) (\s>|\btee|\btouch|\s-o) \ *"?[^\s"]*{0} | ^\s*(cp|mv|ln|curl|wget)\ .*{0}"?$
-    | \b(create|write|save)(\ (a|an|the|new|file|script|it|this|called|named|as|to|at))*\ `\S*{0}`"""
+    | \b(create|write|save) (\ (an?|the|new|file|script|it|this|called|named|as|to|at))*
+        \ `\S*{0}`"""
 
 
 class Found(NamedTuple):
@@ -31,21 +35,23 @@ class Found(NamedTuple):
 
 
 class Spelling(NamedTuple):
-    tail: str  # the part of a path that is known
+    tail: str  # the part of a path that is known; one in ~ or / stays whole
     is_loose: bool  # whether anything may come before that
 
 
 def find_script(launch: Launch, example: Example, doc: Doc, files: Files) -> Found:
     spellings = list(spellings_of(launch, example))
-    near = [path for each in spellings for path in places(each.tail, doc, files)]
-    if file := next(filter(files.has, near), None):
-        return Found(file)
+    near = []
+    for path in (path for each in spellings for path in places(each.tail, doc, files)):
+        if files.has(path):
+            return Found(path)
+        near.append(path)
     if not spellings or any(map(files.exists, near)) or is_foreign_module(launch):
         return Found()
     below = [path for each in spellings for path in inside(files.present_as(each.tail), doc)]
     if below and (doc.skill or spellings[0].is_loose):
         return Found(below[0] if len(below) == 1 else "")
-    if lost := lost_file(spellings, near, doc, files):
+    if lost := lost_file(spellings[0], near, doc, files):
         return loss(lost, spellings[0], doc, files)
     if elsewhere := files.present_as(spellings[0].tail):
         is_sure = len(elsewhere) == 1 and re.fullmatch(DISTINCTIVE, spellings[0].tail)
@@ -72,30 +78,35 @@ def spellings_of(launch: Launch, example: Example) -> Iterator[Spelling]:
 
 def places(tail: str, doc: Doc, files: Files) -> Iterator[str]:
     """Where a path may lead, the likeliest first. It may be that of a skill once installed."""
-    for folder in (doc.home, *doc.folders):
-        yield posixpath.normpath(f"{folder}/{tail}")
     parts = tail.split("/")
+    is_relative = parts[0] not in ("", "~")
+    for folder in dict.fromkeys([doc.home, *doc.folders]) if is_relative else ():
+        yield posixpath.normpath(f"{folder}/{tail}")
     for index, name in enumerate(parts[:-1]):
         rest = "/".join(parts[index + 1 :])
         if name in doc.skill_names:
             yield posixpath.normpath(f"{doc.skill}/{rest}")
-        elif index and parts[index - 1] == "skills" and not files.has(tail):
+        elif index and parts[index - 1] == "skills":
             others = files.present_as(f"{name}/{SKILL}")
             yield from (path.removesuffix(SKILL) + rest for path in others)
+    for start in () if is_relative else range(2, len(parts) - MIN_SHARED + 1):
+        yield "/".join(parts[start:])  # as in the writer's own clone
 
 
 def inside(paths: list[str], doc: Doc) -> list[str]:
     return [path for path in paths if doc.home == "." or path.startswith(f"{doc.home}/")]
 
 
-def lost_file(spellings: list[Spelling], near: list[str], doc: Doc, files: Files) -> str | None:
-    """A file that git once had, where the doc would have found it."""
-    tail = spellings[0].tail
-    alike = files.gone_as(tail)
-    below = inside(alike, doc) if doc.skill else []
-    is_unique = re.fullmatch(DISTINCTIVE, tail) and not files.present_as(posixpath.basename(tail))
-    candidates = [*near, *below, *(alike if is_unique else ())]
-    return next((path for path in candidates if path in files.gone), None)
+def lost_file(spelling: Spelling, near: list[str], doc: Doc, files: Files) -> str | None:
+    """A file that there once was, and that the doc meant: any project may have had a main.py."""
+    name, alike = posixpath.basename(spelling.tail), files.gone_as(spelling.tail)
+    is_unique = re.fullmatch(DISTINCTIVE, name) and not files.present_as(name)
+    own = inside(alike, doc) if doc.skill else []
+    for path in filter(files.gone.__contains__, [*near, *own, *(alike if is_unique else ())]):
+        is_its_own = path in own or (doc.is_about_here and not spelling.is_loose)
+        if is_its_own or is_unique or files.was_named_in(doc.path, path):
+            return path
+    return None
 
 
 def loss(lost: str, spelling: Spelling, doc: Doc, files: Files) -> Found:
@@ -109,19 +120,24 @@ def loss(lost: str, spelling: Spelling, doc: Doc, files: Files) -> Found:
 
 def absence(spelling: Spelling, near: list[str], example: Example, doc: Doc, files: Files) -> Found:
     """A file that never was is a fault only where its folder shows what should be there."""
+    is_definite = doc.is_about_here and not spelling.is_loose and not example.is_hedged
     for path in near:
         folder, name = posixpath.split(path)
         beside = [each for each in files.names_in(folder) if re.search(SCRIPT_SUFFIX, each)]
-        if not beside or re.search(STAND_IN, name) or is_made(path, doc, files):
-            continue
         if longer := [each for each in beside if each.startswith(f"{name}.")]:
-            is_found_so = example.call.words[0] == "node"  # which adds the suffix itself
-            hint = f"There is no {path}. Did you mean {longer[0]}?"
-            return Found() if is_found_so else Found(problem=hint)
-        is_definite = doc.is_about_here and not spelling.is_loose and not example.is_hedged
-        if is_definite and not re.search(BUILT, path) and not files.present_as(name):
-            return Found(problem=f"There is no {path}.")
+            is_fault = re.search(ADDS_A_SUFFIX, " ".join(example.call.words)) is None
+        else:
+            is_fault = bool(is_definite and beside) and not may_be_anothers(path, files)
+        if is_fault and not is_made(path, doc, files):
+            hint = f" Did you mean {longer[0]}?" if longer else ""
+            return Found(problem=f"There is no {path}.{hint}")
     return Found()
+
+
+def may_be_anothers(path: str, files: Files) -> bool:
+    """Whether a path stands for any script, is a build's, or may be meant from another folder."""
+    name = posixpath.basename(path)
+    return bool(re.search(STAND_IN, name) or re.search(BUILT, path) or files.present_as(name))
 
 
 def is_made(path: str, doc: Doc, files: Files) -> bool:

@@ -15,13 +15,10 @@ def doc_warnings(toolchain: Toolchain) -> Iterator[str]:
     docs = sorted(name for path, name in paths.items() if os.path.isfile(path))
     if not docs:
         return
-    # A repository with no docs is spared these.
-    from _tool_doctor.discover.locked_tools import LockedTools
-    from _tool_doctor.docs.check import Checker
-    from _tool_doctor.docs.files import Files
+    from _tool_doctor.docs.check import Checker  # which a repository with no docs is spared
 
     try:
-        checker = Checker(Files(toolchain.root), toolchain, LockedTools(toolchain.root))
+        checker = Checker(toolchain, toolchain.root)
         for doc in docs:
             checker.check(doc)
     except UnreadableError as error:
