@@ -46,8 +46,8 @@ def folder_in(argv: Sequence[str]) -> str:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = sys.argv[1:] if argv is None else argv
-    return run_main("toolchain_receipt", lambda: print_receipt(folder_in(words)))
+    argv = sys.argv[1:] if argv is None else argv
+    return run_main("toolchain_receipt", lambda: print_receipt(folder_in(argv)))
 
 
 if __name__ == "__main__":
