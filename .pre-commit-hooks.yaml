@@ -7,3 +7,12 @@
   pass_filenames: false
   always_run: true
   stages: [pre-commit, pre-merge-commit, pre-push, manual]
+- id: docs
+  name: tool-doctor-docs
+  description: Check that the commands in AGENTS.md, CLAUDE.md and skills still exist.
+  language: script
+  entry: tools/check_docs.py
+  # A doc goes stale when some other file changes.
+  pass_filenames: false
+  always_run: true
+  stages: [pre-commit, pre-merge-commit, pre-push, manual]

@@ -48,7 +48,8 @@ def test_installed_it_does_the_same_job(repo, checkout, tmp_path, source):
     installed = repo.contract({}, {"exit": 1}).run(scripts / "tool-doctor")
     assert (installed.returncode, installed.stdout) == (1, repo.doctor().stdout)
 
-    repo.write({"go.mod": "module a"})
+    repo.write({"go.mod": "module a", "AGENTS.md": "Run `python3 tools/gone.py`."})
+    assert "There is no tools/gone.py." in repo.run(scripts / "tool-doctor-docs").stdout
     repo.write({"receipt.json": repo.run(scripts / "tool-doctor-receipt").stdout})
     guard = repo.run(scripts / "tool-doctor-assert", "receipt.json", "go test ./...")
     assert guard.stdout == "allowed: go test ./...\n"
@@ -75,3 +76,11 @@ def test_the_pre_commit_hook_stops_a_broken_tool(repo, checkout, tmp_path):
     done = repo.run(*hook, env=env)
     assert done.returncode == 1
     assert "ok   t\nFAIL t x: expected exit 1, got 0" in done.stdout
+
+
+def test_the_pre_commit_hook_stops_a_stale_doc(repo, checkout, tmp_path):
+    hook = [sys.executable, "-m", "pre_commit", "try-repo", checkout.path, "docs", "--all-files"]
+    repo.write({"AGENTS.md": "Run `make lint`.", "Makefile": "test:"}).run("git", "init")
+    done = repo.run(*hook, env={"PRE_COMMIT_HOME": str(tmp_path / "home")})
+    assert done.returncode == 1
+    assert "AGENTS.md:1: Makefile has no target `lint`." in done.stdout

@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 SHELL_LANGUAGES = {"sh", "bash", "shell", "console", "zsh", "fish", "shell-session"}
 PLAIN_LANGUAGES = {"", "text"}
 EXEMPTION = "tool-doctor: ignore"
+INDENTS = ("    ", "\t")
+MAX_JOINED = 60  # lines in one command
+MAX_CONTEXT = 300  # characters on either side of it
 
 FENCE = r"([\s>]*(?:[-*+] +|\d+\. +)?)(`{3,}|~{3,}) *([\w-]*)[^`]*$"  # "1. ```sh"
+# A list's prose is indented too, so such a block must start plainly: "    python3 a.py"
+INDENTED_COMMAND = r"\s+(\$ |\./|(python3?|node|bash|sh|uv run|p?npm run) )"
 CODE_SPAN = r"(?<!`)(`+)([^`]+)\1(?!`)"  # `make`
 SENTENCE_GAP = r"(?<=[\w`)]\.) +(?=[A-Z])"  # in "Run `a`. Never `b`."
-WRAPPED = r"\s*\\\s*(#.*)?$"  # the end of "make \"
+WRAPPED = r"\\\s*(#.*)?$"  # the end of "make \"
 # A line in which a quote is left open: send --text "Dear
 OPEN_QUOTE = r"""(?:[^"'\\#]|\\.|"(?:[^"\\]|\\.)*"|'[^']*')*(?:"[^"]*|(?<=[ =])'[^']*)$"""
 HEREDOC = r"""(?<!<)<<-? *["']?([A-Za-z_]\w*)"""  # <<'EOF'
-MAX_JOINED = 60  # lines in one command
 
 
 class Code(NamedTuple):
@@ -30,27 +35,51 @@ class Code(NamedTuple):
     is_exempt: bool
 
 
+class Block(NamedTuple):
+    language: str
+    start: int  # the index of its body's first line
+    body: list[str]
+    end: int  # the index of the line after it
+
+
 def code_in(text: str) -> Iterator[Code]:
     lines = text.split("\n")
     lead, at = "", 0  # the last words so far, and how many lines have been read
     is_exempt = is_hidden = False
     while at < len(lines):
         line = lines[at]
-        at += 1
-        if fence := re.match(FENCE, line):
-            body = fenced(lines, at, fence)
-            block = Code("", at + 1, at, fence[3].lower(), lead, "", is_exempt)
-            if block.language in SHELL_LANGUAGES | PLAIN_LANGUAGES and not is_hidden:
+        if found := block_at(lines, at):
+            language, start, body, end = found
+            if language in SHELL_LANGUAGES | PLAIN_LANGUAGES and not is_hidden:
+                block = Code("", start + 1, at + 1, language, lead, "", is_exempt)
                 yield from code_in_block(body, block)
-            at, lead, is_exempt = at + len(body) + 1, "", False
-        elif line.strip():
+            at, lead, is_exempt = end, "", False
+            continue
+        at += 1
+        if line.strip():
             is_comment = line.lstrip().startswith("<!--")
             is_hidden = is_hidden or is_comment
             if not is_hidden:
                 yield from spans(line, at, is_exempt or EXEMPTION in line)
-                lead = re.split(SENTENCE_GAP, line)[-1]
+                lead = re.split(SENTENCE_GAP, line[-MAX_CONTEXT:])[-1]
             is_exempt = is_comment and EXEMPTION in line
             is_hidden = is_hidden and "-->" not in line
+
+
+def block_at(lines: list[str], at: int) -> Block | None:
+    line = lines[at]
+    if ("```" in line or "~~~" in line) and (fence := re.match(FENCE, line)):
+        body = fenced(lines, at + 1, fence)
+        return Block(fence[3].lower(), at + 1, body, at + len(body) + 2)
+    if line.startswith(INDENTS) and re.match(INDENTED_COMMAND, line):
+        rest = (lines[index] for index in range(at, len(lines)))
+        body = [each.lstrip() for each in takewhile(is_indented_code, rest)]
+        return Block("", at, body, at + len(body)) if body else None
+    return None
+
+
+def is_indented_code(line: str) -> bool:
+    return line.startswith(INDENTS) and "`" not in line
 
 
 def fenced(lines: list[str], start: int, fence: re.Match[str]) -> list[str]:
@@ -68,8 +97,8 @@ def fenced(lines: list[str], start: int, fence: re.Match[str]) -> list[str]:
 def spans(line: str, number: int, is_exempt: bool) -> Iterator[Code]:
     for sentence in re.split(SENTENCE_GAP, line) if "`" in line else ():
         for span in re.finditer(CODE_SPAN, sentence):
-            before = sentence[max(0, span.start() - 300) : span.start()]
-            after = sentence[span.end() : span.end() + 300]
+            before = sentence[max(0, span.start() - MAX_CONTEXT) : span.start()]
+            after = sentence[span.end() : span.end() + MAX_CONTEXT]
             yield Code(span[2].strip(), number, 0, "", before, after, is_exempt)
 
 
@@ -80,7 +109,8 @@ def code_in_block(lines: list[str], block: Code) -> Iterator[Code]:
     while at < len(lines):
         line, number = lines[at], block.line + at
         if line.startswith("#"):
-            before = f"{before}\n{line}" if at == 0 or lines[at - 1].startswith("#") else line
+            goes_on = at == 0 or lines[at - 1].startswith("#")
+            before = (f"{before}\n{line}" if goes_on else line)[-MAX_CONTEXT:]
         if line.startswith("#") or not line or (has_prompts and not line.startswith("$ ")):
             at += 1
             continue
@@ -96,7 +126,7 @@ def command_at(lines: list[str], start: int) -> tuple[str, int]:
     text, end = lines[start].removeprefix("$ "), start + 1
     while end < min(len(lines), start + MAX_JOINED):
         if "\\" in text and (wrap := re.search(WRAPPED, text)):
-            text = f"{text[: wrap.start()]} {lines[end]}"
+            text = f"{text[: wrap.start()].rstrip()} {lines[end]}"
         elif ('"' in text or "'" in text) and re.match(OPEN_QUOTE, text):
             text = f"{text} {lines[end]}"
         else:

@@ -20,6 +20,7 @@ DISTINCTIVE = r".*[-_][^/]*"  # fetch_logs.py, which two projects are unlikely t
 # my_script.py, foo.sh
 STAND_IN = r"(?i)(^|[/_-])(my|your|foo|bar|example|some|new|name|script|file|x+|test_\w+)[_.-]"
 BUILT = r"(^|/)(dist|build|out|target|bin|node_modules|\.?venv|tmp)/"  # dist/cli.js
+ONLY_RUN = r"\.(sh|bash|py)$|\b(scripts?|bin)/"  # ./build.sh, unlike JavaScript's ./api
 ADDS_A_SUFFIX = r"\b(node|bun|tsx|ts-node) "  # `node build` finds build.js
 # Where a doc has its reader make a file: cat > NAME, cp a NAME, Save this as `NAME`
 WRITES = r"""(?imx) (\s>|\btee|\btouch|\s-o) \ *"?[^\s"]*{0} | ^\s*(cp|mv|ln|curl|wget)\ .*{0}"?$
@@ -54,9 +55,20 @@ def find_script(launch: Launch, example: Example, doc: Doc, files: Files) -> Fou
     if lost := lost_file(spellings[0], near, doc, files):
         return loss(lost, spellings[0], doc, files)
     if elsewhere := files.present_as(spellings[0].tail):
-        is_sure = len(elsewhere) == 1 and re.fullmatch(DISTINCTIVE, spellings[0].tail)
-        return Found(elsewhere[0] if is_sure else "")
-    return Found() if launch.is_module else absence(spellings[0], near, example, doc, files)
+        return Found(elsewhere[0] if is_one_of_a_kind(elsewhere[0], files) else "")
+    if launch.is_module or may_be_an_import(launch, example):
+        return Found()
+    return absence(spellings[0], near, example, doc, files)
+
+
+def is_one_of_a_kind(path: str, files: Files) -> bool:
+    name = posixpath.basename(path)
+    return bool(re.fullmatch(DISTINCTIVE, name)) and files.present_as(name) == [path]
+
+
+def may_be_an_import(launch: Launch, example: Example) -> bool:
+    is_alone = not (launch.is_interpreted or launch.args or example.code.block)
+    return is_alone and not re.search(ONLY_RUN, launch.target)
 
 
 def is_foreign_module(launch: Launch) -> bool:
@@ -103,7 +115,9 @@ def lost_file(spelling: Spelling, near: list[str], doc: Doc, files: Files) -> st
     is_unique = re.fullmatch(DISTINCTIVE, name) and not files.present_as(name)
     own = inside(alike, doc) if doc.skill else []
     for path in filter(files.gone.__contains__, [*near, *own, *(alike if is_unique else ())]):
-        is_its_own = path in own or (doc.is_about_here and not spelling.is_loose)
+        is_its_own = (
+            inside([path], doc) if doc.skill else doc.is_about_here and not spelling.is_loose
+        )
         if is_its_own or is_unique or files.was_named_in(doc.path, path):
             return path
     return None
@@ -115,6 +129,8 @@ def loss(lost: str, spelling: Spelling, doc: Doc, files: Files) -> Found:
     moved = files.new_name(lost)
     if moved and spelling.is_loose and moved in files.present_as(spelling.tail):
         return Found(moved)
+    if moved and spelling.tail.startswith(("~", "/")) and moved in files.present_as(lost):
+        return Found()  # the folders that were put above it may be no part of an installed copy
     return Found(problem=f"{lost} is gone." + (f" It is now {moved}." if moved else ""))
 
 

@@ -11,7 +11,7 @@ from _tool_doctor.discover.toolchain import Toolchain
 from _tool_doctor.docs.doc import Doc
 from _tool_doctor.docs.examples import Example
 from _tool_doctor.docs.files import Files
-from _tool_doctor.guard.attempt import locate
+from _tool_doctor.guard.attempt import Attempt, locate
 from _tool_doctor.guard.mistakes import SCRIPT_LIKE, cannot_be_judged, missing, only_asks
 from _tool_doctor.guard.side_effects import may_add_commands
 from _tool_doctor.shell.meaning import Meaning
@@ -25,7 +25,10 @@ MANIFESTS = {
 }
 WRITE_MAKEFILES = ("CMakeLists.txt", "configure", "configure.ac", "Makefile.PL", "config.m4")
 
-STAND_IN = r"[A-Z_]+$|(my|your|some)\b|(foo|bar|name|script|target|command|xxx)(.name)?$"  # my-task
+# TARGET, my-task, and the English of "make sure"
+STAND_IN = (
+    r"[A-Z_]+$|(my|your|some)\b|(foo|bar|name|script|target|command|sure|the|it|an?)(.name)?$"
+)
 DECLARES = r'^[[:space:]"@]*{}"?[[:space:]]*:'  # for git: "lint": or lint:
 
 
@@ -43,7 +46,7 @@ def target_problem(
                 return None
             problems.append(missing(attempt))
             if not problems[-1]:
-                return ""
+                return "" if is_declared(attempt) else None
     is_sure = problems and not may_add_commands(example.earlier)
     return problems[0] if is_sure and is_meant_for_here(said, example, doc, files) else None
 
@@ -63,12 +66,21 @@ def manifests(said: Meaning, files: Files) -> list[str]:
     return [path for name in MANIFESTS[said.launcher] for path in files.present_as(name)]
 
 
+def is_declared(attempt: Attempt) -> bool:
+    launcher, names = attempt.said.launcher, set(attempt.said.scripts)
+    return any(names <= project.scripts.get(launcher, {}).keys() for project in attempt.projects)
+
+
 def is_meant_for_here(said: Meaning, example: Example, doc: Doc, files: Files) -> bool:
-    above = [p for p in manifests(said, files) if (posixpath.dirname(p) or ".") in doc.folders]
+    """Where a doc may speak of another project, only a name that was once here is missed."""
+    way = posixpath.join(example.call.cwd or ".", said.folder)
+    folders = {posixpath.normpath(posixpath.join(folder, way)) for folder in doc.folders}
+    every = manifests(said, files)
+    own = [path for path in every if (posixpath.dirname(path) or ".") in folders]
     if not doc.is_about_here or example.is_hedged:
         patterns = [DECLARES.format(name) for name in said.scripts]
-        return any(files.once_held(path, pattern) for path in above for pattern in patterns)
-    if said.launcher == "make" and not above:
+        return any(files.once_held(path, pattern) for path in own for pattern in patterns)
+    if said.launcher == "make" and not every:
         is_generated = any(map(files.present_as, WRITE_MAKEFILES))
         return not is_generated and bool(re.match(SCRIPT_LIKE, said.scripts[0]))
-    return bool(manifests(said, files))
+    return bool(own)
