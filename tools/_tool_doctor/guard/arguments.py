@@ -40,7 +40,7 @@ class Reading:
             word = self.words.popleft()
             if self.page.get("source") != "parser" or self.page.get("open"):
                 self.give_up()
-            elif re.match(LOOKS_LIKE_A_FLAG, word):
+            elif self.is_flag(word):
                 self.flag(word)
             else:
                 self.positional(word)
@@ -64,6 +64,9 @@ class Reading:
         self.refusals.append(Refusal(kind, word, offered, self.trail, self.page, parameter))
 
     # ---- Flags -----------------------------------------------------------------------------------
+
+    def is_flag(self, word: str) -> bool:
+        return word[:2] in self.flags or bool(re.match(LOOKS_LIKE_A_FLAG, word))
 
     def flag(self, word: str) -> None:
         name, joined, value = word.partition("=")
@@ -108,7 +111,7 @@ class Reading:
             least = 0
         values = list(joined)
         while flag.get("value") != "no" and self.words and len(values) < most:
-            if len(values) >= least and (joined or re.match(LOOKS_LIKE_A_FLAG, self.words[0])):
+            if len(values) >= least and (joined or self.is_flag(self.words[0])):
                 break
             values.append(self.words.popleft())
         for value in values:
