@@ -27,7 +27,7 @@ FILES = {
     "scripts/old.sh": "echo moved\n",
     "main.py": "main = 1\n",
     "dist/made.js": "made\n",
-    "package.json": json.dumps(package({"test": "jest", "e2e": "x"}), indent=1),
+    "package.json": json.dumps(package({"test": "jest", "e2e": "x", "fmt": "y"}), indent=1),
     "web/package.json": package({"serve": "x"}),
     "Makefile": "lint:\n\truff check\n",
 }
@@ -40,7 +40,7 @@ def history(tmp_path_factory):
     work.git("add", "-f", "dist")
     work.commit().git("rm", "skills/pdf/scripts/lost.py", "main.py", "dist/made.js")
     work.git("mv", "scripts/old.sh", "scripts/new.sh")
-    work.commit({"package.json": package({"test": "jest"})})
+    work.commit({"package.json": package({"test": "jest", "tidy": "y"})})
     assert work.doctor("--init", "skills").returncode == 0
     return work
 
@@ -113,6 +113,8 @@ def test_a_synopsis_is_read_as_a_person_would(history, args, word):
         ("AGENTS.md", "Run:\n\n    npm run lint", "3: There is no script `lint` here."),
         ("AGENTS.md", "> ~~~\n> $ make docs\n> make failed\n> ~~~", "2: Makefile has no target `docs`."),
         (SKILL, "Run `python scripts/fill`.", "1: There is no skills/pdf/scripts/fill. Did you mean fill.py?"),
+        ("AGENTS.md", "Run `npm run fmt`.", "1: There is no script `fmt`. It is now `tidy`."),
+        ("AGENTS.md", block("cd web && npm run serve\ncd web && npm run dev"), "3: There is no script `dev`"),
         (SKILL, "Run `npm run e2e`.", "1: There is no script `e2e` here."),
         (SKILL, "If it does not open, run `python scripts/lost.py`.", "1: skills/pdf/scripts/lost.py is gone."),
         ("skills/doc/SKILL.md", "`python ~/.claude/skills/pdf/scripts/fill.py --old`", "1: `fill` has no flag"),

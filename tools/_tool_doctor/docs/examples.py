@@ -20,6 +20,7 @@ WORTH_READING = rf"""(?x) \./ | (^|\s)[\w.~$"{{<-]\S*/ | {SCRIPT_SUFFIX}
 # <a file>, {name}, {{name}}, path/to, ...
 PLACEHOLDER = r"""(?x) <[^\s<>(][^<>]{0,80}(?<!\s)> | \$?\{\{[^{}]*\}\} | (?<!\$)\{[^{}\s]*\}
     | /?\b(path|Path)/to\b | \.\.\.(?!/) | … | \bYOUR_\w+"""
+STARTS_AFRESH = r"\(?cd (?!\.\.).*&&"  # cd web && make, whatever `cd` came before
 HOME = r"\$(HOME\b|\{HOME\})"  # ${HOME}
 QUOTED = r"""("(?:[^"\\]|\\.)*"|'[^']*')"""  # matched only so that it can be kept
 DESCRIPTION = r"\s(?:[-\u2013—] +[A-Za-z]|[→←\u2013—#(]|-> |=> |// ).*|\s\s+[A-Z][a-z]+ .*"  # a → b
@@ -70,7 +71,8 @@ def examples_in(text: str, programs: list[str]) -> Iterator[Example | None]:
         is_call = re.search(WORTH_READING, code.text) or any(p in code.text for p in programs)
         if code.is_exempt or not is_call or not (code.block or is_more_than_a_name(code.text)):
             continue
-        start = cwd if code.block and code.block == block else "."
+        goes_on = code.block and code.block == block and not re.match(STARTS_AFRESH, code.text)
+        start = cwd if goes_on else "."
         try:
             calls, end = calls_in(code.text, start)
         except ValueError:

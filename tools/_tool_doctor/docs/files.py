@@ -121,9 +121,13 @@ class Files:
         last = commit if commit == UNCOMMITTED else f"{commit}^"
         return bool(self.git("grep", "-lFe", posixpath.basename(path), last, "--", doc))
 
-    def once_held(self, path: str, pattern: str) -> bool:
-        """Whether a file ever had a line that matches."""
-        return bool(self.git("log", "-1", "--format=%H", f"-G{pattern}", "--", path))
+    def last_holding(self, path: str, pattern: str) -> str:
+        """A file's text when it last had a line that matches; empty if it never had one."""
+        changed = self.git("log", "-1", "--format=%H", f"-G{pattern}", "--", path)
+        for commit in ["HEAD", f"{changed[0]}^"] if changed else ():
+            if self.git("grep", "-lEe", pattern, commit, "--", path):
+                return "".join(self.git("show", f"{commit}:{path}") or ())
+        return ""
 
 
 def by_name(paths: Iterable[str]) -> dict[str, list[str]]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from _tool_doctor.docs.doc import SKILL, Doc
 from _tool_doctor.docs.examples import Example
-from _tool_doctor.docs.files import Files
+from _tool_doctor.docs.files import NOT_OURS, Files
 from _tool_doctor.shell.launch import SCRIPT_SUFFIX, Launch
 from _tool_doctor.shell.split import UNKNOWN
 
@@ -19,7 +19,7 @@ UNKNOWN_START = r"^.*[\0*][^/]*/|^(\.\./)+"  # $SKILL/, ../
 DISTINCTIVE = r".*[-_][^/]*"  # fetch_logs.py, which two projects are unlikely to share
 # my_script.py, foo.sh
 STAND_IN = r"(?i)(^|[/_-])(my|your|foo|bar|example|some|new|name|script|file|x+|test_\w+)[_.-]"
-BUILT = r"(^|/)(dist|build|out|target|bin|node_modules|\.?venv|tmp)/"  # dist/cli.js
+BUILT = r"(^|/)(dist|build|out|target|bin|tmp)/"  # dist/cli.js
 ONLY_RUN = r"\.(sh|bash|py)$|\b(scripts?|bin)/"  # ./build.sh, unlike JavaScript's ./api
 ADDS_A_SUFFIX = r"\b(node|bun|tsx|ts-node) "  # `node build` finds build.js
 # Where a doc has its reader make a file: cat > NAME, cp a NAME, Save this as `NAME`
@@ -47,7 +47,7 @@ def find_script(launch: Launch, example: Example, doc: Doc, files: Files) -> Fou
         if files.has(path):
             return Found(path)
         near.append(path)
-    if not spellings or any(map(files.exists, near)) or is_foreign_module(launch):
+    if not spellings or is_installed(launch) or any(map(files.exists, near)):
         return Found()
     below = [path for each in spellings for path in inside(files.present_as(each.tail), doc)]
     if below and (doc.skill or spellings[0].is_loose):
@@ -71,9 +71,11 @@ def may_be_an_import(launch: Launch, example: Example) -> bool:
     return is_alone and not re.search(ONLY_RUN, launch.target)
 
 
-def is_foreign_module(launch: Launch) -> bool:
+def is_installed(launch: Launch) -> bool:
     """`python -m build` is an installed package, whatever build.py there once was."""
-    return launch.is_module and "." not in launch.target
+    if launch.is_module:
+        return "." not in launch.target
+    return not NOT_OURS.isdisjoint(launch.target.split("/"))
 
 
 def spellings_of(launch: Launch, example: Example) -> Iterator[Spelling]:

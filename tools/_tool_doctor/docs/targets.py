@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import os
 import posixpath
 import re
 from collections.abc import Iterator
 
 from _tool_doctor.discover.toolchain import Toolchain
+from _tool_doctor.discover.tree import table
 from _tool_doctor.docs.doc import Doc
 from _tool_doctor.docs.examples import Example
 from _tool_doctor.docs.files import Files
@@ -29,7 +31,7 @@ WRITE_MAKEFILES = ("CMakeLists.txt", "configure", "configure.ac", "Makefile.PL",
 STAND_IN = (
     r"[A-Z_]+$|(my|your|some)\b|(foo|bar|name|script|target|command|sure|the|it|an?)(.name)?$"
 )
-DECLARES = r'^[[:space:]"@]*{}"?[[:space:]]*:'  # for git: "lint": or lint:
+DECLARES = r'(^@?|"){}"? *:'  # for git: "lint": or lint:
 
 
 def target_problem(
@@ -38,17 +40,34 @@ def target_problem(
     """What is missing wherever the doc may mean: empty for nothing, and None if it is not known."""
     if example.call.cwd is None or any(re.match(STAND_IN, name) for name in said.scripts):
         return None
-    problems = []
+    misses = []
     for folder in folders_meant(said, example, doc, files):
         cwd = os.path.normpath(os.path.join(files.root, folder))
         if attempt := locate(example.call._replace(cwd=cwd), toolchain):
             if cannot_be_judged(attempt) or only_asks(attempt):
                 return None
-            problems.append(missing(attempt))
-            if not problems[-1]:
+            if not (problem := missing(attempt)):
                 return "" if is_declared(attempt) else None
-    is_sure = problems and not may_add_commands(example.earlier)
-    return problems[0] if is_sure and is_meant_for_here(said, example, doc, files) else None
+            misses.append((attempt, problem))
+    if not misses or may_add_commands(example.earlier):
+        return None
+    if not is_meant_for_here(said, example, doc, files):
+        return None
+    attempt, problem = misses[0]
+    renamed = new_name(attempt, files)
+    return f"There is no script `{said.scripts[0]}`. It is now `{renamed}`." if renamed else problem
+
+
+def new_name(attempt: Attempt, files: Files) -> str | None:
+    """The package script that now has the text which a missing one had."""
+    name, home = attempt.said.scripts[0], attempt.home
+    manifest = posixpath.normpath(f"{home.path}/package.json")
+    try:
+        old = table(json.loads(files.last_holding(manifest, DECLARES.format(name))), "scripts")
+    except ValueError:
+        return None
+    added = {body: new for new, body in home.scripts.get("package", {}).items() if new not in old}
+    return added.get(str(old.get(name)))
 
 
 def folders_meant(said: Meaning, example: Example, doc: Doc, files: Files) -> Iterator[str]:
@@ -79,7 +98,7 @@ def is_meant_for_here(said: Meaning, example: Example, doc: Doc, files: Files) -
     own = [path for path in every if (posixpath.dirname(path) or ".") in folders]
     if not doc.is_about_here or example.is_hedged:
         patterns = [DECLARES.format(name) for name in said.scripts]
-        return any(files.once_held(path, pattern) for path in own for pattern in patterns)
+        return any(files.last_holding(path, pattern) for path in own for pattern in patterns)
     if said.launcher == "make" and not every:
         is_generated = any(map(files.present_as, WRITE_MAKEFILES))
         return not is_generated and bool(re.match(SCRIPT_LIKE, said.scripts[0]))
