@@ -159,10 +159,12 @@ def test_without_a_start_or_a_loop_flag_it_still_sends_back_once(repo):
 def test_the_briefing_lists_the_tools_and_fits_the_limit(repo):
     agent = Agent(repo, "claude", PNPM)
     shutil.copy(ROOT / "doctor.py", repo.path)
-    repo.contract(*({"args": [f"ran{n}"]} for n in range(2000)), cmd=["touch"])
+    tool = {"cmd": ["touch"], "cases": [{"args": ["ran0"], "exit": 0}]}
+    tools = [{"name": f"t{n}", "description": "Make a file.", **tool} for n in range(2000)]
+    repo.write({"tools/contract.json": {"tools": tools}})
     text = agent.start()["hookSpecificOutput"]["additionalContext"]
     assert text.startswith("Use pnpm in this repository.\n\n# Verification")
-    assert "# Tools\n\nt\n" in text
+    assert "# Tools\n\nt0" in text
     assert len(text) <= 10_000
     assert text.endswith("\n[cut]")
     assert not (repo / "ran0").exists()
