@@ -25,6 +25,7 @@ FILES = {
     "skills/doc/SKILL.md": "",
     "scripts/here.sh": "",
     "scripts/old.sh": "echo moved\n",
+    ".kit/kit_cli.py": "kit = 1\n",
     "main.py": "main = 1\n",
     "dist/made.js": "made\n",
     "package.json": json.dumps(package({"test": "jest", "e2e": "x", "fmt": "y"}), indent=1),
@@ -38,7 +39,9 @@ def history(tmp_path_factory):
     """A repository in which some scripts were deleted, one was renamed, and fill.py is locked."""
     work = Work(tmp_path_factory.mktemp("history").resolve()).commit(FILES)
     work.git("add", "-f", "dist")
-    work.commit().git("rm", "skills/pdf/scripts/lost.py", "main.py", "dist/made.js")
+    work.commit().git(
+        "rm", "skills/pdf/scripts/lost.py", "main.py", ".kit/kit_cli.py", "dist/made.js"
+    )
     work.git("mv", "scripts/old.sh", "scripts/new.sh")
     work.commit({"package.json": package({"test": "jest", "tidy": "y"})})
     assert work.doctor("--init", "skills").returncode == 0
@@ -129,6 +132,7 @@ def test_what_is_reported(history, doc, text, said):
     ("doc", "text"),
     [
         (SKILL, "In your project: `python main.py`, `sh scripts/seed.sh`, `npm run build`, `make all`."),
+        (SKILL, "Run `python .kit/kit_cli.py`."),
         (SKILL, "`scripts/lost.py` did that."),
         (SKILL, "Never run `python scripts/lost.py`."),
         (SKILL, "`fill.py --old` was removed."),

@@ -52,13 +52,20 @@ def find_script(launch: Launch, example: Example, doc: Doc, files: Files) -> Fou
     below = [path for each in spellings for path in inside(files.present_as(each.tail), doc)]
     if below and (doc.skill or spellings[0].is_loose):
         return Found(below[0] if len(below) == 1 else "")
-    if lost := lost_file(spellings[0], near, doc, files):
-        return loss(lost, spellings[0], doc, files)
-    if elsewhere := files.present_as(spellings[0].tail):
+    return not_found(spellings[0], near, launch, example, doc, files)
+
+
+def not_found(
+    spelling: Spelling, near: list[str], launch: Launch, example: Example, doc: Doc, files: Files
+) -> Found:
+    """What is known of a script that is at none of the places `near` the doc."""
+    if lost := lost_file(spelling, near, doc, files):
+        return loss(lost, spelling, doc, files)
+    if elsewhere := files.present_as(spelling.tail):
         return Found(elsewhere[0] if is_one_of_a_kind(elsewhere[0], files) else "")
     if launch.is_module or may_be_an_import(launch, example):
         return Found()
-    return absence(spellings[0], near, example, doc, files)
+    return absence(spelling, near, example, doc, files)
 
 
 def is_one_of_a_kind(path: str, files: Files) -> bool:
@@ -126,7 +133,7 @@ def lost_file(spelling: Spelling, near: list[str], doc: Doc, files: Files) -> st
 
 
 def loss(lost: str, spelling: Spelling, doc: Doc, files: Files) -> Found:
-    if is_made(lost, doc, files):
+    if is_made(lost, doc, files) or was_uninstalled(lost, doc, files):
         return Found()
     moved = files.new_name(lost)
     if moved and spelling.is_loose and moved in files.present_as(spelling.tail):
@@ -134,6 +141,12 @@ def loss(lost: str, spelling: Spelling, doc: Doc, files: Files) -> Found:
     if moved and spelling.tail.startswith(("~", "/")) and moved in files.present_as(lost):
         return Found()  # the folders that were put above it may be no part of an installed copy
     return Found(problem=f"{lost} is gone." + (f" It is now {moved}." if moved else ""))
+
+
+def was_uninstalled(lost: str, doc: Doc, files: Files) -> bool:
+    """Tools put a hidden folder in each project that uses them, as a skill's reader may."""
+    top = lost.partition("/")[0]
+    return not doc.is_about_here and top.startswith(".") and not files.exists(top)
 
 
 def absence(spelling: Spelling, near: list[str], example: Example, doc: Doc, files: Files) -> Found:
