@@ -2,8 +2,8 @@
 """Put the checks in a coding agent's loop: read one hook event on stdin, and answer it.
 
 When a conversation starts, it gives the agent the real commands. Before a shell
-command, it denies one that is wrong for this repository. When the agent finishes,
-it verifies the change, and sends the agent back once if that fails.
+command, it denies one that is wrong for this repository, or for a tool under contract.
+When the agent finishes, it verifies the change, and sends the agent back once if that fails.
 
 exit codes:
   0  done; and always, whatever goes wrong, when handling an event
@@ -33,6 +33,21 @@ OF_INTEREST = r"""(?x) \b( p?np[mx] | yarn | bunx? | deno | uv | poetry | pdm | 
     | nox | rspec | phpunit | go | cargo | manage\.py | scripts?/ | bin/ | node\ --run )"""
 
 
+def may_call_a_tool(event: Event) -> bool:
+    """A quick look at the nearest contract: a call must hold the last name in a tool's `cmd`."""
+    folder = event.cwd
+    while not os.path.isfile(path := os.path.join(folder, "tools", "contract.json")):
+        if folder == os.path.dirname(folder):
+            return False
+        folder = os.path.dirname(folder)
+    try:
+        with open(path, "rb") as file:
+            names = [os.path.basename(tool["cmd"][-1]) for tool in json.load(file)["tools"]]
+    except (OSError, ValueError, LookupError, TypeError):  # the doctor will say what is wrong
+        return False
+    return any(name.removesuffix(".py") in event.command for name in names)
+
+
 def message_for(event: Event, client: Client) -> str:
     if event.moment == START:
         from _tool_doctor.hook.start import start
@@ -42,6 +57,11 @@ def message_for(event: Event, client: Client) -> str:
         from _tool_doctor.hook.finish import finish
 
         return finish(event, client)
+    if may_call_a_tool(event):
+        from _tool_doctor.hook.tool_calls import tool_denial
+
+        if reason := tool_denial(event, client):
+            return reason
     if re.search(OF_INTEREST, event.command):
         from _tool_doctor.hook.denial import denial
 
@@ -59,7 +79,9 @@ def handle_event(name: str) -> int:
                 message = message[: client.limit - 10].rpartition("\n")[0] + "\n[cut]"
             print(json.dumps(client.answers[event.moment](message)), flush=True)
     except (Exception, KeyboardInterrupt) as error:  # a fault here must never block the user
-        print(f"agent_hook: ignored this event: {str(error) or type(error)!a}", file=sys.stderr)
+        from _tool_doctor.cli import last_words
+
+        last_words(f"agent_hook: ignored this event: {str(error) or type(error)!a}\n")
     return 0
 
 
@@ -67,9 +89,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     if len(argv) == 1 and argv[0] in CLIENTS:
         return handle_event(argv[0])
+    from _tool_doctor.cli import run_main
+
+    return run_main("agent_hook", lambda: run(argv))
+
+
+def run(argv: Sequence[str]) -> int:
     import argparse
 
-    from _tool_doctor.cli import run_main
     from _tool_doctor.hook.settings import configure
 
     parser = argparse.ArgumentParser(
@@ -82,7 +109,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = parser.parse_args(argv)
     if not options.install and not options.uninstall:
         return handle_event(options.client)
-    return run_main("agent_hook", lambda: configure(options.client, install=options.install))
+    return configure(options.client, install=options.install)
 
 
 if __name__ == "__main__":
