@@ -3670,6 +3670,8 @@ def inform(folder: str, launchers: list[str]) -> None:
 
 BLANK_LINE = r"\n[ \t]*\n"
 INFORMANT = r"(?ms)^# ---- Inside a Python tool.*?(?=^# ---- )"
+QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
+PYTHON_NOISE = rf"""(?s)'{{3}}.*?'{{3}}|"{{3}}.*?"{{3}}|{QUOTED}|#[^\n]*"""  # strings, comments
 # Where a script looks at its arguments before its parser does, or after
 PEEKS = r"""(?x) (?<![\w.])(argv\[\d+\]|args\[0\]) | sys\.argv\[(?!0\]|1:\]) | parse_known_
     | \bin\ (sys\.)?argv\b | ["']\ (not\ )?in\ args\b(?!\.) | \bargv\.(?!copy)\w+\(
@@ -3739,7 +3741,8 @@ def told_page(folder: str, case: Case, call: Call, text: str) -> Page:
     script, *args = map(call.fill, call.argv[call.script :])
     is_direct = argv[0] in ("-m", "-c") or os.path.basename(argv[0]) == os.path.basename(script)
     is_wrapped = not is_direct or argv[1:] != args
-    is_open = is_wrapped or has_changed_argv or bool(re.search(PEEKS, code))
+    peeks = re.search(PEEKS, re.sub(PYTHON_NOISE, "''", code))
+    is_open = is_wrapped or has_changed_argv or bool(peeks)
 
     def is_real(name: str) -> bool:
         is_quoted = f'"{name}"' in code or f"'{name}'" in code
@@ -5485,7 +5488,6 @@ def add_case(
 # Real scripts ignore their arguments and delete things. So a script's lines are followed, into
 # its functions and its neighbours, until one answers --help or one does something else.
 
-QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
 SUBSTITUTION = r"\$\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"  # $(cd "$(dirname "$0")")
 # In a shell's `case`, the branches before that of --help
 OTHER_BRANCHES = r"(?s)(?<= in\n)(?:(?!\besac\b).)*?;;(?=\s*[^\n()]*--help[^\n()]*\))"
@@ -5528,7 +5530,7 @@ PYTHON = Language(
     suffixes=(".py",),
     interpreters=r"python[\d.]*|uv",
     program=PYTHON_PROGRAM,
-    noise=rf"""(?s)'{{3}}.*?'{{3}}|"{{3}}.*?"{{3}}|{QUOTED}|#[^\n]*""",
+    noise=PYTHON_NOISE,
     definition=r"\s*(?:async +)?(?:def|class) +(?!__)(\w+)",
     call=r"(\w+)\(",
     imports=r"^\s*(?:from +\.*([\w.]*) +)?import +\(?([\w., ]*)",

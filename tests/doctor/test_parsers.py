@@ -72,6 +72,7 @@ def test_the_tool_does_not_notice(repo, env):
         ("p.parse_args()", "argparse.ArgumentParser(add_help=False).parse_known_args(); p.parse_args()", True),
         ("p.parse_args()", "p.print_help()", True),
         ("p = ", "if sys.argv[1] == 'secret': sys.exit()\np = ", True),
+        ("p = ", "TEMPLATE = 'puts(argv[1]);'  # not sys.argv[2]\np = ", False),
         ("p = ", "fast = '--turbo' in sys.argv\np = ", True),
         ("p.add_subparsers()", "p.add_argument('rest', nargs=argparse.REMAINDER) #", True),
         (PARSER, "import click\nclick.command()(print)()", False),
