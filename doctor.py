@@ -142,6 +142,9 @@ class Tool(NamedTuple):
     requires: list[Case]  # unless each passes, the tool is skipped
     walk: bool  # whether SUB --help is safe, whatever made its help
 
+    def succeeds(self) -> bool:
+        return any(case.exit == 0 for case in self.cases)
+
 
 class Contract(NamedTuple):
     path: str
@@ -167,6 +170,10 @@ class Run(NamedTuple):
     code: int | None  # None after a timeout, and -N after death by signal N
     stdout: Output
     stderr: Output
+
+    def said(self) -> bytes:
+        """Where an error message is most likely to be."""
+        return self.stderr.data or self.stdout.data
 
 
 class Parameter(NamedTuple):
@@ -790,7 +797,8 @@ CONTRACT_KEYS: dict[str, Rule] = {
 
 def case_id(keys: Json) -> str:
     """A case is known by what it runs. Only a checksum shows what else it is given."""
-    given = {key: keys[key] for key in GIVEN_KEYS if keys.get(key, ".") not in (".", {})}
+    idle: tuple[object, ...] = (".", {})  # a `cwd` and an `env` that change nothing
+    given = {key: keys[key] for key in GIVEN_KEYS if key in keys and keys[key] not in idle}
     if not given:
         return typed(keys["args"])
     return f"{typed(keys['args'])} #{zlib.crc32(json.dumps(given, sort_keys=True).encode()):08x}"
@@ -1268,7 +1276,8 @@ def copy_in(names: Iterable[str], root: str, tmp: str) -> None:
         try:
             copy(source, target)
         except OSError as error:
-            raise CaseError(f"cannot copy {name}", error.strerror or error.args[0][0][2]) from None
+            cause = error.args[0][0][2] if isinstance(error.args[0], list) else error  # in a tree
+            raise CaseError(f"cannot copy {name}", error.strerror or str(cause)) from None
 
 
 def environment(case: Case, call: Call, site: Site, private: str) -> dict[str, str]:
@@ -1557,7 +1566,7 @@ def never_started(case: Case, call: Call, run: Run) -> Problem | None:
     argv, script = case.cmd + case.args, call.argv[call.script]
     command = argv[: max(call.script + 1, len(case.cmd))]
     missing = CaseError("command not found", shlex.join(command))
-    lines = last_lines(run.stderr.data or run.stdout.data, 50)
+    lines = last_lines(run.said(), 50)
     for path in unfound(lines):
         name = os.path.basename(path)
         if name == os.path.basename(script) or script.startswith(name + "."):
@@ -2721,7 +2730,9 @@ def required_breaks(old: Page, new: Page, entries: Spellings) -> Iterator[str]:
 
 
 def exclusive_breaks(old: Page, new: Page, entries: Spellings) -> Iterator[str]:
-    before, apart = spelled(old.flags), [set(group.split()) for group in old.exclusive]
+    argument = ["ARGUMENT"] if old.positionals else []  # which stands for a positional
+    before, entries = spelled([*old.flags, *argument]), entries | spelled(argument)
+    apart = [set(group.split()) for group in old.exclusive]
     for group in new.exclusive:
         members = {entries[name]: name for name in group.split() if name in before}.values()
         for pair in itertools.combinations(members, 2):
@@ -2775,6 +2786,21 @@ def is_still_named(name: str, page: Page) -> bool:
     return is_verb or bool(re.search(rf"(?m)^ +{re.escape(name)}  +\S", page.text))
 
 
+def alias_breaks(name: str, was: Page, names: Mapping[str, str]) -> Iterator[str]:
+    for alias in [name, *was.aliases]:
+        if alias not in names:
+            yield f"subcommand {alias} is no longer in --help"
+        elif names[alias] not in (names.get(name), name, *was.aliases):
+            yield f"subcommand {alias} meant {name}, now {names[alias]}"
+
+
+def flattening_breaks(was: Page, new: Page) -> Iterator[str]:
+    """A subcommand that has become a mere choice keeps only the flags of its parser."""
+    if new.source == "parser":
+        for spellings, flag in was.flags.items():
+            yield from flag_breaks(spellings.split(), flag, new, spelled(new.flags))
+
+
 def command_breaks(old: Page, new: Page) -> Iterator[str]:
     names = command_names(new.commands)
     if old.commands and new.needs_command and not old.needs_command:
@@ -2782,11 +2808,12 @@ def command_breaks(old: Page, new: Page) -> Iterator[str]:
     for name, was in old.commands.items():
         if name in names:
             yield from (f"{name}: {why}" for why in page_breaks(was, new.commands[names[name]]))
-        elif (was.hidden and was.case) or is_still_named(name, new):
+        elif was.hidden and was.case:
             continue  # only a case named it, and the contract has dropped that
-        for alias in [name, *was.aliases]:
-            if alias not in names:
-                yield f"subcommand {alias} is no longer in --help"
+        elif is_still_named(name, new):
+            yield from (f"{name}: {why}" for why in flattening_breaks(was, new))
+            continue
+        yield from alias_breaks(name, was, names)
 
 
 def page_breaks(old: Page, new: Page) -> Iterator[str]:
@@ -2837,7 +2864,7 @@ def confirmed_commands(old: Page, new: Page) -> dict[str, Page]:
 def confirmed_by(new: Page, old: Page) -> Page:
     """A page that once came from a parser, less what its text now denies. Text hides much."""
     flags = dict(confirmed_flags(old, new))
-    names = spelled(flags).keys()
+    names = {*spelled(flags), "ARGUMENT"}
 
     def whole(groups: Iterable[str]) -> list[str]:
         return sorted(group for group in groups if names >= set(group.split()))
@@ -3015,6 +3042,57 @@ def observe(seen: Evidence, old: Answer, afresh: bool = False) -> tuple[Answer, 
     return Answer(stream, shape, seen.case.exit), learner.breaks
 
 
+# ---- Keep secrets and machines out of the wording ------------------------------------------------
+
+MAX_WORDING = 2000  # characters of one text that are locked
+# (default: 8), [default: /home/me], "Defaults to 3." A default may differ on the next machine.
+DEFAULT = r"""(?x) \ ?\([Dd]efaults?\b (?:(?![,;]\ \w+[:=])[^()])* \)
+    | \ ?\[[Dd]efaults?\b (?:(?![,;]\ \w+[:=])[^][])* \] | (?<=[\[(])[Dd]efaults?\b[^][(),;]*[,;][ ]
+    | [,;]?\ ?\b[Dd]efault(s\ to|\ is|:|=)\ ?[\d/~][^\s)\]]*"""
+SECRET_NAME = r"(?i)secret|token|key|pass|_pwd|auth(?!or)|cred|private|session|cookie|dsn"
+SHORT_NAME = r"[A-Za-z]{1,12}([-_.][A-Za-z]{1,12})?"  # json, dry-run
+ORDINARY = rf"(\.+/|\{{tmp\}}/)?{SHORT_NAME}(/{SHORT_NAME})*|.{{1,5}}"  # also ./src/lib, 8080
+LONG_SECRET = 12  # characters that are no part of another word by chance
+
+
+def secrets_of(cases: Iterable[Case]) -> dict[str, str]:
+    """The values in `env` that are never shown, with their names. An ordinary word is no secret."""
+    found = {}
+    for name, value in chain.from_iterable(case.env.items() for case in cases):
+        ordinary = re.fullmatch(ORDINARY, value or "") and not re.search(SECRET_NAME, name)
+        if value and len(value) > 4 and not ordinary:
+            found[value] = f"${name}"
+    return found
+
+
+def own_secrets() -> dict[str, str]:
+    """Those of our own environment, which a tool's help may show as a default."""
+    named = {name: value for name, value in os.environ.items() if re.search(SECRET_NAME, name)}
+    return {value: f"${name}" for name, value in named.items() if len(value) >= LONG_SECRET}
+
+
+def without(text: str, stand_ins: Mapping[str, str]) -> str:
+    for value in sorted(filter(text.__contains__, stand_ins), key=len, reverse=True):
+        pattern = re.escape(value)
+        if len(value) < LONG_SECRET:
+            pattern = rf"(?<!\w){pattern}" + (r"\b" if value[-1].isalnum() else "")
+        text = stand_ins[value].join(re.split(pattern, text))
+    return text
+
+
+def portable(tool: Tool, root: str) -> Callable[[str], str]:
+    """Makes a tool's wording the same on every machine, and fit to commit."""
+    folders = {root + os.sep: "", root: ".", os.path.expanduser("~") + os.sep: "~/"}
+    stand_ins = {path: text for path, text in folders.items() if len(path) > 2}
+    stand_ins |= own_secrets() | secrets_of(tool.cases)
+
+    def change(text: str) -> str:
+        text = without(re.sub(DEFAULT, "", shorten(text, MAX_WORDING)), stand_ins)
+        return tidy(text.encode(errors="replace").decode())
+
+    return change
+
+
 # ---- Keep the lock -------------------------------------------------------------------------------
 #
 #   {"version": 2, "tools": {NAME: {"help": PAGE, "cases": {ID: ANSWER}}}}
@@ -3024,13 +3102,7 @@ def observe(seen: Evidence, old: Answer, afresh: bool = False) -> tuple[Answer, 
 # for an array's items, ".id" for a key, and ".*" for keys that are data. An entry that version 1
 # recorded says so, until --update records it anew.
 
-MAX_WORDING = 2000  # characters of one text that are locked
-# (default: 8), [default: /home/me], "Defaults to 3." A default may differ on the next machine.
-DEFAULT = r"""(?x) \ ?[\[(][Dd]efaults?\b (?:(?![,;]\ \w+[:=])[^][()])* [])]
-    | (?<=[\[(])[Dd]efaults?\b[^][(),;]*[,;]\  | [,;]?\ ?\b[Dd]efault(s\ to|\ is|:|=)\ ?[^\s)\]]+"""
 PLAIN_STEP = r"type|\[\]|\.(?!\d)[\w$@-]+"  # into a shape
-SECRET_NAME = r"(?i)secret|token|key|pass|pwd|auth|cred|private|session|cookie|dsn"
-ORDINARY = r"[A-Za-z]{1,12}([-_][A-Za-z]{1,12})?|.{1,5}"  # json, dry-run, 8080
 WORDING = {"hidden", "name", "help", "about", "usage", "notes", "unread"}
 FIELDS = {"count": "arity"}  # the key in the lock, and the field: a tuple has a count of its own
 
@@ -3069,7 +3141,7 @@ def lock_rule(lock: Any, place: Place) -> Iterable[str]:
 
 
 def load_parameter(stored: Json) -> Parameter:
-    keys = stored.keys() & PARAMETER_KEYS
+    keys = [key for key in PARAMETER_KEYS if stored.get(key)]
     return Parameter(**{FIELDS.get(key, key): stored[key] for key in keys})
 
 
@@ -3116,34 +3188,6 @@ def reworded(page: Page, change: Callable[[str], str]) -> Page:
         notes=change(page.notes),
         unread=list(map(change, page.unread)),
     )
-
-
-def secrets_of(tool: Tool) -> dict[str, str]:
-    """The values in `env` that are never shown, with their names. An ordinary word is no secret."""
-    found = {}
-    for name, value in chain.from_iterable(case.env.items() for case in tool.cases):
-        ordinary = re.fullmatch(ORDINARY, value or "") and not re.search(SECRET_NAME, name)
-        if value and len(value) > 4 and not ordinary:
-            found[value] = f"${name}"
-    return found
-
-
-def without(text: str, stand_ins: Mapping[str, str]) -> str:
-    for value in sorted(stand_ins, key=len, reverse=True):
-        text = text.replace(value, stand_ins[value])
-    return text
-
-
-def portable(tool: Tool, root: str) -> Callable[[str], str]:
-    """Makes a tool's wording the same on every machine, and fit to commit."""
-    folders = {root + os.sep: "", root: ".", os.path.expanduser("~") + os.sep: "~/"}
-    stand_ins = {path: text for path, text in folders.items() if len(path) > 2} | secrets_of(tool)
-
-    def change(text: str) -> str:
-        text = without(re.sub(DEFAULT, "", shorten(text, MAX_WORDING)), stand_ins)
-        return tidy(text.encode(errors="replace").decode())
-
-    return change
 
 
 def load_shape(stored: Json, version: int) -> Shape:
@@ -3321,10 +3365,12 @@ def told_type(name: str) -> str:
     return "" if not name or name in ANY_TEXT else NUMBER_TYPES.get(name, "converted")
 
 
-def told_choices(choices: Any) -> list[str]:
+def told_choices(choices: Any) -> list[str] | None:
     """An enum's member is named by its value, unless it spells itself in some other way."""
-    if not hasattr(choices, "__iter__") or not 0 < len(choices) <= MOST_CHOICES:
+    if not hasattr(choices, "__iter__"):
         return []
+    if len(choices) > MOST_CHOICES:
+        return None
     bare = (c.value if str(c).startswith(type(c).__name__ + ".") else c for c in choices)
     return sorted({f"{choice!s}" for choice in bare}, key=lambda c: (c.isdigit() and len(c), c))
 
@@ -3366,7 +3412,7 @@ def told_argparse_commands(action: Any, budget: list[None], above: list[Any]) ->
     rows = {row.dest: row.help for row in action._choices_actions}
     commands = {}
     for parser, (name, *aliases) in names.items():
-        is_unlisted = name not in rows and bool(action.metavar)
+        is_unlisted = bool(rows) and name not in rows and name not in (action.metavar or name)
         commands[name] = {
             **told_below(told_argparse, parser, budget, above),
             "aliases": sorted(aliases),
@@ -3381,7 +3427,7 @@ def told_argparse_groups(parser: Any) -> Json:
     exclusive = []
     for group in parser._mutually_exclusive_groups:
         members = sorted(told_spellings(action.option_strings) for action in group._group_actions)
-        exclusive.append(" ".join(filter(None, members)))
+        exclusive.append(" ".join(member or "ARGUMENT" for member in members))
         if group.required and all(members):  # else a positional will do as well
             required.append(exclusive[-1])
     return {
@@ -3406,7 +3452,7 @@ def told_argparse(parser: Any, budget: list[None], above: list[Any]) -> Json:
     for action in parser._actions:
         if action.nargs == "A..." and hasattr(action, "_choices_actions"):
             page["commands"] = told_argparse_commands(action, budget, [*above, parser])
-            page["needs_command"] = action.required
+            page["needs_command"] = bool(action.required)
         elif action.option_strings:
             flag = told_argparse_action(action, formatter)
             page["flags"][told_spellings(action.option_strings)] = flag
@@ -3493,6 +3539,12 @@ def told_click(context: Any, budget: list[None], above: list[Any]) -> Json:
     return page
 
 
+def told_limits(page: Json) -> Iterator[str]:
+    for name, facts in [*page["flags"].items(), *((p["name"], p) for p in page["positionals"])]:
+        if facts.get("choices", []) is None:
+            yield f"the choices of {name} (over {MOST_CHOICES})"
+
+
 def told_below(
     tell: Callable[..., Json], parser: Any, budget: list[None], above: list[Any]
 ) -> Json:
@@ -3500,7 +3552,8 @@ def told_below(
         return {"unguarded": "the parser's tree was cut short"}
     budget.pop()
     try:
-        return {"source": "parser", **tell(parser, budget, above)}
+        page = tell(parser, budget, above)
+        return {"source": "parser", "unread": list(told_limits(page)), **page}
     except (Exception, SystemExit) as error:  # as from a plug-in that does not load
         return {"unguarded": f"its parser could not describe it: {type(error).__name__}"}
 
@@ -3756,6 +3809,7 @@ def told_page(folder: str, case: Case, call: Call, text: str) -> Page:
 # ---- Examine a case ------------------------------------------------------------------------------
 
 FROM_THE_USAGE = r"(?ims)\busage:.*"
+START_OF_HELP = r"(?im)^ {0,9}(usage\b|--?\w)"  # of a line, which a warning lacks
 ID_ENDING = r"( #[0-9a-f]{8})?( \(\d+\))?$"  # all of a case's id but its arguments
 Study = Callable[[Evidence, Result], Result]
 
@@ -3770,7 +3824,7 @@ def why_not(step: Case, site: Site, tmp: str) -> list[str]:
         return [f"{typed(step.cmd + step.args)}: {error.problem}"]
     if run.code == 0:
         return []
-    said = filter(None, last_lines(run.stderr.data or run.stdout.data, 10))
+    said = filter(None, last_lines(run.said(), 10))
     return [f"{typed(step.cmd + step.args)}: {problem or f'exit {run.code}'}", *said]
 
 
@@ -3802,7 +3856,7 @@ def shown_help(seen: Evidence) -> str:
     if help_trail(seen.case) is None:
         usages = (re.search(FROM_THE_USAGE, text) for text in streams)
         streams = [usage[0] if usage else "" for usage in usages]
-    text = max(streams, key=len)
+    text = max(streams, key=lambda text: (bool(re.search(START_OF_HELP, text)), len(text)))
     return text.replace(seen.call.tmp, "{tmp}") if seen.call.tmp else text
 
 
@@ -3840,7 +3894,7 @@ def examine_asking(case: Case, site: Site, study: Study | None = None) -> Result
         with new_folder(site) as folder:
             result = examine(case, site, study, folder)
             was_asked = os.path.exists(os.path.join(folder, "answer"))
-        if not result.problems or (result.code is None and not was_asked):
+        if not result.problems or site.wary or (result.code is None and not was_asked):
             return result
     return examine(case, site, study)
 
@@ -3885,6 +3939,7 @@ def against(lock: Lock, base: Lock, afresh: bool) -> Study:
 
 MAX_PAGES = 300  # help pages walked for one tool
 MAX_LEVELS = 10  # subcommands within subcommands
+ASKABLE = ("argparse", "click")  # their text is read only if their parser was not reached
 REFUSES_FIRST = ("click", "optparse", "clap", "cobra")  # a flag that it lacks, even before --help
 NONSENSE = "--no-such-flag-xq"
 NEEDS_A_CASE = 'each needs a case ["SUBCOMMAND", "--help"], or the tool "walk": true'
@@ -3907,15 +3962,18 @@ class Helps:
                 self.given.setdefault(trail, result)
         self.tried: dict[Trail, Result] = {}
 
-    def run(self, args: Trail) -> Result:
+    def run(self, args: Trail, wary: bool = False) -> Result:
         if args not in self.tried:
             model = self.given[min(self.given)].case
             case = model.running(model.cmd, list(args))
-            self.tried[args] = examine_asking(case, self.site, with_all_said)
+            self.tried[args] = examine_asking(case, self.site._replace(wary=wary), with_all_said)
         return self.tried[args]
 
-    def run_all(self, calls: list[Trail]) -> list[Result]:
-        return in_parallel(self.run, calls, self.site.jobs)
+    def is_by_hand(self, page: Page) -> bool:
+        """A page may only look like a library's. Then its row for --help stands in the script."""
+        files = script_files(self.tool.cases[0], self.site.root)
+        source = "".join(source_text(os.path.join(self.site.root, file)) for file in files)
+        return any(line.strip() in source for line in page.text.split("\n") if "--help  " in line)
 
     def usage(self) -> Page:
         """The page that a wrong call prints, unless that is the usage of a subcommand."""
@@ -3939,7 +3997,8 @@ class Helps:
         control = self.run(call(NONSENSE, Parameter()))
         if not control.code or NONSENSE not in control.stderr:
             return []
-        results = self.run_all([call(name, flag) for name, flag in flags.items()])
+        calls = [call(name, flag) for name, flag in flags.items()]
+        results = in_parallel(self.run, calls, self.site.jobs)
         return [name for name, result in zip(flags, results) if not result.problems]
 
 
@@ -3974,6 +4033,9 @@ class Walk:
         page = read_page(result.help_text, [*self.helps.tool.cmd, *trail, *aliases])
         if result.code and page.unguarded:  # that was an error message
             page = page._replace(about="", notes="")
+        was_walked = any(each.read for each in old.commands.values())
+        if page.library in ASKABLE and not was_walked and self.helps.is_by_hand(page):
+            page = page._replace(is_plain=False)
         if old.source == "parser" and self.alike:
             return confirmed_by(page, old)
         return self.with_hidden_flags(trail, page, told)
@@ -4010,7 +4072,8 @@ class Walk:
             return old.unguarded
         if not self.is_safe(trail):
             return NEEDS_A_CASE
-        self.budget -= not old.read or old.source == "parser"
+        if not old.read or old.source == "parser":
+            self.budget -= 1
         is_cut = len(trail) > MAX_LEVELS or (self.budget < 0 and not old.read)
         return "the walk was cut short" if is_cut else ""
 
@@ -4036,6 +4099,11 @@ class Walk:
             self.found[trail] = row._replace(unguarded=obstacle)
         return not obstacle
 
+    def visit(self, trail: Trail) -> Result:
+        """A script that looks at its arguments itself may do the work, whatever follows them."""
+        is_doubtful = self.found[trail].source == "parser" and not self.helps.tool.walk
+        return self.helps.run((*trail, self.flag), wary=is_doubtful)
+
     def take(self, trail: Trail, result: Result) -> None:
         row, parent = self.found[trail], self.found[trail[:-1]]
         is_given = trail in self.helps.given
@@ -4049,6 +4117,8 @@ class Walk:
             del self.found[trail]
         elif not row.read:
             self.found[trail] = row._replace(case=is_given, unguarded=NOT_ITS_OWN)
+        elif row.source == "parser" and not is_given:
+            self.found[trail] = row._replace(unread=[f"{self.flag}, which fails or acts"])
 
     def descend(self, above: Trail) -> list[Trail]:
         """Read the subcommands of one page, and return where to go on."""
@@ -4060,7 +4130,7 @@ class Walk:
                 self.found[trail], results[trail] = row, given
             elif self.needs_visit(trail, row):
                 visits.append(trail)
-        results.update(zip(visits, self.helps.run_all([(*trail, self.flag) for trail in visits])))
+        results.update(zip(visits, in_parallel(self.visit, visits, self.helps.site.jobs)))
         for trail, result in results.items():
             self.take(trail, result)
         commands = {trail[-1]: self.found[trail] for trail in rows if trail in self.found}
@@ -4098,8 +4168,15 @@ def entry_of(helps: Helps, old: Entry, alike: bool) -> Entry:
     answers |= {case.id: old.answers[case.id] for case in idle if case.id in old.answers}
     if any(help_trail(case) is not None or old.page.source == "usage" for case in idle):
         return old._replace(answers=answers)
-    version = old.version if idle else LOCK_VERSION
-    return Entry(Walk(helps, old.page, alike).surface(), answers, version)
+    page = Walk(helps, old.page, alike).surface()
+    if (
+        alike
+        and old.page.source == "usage"
+        and not page.read
+        and old.answers.keys() <= set(answers)
+    ):
+        page = Page(source="usage", case=True, unguarded="no case prints the usage now")
+    return Entry(page, answers, old.version if idle else LOCK_VERSION)
 
 
 def unguarded(page: Page) -> Iterator[str]:
@@ -4154,28 +4231,34 @@ def home_of(tool: Tool) -> str:
     return Counter(case.cwd for case in tool.cases).most_common(1)[0][0]
 
 
+def search_paths(tool: Tool) -> list[str]:
+    """PYTHONPATH=src, if every case is given that: without it the tool does not start."""
+    shared = set.intersection(*(set(case.env.items()) for case in tool.cases))
+    paths = [f"{name}={value}" for name, value in shared if value and name.endswith("PATH")]
+    return sorted(path for path in paths if "{tmp}" not in path and not path.startswith("PATH="))
+
+
 def run_line(tool: Tool, root: str, cwd: str) -> str:
     """A shell line that starts the tool in `cwd`, typed at the root."""
     if cwd == "." or "{tmp}" in cwd:
-        return typed(tool.cmd)
+        return typed([*search_paths(tool), *tool.cmd])
     call = resolve(tool.cases[0]._replace(args=[], cwd=cwd, env={}), root, "")
-    words = [
-        given if given == word else from_top(word, call.cwd)
-        for given, word in zip(tool.cmd, call.argv)
-    ]
+    pairs = zip(tool.cmd, call.argv)
+    words = [given if given == word else from_top(word, call.cwd) for given, word in pairs]
     if words[0] != tool.cmd[0] and "/" not in words[0]:
         words[0] = "./" + words[0]
     package = os.path.join(call.cwd, call.argv[call.script].partition(".")[0])
+    paths = search_paths(tool)
     if call.env and not os.path.exists(package) and not os.path.exists(package + ".py"):
-        words.insert(0, f"PYTHONPATH={from_top(root, call.cwd)}")
-    return f"cd {typed([cwd])} && {typed(words)}"
+        paths = paths or [f"PYTHONPATH={from_top(root, call.cwd)}"]
+    return f"cd {typed([cwd])} && {typed([*paths, *words])}"
 
 
 def block_lines(contract: Contract, entries: Lock, width: int) -> Iterator[str]:
     for tool in contract.tools:
         about = portable(tool, contract.root)(entries.get(tool.name, Entry()).page.about)
         purpose = plain(shorten(tool.description or about, width)) if width else ""
-        command = without(run_line(tool, contract.root, home_of(tool)), secrets_of(tool))
+        command = without(run_line(tool, contract.root, home_of(tool)), secrets_of(tool.cases))
         yield f"- {code_span(command)}" + (purpose and ": " + re.sub(MARKUP, r"\\\g<0>", purpose))
 
 
@@ -4234,9 +4317,7 @@ def update_docs(contract: Contract) -> list[str]:
 # ---- Write down what a case did ------------------------------------------------------------------
 
 MAX_GOLDEN = 20_000  # characters of a written file that are recorded
-# What a shell says of a fault in its script: "x.sh: line 3: ...", "x.sh: 3: ..."
-SHELL_FAULT = r"""(?mx) ^\S+:\ (line\ )?\d+:\ .* ( unbound\ variable | parameter\ not\ set
-    | not\ found | No\ such\ file | [Bb]ad\ substitution )"""
+SHELL_FAULT = r"(?m)^(\S+): (?:line )?\d+: "  # x.sh: line 3: X: unbound variable
 LAST_STEP = r"(\.?[^.\]]+|\[\])$"  # the ".id" of rows[].id
 
 
@@ -4376,12 +4457,13 @@ def may_have_crashed(seen: Evidence) -> bool:
     """A case may expect what a shell does on a fault, or for a killed child. It must say so."""
     said = "\n".join(last_lines(seen.run.stderr.data, 10))
     is_killed = seen.run.code != seen.case.exit and 128 < (seen.run.code or 0) < 160
-    return is_killed or bool(re.search(SHELL_FAULT, said))
+    shells = ("sh", os.path.basename(seen.call.argv[seen.call.script]))
+    return is_killed or any(name.endswith(shells) for name in re.findall(SHELL_FAULT, said))
 
 
 def revise(seen: Evidence, result: Result) -> Result:
     """Derive new values for the expectations that a case did not meet."""
-    if may_have_crashed(seen):
+    if may_have_crashed(seen) or not all(problem.key for problem in result.problems):
         return result
     facts = {}
     for key in REVISERS.keys() & {problem.key for problem in result.problems}:
@@ -4715,6 +4797,8 @@ def uncompared(old: Entry, new: Entry) -> Iterator[str]:
 
 def blind_spots(tool: Tool, entry: Entry, old: Entry) -> Iterator[str]:
     yield from unguarded(entry.page)
+    if entry.page.library in ASKABLE and entry.page.is_plain and not entry.page.source:
+        yield "its parser was not reached, so only the text of its help is guarded"
     if maps := sorted(guessed_maps(tool, entry) - guessed_maps(tool, old)):
         yield f"guessed to be maps, whose keys are not locked: {some(maps)}"
     declared = {path for case in tool.cases for path in case.json_maps}
@@ -4799,7 +4883,7 @@ class Examiner:
     def note_refusals(self) -> None:
         revised = {(each.case.tool, each.case.id, each.key) for each in self.checkup.accepted}
         for result in self.checkup.results:
-            for problem in result.problems[:1]:
+            for problem in sorted(result.problems, key=lambda problem: bool(problem.key))[:1]:
                 if (result.tool, result.case.id, problem.key) in revised:
                     why = f"its {problem.key} is still not met; `mask` what varies from run to run"
                 elif problem.key:
@@ -5075,7 +5159,7 @@ def call_versions(tool: Tool, entry: Entry) -> dict[int, list[str]]:
 
 
 def cautions(tool: Tool, page: Page, checked: bool) -> Iterator[str]:
-    if all(case.exit for case in tool.cases):
+    if not tool.succeeds():
         yield "NOT KNOWN TO WORK: no case of it succeeds"
     if "{tmp}" in home_of(tool):
         yield "run it in the folder that it is to work on; its path is given from the root"
@@ -5091,7 +5175,7 @@ def tool_parts(
     """A tool's parts, which are numbered from `start`. Its line in an index has `width`."""
     purpose = tool.description or entry.page.about
     title = f"{tool.name}: {purpose}" if purpose else tool.name
-    works = "" if any(not case.exit for case in tool.cases) else " (not known to work)"
+    works = "" if tool.succeeds() else " (not known to work)"
     lines = [f"run: {run_line(tool, checkup.contract.root, home_of(tool))}"]
     lines += cautions(tool, entry.page, bool(checkup.results))
     head = ["", shorten(title, 300), *(f"  {line}" for line in lines)]
@@ -5125,10 +5209,11 @@ def fit(parts: list[Part], room: float) -> dict[int, list[str]]:
 
 
 def broken_document(failure: Verdict) -> Json:
-    problem = explain(failure)[0]
+    line = f"{label(failure)}: {explain(failure)[0]}"
     if isinstance(failure, Result) and failure.case.env:  # the details might quote a value
-        problem = plain(failure.problems[0].summary)
-    return {"name": failure.tool, "problem": f"{label(failure)}: {problem}"}
+        whole = f"{title(failure.case)}: {failure.problems[0].summary}"
+        line = plain(shorten(without(whole, secrets_of([failure.case])), 400))
+    return {"name": failure.tool, "problem": line}
 
 
 def unavailable_lines(checkup: Checkup) -> Iterator[str]:
@@ -5174,7 +5259,7 @@ def list_text(checkup: Checkup, room: float) -> str:
     room -= size(closing) + SPARE_ROOM
     parts: list[Part] = []
     for tool in tools:
-        entry, secrets = checkup.entries.get(tool.name, Entry()), secrets_of(tool)
+        entry, secrets = checkup.entries.get(tool.name, Entry()), secrets_of(tool.cases)
         width = int(min(room / len(tools) - 1, 120))
         own = tool_parts(tool, entry, checkup, len(parts), width)
         parts += [printable(part, secrets) for part in own]
@@ -5215,11 +5300,11 @@ def tool_document(tool: Tool, entry: Entry | None, root: str) -> Json:
         "usage": "; ".join(f"{typed(tool.cmd)} {form}".strip() for form in forms),
         "commands": {paths[trail]: synopsis(below) for trail, below in shown.items()},
         "calls": [call_document(case, answers.get(case.id, Answer())) for case in tool.cases],
-        "succeeds": not all(case.exit for case in tool.cases),
+        "succeeds": tool.succeeds(),
         "unguarded": list(unguarded(page)),
         "help": dump_page(page, worded=True),
     }
-    secrets = {one_line(value)[1:-1]: name for value, name in secrets_of(tool).items()}
+    secrets = {one_line(value)[1:-1]: name for value, name in secrets_of(tool.cases).items()}
 
     def hide(token: re.Match[str]) -> str:
         return without(token[0], secrets) if token[0][0] == '"' else token[0]
@@ -5296,7 +5381,7 @@ def holes(tool: Tool, entry: Entry | None) -> Json:
         "subcommands": list(idle_commands(entered)),
         "flags": sorted(idle_flags(entered, used)),
         "no_failing_case": not any(case.exit for case in tool.cases),
-        "no_succeeding_case": all(case.exit for case in tool.cases),
+        "no_succeeding_case": not tool.succeeds(),
         "no_output_check": not any(map(checks_output, cases)),
         "unguarded": list(unguarded(page)),
         "guessed_maps": sorted(guessed_maps(tool, entry)),
@@ -5338,7 +5423,7 @@ def coverage_text(document: Json, checkup: Checkup) -> str:
 
 MANY_COMMANDS = r"uv|pipx|poetry|pdm|deno|bun|bundle|go|p?npm|yarn"  # `go vet` runs no script
 JSON_LINE = rb"(?m)^[\[{]"
-RECORDABLE = ("stdout", "stderr", "files")
+RECORDABLE = {"stdout": "stdout", "stderr": "stderr", "files": "files_after"}  # and their keys
 
 
 def cmd_of(argv: list[str]) -> list[str]:
@@ -5372,16 +5457,14 @@ def with_case(contract: Contract, name: str, argv: list[str], keys: Json) -> str
     return with_tools(contract, [tool_text({"name": name, "cmd": cmd}, case)])
 
 
-def drafted(contract: Contract, name: str, argv: list[str], keys: Json) -> list[Case]:
-    """A tool's cases with a new one, which comes last."""
+def drafted(contract: Contract, name: str, argv: list[str], keys: Json) -> Tool:
+    """A tool with a new case, which comes last. One that it has already is refused."""
     draft = with_text(contract, with_case(contract, name, argv, {"exit": 0} | keys))
-    return select(draft.tools, [name])[0].cases
-
-
-def refuse_twin(cases: list[Case]) -> None:
-    *others, case = ([getattr(case, key) for key in ("args", *GIVEN_KEYS)] for case in cases)
-    if case in others:
-        raise DoctorError(f"the contract already has the case {label(cases[-1])}")
+    [tool] = select(draft.tools, [name])
+    *others, new = ([getattr(case, key) for key in ("args", *GIVEN_KEYS)] for case in tool.cases)
+    if new in others:
+        raise DoctorError(f"the contract already has the case {label(tool.cases[-1])}")
+    return tool
 
 
 def borrowed_copy(cases: list[Case]) -> list[str]:
@@ -5394,7 +5477,7 @@ def borrowed_copy(cases: list[Case]) -> list[str]:
     return []
 
 
-def parse_settings(settings: list[str]) -> Json:
+def parse_settings(settings: list[str], recorded_too: list[str]) -> Json:
     """The case's keys that are given as KEY=JSON."""
     keys: Json = {}
     allowed = record({key: check for key, check in CASE_KEYS.items() if key != "args"})
@@ -5408,6 +5491,9 @@ def parse_settings(settings: list[str]) -> Json:
             raise DoctorError(plain(f"--set {key}: given twice; put it all in one value"))
     if faults := list(allowed(keys, ())):
         raise DoctorError("\n".join(plain(f"--set {fault}") for fault in faults))
+    for what in recorded_too:
+        if RECORDABLE[what] in keys:
+            raise DoctorError(f"--record {what} does not go with --set {RECORDABLE[what]}")
     return keys
 
 
@@ -5447,38 +5533,47 @@ def facts_of(seen: Evidence, record: Iterable[str]) -> Json:
     return facts
 
 
-def add_case(
-    contract: Contract, name: str, argv: list[str], given: Json, record: list[str], notes: list[str]
-) -> Json:
-    """Run one command as a case of the tool `name`, and write what it did into the contract."""
+def remarks_on(seen: Evidence, facts: Json, site: Site) -> Iterator[str]:
+    if seen.run.code:
+        yield f"it exits {seen.run.code}, and says:"
+        yield from (f"| {line}" for line in last_lines(seen.run.said(), 10))
+    if seen.any_json() is None and is_polluted(seen):
+        yield "stdout holds JSON among other text, so no caller can parse it as JSON"
+    if any(one_line(path)[1:-1] in one_line(facts) for path in (site.root, site.scratch)):
+        yield "what was recorded holds a path of this machine; `mask` it"
+
+
+def try_case(tool: Tool, site: Site, given: Json, record: list[str], notes: list[str]) -> Result:
+    """Run a tool's last case. Its result has facts if it can be added."""
 
     def study(seen: Evidence, result: Result) -> Result:
         if any(problem.key != "exit" or "exit" in given for problem in result.problems):
             return result
-        if seen.run.code:
-            said = last_lines(seen.run.stderr.data or seen.run.stdout.data, 10)
-            notes.extend([f"it exits {seen.run.code}, and says:", *(f"| {line}" for line in said)])
-        if seen.any_json() is None and is_polluted(seen):
-            notes.append("stdout holds JSON among other text, so no caller can parse it as JSON")
         facts = facts_of(seen, record)
-        if any(one_line(path)[1:-1] in one_line(facts) for path in (site.root, site.scratch)):
-            notes.append("what was recorded holds a path of this machine; `mask` it")
+        notes.extend(remarks_on(seen, facts, site))
         return result._replace(facts=facts | given)
 
-    def edit(current: Contract) -> str:
-        refuse_twin(drafted(current, name, argv, given))
-        return with_case(current, name, argv, dict(result.facts))
+    if skip := unmet(tool, site):
+        raise DoctorError(plain(f"not added: {tool.name} {skip.reason}"), 1)
+    return examine(tool.cases[-1], site, study)
 
-    if borrowed := borrowed_copy(drafted(contract, name, argv, given)):
+
+def add_case(
+    contract: Contract, name: str, argv: list[str], given: Json, record: list[str], notes: list[str]
+) -> Json:
+    """Run one command as a case of the tool `name`, and write what it did into the contract."""
+    if borrowed := borrowed_copy(drafted(contract, name, argv, given).cases):
         given = given | {"copy": [*borrowed, *given.get("copy", ())]}
-    refuse_twin(cases := drafted(contract, name, argv, given))
+    tool = drafted(contract, name, argv, given)
     with watching(contract, notes), open_site(contract.root, 1) as site:
-        tools = [tool for tool in contract.tools if tool.name == name]
-        for skip in filter(None, in_parallel(lambda tool: unmet(tool, site), tools, 1)):
-            raise DoctorError(plain(f"not added: {name} {skip.reason}"), 1)
-        [result] = in_parallel(lambda case: examine(case, site, study), cases[-1:], 1)
+        [result] = in_parallel(lambda each: try_case(each, site, given, record, notes), [tool], 1)
     if not result.facts:
         raise DoctorError("\n".join([f"not added: {label(result)}", *explain(result)]), 1)
+
+    def edit(current: Contract) -> str:
+        drafted(current, name, argv, given)  # another doctor may have added it meanwhile
+        return with_case(current, name, argv, dict(result.facts))
+
     rewrite(contract, edit)
     return {"tool": name, "args": result.case.args, **result.facts}
 
@@ -5565,10 +5660,10 @@ SHELL = Language(
     asks=r"""^(?!\s*if .*(&&| -a )).*(--help["']? *[|)\]]|= *["']?--help)""",
     reaches=r"""\s*((while|for|case|do)\b|\{$)|[^()]*"\$@"|\s*if .*BASH_SOURCE""",
     exits=r"\bexit\b",
-    effect=rf"""(?x) (?:^|[;&|`{{!]|\$\(|\b(?:if|elif|then|else|while|do)\ ) \s* (?:\w+=[^\s(]*\ +)*
-        (?!(?:{"|".join(HARMLESS_COMMANDS.split())}|\.)(?![\w./-]))
+    effect=rf"""(?x) (?:^|[;&|`{{!]|\$\(|\b(?:if|elif|then|else|while|do|time|command)\ )
+        \s* (?:\w+=[^\s(]*\ +)* (?!(?:{"|".join(HARMLESS_COMMANDS.split())}|\.)(?![\w./-]))
         (?P<name>[A-Za-z_./$][^\s;&|)=(]*)(?![^\s;&|)])  # any other command
-        | >>?\ *(?!/dev/|&|>)\S+ | \bsed\ +-i | \bcat\ *(?=$|\))""",
+        | >>?\ *(?!/dev/|&|>)\S+ | \bsed\ (-\S+\ +)*(-\w*i|--in-place) | \bcat\ *(?=$|\))""",
     skips=r"\$\{?[2-9]|\bset --",
     # A test, a sum, a variable's braces, a pattern of `case`, and two harmless uses
     inert=r"""\[\[.*?\]\]|\(\(.*?\)\)|(?<=\$)\{[^}]*\}|^[^()]*\)|git rev-parse|cat ''|["]""",
@@ -5685,7 +5780,7 @@ class Sources:
             yield from self.nearest(tail, by.path)
 
     def imported_by(self, sources: list[Source]) -> set[str]:
-        lines = ((line, source) for source in sources for line in source.code.split("\n"))
+        lines = ((line[:MAX_LINE], each) for each in sources for line in each.code.split("\n"))
         return {path for line, source in lines for path in self.imported(line, source)}
 
 
@@ -5765,6 +5860,8 @@ def first_effect(flow: Flow) -> tuple[str | None, bool]:
     language, effect, asked, skipped = flow.language, None, False, False
     nest: list[Step] = []  # a step, after those that it lies inside
     for step in flow.of_file(flow.script):
+        if len(step.line) > MAX_LINE:
+            return shorten(step.line.strip(), 30), True  # which is too long to read
         nest = [*filter(step.is_inside, nest), step]
         skipped = skipped or bool(re.search(language.skips, step.line))
         lines = [] if skipped else handling(nest, language)
@@ -5829,7 +5926,7 @@ def within(folder: str, paths: Iterable[str]) -> list[str]:
     return [path for path in paths if folder in (".", path) or path.startswith(folder + "/")]
 
 
-def below(folder: str, glob: str) -> str:
+def glob_in(folder: str, glob: str) -> str:
     return glob if folder == "." else f"{literal_glob(folder)}/{glob}"
 
 
@@ -5841,7 +5938,7 @@ def candidates(folder: str, files: list[str]) -> list[str]:
     """The files under a folder that could be scripts, going by their paths."""
     suffixes = tuple(chain(OTHER_SUFFIXES, *(language.suffixes for language in LANGUAGES)))
     paths = [p for p in within(folder, files) if p.endswith(suffixes) or not os.path.splitext(p)[1]]
-    return not_named_by((below(folder, glob) for glob in NOT_SCRIPTS.split()), paths)
+    return not_named_by((glob_in(folder, glob) for glob in NOT_SCRIPTS.split()), paths)
 
 
 def is_script(source: Source, imported: Container[str], files: Container[str]) -> bool:
@@ -5940,8 +6037,8 @@ def covering_globs(folder: str, scripts: list[str], strays: list[str], allowed: 
         named = named_by([glob], scripts)
         return bool(named) and len(named_by([glob], strays)) <= max(len(named), allowed)
 
-    homes = [below(folder, f"**/{pattern}")] if folder != "." else []
-    globs = list(filter(fits, [*homes, below(folder, f"**/scripts/**/{pattern}")]))[:1]
+    homes = [glob_in(folder, f"**/{pattern}")] if folder != "." else []
+    globs = list(filter(fits, [*homes, glob_in(folder, f"**/scripts/**/{pattern}")]))[:1]
     rest = not_named_by(globs, scripts)
     depth = 0 if folder == "." else folder.count("/") + 1
     for inner in sorted(
@@ -5954,7 +6051,7 @@ def covering_globs(folder: str, scripts: list[str], strays: list[str], allowed: 
 def whole_folders(scripts: list[str], files: list[str]) -> list[str]:
     """Globs for folders such as bin, which hold only scripts, some with no suffix to go by."""
     homes = {os.path.dirname(path) for path in scripts if not os.path.splitext(path)[1]} - {""}
-    globs = [below(home, "*") for home in sorted(homes)]
+    globs = [glob_in(home, "*") for home in sorted(homes)]
     return [glob for glob in globs if set(named_by([glob], files)) <= set(scripts)]
 
 
@@ -5970,7 +6067,7 @@ def with_scripts(contract: Contract, folders: list[str], found: list[str], files
             globs += covering_globs(folder, not_named_by(globs, unnamed), strays, MAX_STRAYS)
     forgotten, _ = outside_contract(contract._replace(globs=[*contract.globs, *globs]), files)
     forgotten = [path for folder in folders for path in within(folder, forgotten)]
-    kinds = [below(folder, glob) for folder in folders for glob in NOT_SCRIPTS.split()]
+    kinds = [glob_in(folder, glob) for folder in folders for glob in NOT_SCRIPTS.split()]
     exceptions = [glob for glob in kinds if named_by([glob], forgotten)]
     exceptions += map(literal_glob, not_named_by(exceptions, forgotten))
     added = [*globs, *(f"!{glob}" for glob in exceptions)]
@@ -6001,6 +6098,45 @@ def with_finds(contract: Contract, cases: list[Case]) -> str:
             head = {"name": case.tool, "cmd": case.cmd, **known(cwd=case.cwd != "." and case.cwd)}
             texts.append(tool_text(head, {"args": case.args, "exit": case.exit}))
     return with_tools(contract, texts)
+
+
+def init_folders(contract: Contract, paths: list[str]) -> list[str]:
+    folders = [from_top(os.path.realpath(path), os.path.realpath(contract.root)) for path in paths]
+    for path, folder in zip(paths, folders):
+        if not os.path.exists(path):
+            raise DoctorError(plain(f"--init: no such path: {path}"), 3)
+        if folder.split("/")[0] == "..":
+            raise DoctorError(plain(f"--init: {path} is outside {contract.root}"))
+    return folders
+
+
+def adopt(
+    contract: Contract, finds: list[Find], jobs: int, notes: list[str]
+) -> tuple[Contract, list[Find]]:
+    """Try --help where that is safe, and put the scripts that answer under contract and lock."""
+    with watching(contract, notes), open_site(contract.root, jobs) as site:
+
+        def probe(find: Find) -> Find:
+            return find if find.left else try_help(find, site, contract.timeout)
+
+        finds = with_progress(probe, finds, jobs, lambda find: plain(find.source.path))
+        if cases := [find.case for find in finds if find.case]:
+            contract = rewrite(contract, lambda current: with_finds(current, cases))
+            names = {case.tool for case in cases}
+            checkup = Checkup(contract, [tool for tool in contract.tools if tool.name in names])
+            Examiner(checkup, site, Policy(update=True)).run({})
+            update_lock(contract, checkup.entries, ())
+            notes += checkup.notes
+            notes += (f"{label(each)} failed a second run" for each in checkup.failures())
+    return contract, finds
+
+
+def start_docs(contract: Contract) -> Iterator[str]:
+    """Write the list of tools for the agent, and tell of each step."""
+    if "AGENTS.md" in os.listdir(contract.root) and not contract.list_in:
+        rewrite(contract, lambda current: extend_top_list(current.text, "list_in", ["AGENTS.md"]))
+        yield "set list_in, so that --update keeps a list of the tools in AGENTS.md"
+    yield from update_docs(contract)
 
 
 def left_document(find: Find, root: str) -> Json:
@@ -6123,23 +6259,13 @@ def print_document(document: Json, lines: Iterable[str], options: Namespace) -> 
 
 def run_add(contract: Contract, options: Namespace) -> int:
     notes = [] if contract.root == os.getcwd() else [f"cases run from {contract.root}"]
-    given = parse_settings(options.set)
+    given = parse_settings(options.set, options.record)
     try:
         added = add_case(contract, options.add, options.command, given, options.record, notes)
         print_document(added, [f"added to {contract.path}: {brief(added, 400)}"], options)
     finally:
         show_notes(notes)
     return 0
-
-
-def init_folders(contract: Contract, paths: list[str]) -> list[str]:
-    folders = [from_top(os.path.realpath(path), os.path.realpath(contract.root)) for path in paths]
-    for path, folder in zip(paths, folders):
-        if not os.path.exists(path):
-            raise DoctorError(plain(f"--init: no such path: {path}"), 3)
-        if folder.split("/")[0] == "..":
-            raise DoctorError(plain(f"--init: {path} is outside {contract.root}"))
-    return folders
 
 
 def show_script_folders(scripts: list[Source], root: str, options: Namespace) -> int:
@@ -6149,35 +6275,6 @@ def show_script_folders(scripts: list[Source], root: str, options: Namespace) ->
     rows = [{"path": folder, "scripts": number} for folder, number in folders.items()]
     print_document({"folders": rows}, lines, options)
     return 0
-
-
-def adopt(
-    contract: Contract, finds: list[Find], jobs: int, notes: list[str]
-) -> tuple[Contract, list[Find]]:
-    """Try --help where that is safe, and put the scripts that answer under contract and lock."""
-    with watching(contract, notes), open_site(contract.root, jobs) as site:
-
-        def probe(find: Find) -> Find:
-            return find if find.left else try_help(find, site, contract.timeout)
-
-        finds = with_progress(probe, finds, jobs, lambda find: plain(find.source.path))
-        if cases := [find.case for find in finds if find.case]:
-            contract = rewrite(contract, lambda current: with_finds(current, cases))
-            names = {case.tool for case in cases}
-            checkup = Checkup(contract, [tool for tool in contract.tools if tool.name in names])
-            Examiner(checkup, site, Policy(update=True)).run({})
-            update_lock(contract, checkup.entries, ())
-            notes += checkup.notes
-            notes += (f"{label(each)} failed a second run" for each in checkup.failures())
-    return contract, finds
-
-
-def start_docs(contract: Contract) -> Iterator[str]:
-    """Write the list of tools for the agent, and tell of each step."""
-    if "AGENTS.md" in os.listdir(contract.root) and not contract.list_in:
-        rewrite(contract, lambda current: extend_top_list(current.text, "list_in", ["AGENTS.md"]))
-        yield "set list_in, so that --update keeps a list of the tools in AGENTS.md"
-    yield from update_docs(contract)
 
 
 def run_init(contract: Contract, options: Namespace) -> int:

@@ -114,3 +114,14 @@ def test_a_new_exit_code_is_marked_as_a_break(repo):
 def test_each_accepted_file_shows_its_diff(repo):
     repo.contract({"files_after": {"a": "1\n"}}, cmd=["sh", "-c", "echo 2 >a"], cwd="{tmp}")
     assert "accepted t: {tmp}/a (-was +now)\n     -1\n     +2\n" in repo.doctor("--accept").stdout
+
+
+def test_a_case_that_is_refused_is_not_half_rewritten(repo):
+    before = contract_of(repo.contract({"json_keys": ["a"]}, cmd=["sh", "-c", "echo down; exit 1"]))
+    assert (repo.doctor("--accept").returncode, contract_of(repo)) == (1, before)
+
+
+def test_a_value_that_was_edited_meanwhile_is_left(repo):
+    script = "sed -i.bak s/old/mine/ tools/contract.json; echo new"
+    repo.write({"t.sh": script}).contract({"stdout": "old"}, cmd=["sh", "t.sh"]).doctor("--accept")
+    assert contract_of(repo)[0]["cases"][0]["stdout"] == "mine"

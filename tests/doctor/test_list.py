@@ -197,3 +197,10 @@ def test_coverage_names_a_guessed_map_and_a_tool_with_no_failing_case_or_output_
         True,
         ["sizes"],
     )
+
+
+def test_the_run_line_has_the_search_path_that_the_tool_needs(repo):
+    repo.write({"scripts/lib/release.py": ""})
+    env = {"PYTHONPATH": "scripts/lib", "GIT_AUTHOR_NAME": "release"}
+    said = repo.contract(cmd=["python3", "-m", "release"], env=env).doctor("--list").stdout
+    assert "run: PYTHONPATH=scripts/lib python3 -m release\n" in said

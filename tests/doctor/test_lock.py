@@ -3,7 +3,9 @@
 import json
 import shutil
 
+import doctor
 import pytest
+from doctor_helpers import tool_of
 from helpers import PYTHON, ROOT, need
 
 LOCK = "tools/contract.lock.json"
@@ -283,3 +285,33 @@ def test_update_names_a_new_guess_and_a_map_that_is_not_there(repo):
     repo.write({"data": {"x": {"a.py": 1}}}).contract(cmd=["cat", "data"], json_maps=["y"])
     said = repo.doctor("--update").stderr
     assert ("not locked: x\n" in said, "with keys at y\n" in said) == (True, True)
+
+
+def test_a_tool_that_stops_printing_its_usage_is_red(repo):
+    repo.write({"t.sh": "echo 'usage: t [--deep] FILE' >&2; exit 2"})
+    repo.contract({"exit": 2}, cmd=["sh", "t.sh"]).doctor("--update")
+    assert (
+        "no case prints the usage now"
+        in repo.write({"t.sh": "echo no >&2; exit 2"}).doctor().stdout
+    )
+
+
+def test_a_long_warning_is_not_taken_for_a_short_help(repo):
+    repo.write({"t.sh": "echo 'usage: t [-v]'"}).contract({"args": ["--help"]}, cmd=["sh", "t.sh"])
+    repo.doctor("--update")
+    repo.edit("t.sh", "echo", "echo 'warning: setlocale: cannot change the locale' >&2; echo")
+    assert repo.doctor("--locked").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("Build src/app/a.html from /app/b", "Build src/app/a.html from b"),
+        ("Tags (default: ['a'])", "Tags"),
+        ("Rows (default: 8, max: 99)", "Rows (max: 99)"),
+        ("Workers. Defaults to 8.", "Workers."),
+        ("Defaults to the current folder.", "Defaults to the current folder."),
+    ],
+)
+def test_wording_loses_only_what_may_differ_between_machines(text, kept):
+    assert doctor.portable(tool_of(), "/app")(text) == kept

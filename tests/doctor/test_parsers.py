@@ -168,3 +168,81 @@ def test_a_case_does_not_time_out_for_having_been_asked(repo):
     slow = "p._actions[1].choices = type('Slow', (list,), {'__len__': lambda _: __import__('time').sleep(60)})()\n"
     repo.write({"tool.py": PARSER.replace("p.parse_args", slow + "p.parse_args")})
     assert "source" not in page_of(repo.contract(HELP, cmd=[PYTHON, "tool.py"], timeout=2))
+
+
+VERBS = "import argparse\np = argparse.ArgumentParser()\ns = p.add_subparsers(required=1)\n"
+RUN = "s.add_parser('run', aliases=['r']).add_argument('--fast', type=float); s.add_parser('rm', aliases=[])"
+RIVALS = "import argparse\np = argparse.ArgumentParser()\ng = p\ng.add_argument('--all'); g.add_argument('x', nargs='?')"
+
+
+@pytest.mark.parametrize(
+    ("source", "edits", "said"),
+    [
+        (VERBS + RUN, {"['r']": "()", "[]": "['r']"}, "subcommand r meant run, now rm"),
+        (VERBS + RUN, {"s = ": "#", RUN: "p.add_argument('verb', choices=['run', 'r', 'rm'])"}, "run: --fast is no longer"),
+        (VERBS + RUN, {"float": "int"}, "run: --fast must now be a whole number"),
+        (RIVALS, {"g = p": "g = p.add_mutually_exclusive_group()"}, "ARGUMENT and --all can no longer be given together"),
+    ],
+    ids=["alias", "flattened", "whole", "exclusive"],
+)  # fmt: skip
+def test_breaks_in_the_shape_of_a_call(repo, source, edits, said):
+    repo.write({"tool.py": source + "\np.parse_args()"})
+    page_of(repo.contract(HELP, cmd=[PYTHON, "tool.py"]))
+    for old, new in edits.items():
+        repo.edit("tool.py", old, new)
+    assert said in repo.doctor().stdout
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("p.add_argument('--n', choices=range(5000), metavar='N')", "the choices of --n (over 1000)"),
+        ("for _ in range(12): p = p.add_subparsers().add_parser('x')", "tree was cut short"),
+    ],
+)  # fmt: skip
+def test_a_limit_that_a_parser_reaches_is_said(repo, line, said):
+    repo.write(
+        {
+            "tool.py": f"import argparse\ntop = p = argparse.ArgumentParser()\n{line}\ntop.parse_args()"
+        }
+    )
+    assert said in repo.contract(HELP, cmd=[PYTHON, "tool.py"]).doctor("--update").stderr
+
+
+def test_a_case_that_fails_only_when_asked_passes(repo):
+    picky = "import sys\nif 'Informant' in str(sys.meta_path): sys.exit(9)\n"
+    repo.write({"tool.py": picky + PARSER}).contract(HELP, cmd=[PYTHON, "tool.py"])
+    done = repo.doctor("--update")
+    assert (done.returncode, "its parser was not reached" in done.stderr) == (0, True)
+
+
+def test_another_programs_parser_is_not_taken_for_the_tools(repo):
+    repo.write(
+        {"tool.py": PARSER, "t.sh": f"{PYTHON} tool.py -h >/dev/null; echo 'usage: t [--own]'"}
+    )
+    assert list(page_of(repo.contract(HELP, cmd=["sh", "t.sh"]))["flags"]) == ["--own"]
+
+
+@pytest.mark.parametrize(
+    ("name", "source"),
+    [
+        ("t.py", "import os, sys\nif sys.argv[1] == 'clean': os.remove('kept')\n" + VERBS + "s.add_parser('clean'); p.parse_args()"),
+        ("t.sh", "[ $1 = clean ] && rm kept\necho 'Usage: t [OPTIONS] COMMAND\n\nOptions:\n  --help  Show this message and exit.\n\nCommands:\n  clean  Tidy up.'"),
+    ],
+    ids=["dispatched before its parser", "only looks like click"],
+)  # fmt: skip
+def test_a_subcommand_that_may_ignore_help_does_no_harm(repo, name, source):
+    repo.write({name: source, "kept": ""})
+    done = repo.contract(HELP, cmd=[PYTHON if name == "t.py" else "sh", name]).doctor("--update")
+    assert ((repo / "kept").exists(), "unguarded" in done.stderr) == (True, True)
+
+
+def test_a_secret_of_the_users_own_stays_out_of_the_lock(repo):
+    flag = (
+        "import os; p.add_argument('--t', default=os.environ['MY_TOKEN'], help='[%(default)s]')\n"
+    )
+    repo.write({"tool.py": PARSER.replace("p.parse_args", flag + "p.parse_args")})
+    repo.contract(HELP, cmd=[PYTHON, "tool.py"]).doctor(
+        "--update", env={"MY_TOKEN": "made-up-secret"}
+    )
+    assert '"[$MY_TOKEN]"' in (repo / "tools/contract.lock.json").read_text()

@@ -73,3 +73,19 @@ def test_the_hook_then_blocks_nothing(repo):
     done = repo.run(PYTHON, "agent_hook.py", "claude", stdin='{"hook_event_name": "Stop"}')
     assert (done.returncode, done.stdout) == (0, "")
     assert "copy all of _tool_doctor/" in done.stderr
+
+
+def test_each_section_of_the_doctor_uses_only_those_above_it():
+    text = (ROOT / "doctor.py").read_text()
+    starts = [n for n, line in enumerate(text.split("\n"), 1) if line.startswith("# ---- ")]
+    homes, uses = {}, []
+    for node in ast.parse(text).body:
+        section = sum(start < node.lineno for start in starts)
+        names = [each for each in ast.walk(node) if isinstance(each, ast.Name)]
+        bound = {each.id for each in names if isinstance(each.ctx, ast.Store)}
+        bound |= {each.arg for each in ast.walk(node) if isinstance(each, ast.arg)}
+        bound |= {each.name for each in ast.walk(node) if isinstance(each, ast.FunctionDef)}
+        for defined in [node, *getattr(node, "targets", ()), getattr(node, "target", None)]:
+            homes[getattr(defined, "name", None) or getattr(defined, "id", None)] = section
+        uses += [(each.id, section) for each in names if each.id not in bound]
+    assert [name for name, section in uses if homes.get(name, 0) > section] == []
