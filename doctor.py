@@ -3499,6 +3499,8 @@ def told_click_openness(context: Any) -> Json:
     is_custom = any(method.__module__.split(".")[0] not in CLICK_LIBRARIES for method in methods)
     takes_extra = context.allow_extra_args and not hasattr(command, "list_commands")
     is_chain = getattr(command, "chain", False)
+    takes_many = any(param.nargs < 0 for param in command.params)
+    takes_extra = takes_extra or (takes_many and not context.allow_interspersed_args)
     return {
         "open": is_custom or bool(context.token_normalize_func),
         "lenient": bool(context.ignore_unknown_options or takes_extra or is_chain),

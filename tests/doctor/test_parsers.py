@@ -77,6 +77,7 @@ def test_the_tool_does_not_notice(repo, env):
         ("p.add_subparsers()", "p.add_argument('rest', nargs=argparse.REMAINDER) #", True),
         (PARSER, "import click\nclick.command()(print)()", False),
         (PARSER, "import click\nclick.command(context_settings={'ignore_unknown_options': True})(print)()", True),
+        (PARSER, "import click\nclick.Command('t', {'allow_interspersed_args': False}, params=[click.Argument(['a'], nargs=-1)])()", True),
         (PARSER, "import click\nclass G(click.Group):\n  def get_command(s, c, n): pass\nG()()", True),
     ],
     ids=lambda value: value[-30:] if isinstance(value, str) else "",
