@@ -625,9 +625,8 @@ GLOB_SPECIAL = r"[*?[{]|^!"
 
 
 def rule(wanted: str, holds: Callable[[Any], object]) -> Rule:
-    def check(value: Any, place: Place) -> Iterator[str]:
-        if not holds(value):
-            yield f"{where(place)}: expected {wanted}, got {brief(value)}"
+    def check(value: Any, place: Place) -> list[str]:
+        return [] if holds(value) else [f"{where(place)}: expected {wanted}, got {brief(value)}"]
 
     return check
 
@@ -638,9 +637,8 @@ def is_text(value: Any) -> bool:
 
 
 def text_rule(wanted: str, pattern: str) -> Rule:
-    string = rule("a string", is_text)
     fits = rule(wanted, lambda value: re.fullmatch(pattern, value, re.DOTALL))
-    return lambda value, place: list(string(value, place)) or fits(value, place)
+    return lambda value, place: TEXT(value, place) or fits(value, place)
 
 
 def or_null(other: Rule) -> Rule:
@@ -730,7 +728,7 @@ def file_rule(value: Any, place: Place) -> Iterable[str]:
     return rule(wanted, lambda value: isinstance(value, bool))(value, place)
 
 
-TEXT = text_rule("a string", r".*")
+TEXT = rule("a string", is_text)
 PHRASE = text_rule("a string that is not empty", r".+")
 WORD = text_rule("a string without NUL", r"[^\0]*")
 PATH = text_rule("a relative path", r"(?![/\\]|[A-Za-z]:)[^\0]+")
@@ -3105,6 +3103,7 @@ def portable(tool: Tool, root: str) -> Callable[[str], str]:
 PLAIN_STEP = r"type|\[\]|\.(?!\d)[\w$@-]+"  # into a shape
 WORDING = {"hidden", "name", "help", "about", "usage", "notes", "unread"}
 FIELDS = {"count": "arity"}  # the key in the lock, and the field: a tuple has a count of its own
+KEYS = {field: key for key, field in FIELDS.items()}
 
 WORDS = list_of(TEXT)
 PARAMETER_KEYS: dict[str, Rule] = {
@@ -3159,9 +3158,9 @@ def load_page(stored: Json) -> Page:
 
 
 def dump_fields(item: Page | Parameter, worded: bool) -> Json:
-    keys = (PAGE_KEYS if isinstance(item, Page) else PARAMETER_KEYS).keys()
-    wanted = keys if worded else keys - WORDING
-    return known(**{key: getattr(item, FIELDS.get(key, key)) for key in sorted(wanted)})
+    keys = PAGE_KEYS if isinstance(item, Page) else PARAMETER_KEYS
+    facts = ((KEYS.get(field, field), fact) for field, fact in zip(item._fields, item) if fact)
+    return {key: fact for key, fact in facts if key in keys and (worded or key not in WORDING)}
 
 
 def dump_page(page: Page, worded: bool) -> Json:
@@ -3392,16 +3391,17 @@ def told_argparse_values(action: Any, nargs: Any) -> Json:
     return facts
 
 
-def told_argparse_action(action: Any, formatter: Any) -> Json:
+def told_argparse_action(action: Any, parser: Any) -> Json:
     nargs = action.save_nargs if action.nargs == "==SUPPRESS==" else action.nargs
     converter = action.type or str
     hidden = action.help == "==SUPPRESS=="
+    text = "" if hidden else str(action.help or "")
     return {
         **told_argparse_values(action, nargs),
         "choices": told_choices(action.choices),
         "type": told_type(getattr(converter, "__name__", type(converter).__name__)),
         "hidden": hidden,
-        "help": formatter._expand_help(action) if action.help and not hidden else "",
+        "help": parser._get_formatter()._expand_help(action) if "%" in text else text,
     }
 
 
@@ -3448,17 +3448,16 @@ def told_argparse(parser: Any, budget: list[None], above: list[Any]) -> Json:
         "prefixes": parser.allow_abbrev,
         "notes": notes.replace("%(prog)s", os.path.basename(sys.argv[0])),
     }
-    formatter = parser._get_formatter()
     for action in parser._actions:
         if action.nargs == "A..." and hasattr(action, "_choices_actions"):
             page["commands"] = told_argparse_commands(action, budget, [*above, parser])
             page["needs_command"] = bool(action.required)
         elif action.option_strings:
-            flag = told_argparse_action(action, formatter)
+            flag = told_argparse_action(action, parser)
             page["flags"][told_spellings(action.option_strings)] = flag
         else:
             times = action.nargs if isinstance(action.nargs, int) else 1
-            page["positionals"] += [told_argparse_action(action, formatter)] * times
+            page["positionals"] += [told_argparse_action(action, parser)] * times
     return page
 
 
@@ -3724,7 +3723,7 @@ def inform(folder: str, launchers: list[str]) -> None:
 # ---- Ask a parser --------------------------------------------------------------------------------
 
 BLANK_LINE = r"\n[ \t]*\n"
-INFORMANT = r"(?ms)^# ---- Inside a Python tool.*?(?=^# ---- )"
+SECTION_START = "\n# ---- "
 QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
 PYTHON_NOISE = rf"""(?s)'{{3}}.*?'{{3}}|"{{3}}.*?"{{3}}|{QUOTED}|#[^\n]*"""  # strings, comments
 # Where a script looks at its arguments before its parser does, or after
@@ -3736,9 +3735,10 @@ PEEKS = r"""(?x) (?<![\w.])(argv\[\d+\]|args\[0\]) | sys\.argv\[(?!0\]|1:\]) | p
 @functools.cache
 def informant_source() -> str:
     """Empty if the doctor cannot read itself, as when it came through a pipe."""
-    with suppress(OSError, NameError, IndexError), open(__file__, encoding="utf-8") as file:
-        section = re.findall(INFORMANT, file.read())[0]
-        return f"from __future__ import annotations\nimport os, sys\n{section}"
+    with suppress(OSError, NameError), open(__file__, encoding="utf-8") as file:
+        for section in file.read().split(SECTION_START):
+            if section.startswith("Inside a Python tool"):
+                return f"from __future__ import annotations\nimport os, sys\n# {section}\n"
     return ""
 
 
@@ -3796,7 +3796,7 @@ def told_page(folder: str, case: Case, call: Call, text: str) -> Page:
     script, *args = map(call.fill, call.argv[call.script :])
     is_direct = argv[0] in ("-m", "-c") or os.path.basename(argv[0]) == os.path.basename(script)
     is_wrapped = not is_direct or argv[1:] != args
-    peeks = re.search(PEEKS, re.sub(PYTHON_NOISE, "''", code))
+    peeks = re.search(PEEKS, code) and re.search(PEEKS, re.sub(PYTHON_NOISE, "''", code))
     is_open = is_wrapped or has_changed_argv or bool(peeks)
 
     def is_real(name: str) -> bool:
