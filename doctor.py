@@ -54,7 +54,7 @@ from typing import IO, Any, Generic, NamedTuple, NoReturn, TypeVar, Union
 
 # Modules that few runs need are imported where they are used: start-up is paid on every run.
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 LOCK_VERSION = 2
 CONTRACT = os.path.join("tools", "contract.json")
 PYTHON_PROGRAM = "python" if os.name == "nt" else "python3"
@@ -264,7 +264,7 @@ class Result(NamedTuple):
     told: Page = Page()  # what the tool's parser said of itself
     answer: Answer = Answer()
     breaks: Sequence[str] = ()  # how that answer breaks the locked one
-    facts: Mapping[str, Any] = {}  # keys for its case that say what it did, if they were asked for
+    facts: Mapping[str, Any] = {}  # what a study found, such as keys that say what the case did
 
     @property
     def tool(self) -> str:
@@ -2664,13 +2664,19 @@ def lost_choices(old: Parameter, new: Parameter, page: Page) -> list[str]:
 
 
 def choice_break(old: Parameter, new: Parameter, page: Page) -> str | None:
+    """Under argparse, a function converts a value before it is checked, and may map old ones."""
+    is_click = page.library == "click"
     if lost := lost_choices(old, new, page):
-        verb = "lists" if new.type == "converted" and page.library != "click" else "accepts"
-        return f"no longer {verb} {some(lost)}"  # argparse converts a value before it checks it
-    if old.choices and new.choices and page.library == "click" and old.type and not new.type:
+        verb = "lists" if new.type == "converted" and not is_click else "accepts"
+        return f"no longer {verb} {some(lost)}"
+    if new.choices and not old.choices:  # by hand, they may only have been documented
+        return f"now accepts only {some(new.choices)}" if page.library else None
+    if is_click and new.choices and (old.type, new.type) == ("converted", ""):
         return "no longer ignores case"
-    if new.choices and not old.choices and page.library:  # by hand, they may only be documented
-        return f"now accepts only {some(new.choices)}"
+    return None
+
+
+def type_break(old: Parameter, new: Parameter) -> str | None:
     if old.choices and all(re.fullmatch(WHOLE_NUMBER, choice) for choice in old.choices):
         return None
     return TYPE_BREAKS.get((old.type, new.type))
@@ -2686,7 +2692,7 @@ def value_break(old: Parameter, new: Parameter, page: Page) -> str | None:
     was, now = old.arity or "1", new.arity or "1"
     if now not in ("many", was):
         return f"took {was} values, now {now}"
-    return choice_break(old, new, page)
+    return choice_break(old, new, page) or type_break(old, new)
 
 
 def has_strayed(name: str, names: list[str], homes: Spellings, new: Page) -> bool:
@@ -2749,26 +2755,33 @@ def arguments_of(page: Page, other: Page) -> Sequence[Parameter] | None:
     return [*(page.positionals or ()), slot]
 
 
-def needed(page: Page) -> int:
-    return sum(each.required for each in page.positionals or ())
+def needed(positionals: Sequence[Parameter] | None) -> int:
+    return sum(each.required for each in positionals or ())
 
 
 def most_arguments(positionals: Sequence[Parameter]) -> float:
     return float("inf") if any(each.many for each in positionals) else len(positionals)
 
 
+def lineup_break(was: Sequence[Parameter], now: Sequence[Parameter]) -> str | None:
+    """How the number or the order of the positionals has changed."""
+    required = [each.name for each in now if each.required]
+    if len(required) > needed(was):
+        return f"needed {count(needed(was), 'argument')}, now {len(required)}: {' '.join(required)}"
+    if most_arguments(now) < most_arguments(was):
+        return f"now takes at most {count(len(now), 'argument')}"
+    before, after = [each.name for each in was], [each.name for each in now]
+    if before != after and sorted(before) == sorted(after):
+        return f"took {' '.join(before)}, now {' '.join(after)}"
+    return None
+
+
 def positional_breaks(old: Page, new: Page) -> Iterator[str]:
     was, now = old.positionals, arguments_of(new, old)
     if was is None or now is None or (old.commands and not new.commands):
         return
-    required = [each.name for each in now if each.required]
-    if len(required) > needed(old):
-        yield f"needed {count(needed(old), 'argument')}, now {len(required)}: {' '.join(required)}"
-    elif most_arguments(now) < most_arguments(was):
-        yield f"now takes at most {count(len(now), 'argument')}"
-    names = [each.name for each in was], [each.name for each in now]
-    if names[0] != names[1] and sorted(names[0]) == sorted(names[1]):
-        yield f"took {' '.join(names[0])}, now {' '.join(names[1])}"
+    if why := lineup_break(was, now):
+        yield why
     for number, (before, after) in enumerate(zip(was, now), 1):
         if why := value_break(before, after, new):
             yield f"argument {number} {why}"
@@ -2814,39 +2827,50 @@ def command_breaks(old: Page, new: Page) -> Iterator[str]:
         yield from alias_breaks(name, was, names)
 
 
+def parameter_breaks(old: Page, new: Page) -> Iterator[str]:
+    entries = spelled(new.flags)
+    if old.lenient and not new.open:
+        yield "it no longer takes words that it does not declare"
+    for spellings, flag in old.flags.items():
+        yield from flag_breaks(spellings.split(), flag, new, entries)
+    yield from required_breaks(old, new, entries)
+    yield from exclusive_breaks(old, new, entries)
+    yield from positional_breaks(old, new)
+
+
+def can_be_compared(old: Page, new: Page) -> bool:
+    """Not once the contract has dropped its help case; nor a usage line with a whole help."""
+    is_dropped = old.case and not new.case and not new.read
+    return not is_dropped and (old.source == "usage") == (new.source == "usage")
+
+
 def page_breaks(old: Page, new: Page) -> Iterator[str]:
     """What in a new page, or under it, would break a caller of the old one."""
-    dropped = old.case and not new.case and not new.read  # by the contract, with its help case
-    only_usage = [page.source == "usage" for page in (old, new)]  # which shows less than help does
-    if not old.read:
-        yield from command_breaks(old, new)
-    elif dropped or only_usage[0] != only_usage[1]:
-        return
-    elif not new.read or (old.flags and new.unguarded):
-        yield f"--help can no longer be checked: {new.unguarded or 'it is not run'}"
-    else:
-        entries = spelled(new.flags)
-        if old.lenient and not new.open:
-            yield "it no longer takes words that it does not declare"
-        for spellings, flag in old.flags.items():
-            yield from flag_breaks(spellings.split(), flag, new, entries)
-        yield from required_breaks(old, new, entries)
-        yield from exclusive_breaks(old, new, entries)
-        yield from positional_breaks(old, new)
-        yield from command_breaks(old, new)
+    if old.read:
+        if not can_be_compared(old, new):
+            return
+        if not new.read or (old.flags and new.unguarded):
+            yield f"--help can no longer be checked: {new.unguarded or 'it is not run'}"
+            return
+        yield from parameter_breaks(old, new)
+    yield from command_breaks(old, new)
+
+
+def confirmed_flag(flag: Parameter, row: Parameter) -> Parameter:
+    """Text does not show that a value is optional, nor how choices are converted."""
+    if flag.value != "optional" and row.value:
+        flag = flag._replace(value=row.value)
+    if flag.choices and row.choices and flag.type != "converted":
+        flag = flag._replace(choices=row.choices)
+    return flag
 
 
 def confirmed_flags(old: Page, new: Page) -> Iterator[tuple[str, Parameter]]:
-    words, entries = set(re.findall(FLAG, new.text)) | spelled(new.flags).keys(), spelled(new.flags)
+    rows = {name: new.flags[spellings] for name, spellings in spelled(new.flags).items()}
+    shown = {*re.findall(FLAG, new.text), *rows}
     for spellings, flag in old.flags.items():
-        names = [name for name in spellings.split() if flag.hidden or name in words]
-        row = new.flags.get(entries.get(names[-1], ""), flag) if names else flag
-        if flag.value != "optional":
-            flag = flag._replace(value=row.value or flag.value)
-        if flag.choices and row.choices and flag.type != "converted":
-            flag = flag._replace(choices=row.choices)
-        if names:
-            yield spelling(names), flag
+        if names := [name for name in spellings.split() if flag.hidden or name in shown]:
+            yield spelling(names), confirmed_flag(flag, rows.get(names[-1], flag))
 
 
 def confirmed_commands(old: Page, new: Page) -> dict[str, Page]:
@@ -2867,7 +2891,7 @@ def confirmed_by(new: Page, old: Page) -> Page:
     def whole(groups: Iterable[str]) -> list[str]:
         return sorted(group for group in groups if names >= set(group.split()))
 
-    needs_more = new.is_plain and needed(new) > needed(old)
+    needs_more = new.is_plain and needed(new.positionals) > needed(old.positionals)
     return old._replace(
         flags=flags,
         required=whole({*old.required, *new.required}),
@@ -2897,6 +2921,10 @@ NO_SHAPE = Shape(frozenset())
 def json_path(path: str) -> str:
     """The path of a value, as `json_maps` has it."""
     return path.removeprefix(".") or "."
+
+
+def name_like(keys: set[str]) -> set[str]:
+    return {key for key in keys if not re.search(DATA_KEY, key)}
 
 
 def numbered(keys: set[str]) -> int:
@@ -2961,30 +2989,38 @@ class Learner:
         inner = common_keys(values) if len(keys) > 1 else set()
         return bool(inner) and self.are_written(inner) and not self.are_written(keys)
 
-    def interface(self, old: Shape, objects: list[Json], path: str) -> set[str]:
-        """Which keys callers can rely on. The others are data."""
-        if json_path(path) in self.seen.case.json_maps:
-            return set()
+    def guess(self, objects: list[Json], path: str) -> set[str]:
         keys = set().union(*objects)
-        names = {key for key in keys if not re.search(DATA_KEY, key)}
-        if not self.afresh and (old.keys or old.values):  # the lock has decided
-            return set(old.keys) if old.values else names | old.keys.keys()
-        if old.pinned and 2 * numbered(keys) < len(keys) and not self.are_written(keys):
-            return set()
+        names = name_like(keys)
         if 2 * len(names) <= len(keys):
             return names if self.are_written(names) else set()
         return set() if self.seem_data(keys, objects, path) else names
 
+    def interface(self, old: Shape, objects: list[Json], path: str) -> set[str]:
+        """Which keys callers can rely on. The others are data."""
+        keys = set().union(*objects)
+        if json_path(path) in self.seen.case.json_maps:
+            return set()
+        if not self.afresh and old.values:  # the lock has decided
+            return set(old.keys)
+        if not self.afresh and old.keys:
+            return name_like(keys) | old.keys.keys()
+        if old.pinned and 2 * numbered(keys) < len(keys) and not self.are_written(keys):
+            return set()
+        return self.guess(objects, path)
+
+    def learn_key(self, key: str, objects: list[Json], old: Shape, path: str) -> Shape | None:
+        values = [found[key] for found in objects if key in found]
+        shape = self.learn(values, old.keys.get(key), f"{path}.{key}")
+        if shape and not values and not shape.optional:
+            hint = f"if such keys are data, put {one_line(json_path(path))} in json_maps"
+            self.breaks.append(f"{json_path(f'{path}.{key}')} is gone ({hint})")
+            return None
+        return shape and shape._replace(optional=shape.optional or len(values) < len(objects))
+
     def with_objects(self, old: Shape, objects: list[Json], path: str) -> Shape:
-        names, keys = self.interface(old, objects, path), {}
-        for key in sorted(names):
-            values = [found[key] for found in objects if key in found]
-            shape = self.learn(values, old.keys.get(key), f"{path}.{key}")
-            if shape and (values or shape.optional):
-                keys[key] = shape._replace(optional=shape.optional or len(values) < len(objects))
-            elif shape:
-                hint = f"if such keys are data, put {one_line(json_path(path))} in json_maps"
-                self.breaks.append(f"{json_path(f'{path}.{key}')} is gone ({hint})")
+        names = self.interface(old, objects, path)
+        keys = known(**{key: self.learn_key(key, objects, old, path) for key in sorted(names)})
         data = [found[key] for found in objects for key in found.keys() - names]
         if self.afresh and keys and not data:
             return old._replace(keys=keys, values=None, pinned=False)
@@ -3405,7 +3441,7 @@ def told_argparse_action(action: Any, parser: Any) -> Json:
     }
 
 
-def told_argparse_commands(action: Any, budget: list[None], above: list[Any]) -> Json:
+def told_argparse_commands(action: Any, budget: Iterator[int], above: list[Any]) -> Json:
     names: dict[Any, list[str]] = {}
     for name, parser in action.choices.items():
         names.setdefault(parser, []).append(name)
@@ -3436,7 +3472,7 @@ def told_argparse_groups(parser: Any) -> Json:
     }
 
 
-def told_argparse(parser: Any, budget: list[None], above: list[Any]) -> Json:
+def told_argparse(parser: Any, budget: Iterator[int], above: list[Any]) -> Json:
     prose = [parser.description, *(g.description for g in parser._action_groups), parser.epilog]
     notes = "\n\n".join(map(str, filter(None, prose)))
     page = {
@@ -3506,8 +3542,8 @@ def told_click_openness(context: Any) -> Json:
     }
 
 
-def told_click_commands(context: Any, budget: list[None], above: list[Any]) -> Json:
-    def told_child(name: str, budget: list[None], above: list[Any]) -> Json:
+def told_click_commands(context: Any, budget: Iterator[int], above: list[Any]) -> Json:
+    def told_child(name: str, budget: Iterator[int], above: list[Any]) -> Json:
         command = context.command.get_command(context, name)
         child = type(context)(command, parent=context, info_name=name, **command.context_settings)
         facts = {
@@ -3520,7 +3556,7 @@ def told_click_commands(context: Any, budget: list[None], above: list[Any]) -> J
     return {name: told_below(told_child, name, budget, [*above, context]) for name in sorted(names)}
 
 
-def told_click(context: Any, budget: list[None], above: list[Any]) -> Json:
+def told_click(context: Any, budget: Iterator[int], above: list[Any]) -> Json:
     command = context.command
     prose = [(command.help or "").partition("\f")[0], command.epilog or ""]
     page: Json = {"flags": {}, "positionals": [], "required": [], **told_click_openness(context)}
@@ -3547,11 +3583,10 @@ def told_limits(page: Json) -> Iterator[str]:
 
 
 def told_below(
-    tell: Callable[..., Json], parser: Any, budget: list[None], above: list[Any]
+    tell: Callable[..., Json], parser: Any, budget: Iterator[int], above: list[Any]
 ) -> Json:
-    if not budget or len(above) > 10:
+    if next(budget, None) is None or len(above) > 10:
         return {"unguarded": "the parser's tree was cut short"}
-    budget.pop()
     try:
         page = tell(parser, budget, above)
         return {"source": "parser", "unread": list(told_limits(page)), **page}
@@ -3640,13 +3675,13 @@ class Informant:
         page["open"] |= bool(others) or not has_all
         taken = " ".join(page["flags"]).split()
         for parser in others:
-            for spellings, flag in told_argparse(parser, [], [])["flags"].items():
+            for spellings, flag in told_argparse(parser, iter(()), [])["flags"].items():
                 if set(spellings.split()).isdisjoint(taken):
                     page["flags"][spellings] = flag
 
     def describe(self, library: str, tell: Any, parser: Any) -> list[Any]:
         files, frames = self.callers()
-        page = told_below(tell, parser, [None] * MOST_TOLD, []) if tell else {}
+        page = told_below(tell, parser, iter(range(MOST_TOLD)), []) if tell else {}
         if page.get("notes") == "":  # the script's docstring says what it is for
             page["about"] = (sys.modules["__main__"].__doc__ or "").strip().split("\n")[0]
         if library == "argparse" and "flags" in page:
@@ -3948,9 +3983,10 @@ NEEDS_A_CASE = 'each needs a case ["SUBCOMMAND", "--help"], or the tool "walk": 
 NOT_ITS_OWN = "its help fails, hangs or is not its own"
 
 
-def with_all_said(seen: Evidence, result: Result) -> Result:
-    """A tool may refuse a flag on either stream."""
-    return result._replace(stderr=decode(seen.run.stdout.data[:TAIL] + seen.run.stderr.data[:TAIL]))
+def noting_refusal(seen: Evidence, result: Result) -> Result:
+    """Whether it refused the flag that no tool has. It may say so on either stream."""
+    is_named = NONSENSE.encode() in seen.run.stdout.data + seen.run.stderr.data
+    return result._replace(facts={"refused": bool(seen.run.code) and is_named})
 
 
 class Helps:
@@ -3968,7 +4004,7 @@ class Helps:
         if args not in self.tried:
             model = self.given[min(self.given)].case
             case = model.running(model.cmd, list(args))
-            self.tried[args] = examine_asking(case, self.site._replace(wary=wary), with_all_said)
+            self.tried[args] = examine_asking(case, self.site._replace(wary=wary), noting_refusal)
         return self.tried[args]
 
     def is_by_hand(self, page: Page) -> bool:
@@ -3996,8 +4032,7 @@ class Helps:
             # Should the flag swallow one --help, there is another.
             return (*trail, name, *[[*flag.choices, "0"][0]] * times, "--help", "--help")
 
-        control = self.run(call(NONSENSE, Parameter()))
-        if not control.code or NONSENSE not in control.stderr:
+        if not self.run(call(NONSENSE, Parameter())).facts.get("refused"):
             return []
         calls = [call(name, flag) for name, flag in flags.items()]
         results = in_parallel(self.run, calls, self.site.jobs)
@@ -4106,16 +4141,21 @@ class Walk:
         is_doubtful = self.found[trail].source == "parser" and not self.helps.tool.walk
         return self.helps.run((*trail, self.flag), wary=is_doubtful)
 
-    def take(self, trail: Trail, result: Result) -> None:
+    def own_page(self, trail: Trail, result: Result) -> Page | None:
+        """None if a subcommand gave no help, or only its parent's, or is no subcommand at all."""
         row, parent = self.found[trail], self.found[trail[:-1]]
-        is_given = trail in self.helps.given
-        if result.help_text and not (parent.text and parent.text.strip() in result.help_text):
-            page = self.page(trail, result, row.aliases)
-            if not (row.hidden and row.unsure and page.unguarded):
-                page = page._replace(aliases=row.aliases, hidden=row.hidden, case=is_given)
-                self.found[trail] = page._replace(about=row.about or page.about)
-                return
-        if row.unsure and not (is_given and self.old(trail).read):
+        if not result.help_text or (parent.text and parent.text.strip() in result.help_text):
+            return None
+        page = self.page(trail, result, row.aliases)
+        if row.hidden and row.unsure and page.unguarded:
+            return None
+        return page._replace(aliases=row.aliases, hidden=row.hidden, about=row.about or page.about)
+
+    def take(self, trail: Trail, result: Result) -> None:
+        row, is_given = self.found[trail], trail in self.helps.given
+        if page := self.own_page(trail, result):
+            self.found[trail] = page._replace(case=is_given)
+        elif row.unsure and not (is_given and self.old(trail).read):
             del self.found[trail]
         elif not row.read:
             self.found[trail] = row._replace(case=is_given, unguarded=NOT_ITS_OWN)
@@ -4163,6 +4203,14 @@ def answer_breaks(results: list[Result]) -> list[str]:
     return [f"{why} (in: {shorten('; '.join(seen), 100)})" for why, seen in calls.items()]
 
 
+def page_of(helps: Helps, old: Entry, alike: bool) -> Page:
+    page = Walk(helps, old.page, alike).surface()
+    has_its_cases = old.answers.keys() <= {case.id for case in helps.tool.cases}
+    if alike and old.page.source == "usage" and not page.read and has_its_cases:
+        return Page(source="usage", case=True, unguarded="no case prints the usage now")
+    return page
+
+
 def entry_of(helps: Helps, old: Entry, alike: bool) -> Entry:
     """A passing tool's entry for the lock. What -k left out is kept as it was."""
     answers = {result.case.id: result.answer for result in helps.results}
@@ -4170,15 +4218,7 @@ def entry_of(helps: Helps, old: Entry, alike: bool) -> Entry:
     answers |= {case.id: old.answers[case.id] for case in idle if case.id in old.answers}
     if any(help_trail(case) is not None or old.page.source == "usage" for case in idle):
         return old._replace(answers=answers)
-    page = Walk(helps, old.page, alike).surface()
-    if (
-        alike
-        and old.page.source == "usage"
-        and not page.read
-        and old.answers.keys() <= set(answers)
-    ):
-        page = Page(source="usage", case=True, unguarded="no case prints the usage now")
-    return Entry(page, answers, old.version if idle else LOCK_VERSION)
+    return Entry(page_of(helps, old, alike), answers, old.version if idle else LOCK_VERSION)
 
 
 def unguarded(page: Page) -> Iterator[str]:
@@ -4210,7 +4250,7 @@ def newly_hidden(old: Page, new: Page) -> Iterator[str]:
 MAX_BLOCK = 1950  # characters, since it is read in every conversation
 BLOCK_START = "<!-- tool-doctor: the start of a block that --update writes -->"
 BLOCK_END = "<!-- tool-doctor: the end of that block -->"
-MARKER = r"(?m)^[ \t]*<!-- *tool-doctor: the (start|end)\b.*?(?=\r?$)"
+MARKER = r"(?<![^\r\n])[ \t]*<!-- *tool-doctor: the (start|end)\b[^\r\n]*"
 MARKUP = r"[\\`*<>\[\]&~@]|\b_|_\b"  # what Markdown, or an agent's client, would act on
 DOCTOR_PATHS = ("doctor.py", "tools/doctor.py", "scripts/doctor.py")
 
@@ -4302,7 +4342,8 @@ def stale_docs(contract: Contract, entries: Lock) -> dict[str, str]:
     for name in contract.list_in:
         path = os.path.join(contract.root, name)
         text = read_text(path, "surrogateescape") if os.path.exists(path) else ""
-        if (fresh := with_block(name, text, block)) != text:
+        fresh = with_block(name, text, block)
+        if fresh.split() != text.split():  # a formatter may space it as it likes
             stale[name] = fresh
     return stale
 
@@ -5137,27 +5178,33 @@ def lesson_of(case: Case) -> str:
     return case.description or shorten(said, 120)
 
 
-def call_versions(tool: Tool, entry: Entry) -> dict[int, list[str]]:
-    """One call that works, and each other that teaches something: a shape, or an exit code."""
-    told: set[object] = {""}
-    first: list[str] = []
-    others: list[str] = []
-    cases = [case for case in tool.cases if help_trail(case) is None]
-    for case in sorted(cases, key=lambda case: (case.exit, bool(case.setup))):
+def shapes_to_tell(cases: list[Case], entry: Entry) -> Iterator[str]:
+    """The shape of each case's JSON; nothing where an earlier case has shown the same keys."""
+    told: set[object] = set()
+    for case in cases:
         shape = entry.answers.get(case.id, Answer()).shape
         text = shape_text(shape) or ", ".join(case.json_keys)
-        sign = tuple(shape.keys) if shape and shape.keys else text  # the same keys are no news
-        text = "" if sign in told else text
-        if not case.exit or text or lesson_of(case):
-            lines = first if text or case.exit not in told else others
-            lines.append(call_text(case, home_of(tool), text))
-            told |= {sign, case.exit}
-    if codes := sorted({case.exit for case in cases} - told):
-        others.append(f"  fails with exit {' or '.join(map(str, codes))}")
-    return {
-        CALLS: [shorten(line, 600) for line in first],
-        EVERYTHING: [*first, *dict.fromkeys(others)],
-    }
+        sign = tuple(shape.keys) if shape and shape.keys else text
+        yield "" if sign in told else text
+        told.add(sign)
+
+
+def call_versions(tool: Tool, entry: Entry) -> dict[int, list[str]]:
+    """One call that works, and each other that teaches something: a shape, or an exit code."""
+    cases = [case for case in tool.cases if help_trail(case) is None]
+    cases.sort(key=lambda case: (case.exit, bool(case.setup)))
+    untold = {case.exit for case in cases}
+    first: list[str] = []
+    others: list[str] = []
+    for case, shape in zip(cases, shapes_to_tell(cases, entry)):
+        if case.exit == 0 or shape or lesson_of(case):
+            lines = first if shape or case.exit in untold else others
+            lines.append(call_text(case, home_of(tool), shape))
+            untold.discard(case.exit)
+    if untold:
+        others.append(f"  fails with exit {' or '.join(map(str, sorted(untold)))}")
+    short = [shorten(line, 600) for line in first]
+    return {CALLS: short, EVERYTHING: [*first, *dict.fromkeys(others)]}
 
 
 def cautions(tool: Tool, page: Page, checked: bool) -> Iterator[str]:

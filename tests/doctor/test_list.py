@@ -204,3 +204,11 @@ def test_the_run_line_has_the_search_path_that_the_tool_needs(repo):
     env = {"PYTHONPATH": "scripts/lib", "GIT_AUTHOR_NAME": "release"}
     said = repo.contract(cmd=["python3", "-m", "release"], env=env).doctor("--list").stdout
     assert "run: PYTHONPATH=scripts/lib python3 -m release\n" in said
+
+
+@pytest.mark.parametrize("line_end", ["\r", "  \n\n"])
+def test_a_block_that_was_only_spaced_anew_is_not_stale(flags, line_end):
+    flags.edit("tools/contract.json", '{"tools"', '{"list_in": ["AGENTS.md"], "tools"')
+    flags.doctor("--update")
+    flags.edit("AGENTS.md", "\n", line_end)
+    assert flags.doctor("--locked").returncode == 0
