@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from _tool_doctor.discover.agent_docs import documented_gates
+from _tool_doctor.discover.doctor_gate import contract_gate, is_only_in_block
 from _tool_doctor.discover.ecosystems import ECOSYSTEMS
 from _tool_doctor.discover.gates import Chooser
 from _tool_doctor.discover.offer import Offer, ScriptSet
-from _tool_doctor.discover.project import GATE_NAMES, Gate, Project, in_order
+from _tool_doctor.discover.project import USUAL_GATES, Gate, Project, in_order
 from _tool_doctor.discover.task_files import TASK_FILES
 from _tool_doctor.discover.tree import Tree, UnreadableError
 from _tool_doctor.shell.managers import ecosystem_of
@@ -78,7 +79,7 @@ def main_offer(offers: list[Offer], tree: Tree, scripts: Scripts) -> Offer:
 
     def rank(offer: Offer) -> int:
         names = [gate.name for gate in Chooser(offer, [], scripts).gates()]
-        return len(GATE_NAMES) if "test" in names else len(names)
+        return len(USUAL_GATES) if "test" in names else len(names)
 
     main = offers[0] if len(offers) == 1 else max(offers, key=rank, default=NO_OFFER)
     if tree.find(*BAZEL) and main.manager not in ("cmake", "cargo"):
@@ -90,5 +91,8 @@ def gates_of(tree: Tree, chooser: Chooser, uses: set[str]) -> list[Gate]:
     """The docs only fill gaps, and only at the root."""
     gates = [gate._replace(source=tree.path(gate.source)) for gate in chooser.gates()]
     if tree.folder == ".":
-        gates += documented_gates(tree, chooser.scripts, uses)
+        for gate in documented_gates(tree, chooser.scripts, uses):
+            if not is_only_in_block(gate.command, tree.text(gate.source)):
+                gates.append(gate)
+        gates += filter(None, [contract_gate(tree.root)])
     return in_order(gates)

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Iterator
 
 from _tool_doctor.discover.offer import DEFAULT_SCRIPT, Offer, ScriptSet
-from _tool_doctor.discover.project import GATE_NAMES, Gate, make_gate
+from _tool_doctor.discover.project import USUAL_GATES, Gate, make_gate
 from _tool_doctor.shell.managers import ecosystem_of
 from _tool_doctor.shell.steps import Scripts, Step
 
@@ -46,7 +46,7 @@ class Chooser:
 
     def gates(self) -> list[Gate]:
         """The best for each name. Their sources are from the project's folder."""
-        best = (next(self.candidates(name), None) for name in GATE_NAMES)
+        best = (next(self.candidates(name), None) for name in USUAL_GATES)
         return list(filter(None, best))
 
     def candidates(self, name: str) -> Iterator[Gate]:

@@ -7,7 +7,9 @@ from typing import NamedTuple
 from _tool_doctor.shell.meaning import Meaning, meaning
 from _tool_doctor.shell.steps import Scripts, Step, steps_of
 
-GATE_NAMES = ("typecheck", "lint", "test", "build")  # in the order that they run
+USUAL_GATES = ("typecheck", "lint", "test", "build")  # those that any project may have
+CONTRACT = "contract"  # the root's, though it checks the tools of every project
+GATE_NAMES = (*USUAL_GATES, CONTRACT)  # in the order that they run
 
 
 class Gate(NamedTuple):
@@ -33,6 +35,10 @@ class Project(NamedTuple):
 
     def gate(self, name: str) -> Gate | None:
         return next((gate for gate in self.gates if gate.name == name), None)
+
+    @property
+    def has_own_gates(self) -> bool:
+        return any(gate.name != CONTRACT for gate in self.gates)
 
     @property
     def test_command(self) -> str | None:

@@ -69,7 +69,7 @@ class Toolchain:
                 if folder in seen or len(found) > MAX_PROJECTS:
                     continue
                 project = self.at(folder)
-                if project and not (project.manager in ONE_TREE and root.gates):
+                if project and not (project.manager in ONE_TREE and root.has_own_gates):
                     found.append(project._replace(is_member=is_member))
                     seen.add(folder)
         return found[1:]

@@ -40,7 +40,7 @@ def make_receipt(root: str) -> dict[str, Any]:
 
 def lone_test_command(top: Project, others: list[Project]) -> str | None:
     """A root with nothing of its own takes the test gate of the only project that has one."""
-    if top.gates or top.unreadable or top.manager == "bazel":
+    if top.has_own_gates or top.unreadable or top.manager == "bazel":
         return None
     tested = [project for project in others if project.test_command]
     if len(tested) != 1:

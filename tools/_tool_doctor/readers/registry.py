@@ -13,6 +13,7 @@ from _tool_doctor.readers.checker_output import (
     read_ruff,
     read_tsc,
 )
+from _tool_doctor.readers.doctor_output import read_doctor
 from _tool_doctor.readers.failures import Failure, Reading
 from _tool_doctor.readers.go_output import read_go_build, read_go_test, read_go_vet
 from _tool_doctor.readers.jest_output import read_jest
@@ -29,9 +30,11 @@ class Reader(NamedTuple):
     python_names: bool = False  # its tests are named by their `def` and `class`, not by strings
     guesses_file: bool = False  # the runner does not name a test's file; a traceback suggests it
     file_in_reason: bool = False  # a failure has no file, but its reason names one
+    whole_lines: bool = False  # it parses a document, which cutting a long line would damage
 
 
 COVERAGE = "coverage threshold"  # any test runner may report one
+DOCTOR_REPORT = "the doctor"
 # Baselines store these keys.
 READERS = {
     "pytest": Reader(read_pytest, python_names=True),
@@ -50,6 +53,7 @@ READERS = {
     "go build": Reader(read_go_build),
     "rustc": Reader(read_rustc),
     COVERAGE: Reader(read_coverage),
+    DOCTOR_REPORT: Reader(read_doctor, whole_lines=True),
 }
 NO_READER = Reader(lambda _: Reading(0, []))
 

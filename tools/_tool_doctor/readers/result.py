@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from _tool_doctor.readers.failures import TEST, Failure, Reading, filled_lines
 from _tool_doctor.readers.registry import COVERAGE, READERS
+from _tool_doctor.readers.scan import with_short_lines
 
 TAIL_LINES, TAIL_CHARACTERS = 20, 4000
 CANNOT_EXECUTE = (126, 127)  # a shell's exit codes
@@ -91,7 +92,9 @@ def read_result(
 def readings_of(text: str, speakers: list[str]) -> Readings:
     """Behind a program that has no reader, any runner may be speaking."""
     names = [*speakers, COVERAGE] if READERS.keys() >= set(speakers) else list(READERS)
-    tried = {name: READERS[name].read(text) for name in dict.fromkeys(names)}
+    short = with_short_lines(text)
+    readers = {name: READERS[name] for name in names}
+    tried = {name: each.read(text if each.whole_lines else short) for name, each in readers.items()}
     seen = [name for name, reading in tried.items() if reading.runs]
     included = {other for name in seen for other in READERS[name].includes}
     return {name: tried[name] for name in seen if name not in included}
@@ -130,7 +133,7 @@ def why_no_evidence(code: int | None, text: str, readings: Readings) -> str:
         return "it ran out of time"
     if has_failures(readings):
         return ""
-    if re.fullmatch(MAKE_DID_NOTHING, text):
+    if re.fullmatch(MAKE_DID_NOTHING, text[:TAIL_CHARACTERS]):
         return "make took its target for a file that is up to date, and ran nothing"
     if code and (missing := re.search(MISSING_TOOL, text[-2000:])):
         return f"a tool is missing ({missing[0].strip()})"

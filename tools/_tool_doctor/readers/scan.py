@@ -24,6 +24,10 @@ def tidy(output: str, folders: Sequence[str]) -> str:
     text = re.sub(ESCAPES, "", output)
     for folder in folders:
         text = re.sub(FOLDER_PREFIX.format(re.escape(folder)), "", text)
+    return text
+
+
+def with_short_lines(text: str) -> str:
     return "\n".join(map(shortened, text.split("\n")))
 
 

@@ -17,6 +17,7 @@ from _tool_doctor.cli import ToolError, write_text
 from _tool_doctor.readers.result import Result, read_result
 from _tool_doctor.readers.scan import tidy
 from _tool_doctor.run.changes import digest
+from _tool_doctor.run.doctor import doctor_line
 from _tool_doctor.run.git import outside_git
 from _tool_doctor.run.jobs import Job
 from _tool_doctor.run.process import run_process
@@ -57,12 +58,13 @@ class Site(NamedTuple):
         name = "-".join(filter(None, (folder, job.name, self.label)))
         return os.path.join(self.logs, f"{name}.log")
 
-    def run(self, job: Job) -> Result:
+    def run(self, job: Job, *doctor_flags: str) -> Result:
         self.progress(f"{job.command} ({self.label})" if self.label else job.command)
         folder = os.path.normpath(os.path.join(self.root, job.project))
         env = self.environment_for(job, folder)
         seconds = min(self.timeout, self.seconds_left())
-        ended = run_process(["/bin/sh", "-c", job.command], folder, env, seconds)
+        line = doctor_line(job.command, *doctor_flags) if job.is_doctor else job.command
+        ended = run_process(["/bin/sh", "-c", line], folder, env, seconds)
         write_text(self.log(job), ended.output)
         text = tidy(ended.output, [folder, self.root])
         if temporary := env.get("TMPDIR", "").rstrip("/"):

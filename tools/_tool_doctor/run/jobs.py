@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from _tool_doctor.discover.project import GATE_NAMES, Gate, Project
+from _tool_doctor.discover.project import CONTRACT, GATE_NAMES, Gate, Project
 from _tool_doctor.discover.toolchain import Toolchain
+from _tool_doctor.readers.registry import DOCTOR_REPORT
 from _tool_doctor.run.changes import digest, holds, source_files
 from _tool_doctor.run.configuration import (
     Configuration,
@@ -15,6 +16,7 @@ from _tool_doctor.run.configuration import (
     digests,
     read_configuration,
 )
+from _tool_doctor.shell.catalog import DOCTOR
 from _tool_doctor.shell.steps import Step
 
 CHECKS_NOTHING = {"echo", "printf", "true", ":", "set", "export", "rm", "rimraf", "mkdir", "touch"}
@@ -41,13 +43,23 @@ class Job(NamedTuple):
     def key(self) -> str:
         return f"{self.project}:{self.name}"
 
+    def is_needed_for(self, projects: set[str]) -> bool:
+        return self.project in projects or self.name == CONTRACT
+
     @property
     def programs(self) -> list[str]:
         return [step.program.name for step in self.steps]
 
     @property
+    def is_doctor(self) -> bool:
+        """Whether it is the doctor itself, which can be asked for a report."""
+        return self.name == CONTRACT and self.programs == [DOCTOR.name] and not self.steps[0].via
+
+    @property
     def speakers(self) -> list[str]:
         """Whose output to expect, in order."""
+        if self.is_doctor:
+            return [DOCTOR_REPORT]
         programs = (step.program for step in self.steps)
         return [each.reader or each.name for each in programs if each.name not in CHECKS_NOTHING]
 

@@ -373,7 +373,13 @@ OTHERS = [
 
 # ---- Any language --------------------------------------------------------------------------------
 
+DOCTOR = Program(
+    "tool-doctor",
+    aliases=("doctor.py",),
+    hollow="--accept --add --init --coverage --no-run --contract",
+)
 GENERAL = [
+    DOCTOR,
     Program(
         "make",
         aliases=("gmake",),

@@ -10,6 +10,9 @@ from typing import NamedTuple
 from _tool_doctor.baseline.before import Before
 from _tool_doctor.baseline.installs import installed_copies, installs_of
 from _tool_doctor.baseline.record import SAVED, Baseline
+from _tool_doctor.discover.doctor_gate import CONTRACT_FILE, LOCK_FILE
+from _tool_doctor.discover.project import CONTRACT
+from _tool_doctor.readers.doctor_output import BREAK
 from _tool_doctor.readers.failures import Failure
 from _tool_doctor.readers.result import Result, not_run, nothing_to_run
 from _tool_doctor.run.changes import Change, is_test_file
@@ -38,7 +41,7 @@ class Sides(NamedTuple):
 
 def weigh(job: Job, result: Result, sides: Sides) -> Comparison:
     edits = edits_in(sides.root, job.project, sides.change, sides.baseline.commit)
-    earlier = earlier_result(job, sides.baseline)
+    earlier = earlier_result(job, sides)
     found = compare(earlier, result, edits)
     eased = [
         *redefinitions(job, result, sides),
@@ -49,25 +52,29 @@ def weigh(job: Job, result: Result, sides: Sides) -> Comparison:
     is_red_by_exit_code = found.new and not result.failures  # then unread output is no doubt
     doubts = [] if is_red_by_exit_code else list(result.doubts)
     doubts += found.doubts + eased
-    if job.runs_tests and result.ran:
+    if (job.runs_tests or job.is_doctor) and result.ran:
         doubts += [*uncounted(job, earlier, sides.baseline), *stale_install(job, sides)]
     fixed = [] if eased else [each for each in found.fixed if is_mended(each, sides.before, edits)]
     leak = sides.before.leaks.get(job.key) or changed_dependencies(job, sides)
     return distrusted(found._replace(doubts=doubts, fixed=fixed), leak)
 
 
-def earlier_result(job: Job, baseline: Baseline) -> Result:
+def earlier_result(job: Job, sides: Sides) -> Result:
+    baseline = sides.baseline
     if job.key in baseline.results:
         return baseline.results[job.key]
-    if job.name == "test" and baseline.definitions and job.key not in baseline.definitions:
-        return nothing_to_run()  # a project's first tests
+    is_new_gate = baseline.definitions and job.key not in baseline.definitions
+    is_new_contract = job.name == CONTRACT and CONTRACT_FILE in sides.change.files
+    if is_new_gate and (job.name == "test" or is_new_contract):
+        return nothing_to_run()  # a project's first tests, or its first cases
     return not_run("it has no result for this gate")
 
 
 def is_mended(old: Failure, before: Before, edits: Edits) -> bool:
     """What failed only for want of a file in the copy was never broken. Nor is silencing a fix."""
     wanted_a_file = any(posixpath.basename(path) in old.reason for path in before.left_out)
-    return not wanted_a_file and old.file not in edits.change.silenced
+    was_accepted = old.name == BREAK and LOCK_FILE in edits.change.files
+    return not wanted_a_file and not was_accepted and old.file not in edits.change.silenced
 
 
 # ---- Why a gate may no longer ask what it asked --------------------------------------------------
@@ -79,7 +86,7 @@ def redefinitions(job: Job, result: Result, sides: Sides) -> Iterator[str]:
     if sides.baseline.definitions[job.key] != job.definition:
         yield "what the gate runs has changed"
     old, new = sides.baseline.configuration, sides.here.configuration
-    if job.is_opaque and job.name != "build":
+    if job.is_opaque and job.name not in ("build", CONTRACT):
         names = {*old, *new} - {DEPENDENCIES.name}
     else:
         names = config_names([*job.programs, *result.finished])

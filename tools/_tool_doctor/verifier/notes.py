@@ -6,17 +6,17 @@ from collections.abc import Iterator
 
 from _tool_doctor.baseline.before import Choice
 from _tool_doctor.baseline.record import GIT, NONE
-from _tool_doctor.discover.project import GATE_NAMES
+from _tool_doctor.discover.project import GATE_NAMES, USUAL_GATES
 from _tool_doctor.run.changes import Change, State, is_test_file
 from _tool_doctor.run.jobs import Job, Survey
 from _tool_doctor.verifier.wording import prose, some
 
 
 def gate_notes(here: Survey, ran: list[Job], covered: set[str]) -> Iterator[str]:
-    present = {job.name for job in here.jobs if job.project in covered}
+    present = {job.name for job in here.jobs if job.is_needed_for(covered)}
     if skipped := present - {job.name for job in ran}:
         yield f"Not run: {in_running_order(skipped)}."
-    if ran and (lacking := set(GATE_NAMES) - present):
+    if ran and (lacking := set(USUAL_GATES) - present):
         yield f"No gate for: {in_running_order(lacking)}."
 
 
@@ -25,7 +25,7 @@ def in_running_order(names: set[str]) -> str:
 
 
 def project_notes(here: Survey, covered: set[str]) -> Iterator[str]:
-    if left := sorted({job.project for job in here.jobs} - covered):
+    if left := sorted({job.project for job in here.jobs if not job.is_needed_for(covered)}):
         names = ("the root project" if path == "." else prose(path) for path in left)
         yield f"Not run, as the change does not touch them: {', '.join(names)}."
 

@@ -10,12 +10,14 @@ from _tool_doctor.baseline.record import SAVED, Baseline, of_working_tree
 from _tool_doctor.baseline.saved import load_saved, store_saved
 from _tool_doctor.baseline.snapshot import Snapshot
 from _tool_doctor.cli import ToolError
+from _tool_doctor.discover.project import CONTRACT
 from _tool_doctor.readers.result import Result
 from _tool_doctor.run.affected import affected_projects
 from _tool_doctor.run.changes import Change, change_between, state_of
 from _tool_doctor.run.execute import Site, drop_stale_bytecode
 from _tool_doctor.run.git import commit_of
 from _tool_doctor.run.jobs import Job, Survey, survey
+from _tool_doctor.verifier.accepted import contract_notes
 from _tool_doctor.verifier.compare import Comparison, confirmed
 from _tool_doctor.verifier.doubts import Sides, weigh
 from _tool_doctor.verifier.notes import change_notes, gate_notes, project_notes, rewrite_notes
@@ -43,7 +45,7 @@ def verify(
     doubts += [*before.doubts, *removed_gates(before.baseline, here, gates)]
     notes = [*gate_notes(here, jobs, covered), *project_notes(here, covered)]
     if jobs:
-        notes += change_notes(choice, change)
+        notes += [*change_notes(choice, change), *contract_notes(outcomes, sides, site)]
         notes += rewrite_notes(here, state, state_of(root, commit))
     return Verification(before.baseline, outcomes, doubts, notes, len(jobs) < len(here.jobs))
 
@@ -54,9 +56,9 @@ def select(
     """The jobs to run, and the projects covered. A gate asked for by name always runs."""
     wanted = jobs_named(here.jobs, gates)
     covered = affected_projects(root, here.projects, change.files)
-    if not any(job.project in covered for job in wanted):
+    if not any(job.project in covered for job in wanted if job.name != CONTRACT):
         covered = {project.path for project in here.projects}
-    return [job for job in wanted if job.project in covered], covered
+    return [job for job in wanted if job.is_needed_for(covered)], covered
 
 
 def jobs_named(jobs: list[Job], gates: Sequence[str]) -> list[Job]:
@@ -71,7 +73,7 @@ def jobs_named(jobs: list[Job], gates: Sequence[str]) -> list[Job]:
 
 def outcome_of(job: Job, result: Result, sides: Sides, site: Site) -> Outcome:
     found = weigh(job, result, sides)
-    if job.runs_tests and found.new:
+    if (job.runs_tests or job.is_doctor) and found.new:
         found = confirmed(found, site._replace(label="again").run(job))
     return Outcome(job, result, found, site.log(job))
 

@@ -1,0 +1,57 @@
+"""Read the doctor's --json reports."""
+
+from __future__ import annotations
+
+import json
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from _tool_doctor.readers.failures import CHECK, TEST, Failure, Reading, failure
+
+REPORT = r'(?ms)^\{\n  "ok": .*?^\}$'  # only its own braces are at the margin
+BREAK = "lock"  # the name of every failure that is a break
+
+Json = dict[str, Any]
+
+
+def read_doctor(text: str) -> Reading:
+    """The first report is the whole run. A later one adds only breaks that the first lacks."""
+    with suppress(ValueError, LookupError, TypeError):
+        reports = [json.loads(report) for report in re.findall(REPORT, text)]
+        rows = list(named(reports[0]["cases"]))
+        failures = [each for name, row in rows for each in failures_in(name, row, reports[0])]
+        breaks = dict.fromkeys(why for report in reports for why in report["breaks"])
+        return Reading(
+            1,
+            [*failures, *(failure(CHECK, "", BREAK, why) for why in breaks)],
+            announced=reports[0]["failed"],
+            passed=reports[0]["passed"],
+            skipped=reports[0]["skipped"],
+            passes=[name for name, row in rows if row["ok"]],
+        )
+    return Reading(0, [])
+
+
+def named(rows: list[Json]) -> Iterator[tuple[str, Json]]:
+    """Cases may differ only in what the report does not show, such as their stdin."""
+    seen: Counter[str] = Counter()
+    for row in rows:
+        name = shlex.join([row["tool"], *row["args"]])
+        seen[name] += 1
+        yield name if seen[name] == 1 else f"{name} #{seen[name]}", row
+
+
+def failures_in(name: str, row: Json, report: Json) -> Iterator[Failure]:
+    """A row that cannot be repeated is no case, but an objection such as a forgotten script."""
+    if row["ok"] or f"{row['tool']}: {row['problems'][0]}" in report["breaks"]:
+        return
+    reason = "\n".join(row["problems"])
+    output = "\n".join([reason, row["stderr"], row["repeat"]])
+    if row["repeat"]:
+        yield failure(TEST, "", name, reason, output)
+    else:
+        yield failure(CHECK, "", row["tool"], reason, output)
