@@ -16,7 +16,7 @@ import pytest
 
 from _tool_doctor.readers.result import read_result
 from _tool_doctor.readers.scan import tidy
-from _tool_doctor.run.changes import Change
+from _tool_doctor.run.changes import Change, lines_of
 from _tool_doctor.run.execute import open_site
 from _tool_doctor.run.jobs import survey
 from _tool_doctor.verifier.compare import compare
@@ -295,7 +295,8 @@ class Recorder:
         _, code, _, _, made_for = head.split()
         assert made_for == checksum, f"{recording} is of other files; run this test with RECORD=1"
         text = tidy(output, ["/project"])
-        return read_result(int(code), text, job.speakers, fails_fast=job.fails_fast)
+        result = read_result(int(code), text, job.speakers, job.manner)
+        return result._replace(lines=lines_of(str(project.path), result.failures))
 
     def compare(self, before, after, gate="test", live=False):
         """Each side is a recording's name and its files. The doubts include the later run's own."""
@@ -314,6 +315,8 @@ class Recorder:
         if (project / "package.json").exists():
             (project / "node_modules").symlink_to(need_node_modules())
         site = open_site(str(project.path))
+        site.env["GOLANGCI_LINT_CACHE"] = str(project / "../cache")  # it remembers paths
+        site.env["npm_config_loglevel"] = "error"
         result = site.run(job)
         output = Path(site.log(job)).read_bytes().decode()
         output = re.sub(r"(?<![\w/])[./][\w./-]*/node_modules/", "node_modules/", output)

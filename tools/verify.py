@@ -3,7 +3,8 @@
 
 Each failure is compared with a baseline: the one saved before the change, or else
 the same gates run on a separate copy of HEAD. The report ends with a claim that can
-be pasted as it is.
+be pasted as it is. A "# Verification" section in AGENTS.md, as --prompt prints it,
+sets the gates.
 
 exit codes:
   0  clean: every gate ran to its end, and no failure is new
@@ -16,7 +17,6 @@ exit codes:
 from __future__ import annotations
 
 import argparse
-import json
 import math
 import os
 import shutil
@@ -29,8 +29,16 @@ try:
     from _tool_doctor.discover.toolchain import find_root
     from _tool_doctor.run.execute import TIMEOUT, open_site
     from _tool_doctor.run.jobs import survey
+    from _tool_doctor.verifier.annotations import job_summary, workflow_commands
     from _tool_doctor.verifier.prompt import prompt_section
-    from _tool_doctor.verifier.report import report_data, report_text, saved_data, saved_text
+    from _tool_doctor.verifier.report import (
+        json_text,
+        report_data,
+        report_text,
+        saved_data,
+        saved_text,
+    )
+    from _tool_doctor.verifier.verdict import Verification
     from _tool_doctor.verifier.verification import save_baseline, verify
 except ModuleNotFoundError as error:
     print(f"verify: {error}; copy all of _tool_doctor/ beside it", file=sys.stderr)
@@ -56,7 +64,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         action="store_true",
         help="run the gates before a change, and keep the result",
     )
-    mode("--base", metavar="REF", help="compare with this commit, and not with a saved baseline")
+    mode("--base", metavar="REF", help="compare with where this branch left REF")
     mode("--prompt", action="store_true", help="print a section for AGENTS.md, and run nothing")
     add(
         "--timeout",
@@ -88,21 +96,32 @@ def own_path() -> str:
     return path if path.endswith(".py") else os.path.basename(path)
 
 
+def tell_github(verification: Verification, options: argparse.Namespace) -> None:
+    show_progress("")
+    for line in workflow_commands(verification):
+        print(line, file=sys.stderr if options.json else sys.stdout)
+    if options.base and (summary := os.getenv("GITHUB_STEP_SUMMARY")):
+        with open(summary, "a", encoding="utf-8") as file:
+            file.write(job_summary(verification))
+
+
 def answer(root: str, options: argparse.Namespace) -> tuple[str, int]:
     """What to print, and the exit code."""
     if options.prompt:
         section = prompt_section(root, survey(root), own_path())
-        return json.dumps({"prompt": section}) if options.json else section, 0
+        return json_text({"prompt": section}) if options.json else section, 0
     site = open_site(root, options.timeout, progress=show_progress)
     if options.save_baseline:
         baseline, outcomes = save_baseline(site, options.gates)
         if options.json:
-            return json.dumps(saved_data(baseline, outcomes), indent=2), 0
+            return json_text(saved_data(baseline, outcomes)), 0
         return saved_text(baseline, outcomes), 0
     verification = verify(site, options.gates, options.base)
+    if os.getenv("GITHUB_ACTIONS") == "true":
+        tell_github(verification, options)
     code = EXITS[verification.verdict]
     if options.json:
-        return json.dumps(report_data(verification), indent=2), code
+        return json_text(report_data(verification)), code
     return report_text(verification), code
 
 

@@ -85,4 +85,5 @@ def test_version_1_is_still_read_and_still_written(work):
     stored = json.loads((work / path).read_text())
     stored["time"] = VERSION_1["time"]
     stored["results"][".:test"]["tail"] = stored["results"][".:test"]["failures"][0]["excerpt"] = ""
+    del stored["results"][".:test"]["lines"], stored["results"][".:test"]["failures"][0]["line"]
     assert stored == VERSION_1

@@ -24,3 +24,10 @@ def test_it_agrees_with_tomllib():
 def test_a_fault_names_its_line(text):
     with pytest.raises(ValueError, match=r"^line [23]: "):
         loads("\n" + text)
+
+
+def test_an_escape_is_decoded_or_refused():
+    assert loads(r'a = "\x73\u0068\U0000006f\"\\"') == {"a": 'sho"\\'}
+    for escape in (r"\x7", r"\q", r"\U00110000"):
+        with pytest.raises(ValueError, match="is no escape"):
+            loads(f'a = "{escape}"')

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from _tool_doctor.discover.toolchain import Toolchain
 from _tool_doctor.guard.judge import refusal
 from _tool_doctor.guard.make_receipt import make_receipt
 from _tool_doctor.guard.read_receipt import read_receipt
@@ -63,6 +64,7 @@ def test_allowed(receipt, line):
     [
         ("npm test", "uses pnpm, not npm. Use `pnpm test`"),
         ("cd api && poetry run pytest", "uses uv, not poetry"),
+        ("cd api && uvx pytest", "without the project's dependencies"),
         ("npx mocha", "does not use mocha"),
         ("pnpm type-check", "no script `type-check`"),
         ("pnpm e2e", "not one of the gates"),
@@ -167,3 +169,11 @@ def test_a_receipt_of_two_fields_works(repo, line, code):
     fields = {"inferredTestCommand": "pnpm test", "declaredTestScript": "vitest run"}
     repo.write({"r.json": json.dumps(fields).encode("utf-16")})
     assert repo.tool("assert_command", "r.json", line).returncode == code
+
+
+@pytest.mark.parametrize(("files", "is_allowed"), [({}, False), ({".yarnrc.yml": ""}, True)])
+def test_yarn_1_has_a_check_of_its_own(repo, files, is_allowed):
+    repo.write({"package.json": {"scripts": {"check": "tsc"}}, "yarn.lock": "", **files})
+    toolchain = Toolchain(str(repo.path))
+    assert refusal("yarn run check", ".", toolchain) == ""
+    assert (refusal("yarn check", ".", toolchain) == "") == is_allowed

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import pytest
 from helpers import CALC, GO, JS_RUNNERS, RUST, edited, js_project, package
 
-from _tool_doctor.readers.registry import COVERAGE, DOCTOR_REPORT, READERS
+from _tool_doctor.readers.registry import ALWAYS_TRIED, DOCTOR_REPORT, READERS
 from _tool_doctor.shell.catalog import PROGRAMS
 from _tool_doctor.verifier.claim import counts
 
@@ -36,7 +36,8 @@ UNITTEST = """
         def test_mul(self): self.assertEqual(calc.mul(2, 3), 6)
     """
 UNITTEST_PROJECT = {"calc.py": CALC["calc.py"], "tests/test_calc.py": UNITTEST}
-VETTED = 'package calc\nimport "fmt"\nfunc F() { fmt.Printf("%d", "a"); fmt.Printf("%s", "b") }\n'
+VETTED = 'package calc\nimport "fmt"\nfunc F() { fmt.Printf("%d", "a")\nfmt.Printf("%s", "b") }\n'
+UNUSED = "import os\nprint(1)\n"
 ESLINT = {
     "package.json": package({"lint": "eslint ."}),
     "eslint.config.mjs": "export default [{rules: {'no-undef': 2, 'no-debugger': 2, 'no-var': 1}}]",
@@ -50,9 +51,15 @@ def javascript(runner):
 
 def ruff(style):
     config = f"output-format = '{style}'\n[lint]\nselect = ['F']"
-    files = {"ruff.toml": config, "a.py": "import os\nimport os\nprint(x, 1)\n"}
+    files = {"ruff.toml": config, "a.py": "import os\nimport os\nprint(x)\nprint(1)\n"}
     old = ["a.py::F401", "a.py::F811", "a.py::F821"]
     return Sample(files, ("a.py", "1", "x"), old, ["a.py::F821"], "lint")
+
+
+def oxlint(style):
+    script = f"oxlint -f {style} -D no-debugger -D no-eval a.js"
+    files = {"package.json": package({"lint": script}), "a.js": "debugger;\nlet a = f('1');\n"}
+    return Sample(files, ("a.js", "f(", "eval("), ["a.js::no-debugger"], ["a.js::no-eval"], "lint")
 
 
 def tsc(command):
@@ -94,7 +101,7 @@ SAMPLES = {
     "tsc": tsc("tsc"),
     "tsc-pretty": tsc("tsc --pretty"),
     "eslint": Sample(
-        {**ESLINT, "a.js": "debugger; var a = 1"},
+        {**ESLINT, "a.js": "debugger;\nvar a = 1"},
         ("a.js", "1", "b"),
         ["a.js::no-debugger"],
         ["a.js::no-undef"],
@@ -106,6 +113,40 @@ SAMPLES = {
         ("calc.go", "a * b", "a + b"),
         ["example.com/calc.TestAdd/small"],
         ["example.com/calc.TestMul"],
+    ),
+    "flake8": Sample(
+        {"tox.ini": "[flake8]\nselect = F,E9", "a.py": UNUSED, "bad.py": "def ("},
+        ("a.py", "1", "x"),
+        ["a.py::F401", "bad.py::E999"],
+        ["a.py::F821"],
+        "lint",
+    ),
+    "pylint": Sample(
+        {"Makefile": "lint:\n\tpylint --persistent=n a.py\n", "a.py": UNUSED},
+        ("a.py", "1", "x"),
+        ["a.py::C0114", "a.py::W0611"],
+        ["a.py::E0602"],
+        "lint",
+    ),
+    "pyright": Sample(
+        {"package.json": package({"typecheck": "pyright a.py"}), "a.py": "n: int = ''\nn == 1\n"},
+        ("a.py", "1", "x"),
+        ["a.py::reportAssignmentType"],
+        ["a.py::reportUndefinedVariable"],
+        "typecheck",
+    ),
+    "oxlint": oxlint("default"),
+    "oxlint-unix": oxlint("unix"),
+    "golangci-lint": Sample(
+        {
+            "go.mod": GO["go.mod"],
+            ".golangci.yml": "version: '2'",
+            "a.go": "package a\nfunc f() {}\nfunc G() {}\n",
+        },
+        ("a.go", "G", "g"),
+        ["a.go::unused"],
+        ["a.go::unused"],
+        "lint",
     ),
     "go-vet": Sample(
         {"go.mod": GO["go.mod"], "a.go": VETTED}, ("a.go", '"b"', "1"), ["a.go"], ["a.go"], "lint"
@@ -140,7 +181,7 @@ def test_old_failures_are_known_again_and_a_planted_one_is_new(recorder, name, l
 
 def test_the_catalog_and_the_registry_name_the_same_readers():
     named = {program.reader for program in PROGRAMS.values() if program.reader}
-    assert named == READERS.keys() - {COVERAGE, DOCTOR_REPORT}
+    assert named == READERS.keys() - ALWAYS_TRIED - {DOCTOR_REPORT}
 
 
 # ---- More of each runner's ways ------------------------------------------------------------------
@@ -172,7 +213,7 @@ def test_each_mended_subtest_is_fixed(recorder):
 
 
 def test_lint_follows_its_renamed_file(recorder):
-    found = after(recorder, "eslint", "renamed", {**ESLINT, "b.js": "debugger; var a = 1"})
+    found = after(recorder, "eslint", "renamed", {**ESLINT, "b.js": "debugger;\nvar a = 1"})
     assert (ids_of(found.preexisting), found.new, found.doubts) == (["b.js::no-debugger"], [], [])
 
 
@@ -205,3 +246,12 @@ def test_an_unhandled_error_beside_old_failures_is_new(recorder, name):
     late = "(setTimeout(() => { throw new Error('late') }), a * b)"
     found = after(recorder, name, "late", edited(SAMPLES[name].files, "calc.js", "a * b", late))
     assert "late" in found.new[0].reason
+
+
+def test_a_union_that_tsc_prints_in_another_order_is_the_same_error(recorder):
+    source = 'export const f = (e: {n: "red" | "green"}) => e.owner'
+    old = {**SAMPLES["tsc"].files, "a.ts": "", "b.ts": source}
+    new = {**old, "a.ts": 'export const z: "green" = "green"'}
+    found = recorder.compare(("tsc/union", old), ("tsc/union-turned", new), "typecheck")
+    assert (ids_of(found.preexisting), found.new, found.doubts) == (["b.ts::TS2339"], [], [])
+    assert '"green" | "red"' in found.preexisting[0].reason

@@ -180,7 +180,7 @@ def test_a_suite_that_is_switched_off_is_seen_though_new_tests_keep_the_count(wo
     old = "const {describe, it} = require('node:test')\ndescribe('old', () => it('a', () => {}))\n"
     work.commit({**npm_scripts(test="node --test"), "a.test.js": old})
     work.write({"a.test.js": old.replace("describe('", "describe.skip('") + "it('b', () => {})"})
-    assert ".skip was added in a.test.js" in work.report("unverified")["claim"]
+    assert "a skip was added to old in a.test.js" in work.report("unverified")["claim"]
 
 
 @pytest.mark.parametrize("file", ["pkg/m.py", "app/venv/m.py", "hidden.py"])
@@ -200,3 +200,67 @@ def test_a_tracked_file_cannot_be_hidden_from_ruff(work):
     work.commit({"ruff.toml": "", "a.py": "", "b.py": ""})
     work.write({"b.py": "print(nope)\n", ".gitignore": IGNORED + "b.py"})
     assert "tracked but ignored" in work.report("unverified")["claim"]
+
+
+def test_github_gets_annotations_and_a_summary_and_no_forged_command(work):
+    work.commit(
+        {"ruff.toml": "", "a.py": "", "test_a.py": "import pytest\n\n\ndef test_a(): ...\n"}
+    )
+    work.write({"a.py": "A = 1\nprint(x)\n"}).edit(
+        "test_a.py", "...", "pytest.fail('5%\\n##[error]')"
+    )
+    env = {"GITHUB_ACTIONS": "true", "GITHUB_STEP_SUMMARY": str(work / "../summary")}
+    done = work.verify("--json", "--base", "main", env=env)
+    assert "::error file=a.py,line=2,title=New lint failure%3A a.py%3A%3AF821::Undef" in done.stderr
+    assert "::Failed: 5%25%0A" in done.stderr
+    assert "##[" not in done.stdout + done.stderr
+    assert (work / "../summary").read_text().startswith("### Verification: regressed\n\nRan ")
+
+
+def test_a_suite_in_which_nothing_loads_has_run_no_test(work):
+    work.commit({**CALC, "calc.py": "import absent"}).write({"notes": ""})
+    assert "ran no tests" in work.report("unverified")["claim"]
+
+
+UNIT = "import unittest\nclass T(unittest.TestCase):\n    def test_a(self): pass\n"
+SKIP, MORE = "    @unittest.skip('later')\n", "    def test_b(self): pass\n"
+NODE = "const {it} = require('node:test')\nit('a', () => {})\n"
+
+
+@pytest.mark.parametrize(
+    ("config", "file", "old", "new", "verdict"),
+    [
+        ({}, "test_a.py", UNIT, UNIT + SKIP + MORE, "clean"),
+        ({}, "test_a.py", UNIT, UNIT.replace("    def", MORE + SKIP + "    def"), "unverified"),
+        ({"pytest.ini": ""}, "test_a.py", UNIT, UNIT + SKIP + MORE, "clean"),
+        ({"pytest.ini": "[pytest]\naddopts = -k 'not _b'"}, "test_a.py", UNIT, UNIT + MORE, "clean"),
+        ({"package.json": {"scripts": {"test": "node --test"}}}, "a.test.js", NODE, NODE + "it.skip('b', () => {})", "clean"),
+        ({"package.json": {"scripts": {"test": "node --test"}}}, "a.test.js", NODE, NODE.replace("()", "{skip: true}, ()") + "it('b', () => {})", "unverified"),
+    ],
+)  # fmt: skip
+def test_a_new_test_that_does_not_run_is_no_lost_test(work, config, file, old, new, verdict):
+    need("npm")
+    work.commit({**config, file: old}).write({file: new}).report(verdict)
+
+
+WRONG = "def f():\n    return x\n\n\ndef g():\n    return 1\n"
+
+
+@pytest.mark.parametrize("saved", [False, True])
+@pytest.mark.parametrize(
+    ("source", "verdict"),
+    [
+        ("def g():\n    return 1\n\n\n# Moved.\ndef f():\n    return x\n", "clean"),
+        ("def f():\n    return 1\n\n\ndef g():\n    return x\n", "unverified"),
+    ],
+)
+def test_a_diagnostic_is_old_only_on_the_line_where_it_was(work, saved, source, verdict):
+    work.commit({"ruff.toml": "", "a.py": "" if saved else WRONG}).write({"a.py": WRONG})
+    if saved:
+        work.verify("--save-baseline")
+    work.write({"a.py": source}).report(verdict)
+
+
+def test_a_project_whose_only_gate_cannot_fail_is_not_passed_over(work):
+    work.commit({**shell_gate(""), "api/setup.py": "", "api/Makefile": "test:\n\t-./t"})
+    assert "it cannot fail" in work.write({"api/a.py": ""}).report("unverified")["claim"]

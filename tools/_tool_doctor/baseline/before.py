@@ -6,13 +6,8 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from _tool_doctor.baseline.checkout import (
-    CopyError,
-    check_out,
-    furnish,
-    is_build_output,
-    scratch_folder,
-)
+from _tool_doctor.baseline.checkout import CopyError, check_out
+from _tool_doctor.baseline.furnish import furnish, is_build_output
 from _tool_doctor.baseline.isolation import Isolation
 from _tool_doctor.baseline.record import NONE, SAVED, Baseline, of_commit
 from _tool_doctor.baseline.saved import load_saved, why_unfit
@@ -21,8 +16,10 @@ from _tool_doctor.cli import ToolError
 from _tool_doctor.readers.result import Result, not_run
 from _tool_doctor.run.changes import holds
 from _tool_doctor.run.execute import Site
-from _tool_doctor.run.git import commit_of
+from _tool_doctor.run.git import GitError, commit_named, commit_of, git
 from _tool_doctor.run.jobs import Job, Survey, survey
+from _tool_doctor.run.process import scratch_folder
+from _tool_doctor.run.python_environment import Installs, installs_in
 
 REFUSAL = "it installs packages, which would alter your environment; use --save-baseline"
 
@@ -31,6 +28,7 @@ class Choice(NamedTuple):
     baseline: Baseline
     snapshot: Snapshot | None = None  # holds its uncommitted files
     set_aside: str = ""  # why a saved baseline was not chosen
+    unforked: str = ""  # the ref that is used itself, as history does not show where HEAD left it
 
 
 class Before(NamedTuple):
@@ -44,15 +42,20 @@ def choose_baseline(root: str, base: str | None, snapshot: Snapshot | None) -> C
     if snapshot and (taken := snapshot.baseline()).commit:
         return Choice(taken, snapshot)
     if base is not None:
-        commit = commit_of(root, base)
-        if not commit:
-            raise ToolError(f"--base: no such commit in {root}: {base!r}", 3)
-        return Choice(of_commit(root, commit))
+        return where_it_left(root, base)
     saved = load_saved(root)
     set_aside = why_unfit(root, saved) if saved else ""
     if saved and not set_aside:
         return Choice(saved)
     return Choice(of_commit(root, commit_of(root)), set_aside=set_aside)
+
+
+def where_it_left(root: str, ref: str) -> Choice:
+    commit = commit_named(root, ref)
+    if not commit:
+        raise ToolError(f"--base: no such commit in {root}: {ref!r}; fetch it first", 3)
+    fork = git(root, "merge-base", commit, "HEAD")
+    return Choice(of_commit(root, fork or commit), unforked="" if fork else ref)
 
 
 def find_before(
@@ -66,9 +69,9 @@ def find_before(
         return Before(choice.baseline.completed(here, results), leaks)
     site.progress(f"copying {choice.baseline.short_commit}")
     try:
-        with scratch_folder() as scratch:
+        with scratch_folder("copy") as scratch:
             return run_in_copy(site, choice, changed, set(results), scratch)
-    except (CopyError, OSError) as error:
+    except (CopyError, GitError, OSError) as error:
         return Before(choice.baseline, doubts=[f"the baseline could not be copied: {error}"])
 
 
@@ -82,16 +85,17 @@ def run_in_copy(
     check_out(site.root, baseline.commit, copy, site)
     if choice.snapshot:
         overlay(choice.snapshot.files, copy, baseline.state)
-    there = survey(copy)
     left_out = furnish(site, copy, changed, baseline.time)
+    there = survey(copy)  # which may look for programs in what was furnished
     jobs = builds_needed(there.jobs, left_out)
     jobs += [job for job in there.jobs if job.key in keys and job not in jobs]
 
-    isolation = Isolation(site.root, copy, changed, os.path.join(scratch, "isolation"))
-    in_copy = site._replace(root=copy, env=isolation.set_up(site.env, jobs), label="baseline")
+    isolation = Isolation(site, copy, changed, os.path.join(scratch, "isolation"))
+    in_copy = site._replace(root=copy, env=isolation.set_up(), label="baseline", is_copy=True)
     results, leaks = {}, {}
     for job in jobs:
-        results[job.key] = not_run(REFUSAL) if job.installs else in_copy.run(job)
+        is_refused = installs_in(job) is Installs.UNSTOPPABLY
+        results[job.key] = not_run(REFUSAL) if is_refused else in_copy.run(job)
         leaks[job.key] = isolation.leak(job)
     return Before(baseline.completed(there, results), leaks, left_out)
 

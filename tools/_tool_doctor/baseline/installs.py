@@ -11,7 +11,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from _tool_doctor.run.execute import own_venv
+from _tool_doctor.run.execute import Site
+from _tool_doctor.run.jobs import Job
+from _tool_doctor.run.python_environment import Installs, installs_in
 
 
 class Install(NamedTuple):
@@ -19,8 +21,13 @@ class Install(NamedTuple):
     editable: bool
 
 
-def installs_of(root: str, project: str) -> list[Install]:
-    prefix = glob.escape(environment_of(root, project))
+def has_own_install(job: Job) -> bool:
+    """Whether it installs the tree that it runs in, so that the user's install is not used."""
+    return job.makes_environments or installs_in(job) is Installs.WITH_PIP
+
+
+def installs_of(site: Site, job: Job) -> list[Install]:
+    root, prefix = site.root, glob.escape(site.venv_of(job) or prefix_of_python())
     found = []
     for path in glob.glob(f"{prefix}/lib/python*/site-packages/*.dist-info/direct_url.json"):
         with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
@@ -30,9 +37,7 @@ def installs_of(root: str, project: str) -> list[Install]:
     return found
 
 
-def environment_of(root: str, project: str) -> str:
-    if venv := os.getenv("VIRTUAL_ENV") or own_venv(os.path.join(root, project), root):
-        return venv
+def prefix_of_python() -> str:
     python = shutil.which("python") or shutil.which("python3") or ""
     return os.path.dirname(os.path.dirname(python))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from _tool_doctor.baseline.record import Baseline
+from _tool_doctor.baseline.record import SAVED, Baseline
 from _tool_doctor.baseline.storage import load, store
 from _tool_doctor.cli import write_text
 from _tool_doctor.run.git import branch_of, git, is_repository
@@ -20,7 +20,8 @@ def saved_path(root: str) -> str:
 
 
 def load_saved(root: str) -> Baseline | None:
-    return load(saved_path(root))
+    saved = load(saved_path(root))
+    return saved._replace(kind=SAVED) if saved else None
 
 
 def store_saved(root: str, baseline: Baseline) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from _tool_doctor.baseline.record import Baseline
+from _tool_doctor.baseline.record import SAVED, SNAPSHOT, Baseline
 from _tool_doctor.cli import ToolError, write_text
 from _tool_doctor.readers.failures import Failure
 from _tool_doctor.readers.result import Result
@@ -32,7 +32,7 @@ def store(path: str, baseline: Baseline) -> None:
 
 
 def stored_result(result: Result) -> Json:
-    failures = [dict(zip(FAILURE_KEYS, failure)) for failure in result.failures]
+    failures = [dict(zip(FAILURE_KEYS, each), line=each.line) for each in result.failures]
     return {**result._asdict(), "failures": failures}
 
 
@@ -58,8 +58,10 @@ def load(path: str) -> Baseline | None:
 
 def loaded_baseline(document: Json) -> Baseline:
     commit, state = document["commit"], document["state"]
+    if document["kind"] not in (SAVED, SNAPSHOT):
+        raise ValueError(document["kind"])
     return Baseline(
-        kind=str(document["kind"]),
+        kind=document["kind"],
         commit=None if commit is None else str(commit),
         branch=document["branch"],
         time=float(int(document["time"])),
@@ -73,9 +75,7 @@ def loaded_baseline(document: Json) -> Baseline:
 def loaded_result(fields: Json) -> Result:
     return Result(
         exit=number(fields["exit"]),
-        failures=[
-            Failure(*(str(each[key]) for key in FAILURE_KEYS)) for each in fields["failures"]
-        ],
+        failures=list(map(loaded_failure, fields["failures"])),
         passed=number(fields["passed"]),
         skipped=int(fields["skipped"]),
         passes=list(map(str, fields["passes"])),
@@ -83,7 +83,13 @@ def loaded_result(fields: Json) -> Result:
         doubts=list(map(str, fields["doubts"])),
         ran=bool(fields["ran"]),
         tail=str(fields["tail"]),
+        lines={file: list(map(int, sums)) for file, sums in fields.get("lines", {}).items()},
     )
+
+
+def loaded_failure(fields: Json) -> Failure:
+    """A baseline need not hold lines. Its diagnostics are then matched by their words alone."""
+    return Failure._make([*(str(fields[key]) for key in FAILURE_KEYS), int(fields.get("line", 0))])
 
 
 def number(value: Any) -> int | None:

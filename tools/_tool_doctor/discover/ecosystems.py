@@ -43,6 +43,11 @@ def simple(manager: str, manifest: str, proof: str = "", *, test: str, build: st
     return offer
 
 
+def checker(tree: Tree, command: str, config: str, manifest: str, declared: str) -> Default:
+    """A gate that `config` proves. It is optional unless the manifest matches `declared`."""
+    return Default(command, config, optional=not re.search(declared, tree.aside().text(manifest)))
+
+
 def rust(tree: Tree) -> Offer | None:
     if not tree.find("Cargo.toml"):
         return None
@@ -50,9 +55,8 @@ def rust(tree: Tree) -> Offer | None:
     members = strings(dig(manifest, "workspace", "members"))
     is_workspace = "workspace" in manifest and (members or "package" in manifest)
     scope = " --workspace" if is_workspace else ""
-    commands = defaults(
-        lint=f"cargo clippy{scope}", test=f"cargo test{scope}", build=f"cargo build{scope}"
-    )
+    commands = defaults(test=f"cargo test{scope}", build=f"cargo build{scope}")
+    commands["lint"] = Default(f"cargo clippy{scope}", optional=True)
     name = "".join(strings(dig(manifest, "package", "name"))) or None
     return Offer("cargo", "Cargo.toml", commands, name=name, workspace=members)
 
@@ -62,7 +66,7 @@ def go(tree: Tree) -> Offer | None:
         return None
     commands = defaults(lint="go vet ./...", test="go test ./...", build="go build ./...")
     if config := tree.find(".golangci.yml", ".golangci.yaml", ".golangci.toml", ".golangci.json"):
-        commands["lint"] = Default("golangci-lint run", config)
+        commands["lint"] = checker(tree, "golangci-lint run", config, "go.mod", "golangci-lint")
     return Offer("go", "go.mod", commands)
 
 
@@ -101,9 +105,13 @@ def ruby(tree: Tree) -> Offer | None:
     elif re.search(RAKE_TEST, tree.text("Rakefile")):
         commands["test"] = Default("bundle exec rake test", "Rakefile")
     if config := tree.find(".rubocop.yml"):
-        commands["lint"] = Default("bundle exec rubocop", config)
+        commands["lint"] = checker(
+            tree, "bundle exec rubocop", config, "Gemfile", "rubocop|gemspec"
+        )
     if config := tree.find(".standard.yml"):
-        commands["lint"] = Default("bundle exec standardrb", config)
+        commands["lint"] = checker(
+            tree, "bundle exec standardrb", config, "Gemfile", "standard|gemspec"
+        )
     return Offer("bundler", "Gemfile", commands)
 
 
@@ -112,7 +120,8 @@ def php(tree: Tree) -> Offer | None:
         return None
     manifest, commands = tree.json("composer.json"), defaults()
     if config := tree.find("phpstan.neon", "phpstan.neon.dist", "phpstan.dist.neon"):
-        commands["typecheck"] = Default("vendor/bin/phpstan analyse", config)
+        command = "vendor/bin/phpstan analyse"
+        commands["typecheck"] = checker(tree, command, config, "composer.json", "phpstan|larastan")
     if config := tree.find("phpunit.xml", "phpunit.xml.dist", "phpunit.dist.xml"):
         runner = "pest" if "pestphp/pest" in table(manifest, "require-dev") else "phpunit"
         commands["test"] = Default(f"vendor/bin/{runner}", config)

@@ -21,31 +21,33 @@ NO_OFFER = Offer(None, "", {})
 Found = TypeVar("Found")
 
 
-def read_project(tree: Tree) -> Project | None:
+def read_project(tree: Tree, *, in_any_case: bool = False) -> Project | None:
     """None for a folder with no manifest. The root always counts as a project."""
-    is_root = tree.folder == "."
+    counts = in_any_case or tree.folder == "."
     offers, unreadable = ask_each(ECOSYSTEMS, tree)
-    if not (offers or unreadable or is_root):
+    if not (offers or unreadable or counts):
         return None
     task_files: list[ScriptSet] = []
-    if offers or is_root:
+    if offers or counts:
         task_files, faults = ask_each(TASK_FILES.values(), tree)
         unreadable += faults
     scripts = all_scripts(offers, task_files)
     main = main_offer(offers, tree, scripts)
     uses = {package for offer in offers for package in offer.uses}
-    gates = gates_of(tree, Chooser(main, task_files, scripts), uses)
+    # What could not be read might outrank all the rest.
+    gates = [] if unreadable else gates_of(tree, Chooser(tree, main, task_files, scripts), uses)
     return Project(
         path=tree.folder,
         name=main.name,
         manager=main.manager,
-        gates=[] if unreadable else gates,  # what could not be read might outrank all the rest
+        gates=[gate for gate in gates if not gate.flaw],
         scripts=scripts,
         managers=vouched_managers(offers),
         uses=uses,
         workspace=[pattern for offer in offers for pattern in offer.workspace],
         unreadable=unreadable,
         warnings=[warning for offer in offers for warning in offer.warnings],
+        flawed=[gate for gate in gates if gate.flaw],
     )
 
 
@@ -78,7 +80,7 @@ def main_offer(offers: list[Offer], tree: Tree, scripts: Scripts) -> Offer:
     """The first ecosystem that has tests; failing that, the one with the most gates."""
 
     def rank(offer: Offer) -> int:
-        names = [gate.name for gate in Chooser(offer, [], scripts).gates()]
+        names = [gate.name for gate in Chooser(tree, offer, [], scripts).gates() if not gate.flaw]
         return len(USUAL_GATES) if "test" in names else len(names)
 
     main = offers[0] if len(offers) == 1 else max(offers, key=rank, default=NO_OFFER)
@@ -95,4 +97,4 @@ def gates_of(tree: Tree, chooser: Chooser, uses: set[str]) -> list[Gate]:
             if not is_only_in_block(gate.command, tree.text(gate.source)):
                 gates.append(gate)
         gates += filter(None, [contract_gate(tree.root)])
-    return in_order(gates)
+    return in_order(sorted(gates, key=lambda gate: bool(gate.flaw)))

@@ -4,10 +4,15 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from _tool_doctor.discover.offer import DEFAULT_SCRIPT, Offer, ScriptSet
 from _tool_doctor.discover.project import USUAL_GATES, Gate, make_gate
+from _tool_doctor.discover.sessions import inner_steps
+from _tool_doctor.discover.suites import lacks_tests
+from _tool_doctor.discover.tree import Tree
+from _tool_doctor.discover.workspace import steps_elsewhere
+from _tool_doctor.shell.exits import FILTERS
 from _tool_doctor.shell.managers import ecosystem_of
 from _tool_doctor.shell.steps import Scripts, Step
 
@@ -27,27 +32,41 @@ PLAUSIBLE = {
     "build": r"^(compile|all|)$",
 }
 IDLE = {"echo", "printf", "exit", "true", "false", ":", "set", "export"}
+HOUSEKEEPING = {*IDLE, *FILTERS, "rm", "rimraf", "mkdir", "touch", "cp", "mv", "source", "."}
 RISKY = {"docker", "docker-compose", "podman", "sudo", "curl", "wget", "goreleaser", "kubectl"}
 SHORT_FORMS = {f"{manager} run test": f"{manager} test" for manager in ("npm", "pnpm", "yarn")}
 
 NO_GATE = r"fix|watch|update|write|debug|staged|^pre|^post"  # lint:fix, pretest
 FILE_AFFIXES = r"^scripts?/|\.sh$"  # of scripts/test.sh
 SEPARATOR = r"[-_/]"
-SWALLOWED = r"{}[^\n]*(\|\||;) *(true|:|exit 0) *(\n|$)"  # jest --ci || true
+
+CANNOT_FAIL = "it cannot fail"
 
 
 class Chooser:
     """Chooses from one ecosystem's offer, and from the task files beside it."""
 
-    def __init__(self, offer: Offer, task_files: list[ScriptSet], scripts: Scripts) -> None:
+    def __init__(
+        self, tree: Tree, offer: Offer, task_files: list[ScriptSet], scripts: Scripts
+    ) -> None:
+        self.tree = tree
         self.offer = offer
         self.task_files = task_files
         self.scripts = scripts  # all that the project has, which any of them may call
 
     def gates(self) -> list[Gate]:
         """The best for each name. Their sources are from the project's folder."""
-        best = (next(self.candidates(name), None) for name in USUAL_GATES)
-        return list(filter(None, best))
+        return list(filter(None, map(self.best, USUAL_GATES)))
+
+    def best(self, name: str) -> Gate | None:
+        """One that cannot fail comes last, and keeps that flaw."""
+        weak = None
+        for gate in self.candidates(name):
+            if not gate.flaw and not lacks_tests(gate, self.tree):
+                return gate
+            if gate.flaw == CANNOT_FAIL:
+                weak = weak or gate
+        return weak
 
     def candidates(self, name: str) -> Iterator[Gate]:
         """Everything that could be a gate, strongest evidence first."""
@@ -58,7 +77,8 @@ class Chooser:
             yield from self.by_name(name, script_set)
         if default := self.offer.defaults.get(name):
             source = default.source or self.offer.source
-            yield make_gate(name, default.command, source, self.scripts)
+            gate = make_gate(name, default.command, source, self.scripts)
+            yield gate._replace(optional=default.optional, inner=inner_steps(gate.steps, self.tree))
         for script_set in self.task_files:
             yield from self.by_steps(name, script_set)
 
@@ -76,7 +96,7 @@ class Chooser:
             if re.search(PLAUSIBLE[name], spoken(script)) and not re.search(NO_GATE, script)
         ]
         for gate in self.sound_gates(name, plausible, script_set):
-            if gates_among(gate.steps) == {name}:
+            if gates_among(gate.steps) == {name} and not gate.flaw:
                 yield gate
 
     def sound_gates(self, name: str, chosen: list[str], script_set: ScriptSet) -> Iterator[Gate]:
@@ -84,8 +104,8 @@ class Chooser:
             command, source = command_for(script, script_set), script_set.source or script
             gate = make_gate(name, command, source, self.scripts)
             unfit = any(self.fixes(step) or self.strays(step, script_set) for step in gate.steps)
-            if not unfit and not flaw(name, gate.steps):
-                yield gate
+            if not unfit:
+                yield examined(gate, self.tree)
 
     def fixes(self, step: Step) -> bool:
         return step.program.name in self.offer.rewriters and "--no-fix" not in step.args
@@ -108,26 +128,46 @@ def command_for(script: str, script_set: ScriptSet) -> str:
     return SHORT_FORMS.get(command, command)
 
 
-def gates_among(steps: list[Step]) -> set[str]:
+def gates_among(steps: Sequence[Step]) -> set[str]:
     return {step.gate for step in steps if step.gate}
 
 
-def flaw(name: str, steps: list[Step]) -> str:
-    """Why these steps cannot serve as the gate of this name; empty if they can."""
+def examined(gate: Gate, tree: Tree, *, trusted: bool = False) -> Gate:
+    """A gate with its flaw, in its own project or in any that it reaches."""
+    inner = inner_steps(gate.steps, tree)
+    elsewhere = harm(gate.name, list(steps_elsewhere(gate.steps, tree)))
+    found = elsewhere or flaw(gate.name, inner or gate.steps, trusted=trusted)
+    return gate._replace(inner=inner, flaw=found)
+
+
+def flaw(name: str, steps: Sequence[Step], *, trusted: bool = False) -> str:
+    """Why these steps cannot serve as the gate of this name; empty if they can.
+
+    Those that people chose are `trusted` to call the likes of docker.
+    """
+    if harmful := harm(name, steps):
+        return harmful
+    if not trusted and (risky := [step for step in steps if step.program.name in RISKY]):
+        return f"it calls {risky[0].program.name}"
+    if all(step.program.name in IDLE for step in steps):
+        return "it checks nothing"
+    return CANNOT_FAIL if cannot_fail(name, steps) else ""
+
+
+def harm(name: str, steps: Sequence[Step]) -> str:
     for step in steps:
         if step.program.watches(step.args):
             return "it watches"
-        if step.program.name in RISKY:
-            return f"it calls {step.program.name}"
         if name != "build" and step.program.rewrites(step.args):
             return "it rewrites files"
-        if step.gate == name and is_swallowed(step):
-            return "it cannot fail"
-    return "it checks nothing" if all(step.program.name in IDLE for step in steps) else ""
+    return ""
 
 
-def is_swallowed(step: Step) -> bool:
-    if not step.via:
-        return False
-    first_word = re.escape(step.text.split(" ")[0])
-    return bool(re.search(SWALLOWED.format(first_word), step.via[-1].body))
+def cannot_fail(name: str, steps: Sequence[Step]) -> bool:
+    """Where no step is known to be the check, its name may say so, or it is the only one."""
+    if own := [step for step in steps if step.gate == name]:
+        is_muted = all(step.program.never_fails(step.args) for step in own)
+        return is_muted or not all(step.heeded for step in own)
+    work = [step for step in steps if step.program.name not in HOUSEKEEPING]
+    lost = [step for step in work if not step.heeded]
+    return bool(lost) and (lost == work or any(name in step.text for step in lost))

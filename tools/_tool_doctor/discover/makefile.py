@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from _tool_doctor.discover.offer import DEFAULT_SCRIPT, MAY_BE_MORE, ScriptSet
+from _tool_doctor.discover.offer import DEFAULT_SCRIPT, MAY_BE_MORE, ScriptSet, shell_settings
 from _tool_doctor.discover.tree import Tree
 
 MAX_VALUE, MAX_LINE = 200, 2000  # characters, so that expanding cannot explode
@@ -18,6 +18,9 @@ REFERENCE = r"\$\$|\$[({]([\w.-]+)[)}]"  # $(GO), or the escaped $$
 UNSET_REFERENCE = r"\$\(([\w.-]+)\)"  # $(ARGS), which a shell would take for a command
 RULE = r"([^\s#=:][^#=:]*?) *::?(?![:=])([^#;]*)(?:;(.*))?"  # test: build; echo
 IGNORES_ERRORS = r"[\t @+]*-"  # @-rm a
+# .IGNORE:    MAKEFLAGS += -i
+IGNORES_ALL = r"(?m)^(\.IGNORE *: *$|MAKEFLAGS *[:+]?=.*(?<![\w-])(-[a-z]*i|--ignore-errors))"
+IGNORED_TARGETS = r"(?m)^\.IGNORE *:(.*)"  # .IGNORE: test
 OPEN_TARGET = r"[^./]*%[^./]*$|.*\$|\.DEFAULT$"  # test-%, $(NAMES)
 NOT_A_COMMAND = r"\.|.*%"  # .PHONY, %.o
 
@@ -37,7 +40,7 @@ def make_targets(tree: Tree) -> ScriptSet | None:
         bodies[MAY_BE_MORE] = ""
     default = variables.get(".DEFAULT_GOAL") or next(iter(bodies), "")
     bodies[DEFAULT_SCRIPT] = f"make {default}"
-    return ScriptSet("make", bodies, name, "make ")
+    return ScriptSet("make", bodies | shell_settings(text), name, "make ")
 
 
 def with_includes(tree: Tree, name: str, seen: set[str]) -> Iterator[str]:
@@ -72,15 +75,23 @@ def expand(line: str, variables: dict[str, str]) -> str:
     return line.replace("$$", "$")
 
 
+def recipe_line(line: str, ignores_errors: bool = False) -> str:
+    """A line without the signs before it, which just has too."""
+    command = line.lstrip("\t @+-")
+    if command and (ignores_errors or re.match(IGNORES_ERRORS, line)):
+        return f"{command} || true"
+    return command
+
+
 def recipes_in(text: str, variables: dict[str, str]) -> Iterator[tuple[str, str]]:
     """Each target with each piece of its recipe. A prerequisite becomes a call of make."""
     targets: list[str] = []
     without_macros = re.sub(DEFINE, "", text)
+    ignores_all = re.search(IGNORES_ALL, text)
+    ignored = " ".join(re.findall(IGNORED_TARGETS, text)).split()
     for line in without_macros.split("\n"):
         if line.startswith("\t"):
-            recipe = line.lstrip("\t @+-")
-            if re.match(IGNORES_ERRORS, line):
-                recipe += " || true"
+            recipe = recipe_line(line, bool(ignores_all or set(targets) & set(ignored)))
         elif (rule := re.match(RULE, line)) and "=" not in rule[2]:
             names, needs, inline = rule.groups("")
             targets = expand(names, variables).split()

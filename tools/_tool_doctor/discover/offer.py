@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
+
+from _tool_doctor.shell.steps import ONE_SHELL, SETTINGS
 
 # Two names with a meaning of their own among a file's scripts
 DEFAULT_SCRIPT = ""  # what runs when no name is given
 MAY_BE_MORE = "*"  # the file may define scripts that could not be read
+
+# .SHELLFLAGS = -ec    set shell := ["bash", "-euc"]    and a Taskfile, whose shell always has -e
+SHELL_STOPS = r"""(?m)^(\.?SHELL\w* *[:+?]*=|set shell).*[ "']-[a-z]*e|^tasks:"""
 
 
 class ScriptSet(NamedTuple):
@@ -24,6 +30,7 @@ class Default(NamedTuple):
 
     command: str
     source: str = ""  # the file that proves it, if that is not the manifest
+    optional: bool = False  # it is configured, but nothing says that it must be installed
 
 
 class Offer(NamedTuple):
@@ -37,6 +44,17 @@ class Offer(NamedTuple):
     workspace: Sequence[str] = ()
     warnings: Sequence[str] = ()
     rewriters: Collection[str] = ()  # programs configured to rewrite files, unless given --no-fix
+
+
+def shell_settings(task_file: str) -> dict[str, str]:
+    """What a task file tells the shell of all its scripts, as one more script."""
+    told = {
+        "set -e": re.search(SHELL_STOPS, task_file),
+        "set -o pipefail": "pipefail" in task_file,
+        ONE_SHELL: ".ONESHELL:" in task_file,
+    }
+    lines = [line for line, holds in told.items() if holds]
+    return {SETTINGS: "\n".join(lines)} if lines else {}
 
 
 def defaults(**commands: str | None) -> dict[str, Default | None]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from _tool_doctor.shell.meaning import Meaning, meaning
@@ -18,6 +19,10 @@ class Gate(NamedTuple):
     source: str  # the file that proves it, from the root
     said: Meaning  # of the command as it is typed
     steps: list[Step]  # what it runs in the end
+    inner: Sequence[Step] = ()  # the same, with the commands of tox and nox in their place
+    optional: bool = False  # its program is configured, but nothing says that it must be installed
+    flaw: str = ""  # why it cannot serve
+    line: int = 0  # of AGENTS.md, if people listed it there
 
 
 class Project(NamedTuple):
@@ -32,6 +37,8 @@ class Project(NamedTuple):
     unreadable: list[str]
     warnings: list[str]
     is_member: bool = False  # of a workspace that is declared above it
+    flawed: Sequence[Gate] = ()  # listed ones that cannot serve, or inferred ones that cannot fail
+    left_out: Sequence[Gate] = ()  # inferred, but the list in AGENTS.md has none of their name
 
     def gate(self, name: str) -> Gate | None:
         return next((gate for gate in self.gates if gate.name == name), None)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from _tool_doctor.discover.offer import Default, Offer, ScriptSet
+from _tool_doctor.discover.suites import pytest_finds_none
+from _tool_doctor.discover.toolbox import Toolbox
 from _tool_doctor.discover.tree import Tree, dig, strings, table
 from _tool_doctor.shell.catalog import CONFIGS
 from _tool_doctor.shell.managers import MANAGERS, managers_of
@@ -42,11 +45,14 @@ def python(tree: Tree) -> Offer | None:
     configs, needs = configured(tree, pyproject), dependencies(tree, pyproject)
     name, vouched = project_name(tree, pyproject), vouched_managers(tree, pyproject)
     manager = vouched[0] if vouched else implied_manager(pyproject)
-    commands = {
-        "typecheck": run_by(manager, typecheck_command(tree, name, configs)),
-        "lint": run_by(manager, lint_command(tree, configs, needs)),
-        "test": run_by(manager, test_command(tree, configs, needs)),
+    bare = {
+        "typecheck": typecheck_command(tree, name, configs),
+        "lint": lint_command(tree, configs, needs),
+        "test": test_command(tree, configs, needs),
     }
+    declared = [package for package, file in needs.items() if file != "tox.ini"]
+    toolbox = Toolbox(tree, name or "", declared, configs, bool(manager))
+    commands = {gate: placed(gate, default, toolbox, manager) for gate, default in bare.items()}
     if not manager and (config := hatch_test_config(tree)):
         manager, commands["test"] = "hatch", Default("hatch test", config)
     scripts = pdm_scripts(pyproject) or hatch_scripts(tree, pyproject)
@@ -100,16 +106,19 @@ def ini_sections(tree: Tree, file: str) -> Sources:
 
 
 def dependencies(tree: Tree, pyproject: dict[str, Any]) -> Sources:
-    """Each package that the project depends on. A plugin of pytest implies pytest."""
-    files = [*tree.named(REQUIREMENTS_FILE), "setup.py", "setup.cfg", "tox.ini", "Pipfile"]
+    """Each package that the project depends on. A plugin of pytest implies pytest.
+
+    Its source is tox.ini only if no other file names it.
+    """
+    files = ["tox.ini", *tree.named(REQUIREMENTS_FILE), "setup.py", "setup.cfg", "Pipfile"]
     files += [f"requirements/{name}" for name in tree.at("requirements").named(LIST_FILE)]
     found: Sources = {}
     for file in files:
         found |= dict.fromkeys(re.findall(REQUIREMENT, tree.text(file).lower()), file)
     found |= dict.fromkeys(packages_in_pyproject(pyproject), "pyproject.toml")
     for package, source in list(found.items()):
-        if package.startswith("pytest-"):
-            found.setdefault("pytest", source)
+        if package.startswith("pytest-") and found.get("pytest", "tox.ini") == "tox.ini":
+            found["pytest"] = source
     return found
 
 
@@ -156,9 +165,14 @@ def lockfile_warnings(vouched: list[str]) -> list[str]:
     return [f"two lockfiles, {lockfiles}; taking {vouched[0]}"]
 
 
-def run_by(manager: str | None, default: Default | None) -> Default | None:
+def placed(gate: str, default: Default | None, box: Toolbox, manager: str | None) -> Default | None:
     if not default:
         return None
+    optional = gate != "test" and default.command.split()[0] not in box.declared
+    return box.session_for(gate, default) or run_by(manager, default._replace(optional=optional))
+
+
+def run_by(manager: str | None, default: Default) -> Default:
     if manager:
         return default._replace(command=f"{MANAGERS[manager].execute} {default.command}")
     if default.command.startswith("python ") and not is_on_path("python"):  # as on a Mac
@@ -250,10 +264,9 @@ def test_command(tree: Tree, configs: Sources, needs: Sources) -> Default | None
 
 
 def own_runner(tree: Tree, configs: Sources, needs: Sources) -> Default | None:
-    if "pytest" in configs:
-        return Default("pytest", configs["pytest"])
-    if "pytest" in needs and has_tests(tree):
-        return Default("pytest", needs["pytest"])
+    source = configs.get("pytest") or (needs.get("pytest") if has_tests(tree) else None)
+    if source and not pytest_finds_none(tree.aside()):
+        return Default("pytest", source)
     if tree.find("manage.py"):
         return Default("python manage.py test", "manage.py")
     if script := tree.find("runtests.py", "tests/runtests.py", "run_tests.py"):
@@ -264,11 +277,13 @@ def own_runner(tree: Tree, configs: Sources, needs: Sources) -> Default | None:
 def imported_runner(tree: Tree) -> Default | None:
     folder, files = first_tests(tree)
     # Read apart from the sources: editing a test must not make a receipt stale.
-    text = "".join(map(Tree(tree.root, tree.folder).text, files))
+    text = "".join(map(tree.aside().text, files))
     if re.search(IMPORTS.format("pytest"), text):
         return Default("pytest", files[0])
     if "TestCase" not in text or not re.search(IMPORTS.format("unittest"), text):
         return None
+    if not any(os.path.basename(file).startswith("test") for file in files):
+        return Default(f"python -m unittest discover -s {folder} -p '*_test.py'", files[0])
     if folder == "." or tree.exists(f"{folder}/__init__.py"):
         return Default("python -m unittest", files[0])
     return Default(f"python -m unittest discover -s {folder}", files[0])

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 
-from _tool_doctor.discover.makefile import make_targets
-from _tool_doctor.discover.offer import DEFAULT_SCRIPT, MAY_BE_MORE, ScriptSet
+from _tool_doctor.discover.makefile import make_targets, recipe_line
+from _tool_doctor.discover.offer import DEFAULT_SCRIPT, MAY_BE_MORE, ScriptSet, shell_settings
 from _tool_doctor.discover.tree import Tree
 
 TEMPLATE = r"\{\{.*?\}\}"  # {{args}}, in both just and Task
@@ -36,11 +36,11 @@ def just_recipes(tree: Tree) -> ScriptSet | None:
         elif head := re.match(JUST_RECIPE, line):
             current = begin_recipe(head, bodies)
         elif line[:1].isspace() and current:
-            bodies[current] += "\n" + re.sub(TEMPLATE, SOME_VALUE, line.strip().lstrip("@-"))
+            bodies[current] += "\n" + re.sub(TEMPLATE, SOME_VALUE, recipe_line(line.strip()))
         elif line.strip():
             current = ""
     bodies[DEFAULT_SCRIPT] = ""
-    return ScriptSet("just", bodies, name, "just ")
+    return ScriptSet("just", bodies | shell_settings(tree.text(name)), name, "just ")
 
 
 def begin_recipe(head: re.Match[str], bodies: dict[str, str]) -> str:
@@ -77,10 +77,13 @@ def task_tasks(tree: Tree) -> ScriptSet | None:
     if re.search(TASK_INCLUDES, text):
         bodies[MAY_BE_MORE] = ""
     for task, yaml in tasks_in(text):
-        bodies[MAY_BE_MORE if "*" in task else task] = "\n".join(task_commands(yaml)).strip()
+        body = "\n".join(task_commands(yaml)).strip()
+        if "ignore_error: true" in yaml:
+            body = "\n".join(recipe_line(line, ignores_errors=True) for line in body.split("\n"))
+        bodies[MAY_BE_MORE if "*" in task else task] = body
         for aliases in re.findall(TASK_ALIASES, yaml):
             bodies |= dict.fromkeys(re.findall(TASK_ALIAS, aliases), f"task {task}")
-    return ScriptSet("task", bodies, name, "task ")
+    return ScriptSet("task", bodies | shell_settings(text), name, "task ")
 
 
 def tasks_in(text: str) -> Iterator[tuple[str, str]]:

@@ -14,18 +14,10 @@ SCALAR = re.compile(
     r"""|'''\n?([\s\S]*?)'''(?!')|'([^'\n]*)'"""
     r"|(true|false|[-+]?(?:inf|nan|\d[\w:.+-]*(?: \d\d:[\w:.+-]+)?))"
 )
-ESCAPE = r"\\(?:u([0-9a-fA-F]{4})|U(00[01][0-9a-fA-F]{5})|\s*\n\s*|(.))"  # \u00e9, \n, a wrap
-ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", "e": "\x1b"}
-
-
-def unescape(text: str) -> str:
-    def character(found: re.Match[str]) -> str:
-        short_code, long_code, letter = found.groups("")
-        if short_code or long_code:
-            return chr(int(short_code or long_code, 16))
-        return ESCAPES.get(letter, letter)
-
-    return re.sub(ESCAPE, character, text) if "\\" in text else text
+HEX = "[0-9a-fA-F]"
+# \xe9, \u00e9, \n, or a wrapped line
+ESCAPE = rf"\\(?:(x{HEX}{{2}}|u{HEX}{{4}}|U00(?:0{HEX}|10){HEX}{{4}})|\s*\n\s*|(.))"
+ESCAPES = dict(zip('ntrbfe"\\', '\n\t\r\b\f\x1b"\\'))
 
 
 class Parser:
@@ -49,11 +41,20 @@ class Parser:
         self.at += len(literal)
         return True
 
+    def unescape(self, text: str) -> str:
+        def character(found: re.Match[str]) -> str:
+            code, letter = found.groups("")
+            if letter and letter not in ESCAPES:
+                raise self.error(f"{found[0]} is no escape")
+            return chr(int(code[1:], 16)) if code else ESCAPES.get(letter, "")
+
+        return re.sub(ESCAPE, character, text) if "\\" in text else text
+
     def key(self, ending: str) -> list[str]:
         parts: list[str] = []
         while not parts or self.take("."):
             bare, escaped, literal = self.match(KEY, "a key").groups("")
-            parts.append(bare or literal or unescape(escaped))
+            parts.append(bare or literal or self.unescape(escaped))
         if not self.take(ending):
             raise self.error(f"expected {ending}")
         return parts
@@ -103,7 +104,7 @@ class Parser:
         long, short, long_literal, literal, bare = self.match(SCALAR, "a value").groups("")
         if bare in ("true", "false"):
             return bare == "true"
-        return bare or long_literal or literal or unescape(long or short)
+        return bare or long_literal or literal or self.unescape(long or short)
 
 
 def loads(text: str) -> dict[str, Any]:

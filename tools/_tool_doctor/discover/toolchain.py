@@ -7,17 +7,21 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
+from functools import cached_property
 
 from _tool_doctor.discover.folder import read_project
+from _tool_doctor.discover.gate_list import GateList, read_gate_list
+from _tool_doctor.discover.gates import examined
 from _tool_doctor.discover.project import Project, in_order, make_gate
 from _tool_doctor.discover.tree import Tree
+from _tool_doctor.discover.workspace import member_folders
 from _tool_doctor.shell.managers import MANAGERS
 
 MAX_PROJECTS = 300
 # Without a workspace, projects are looked for one level down, and two in these folders.
 CONTAINERS = {"apps", "packages", "services", "libs", "crates", "modules", "projects", "components"}
 ONE_TREE = {"cmake", "meson", "autotools"}  # their files in subfolders are parts of one project
+COVERS_SUBFOLDERS = {*ONE_TREE, "gradle", "dotnet", "sbt"}  # from above, with no list of members
 
 # .github, third_party, examples
 NOT_A_PROJECT = r"""(?x) [._].* | node_modules | vendor | third.?party | v?env | dist | build
@@ -43,10 +47,16 @@ class Toolchain:
         self._by_folder: dict[str, Project | None] = {}
         self._all: list[Project] = []
 
+    @cached_property
+    def gate_list(self) -> GateList:
+        return read_gate_list(self.tree)
+
     def at(self, folder: str) -> Project | None:
-        """The project whose manifest is in this very folder."""
+        """The project whose manifest is in this very folder, or for which gates are listed."""
         if folder not in self._by_folder:
-            self._by_folder[folder] = read_project(self.tree.at(folder))
+            tree = self.tree.at(folder)
+            project = read_project(tree, in_any_case=folder in self.gate_list.folders)
+            self._by_folder[folder] = project and self.gate_list.applied_to(project, tree)
         return self._by_folder[folder]
 
     def above(self, folder: str) -> list[Project]:
@@ -58,8 +68,13 @@ class Toolchain:
         """The root, then its workspace members and nested projects."""
         if not self._all:
             root = self.above(".")[0]
-            others = sorted(self._below(root), key=lambda project: project.path)
-            self.set_projects([with_workspace_test(root, others), *others])
+            others = self._below(root)
+            unseen = set(self.gate_list.folders) - {each.path for each in [root, *others]}
+            others += filter(None, map(self.at, unseen))
+            others.sort(key=lambda project: project.path)
+            if not self.gate_list.rows:
+                root = with_workspace_test(root, others, self.tree)
+            self.set_projects([root, *others])
         return self._all
 
     def _below(self, root: Project) -> list[Project]:
@@ -78,6 +93,19 @@ class Toolchain:
         """Take these as all the projects, the root first."""
         self._all = projects
         self._by_folder.update({project.path: project for project in projects})
+
+    def overlooked(self, folder: str) -> list[Project]:
+        """The projects that hold a folder and have gates, but lie past a limit of the search."""
+        known = {project.path for project in self.projects()}
+        is_full = len(known) > MAX_PROJECTS
+        return [
+            project
+            for project in self.above(folder)
+            if project.path not in known
+            and (project.test_command or (is_full and project.gates))
+            and project.manager not in COVERS_SUBFOLDERS
+            and not any(re.fullmatch(NOT_A_PROJECT, part) for part in project.path.split("/"))
+        ]
 
     def sources(self) -> dict[str, str]:
         """Each file that discovery read or found. Ask before anything else reads the tree."""
@@ -112,34 +140,7 @@ def usual_folders(root: Tree) -> Iterator[str]:
             yield from (f"{name}/{child}" for child in root.at(name).folders())
 
 
-def member_folders(tree: Tree, workspace: list[str]) -> Iterator[str]:
-    """A pattern that starts with "!" bars its folders, and all below them."""
-    patterns = [posixpath.normpath(pattern) for pattern in workspace if pattern]
-    barred = [tree.path(each[1:]).removesuffix("/**") for each in patterns if each.startswith("!")]
-    for pattern in patterns:
-        for member in expand(tree, pattern.split("/")):
-            if not any(fnmatchcase(f"{member.folder}/", f"{each}/*") for each in barred):
-                yield member.folder
-
-
-def expand(tree: Tree, parts: list[str]) -> Iterator[Tree]:
-    """The folders that a workspace pattern names. "**" reaches two levels down."""
-    if not parts:
-        yield tree
-        return
-    first, *rest = parts
-    if first == "**":
-        for stars in ([], ["*"], ["*", "*"]):
-            yield from expand(tree, stars + rest)
-    elif "*" in first:
-        for name in tree.folders():
-            if fnmatchcase(name, first) and name != "node_modules" and not name.startswith("."):
-                yield from expand(tree.at(name), rest)
-    elif first != "..":
-        yield from expand(tree.at(first), rest)
-
-
-def with_workspace_test(root: Project, others: list[Project]) -> Project:
+def with_workspace_test(root: Project, others: list[Project], tree: Tree) -> Project:
     """A workspace's root with no tests of its own can run those of its members."""
     manager = MANAGERS.get(root.manager or "")
     if root.test_command or root.unreadable or not manager or not manager.test_members:
@@ -148,5 +149,8 @@ def with_workspace_test(root: Project, others: list[Project]) -> Project:
         if project.is_member and project.test_command == f"{root.manager} test":
             source = f"{project.path}/package.json"
             test = make_gate("test", manager.test_members, source, root.scripts)
-            return root._replace(gates=in_order([*root.gates, test]))
+            if examined(test, tree).flaw:
+                return root
+            flawed = [gate for gate in root.flawed if gate.name != "test"]
+            return root._replace(gates=in_order([*root.gates, test]), flawed=flawed)
     return root

@@ -71,6 +71,10 @@ class Tree:
     def at(self, name: str) -> Tree:
         return Tree(self.root, self.path(name), self)
 
+    def aside(self) -> Tree:
+        """The same folder, for reading what must not make a receipt stale."""
+        return Tree(self.root, self.folder)
+
     def path(self, name: str) -> str:
         """A name as seen from the root."""
         return posixpath.normpath(f"{self.folder}/{name}")

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import os
-import re
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from _tool_doctor.discover.project import Project
 from _tool_doctor.discover.toolchain import Toolchain
 from _tool_doctor.discover.tree import Tree
+from _tool_doctor.discover.workspace import is_selected
 from _tool_doctor.shell.calls import Call, move
 from _tool_doctor.shell.meaning import Meaning, as_program, meaning
-
-FILTER_DECORATION = r"^\.\.\.\^?|\^?\.\.\.$|^\./|[{}]|/$"  # all but the name in ...^ui, {./ui/}
 
 
 class Attempt(NamedTuple):
@@ -72,10 +69,7 @@ def selected(filters: tuple[str, ...], home: Project, toolchain: Toolchain) -> l
 
 
 def matches(project: Project, workspace_filter: str) -> bool:
-    pattern = re.sub(FILTER_DECORATION, "", workspace_filter)
-    name = project.name or ""
-    unscoped = name.rpartition("/")[2]
-    return any(fnmatchcase(each, pattern) for each in (name, unscoped, project.path))
+    return is_selected(project.name or "", project.path, workspace_filter)
 
 
 def resolve(said: Meaning, projects: list[Project]) -> Meaning:

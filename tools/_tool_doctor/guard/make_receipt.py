@@ -68,6 +68,7 @@ def facts(project: Project, toolchain: Toolchain) -> dict[str, Any]:
 
 def warnings(toolchain: Toolchain, has_test: bool) -> Iterator[str]:
     top, *others = toolchain.projects()
+    yield from toolchain.gate_list.faults
     yield from project_warnings(top)
     for project in others:
         yield from (f"{project.path}: {warning}" for warning in project_warnings(project))
@@ -84,11 +85,14 @@ def project_warnings(project: Project) -> Iterator[str]:
     yield from project.unreadable
     yield from project.warnings
     yield from calls_of_other_managers(project)
+    for gate in project.flawed:
+        yield f"`{gate.command}` is no {gate.name} gate: {gate.flaw}"
     if test := project.gate("test"):
         if any(step.program.watches_on_a_terminal(step.args) for step in test.steps):
             yield f"`{test.command}` watches when it has a terminal; set CI=true"
-    elif project.scripts.get("package", {}).get("test"):
-        yield f"the script test is no gate: {flaw('test', steps_of('npm test', project.scripts))}"
+    elif project.scripts.get("package", {}).get("test") and not project.flawed:
+        why = flaw("test", steps_of("npm test", project.scripts))
+        yield f"the script test is no gate: {why}" if why else "the script test is no gate"
 
 
 def calls_of_other_managers(project: Project) -> Iterator[str]:

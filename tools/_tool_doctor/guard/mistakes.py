@@ -148,7 +148,8 @@ def projects_near(attempt: Attempt) -> list[Project]:
 
 def runners_of(project: Project) -> list[Program]:
     """The test runners that a gate or any script calls."""
-    steps = [step for gate in project.gates for step in gate.steps if not step.via]
+    gates = [*project.gates, *project.left_out]
+    steps = [step for gate in gates for step in [*gate.steps, *gate.inner]]
     for bodies in project.scripts.values():
         for body in bodies.values():
             steps += steps_of(body, {})

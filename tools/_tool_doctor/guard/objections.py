@@ -16,6 +16,8 @@ from _tool_doctor.shell.steps import Step
 
 UNFOLLOWED = Program("", hollow="-u")  # whatever runs behind a script that could not be followed
 
+IN_ITS_OWN_ENVIRONMENT = r"(uvx|pipx run|uv tool run) "  # uvx pytest
+OWN_COMMAND_OF_YARN_1 = r"yarn check( |$)"
 # UPDATE_SNAPSHOTS=1
 HOLLOW_VARIABLE = r"(UPDATE_\w*SNAP\w*|INSTA_UPDATE|UPDATE_EXPECT|SNAPSHOT_UPDATE|TRYBUILD)="
 
@@ -24,7 +26,8 @@ def objection(attempt: Attempt) -> str:
     """Empty if the call counts as a gate."""
     for said in (attempt.said, attempt.resolved):
         if steps := gate_steps(said, attempt):
-            return other_manager(said, attempt) or hollowness(said, attempt.call, steps)
+            wrong_way = other_manager(said, attempt) or other_meaning(said, attempt)
+            return wrong_way or hollowness(said, attempt.call, steps)
     return f"`{shown(attempt.call)}` is not one of the gates"
 
 
@@ -37,6 +40,17 @@ def other_manager(said: Meaning, attempt: Attempt) -> str:
     theirs = "bun" if attempt.call.words[0] == "bunx" else said.manager
     if theirs and theirs != ours and ecosystem_of(theirs) == ecosystem_of(ours):
         return f"the gates use {ours}, not {theirs}"
+    return ""
+
+
+def other_meaning(said: Meaning, attempt: Attempt) -> str:
+    """For a call that reads like a gate, but would run something else."""
+    line = shown(attempt.call)
+    if said.program.imports_project and re.match(IN_ITS_OWN_ENVIRONMENT, line):
+        return f"`{line}` would run without the project's dependencies"
+    is_yarn_1 = not any(folder.exists(".yarnrc.yml") for folder in attempt.tree.lineage())
+    if re.match(OWN_COMMAND_OF_YARN_1, line) and is_yarn_1:
+        return f"`{line}` is Yarn 1's own command; the script needs `yarn run`"
     return ""
 
 

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import re
 
-from _tool_doctor.readers.failures import CHECK, TEST, Failure, Reading, failure
+from _tool_doctor.readers.failures import TEST, Failure, Reading, diagnostic, failure
 from _tool_doctor.readers.scan import before, runs_seen, sections, total
 
 # "error[E0425]: cannot find value `x`", then " --> src/lib.rs:1:2"
-DIAGNOSTIC = r"(?m)^error(?:\[(?P<code>E\d+)\])?: (?P<text>.*)\n +--> (?P<file>[^:\n]+):.*(?:\n.+)*"
+DIAGNOSTIC = (
+    r"(?m)^error(?:\[(?P<code>E\d+)\])?: (?P<text>.*)\n"
+    r" +--> (?P<file>[^:\n]+):(?P<line>\d+).*(?:\n.+)*"
+)
 FIRST_TEST = r"^running \d+ tests?$"
 # "Running unittests src/lib.rs (target/debug/deps/calc-d4fd4905)", or "Doc-tests calc"
 TARGET = (
@@ -27,10 +30,7 @@ RAN_ALL_TARGETS = r"(?m)^error: (\d+ targets? failed|doctest failed)"  # error: 
 
 
 def read_rustc(text: str) -> Reading:
-    found = [
-        failure(CHECK, row["file"], row["code"] or "", row["text"], row[0])
-        for row in re.finditer(DIAGNOSTIC, text)
-    ]
+    found = list(map(diagnostic, re.finditer(DIAGNOSTIC, text)))
     return Reading(runs_seen([], found), found, stopped="a crate does not compile" if found else "")
 
 
@@ -47,7 +47,7 @@ def read_cargo_test(text: str) -> Reading:
         failures,
         announced=total("failed", ends) if ends else None,
         passed=total("passed", ends),
-        skipped=total("ignored|filtered out", ends),
+        skipped=total("ignored", ends),
         passes=passes,
         stopped=why_stopped(text, ends) or built.stopped,
     )

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import re
 
-from _tool_doctor.readers.failures import CHECK, LOAD, Failure, Reading, failure, masked
+from _tool_doctor.readers.failures import CHECK, LOAD, Reading, diagnostic, failure, masked
 from _tool_doctor.readers.scan import UNINDENTED, runs_seen, sections, total
 
 # ---- mypy ----------------------------------------------------------------------------------------
 
 # calc.py:3: error: Name "x" is not defined  [name-defined]
-MYPY = r"(?m)^(?P<file>\S[^:\n]*\.pyi?)(?::\d+)*: error: (?P<text>.*?)(?:  \[(?P<code>[\w-]+)\])?$"
+MYPY = (
+    r"(?m)^(?P<file>\S[^:\n]*\.pyi?)(?::(?P<line>\d+)(?::\d+)*)?: "
+    r"error: (?P<text>.*?)(?:  \[(?P<code>[\w-]+)\])?$"
+)
 # Found 2 errors in 1 file (checked 3 source files)
 MYPY_END = r"(?m)^(?:Found \d+ errors? in \d+ files? \(.*|Success: no issues found.*)"
 
@@ -19,26 +22,22 @@ def read_mypy(text: str) -> Reading:
     ends = re.findall(MYPY_END, text)
     found = [diagnostic(row) for row in re.finditer(MYPY, text)]
     has_syntax_error = any(each.name == "syntax" for each in found)
-    blocked = has_syntax_error or "errors prevented further checking" in text
+    blocked = has_syntax_error or not ends or "errors prevented further checking" in text
     return Reading(
         runs_seen(ends, found),
         found,
         announced=total("errors?", ends) if ends else None,
-        stopped="an error kept mypy from checking the rest" if blocked else "",
+        stopped="an error may have kept mypy from checking the rest" if blocked else "",
     )
-
-
-def diagnostic(row: re.Match[str], category: str = CHECK) -> Failure:
-    """The failure in a row with the groups `file`, `code` and `text`."""
-    return failure(category, row["file"] or "", row["code"] or "", row["text"], row[0])
 
 
 # ---- ruff ----------------------------------------------------------------------------------------
 
 # F401 [*] `os` imported but unused
 RUFF_CODE = r"(?P<code>[A-Z]+\d+|[a-z]+(?:-[a-z]+)+(?=:)|SyntaxError):? (?:\[\*\] )?(?P<text>.*)"
-RUFF_CONCISE = rf"(?m)^(?P<file>\S[^:\n]*)(?::cell \d+)?:\d+:\d+: {RUFF_CODE}"  # calc.py:1:8: F401
-RUFF_FULL = rf"(?m)^{RUFF_CODE}\n +--> (?P<file>[^:\n]+):.*"  # then " --> calc.py:1:8"
+RUFF_PLACE = r"(?P<file>\S[^:\n]*):(?:cell \d+:\d+|(?P<line>\d+)):\d+"  # calc.py:1:8
+RUFF_CONCISE = rf"(?m)^{RUFF_PLACE}: {RUFF_CODE}"  # calc.py:1:8: F401
+RUFF_FULL = rf"(?m)^{RUFF_CODE}\n +--> {RUFF_PLACE}"  # then " --> calc.py:1:8"
 RUFF_END = r"(?m)^(?:Found \d+ errors?(?: \(\d+ fixed.*)?\.|All checks passed!)$"  # Found 1 error.
 RUFF_LINE = r"from line \d+"  # Redefinition of unused `os` from line 1
 RUFF_SYNTAX = "yntax"  # in the codes SyntaxError and invalid-syntax
@@ -51,6 +50,8 @@ def read_ruff(text: str) -> Reading:
         category = LOAD if RUFF_SYNTAX in row["code"] else CHECK
         found.append(masked(diagnostic(row, category), RUFF_LINE, "from line ?"))
     left = total("errors?", ends) - total("fixed", ends)
+    if ends and not left:
+        return Reading(len(ends), [])  # the rows are another linter's
     return Reading(runs_seen(ends, found), found, announced=left if ends else None)
 
 
@@ -58,24 +59,29 @@ def read_ruff(text: str) -> Reading:
 
 # a.ts(1,7): error TS2322: Type ...    With --pretty: a.ts:1:7 - error TS2322: Type ...
 TSC = (
-    r"(?m)^(?:(?P<file>\S.*?)(?:\(\d+,\d+\):|:\d+:\d+ -) )?"
+    r"(?m)^(?:(?P<file>\S.*?)[(:](?P<line>\d+)(?:,\d+\):|:\d+ -) )?"
     r"error (?P<code>TS\d+): (?P<text>.*(?:\n  +\S.*)*)"
 )
-# Errors of syntax, such as TS1005, and of set-up, such as TS5023
-TSC_STOPS = r"TS(10\d\d|11[0-8]\d|1434|1435|1700[28]|5\d\d\d|6053|2688|18003)"
+# TS2322: an error that only the type checker gives. After any other, tsc may not have started it.
+TSC_CHECKED_TYPES = r"""(?x) TS (?! 2318 | 2427 | 2457 | 2468 | 2657 | 2688 | 2754 | 2809 | 2819 )
+    ( [247]\d\d\d | 613[38] | 619[2689] | 180(4[6-9]|50)
+    | 1117 | 1192 | 1205 | 1259 | 1294 | 1308 | 1343 | 136[012] | 1378 | 1479 | 1484 | 17004 )"""
 
 
 def read_tsc(text: str) -> Reading:
     found = [diagnostic(row) for row in re.finditer(TSC, text)]
-    blocked = any(re.fullmatch(TSC_STOPS, each.name) or not each.file for each in found)
-    why = "a syntax or configuration error kept tsc from checking types"
-    return Reading(runs_seen([], found), found, stopped=why if blocked else "")
+    checked = all(each.file and re.fullmatch(TSC_CHECKED_TYPES, each.name) for each in found)
+    why = "a syntax or configuration error may have kept tsc from checking types"
+    return Reading(runs_seen([], found), found, stopped="" if checked else why)
 
 
 # ---- eslint --------------------------------------------------------------------------------------
 
 # "  1:7  error  'b' is not defined  no-undef", under a line that names the file
-ESLINT = r"(?m)^ +\d+:\d+ +(?P<level>error|warning) +(?P<text>.*?)(?:  +(?P<code>[@\w/-]+))? *$"
+ESLINT = (
+    r"(?m)^ +(?P<line>\d+):\d+ +(?P<level>error|warning) +"
+    r"(?P<text>.*?)(?:  +(?P<code>[@\w/-]+))? *$"
+)
 ESLINT_FILE = r"^(\S.*)\n(?= +\d+:\d+ +(?:error|warning) )"
 ESLINT_END = r"(?m)^✖ \d+ problems? \(.*"  # ✖ 3 problems (2 errors, 1 warning)
 
@@ -83,13 +89,16 @@ ESLINT_END = r"(?m)^✖ \d+ problems? \(.*"  # ✖ 3 problems (2 errors, 1 warni
 def read_eslint(text: str) -> Reading:
     ends = re.findall(ESLINT_END, text)
     levels = ["error", "warning"] if "ESLint found too many warnings" in text else ["error"]
-    found = []
+    found, warnings = [], []
     for head, body in sections(ESLINT_FILE, text, UNINDENTED):
         for row in re.finditer(ESLINT, body):
+            each = diagnostic(row, LOAD if "Parsing error" in row["text"] else CHECK, head[1])
             if row["level"] in levels:
-                category = LOAD if "Parsing error" in row["text"] else CHECK
-                found.append(failure(category, head[1], row["code"] or "", row["text"], row[0]))
-    return Reading(len(ends), found, announced=sum(total(f"{level}s?", ends) for level in levels))
+                found.append(each)
+            else:
+                warnings.append(each)
+    announced = sum(total(f"{level}s?", ends) for level in levels)
+    return Reading(len(ends), found, announced, warnings=warnings)
 
 
 # ---- Coverage ------------------------------------------------------------------------------------

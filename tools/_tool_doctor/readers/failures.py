@@ -41,6 +41,7 @@ class Failure(NamedTuple):
     reason: str
     excerpt: str = ""
     reader: str = ""  # the key in READERS that found it
+    line: int = 0  # of a diagnostic, in its file
 
     @property
     def id(self) -> str:
@@ -57,6 +58,8 @@ class Reading(NamedTuple):
     skipped: int = 0
     passes: Sequence[str] = ()  # ids, from the runners that list them
     stopped: str = ""  # why it did not check everything
+    implied: int = 0  # of those announced, the ones that failed only through their subtests
+    warnings: Sequence[Failure] = ()  # failures too, if the program is told to allow no more
 
 
 def failure(category: str, file: str, name: str, reason: str, output: str = "") -> Failure:
@@ -70,9 +73,21 @@ def failure(category: str, file: str, name: str, reason: str, output: str = "") 
     return Failure(category, file.removeprefix("./"), name, reason, "\n".join(lines))
 
 
+def diagnostic(row: re.Match[str], category: str = CHECK, file: str = "") -> Failure:
+    """The failure in a row with the group `text`, and any of `file`, `line` and `code`."""
+    part = {"file": file, "line": "", "code": "", **row.groupdict("")}
+    found = failure(category, part["file"], part["code"], part["text"], row[0])
+    return found._replace(line=int(part["line"] or 0))
+
+
 def masked(found: Failure, pattern: str, mask: str) -> Failure:
     """A failure without the noise that only its own program makes."""
     return found._replace(reason=re.sub(pattern, mask, found.reason))
+
+
+def load_failures(failures: list[Failure]) -> int:
+    """How many there are, for the runners that leave them out of their own count."""
+    return sum(each.category == LOAD for each in failures)
 
 
 def filled_lines(text: str) -> list[str]:

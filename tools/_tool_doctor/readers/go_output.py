@@ -7,15 +7,18 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from _tool_doctor.readers.failures import CHECK, LOAD, TEST, Failure, Reading, failure
+from _tool_doctor.readers.failures import LOAD, TEST, Failure, Reading, diagnostic, failure
 from _tool_doctor.readers.scan import before, first, runs_seen
 
 NOT_COMPILED = "a package does not compile"
 
 # calc.go:3:22: undefined: x    With "vet: " before it, it is the compiler's.
-DIAGNOSTIC = r"(?m)^(?P<fatal>vet: )?(?P<file>\S+\.go):\d+:\d+: (?P<text>.*)"
+DIAGNOSTIC = r"(?m)^(?P<fatal>vet: )?(?P<file>\S+\.go):(?P<line>\d+):\d+: (?P<text>.*)"
 PACKAGE_END = r"(?m)^(ok  |FAIL|\?   )\t(\S+)(.*)"  # "FAIL\texample.com/calc\t0.003s"
 RESULT = r"^ *--- (PASS|FAIL|SKIP): (\S+) \("  # --- FAIL: TestAdd/negative (0.00s)
+# Before go's own words, where a test's output has left the line unfinished: "done...--- FAIL: T ("
+MID_LINE = r"(?<=\S)(?= *--- (?:PASS|FAIL|SKIP): \S+ \([\d.]+s\)|=== (?:RUN|CONT|NAME) )"
+BEGUN = r"(?m)^=== RUN +(\S+)"  # === RUN   TestAdd
 # "=== RUN   TestAdd": whose output follows
 SPEAKER = r"(?:=== (?:RUN|CONT|NAME)| *--- FAIL:) +(\S+)"
 FRAMING = rf"{RESULT}|=== |(FAIL|PASS)$|exit status|coverage: |\[signal "  # go's lines, no test's
@@ -26,7 +29,7 @@ STACK = r"^goroutine \d+ \["  # goroutine 7 [running]:
 
 def read_go_vet(text: str) -> Reading:
     rows = list(re.finditer(DIAGNOSTIC, text))
-    found = [failure(CHECK, row["file"], "", row["text"], row[0]) for row in rows]
+    found = list(map(diagnostic, rows))
     blocked = any(row["fatal"] or row["text"] == "too many errors" for row in rows)
     return Reading(runs_seen([], found), found, stopped=NOT_COMPILED if blocked else "")
 
@@ -52,7 +55,9 @@ class Package(NamedTuple):
     def ran_to_end(self) -> bool:
         if self.status != "FAIL":
             return True
-        return bool(self.tests("FAIL") and re.search(RAN_TO_END, self.output))
+        ended = {name for _, name in re.findall(RESULT, self.output, re.MULTILINE)}
+        adds_up = ended.issuperset(re.findall(BEGUN, self.output))
+        return bool(adds_up and self.tests("FAIL") and re.search(RAN_TO_END, self.output))
 
     @property
     def passed_tests(self) -> bool:
@@ -68,7 +73,7 @@ def packages_in(text: str) -> Iterator[Package]:
 
 
 def read_go_test(text: str) -> Reading:
-    built, packages = read_go_build(text), list(packages_in(text))
+    built, packages = read_go_build(text), list(packages_in(re.sub(MID_LINE, "\n", text)))
     failures, stopped = list(built.failures), built.stopped
     passes: list[str] = []
     skipped = 0

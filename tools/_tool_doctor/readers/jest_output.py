@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from _tool_doctor.readers.failures import LOAD, TEST, Failure, Reading, failure
+from _tool_doctor.readers.failures import LOAD, TEST, Failure, Reading, failure, load_failures
 from _tool_doctor.readers.scan import (
     JS_FILE,
     JS_STACK,
@@ -28,15 +28,24 @@ SUITE_SEPARATOR = "\u203a"
 def read_jest(text: str) -> Reading:
     ends = re.findall(END, text)
     tests = [counts for _, counts in ends]
-    is_cut_short = any(" of " in suites and "skipped" not in suites for suites, _ in ends)
+    failures = list(failures_in(text)) if ends else []
     return Reading(
         runs_seen(ends, "No tests found" in text),
-        list(failures_in(text)) if ends else [],
-        announced=total("failed", tests),
+        failures,
+        announced=total("failed", tests) + load_failures(failures),
         passed=total("passed", tests),
         skipped=total("skipped|todo", tests),
-        stopped="jest did not run every file" if is_cut_short else "",
+        stopped=why_stopped([suites for suites, _ in ends], failures),
     )
+
+
+def why_stopped(suites: list[str], failures: list[Failure]) -> str:
+    if any(" of " in counts and "skipped" not in counts for counts in suites):
+        return "jest did not run every file"
+    read = len({each.file for each in failures})
+    if any(total("failed", [counts]) > read for counts in suites) and failures:
+        return "jest counts more failing files than could be read"
+    return ""
 
 
 def failures_in(text: str) -> Iterator[Failure]:

@@ -21,12 +21,13 @@ def read_node(text: str) -> Reading:
     if not runs:
         return Reading(0, [])
     failures = [*tap_failures(text), *spec_failures(text)]
-    failures += [failure(CHECK, "", "late error", why) for why in re.findall(LATE_ERROR, text)]
+    late = [failure(CHECK, "", "late error", why) for why in re.findall(LATE_ERROR, text)]
+    announced = total("fail|cancelled", [text], COUNT)
     return Reading(
         runs,
-        failures,
-        # Its own count of failures includes parents, which are left out here.
-        announced=min(total("fail|cancelled", [text], COUNT), max(1, len(failures))),
+        failures + late,
+        announced,
+        implied=tap_parents(text) + spec_parents(text, announced),
         passed=total("pass", [text], COUNT) - len(re.findall(EMPTY_FILE, text)),
         skipped=total("skipped|todo", [text], COUNT),
     )
@@ -64,6 +65,12 @@ def tap_failures(text: str) -> Iterator[Failure]:
             previous = line.start()
 
 
+def tap_parents(text: str) -> int:
+    """The tests that failed only through their subtests. Node does not count suites."""
+    results = (fields for _, fields in sections(TAP_LINE, text, TAP_END_OF_FIELDS))
+    return sum("'subtestsFailed'" in each and "type: 'suite'" not in each for each in results)
+
+
 def tap_failure(name: str, indent: str, fields: str, output: str) -> Iterator[Failure]:
     """The failure of one `not ok`, unless it failed only through its subtests."""
 
@@ -87,8 +94,9 @@ def tap_failure(name: str, indent: str, fields: str, output: str) -> Iterator[Fa
 SPEC_LINE = r"(?m)^(?P<indent> *)(?P<mark>[▶✖]) (?P<title>.*?)(?: \([\d.]+ms\))?$"  # ✖ adds (1.2ms)
 # "test at calc.test.js:4:3", then "✖ adds (1.2ms)"
 SPEC_FAILURE = (
-    r"^test at (?P<file>.*):\d+:\d+\n[✖⚠] (?P<title>.*?)(?: \([\d.]+ms\))?(?P<todo> # .*)?$"
+    r"^test at (?P<file>.*):\d+:\d+\n[✖⚠] (?P<title>.*?)(?: \([\d.]+ms\)(?P<todo> # .*)?)?$"
 )
+SPEC_CLOSING_ROW = r"(?m)^✖ failing tests:$|^test at .*\n.*"  # those that repeat the tree's
 SPEC_INDENT = 2
 
 
@@ -102,6 +110,15 @@ def spec_failures(text: str) -> Iterator[Failure]:
             yield crashed(head["file"], printed)
         elif not head["todo"]:
             yield failure(TEST, head["file"], name, before(JS_STACK, body), body)
+
+
+def spec_parents(text: str, announced: int) -> int:
+    """Here a suite looks like a parent test, so one stands only for what the leaves do not."""
+    lines = re.findall(SPEC_LINE, re.sub(SPEC_CLOSING_ROW, "", text))
+    opened = {(indent, title) for indent, mark, title in lines if mark == "▶"}
+    failed = [(indent, title) in opened for indent, mark, title in lines if mark == "✖"]
+    parents, leaves = failed.count(True), failed.count(False)
+    return max(0, min(parents, announced - leaves))
 
 
 def failures_in_tree(text: str) -> defaultdict[str, list[tuple[str, str]]]:

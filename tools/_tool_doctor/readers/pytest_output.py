@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 
 from _tool_doctor.readers.failures import LOAD, TEST, Failure, Reading, failure
-from _tool_doctor.readers.scan import sections, total
+from _tool_doctor.readers.scan import cut_at, sections, total
 
 # "=== 1 failed, 2 passed in 0.05s ===", which has no rules under -q and is absent under -qq
 END = r"^(?:=+ )?((?:\d+ [a-z ]+(?:, )?)+|no tests ran) in [\d.]+s(?: \(\S+\))?(?: =+)?$"
 SUMMARY = r"^=+ short test summary info =+$"
 AFTER_SUMMARY = rf"^[=!]{{3}}|{END}"
+SUBTEST = r"\[.*?\](?: \(.*?\))?|\(.*?\)"  # [why] (n=1)
 # FAILED tests/test_a.py::test_b[x - y] - assert 1 == 2
 ROW = (
-    r"^(?P<word>PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS|SUB[A-Z]+)(?P<subtest>[(\[].*?[)\]])? "
+    rf"^(?P<word>PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS|SUB[A-Z]+)(?P<subtest>{SUBTEST})? "
     r"(?:\[(?P<count>\d+)\] )?(?P<id>[^\[\n]+?(?:\[.*?\])?)(?: - |$)"
 )
+NODE_ID = r"[^:]*::|.*\.py$"  # tests/test_a.py::test_b, or a file that cannot be collected
 AFTER_ROWS = r"^(make|npm |\S+: \*\*\*)"  # make: *** [Makefile:2: test] Error 1
 FAILING_WORD = r"FAIL$|FAILED|ERROR"  # FAILED, SUBFAIL
 DETAIL = r"^_+ (?:ERROR (?:collecting|at \w+ of) |\[doctest\] )?(\S.*?) _+$"  # ___ test_add ___
@@ -29,8 +32,9 @@ CRASHED = r"(?m)^INTERNALERROR"
 
 def read_pytest(text: str) -> Reading:
     summaries = [body for _, body in sections(SUMMARY, text, AFTER_SUMMARY)]
-    rows = [row for summary in summaries for row in sections(ROW, summary, AFTER_ROWS)]
-    failures, passes, skipped = sort_rows(rows, details_in(text))
+    details = details_in(text)
+    rows = [row for summary in summaries for row in rows_in(summary, details)]
+    failures, passes, skipped = sort_rows(rows, details)
     listed = Reading(
         len(summaries),
         failures,
@@ -46,7 +50,7 @@ def read_pytest(text: str) -> Reading:
         runs=len(ends),
         announced=total("failed|errors?", ends),
         passed=total("passed|xpassed", ends),
-        skipped=total("skipped|xfailed|deselected|rerun", ends),
+        skipped=total("skipped|xfailed", ends),
     )
 
 
@@ -56,6 +60,17 @@ def details_in(text: str) -> dict[str, list[str]]:
     for head, body in sections(DETAIL, text, AFTER_DETAIL):
         details[head[1]].append(body)
     return details
+
+
+def rows_in(summary: str, details: dict[str, list[str]]) -> Iterator[tuple[re.Match[str], str]]:
+    """Each row, and its reason. A line of a reason may begin as a row does, but names no test."""
+
+    def is_row(row: re.Match[str]) -> bool:
+        return bool(row["count"] or re.match(NODE_ID, row["id"]) or row["id"] in details)
+
+    return cut_at(
+        list(filter(is_row, re.finditer(ROW, summary, re.MULTILINE))), summary, AFTER_ROWS
+    )
 
 
 def sort_rows(

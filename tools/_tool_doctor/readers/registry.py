@@ -17,9 +17,11 @@ from _tool_doctor.readers.doctor_output import read_doctor
 from _tool_doctor.readers.failures import Failure, Reading
 from _tool_doctor.readers.go_output import read_go_build, read_go_test, read_go_vet
 from _tool_doctor.readers.jest_output import read_jest
+from _tool_doctor.readers.linter_output import read_linter
 from _tool_doctor.readers.mocha_output import read_mocha
 from _tool_doctor.readers.node_output import read_node
 from _tool_doctor.readers.pytest_output import read_pytest
+from _tool_doctor.readers.session_output import read_idle_sessions
 from _tool_doctor.readers.unittest_output import read_unittest
 from _tool_doctor.readers.vitest_output import read_vitest
 
@@ -34,6 +36,9 @@ class Reader(NamedTuple):
 
 
 COVERAGE = "coverage threshold"  # any test runner may report one
+IDLE_SESSIONS = "idle sessions"
+ALWAYS_TRIED = {COVERAGE, IDLE_SESSIONS}
+LINTER = "linter"  # its rows are so plain that it reads only where a linter is known to run
 DOCTOR_REPORT = "the doctor"
 # Baselines store these keys.
 READERS = {
@@ -52,7 +57,9 @@ READERS = {
     "go vet": Reader(read_go_vet, includes=("go build",)),
     "go build": Reader(read_go_build),
     "rustc": Reader(read_rustc),
+    LINTER: Reader(read_linter),
     COVERAGE: Reader(read_coverage),
+    IDLE_SESSIONS: Reader(read_idle_sessions),
     DOCTOR_REPORT: Reader(read_doctor, whole_lines=True),
 }
 NO_READER = Reader(lambda _: Reading(0, []))

@@ -6,15 +6,18 @@ its own name if it has none.
 
 from __future__ import annotations
 
+import math
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from _tool_doctor.readers.failures import TEST, Failure, Reading, filled_lines
-from _tool_doctor.readers.registry import COVERAGE, READERS
+from _tool_doctor.readers.registry import ALWAYS_TRIED, LINTER, READERS
 from _tool_doctor.readers.scan import with_short_lines
 
 TAIL_LINES, TAIL_CHARACTERS = 20, 4000
 CANNOT_EXECUTE = (126, 127)  # a shell's exit codes
+KILLED = (134, 137, 139, 143)  # a shell's, after SIGABRT, SIGKILL, SIGSEGV and SIGTERM
 
 # sh: 1: vitest: not found    make: pytest: No such file    python: No module named pytest
 MISSING_TOOL = (
@@ -22,6 +25,7 @@ MISSING_TOOL = (
     r"|^\S*python[\d.]*: No module named .*|^error: (?:Failed to spawn|no such command).*"
     r"|^error: '.*' is not installed for the toolchain.*|^.*Command \".*\" not found.*"
     r"|^npm (?:error|ERR!) (?:npx canceled|could not determine executable).*|^Command not found.*"
+    r"|^Error: the command .* could not be found.*|^Command '.*' is not found.*"
 )
 # make: 'lint' is up to date.
 MAKE_DID_NOTHING = r"make\S*: (Nothing to be done for )?[`'](?!build|all).*'( is up to date)?\.\n"
@@ -41,6 +45,7 @@ class Result(NamedTuple):
     doubts: list[str]  # why it may not have shown every failure
     ran: bool  # False if its exit code says nothing about the code
     tail: str  # the end of its output
+    lines: Mapping[str, list[int]] = {}  # for each file with a diagnostic, its lines' checksums
 
     @property
     def whole(self) -> bool:
@@ -50,6 +55,10 @@ class Result(NamedTuple):
     def is_red_unread(self) -> bool:
         """Whether its exit code is all that says that it failed."""
         return bool(self.exit) and not self.failures
+
+    @property
+    def lacks_tool(self) -> bool:
+        return self.exit is not None and not self.ran and bool(missing_tool(self.exit, self.tail))
 
     @property
     def failed(self) -> int:
@@ -64,16 +73,29 @@ def nothing_to_run() -> Result:
     return Result(0, [], None, 0, [], [], [], True, "")
 
 
+class Manner(NamedTuple):
+    """How a gate's programs were told to behave."""
+
+    fails_fast: bool = False
+    max_warnings: float = math.inf
+
+
 def read_result(
-    code: int | None, text: str, speakers: list[str], *, fails_fast: bool = False, cut: bool = False
+    code: int | None, text: str, speakers: list[str], manner: Manner, *, cut: bool = False
 ) -> Result:
     """One run, from its exit code and its tidied output. `cut` says that some output was lost."""
-    readings = readings_of(text, speakers)
+    readings = {
+        name: as_judged(name, reading, code, manner)
+        for name, reading in readings_of(text, speakers).items()
+    }
     failures = failures_in(readings)
     passed = passed_in(readings)
-    gaps = {name: gap(name, reading, fails_fast) for name, reading in readings.items()}
+    gaps = {name: gap(name, reading, manner.fails_fast) for name, reading in readings.items()}
     no_evidence = why_no_evidence(code, text, readings)
-    doubts = [no_evidence or hidden_steps(code, speakers, readings), *gaps.values()]
+    doubts = [no_evidence or exit_gap(code, readings) or hidden_steps(code, speakers, readings)]
+    doubts += gaps.values()
+    if passed == 0 and failures and not any(each.category == TEST for each in failures):
+        doubts.append("it ran no tests")
     if cut and (code or failures):
         doubts.append("its output was too long to read")
     return Result(
@@ -91,13 +113,40 @@ def read_result(
 
 def readings_of(text: str, speakers: list[str]) -> Readings:
     """Behind a program that has no reader, any runner may be speaking."""
-    names = [*speakers, COVERAGE] if READERS.keys() >= set(speakers) else list(READERS)
+    others = ALWAYS_TRIED if READERS.keys() >= set(speakers) else READERS.keys() - {LINTER}
+    names = [name for name in READERS if name in speakers or name in others]
     short = with_short_lines(text)
     readers = {name: READERS[name] for name in names}
     tried = {name: each.read(text if each.whole_lines else short) for name, each in readers.items()}
+    if LINTER in tried:
+        tried = without_shared_rows(tried, speakers)
     seen = [name for name, reading in tried.items() if reading.runs]
     included = {other for name in seen for other in READERS[name].includes}
     return {name: tried[name] for name in seen if name not in included}
+
+
+def without_shared_rows(readings: Readings, speakers: list[str]) -> Readings:
+    """Rows that two readers take are the linter's, unless the other ran too and it has no count."""
+    linter = readings[LINTER]
+    rows = {found.excerpt for found in linter.failures}
+    rivals = [
+        name
+        for name, reading in readings.items()
+        if name != LINTER and any(found.excerpt in rows for found in reading.failures)
+    ]
+    is_theirs = not linter.announced and set(rivals) & set(speakers)
+    losers = [LINTER] if is_theirs else rivals
+    return {name: reading for name, reading in readings.items() if name not in losers}
+
+
+def as_judged(name: str, reading: Reading, code: int | None, manner: Manner) -> Reading:
+    """Not all that a linter prints makes it fail, and a warning may."""
+    if code == 0:
+        return Reading(reading.runs, []) if name == LINTER else reading
+    if len(reading.warnings) > manner.max_warnings:
+        counted = (reading.announced or 0) + len(reading.warnings)
+        return reading._replace(failures=[*reading.failures, *reading.warnings], announced=counted)
+    return reading
 
 
 def failures_in(readings: Readings) -> list[Failure]:
@@ -119,7 +168,7 @@ def passed_in(readings: Readings) -> int | None:
 
 def gap(name: str, reading: Reading, fails_fast: bool) -> str:
     """Why a program's failures may not be all that there are."""
-    read = len(reading.failures)
+    read = len(reading.failures) + reading.implied
     if reading.announced is not None and reading.announced > read:
         return f"only {read} of {name}'s {reading.announced} failures could be read"
     if fails_fast and reading.failures and reading.passed is not None:
@@ -135,11 +184,26 @@ def why_no_evidence(code: int | None, text: str, readings: Readings) -> str:
         return ""
     if re.fullmatch(MAKE_DID_NOTHING, text[:TAIL_CHARACTERS]):
         return "make took its target for a file that is up to date, and ran nothing"
+    if missing := missing_tool(code, text):
+        return f"a tool is missing ({missing})"
+    is_unread = any(reading.announced for reading in readings.values())
+    return "it ran no tests" if passed_in(readings) == 0 and not is_unread else ""
+
+
+def missing_tool(code: int, text: str) -> str:
+    """The sign that there is one."""
     if code and (missing := re.search(MISSING_TOOL, text[-2000:])):
-        return f"a tool is missing ({missing[0].strip()})"
-    if code in CANNOT_EXECUTE:
-        return f"a tool is missing (exit {code})"
-    return "it ran no tests" if passed_in(readings) == 0 else ""
+        return missing[0].strip()
+    return f"exit {code}" if code in CANNOT_EXECUTE else ""
+
+
+def exit_gap(code: int | None, readings: Readings) -> str:
+    """Why the exit code is not what the failures that were read would give."""
+    if code == 0 and any(reading.announced for reading in readings.values()):
+        return "it exits 0, though its output counts failures"
+    if code and (code < 0 or code in KILLED) and has_failures(readings):
+        return f"it was killed before its end (exit {code})"
+    return ""
 
 
 def hidden_steps(code: int | None, speakers: list[str], readings: Readings) -> str:

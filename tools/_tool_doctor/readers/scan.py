@@ -39,7 +39,10 @@ def shortened(line: str) -> str:
 
 def sections(head: str, text: str, end: str = END_OF_TEXT) -> Iterator[tuple[re.Match[str], str]]:
     """Each match of `head`, with the text from there to the next, or to a match of `end`."""
-    heads = list(re.finditer(head, text, re.MULTILINE))
+    return cut_at(list(re.finditer(head, text, re.MULTILINE)), text, end)
+
+
+def cut_at(heads: list[re.Match[str]], text: str, end: str) -> Iterator[tuple[re.Match[str], str]]:
     stops = [*(each.start() for each in heads[1:]), len(text)]
     for found, stop in zip(heads, stops):
         yield found, before(end, text[found.end() : stop])

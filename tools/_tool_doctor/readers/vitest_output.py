@@ -4,7 +4,15 @@ from __future__ import annotations
 
 import re
 
-from _tool_doctor.readers.failures import CHECK, LOAD, TEST, Failure, Reading, failure
+from _tool_doctor.readers.failures import (
+    CHECK,
+    LOAD,
+    TEST,
+    Failure,
+    Reading,
+    failure,
+    load_failures,
+)
 from _tool_doctor.readers.scan import JS_STACK, before, runs_seen, sections, total
 
 # "      Tests  1 failed | 2 passed (3)", and perhaps "     Errors  1 error"
@@ -25,10 +33,12 @@ def read_vitest(text: str) -> Reading:
     passed, skipped = total("passed", tests), total("skipped|todo|expected fail", tests)
     listed = sum(map(int, re.findall(ALL_TESTS, "".join(tests))))
     is_unfinished = passed + skipped + total("failed", tests) < listed
+    failures = failures_in(text)
+    counted = total("failed|errors?", [" ".join(end) for end in ends])
     return Reading(
         runs_seen(ends, "No test files found" in text),
-        failures_in(text),
-        announced=total("failed|errors?", [" ".join(end) for end in ends]),
+        failures,
+        announced=counted + load_failures(failures),
         passed=passed,
         skipped=skipped,
         stopped="vitest did not run every test" if is_unfinished else "",

@@ -46,7 +46,7 @@ def owners_of(file: str, projects: list[Project]) -> set[str]:
 
 
 def counts(project: Project) -> bool:
-    return bool(project.has_own_gates or project.is_member or project.unreadable)
+    return bool(project.has_own_gates or project.flawed or project.is_member or project.unreadable)
 
 
 def tested(projects: list[Project]) -> set[str]:

@@ -6,9 +6,13 @@ import hashlib
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
+from zlib import crc32
 
-from _tool_doctor.run.git import commit_of, git, git_paths, is_repository
+from _tool_doctor.discover.tree import read_text
+from _tool_doctor.readers.failures import Failure
+from _tool_doctor.run.git import GitError, commit_of, git, git_paths, is_repository
 
 CHUNK = 1 << 20  # bytes read at once. Suppressions are counted only in the first.
 MAX_SEARCHED = 1000  # files named on one command line
@@ -60,6 +64,16 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
+def lines_of(folder: str, failures: list[Failure]) -> dict[str, list[int]]:
+    """For each file with a diagnostic, enough to tell later which of its lines were kept."""
+    found = {}
+    for file in {each.file for each in failures if each.line}:
+        with suppress(OSError, ValueError):
+            lines = read_text(os.path.join(folder, file)).split("\n")
+            found[file] = [crc32("".join(line.split()).encode()) for line in lines]
+    return found
+
+
 # ---- The state of a tree -------------------------------------------------------------------------
 
 
@@ -107,8 +121,10 @@ def mark(path: str) -> Mark:
     if os.path.islink(path):
         return Mark(f"link to {os.readlink(path)}", 0)
     if os.path.isdir(path):  # a submodule, or a repository inside this one
-        head = commit_of(path)
-        return Mark(digest(repr((head, state_of(path, head)))), 0) if head else ABSENT
+        with suppress(GitError):  # such as a worktree whose repository is gone
+            if head := commit_of(path):
+                return Mark(digest(repr((head, state_of(path, head)))), 0)
+        return ABSENT
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
         return ABSENT
     with open(path, "rb") as file:

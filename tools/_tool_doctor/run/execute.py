@@ -6,21 +6,30 @@ import glob
 import math
 import os
 import re
+import shlex
 import stat
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
 from _tool_doctor.cli import ToolError, write_text
 from _tool_doctor.readers.result import Result, read_result
 from _tool_doctor.readers.scan import tidy
-from _tool_doctor.run.changes import digest
+from _tool_doctor.run.changes import digest, lines_of
 from _tool_doctor.run.doctor import doctor_line
 from _tool_doctor.run.git import outside_git
 from _tool_doctor.run.jobs import Job
-from _tool_doctor.run.process import run_process
+from _tool_doctor.run.process import run_process, scratch_folder
+from _tool_doctor.run.python_environment import (
+    NAMES_ITS_VENV,
+    Setting,
+    first_on_path,
+    has_uv_venv,
+    managers_venv,
+    own_venv,
+)
 from _tool_doctor.shell.catalog import PROGRAMS
 
 TIMEOUT = 600.0  # seconds for each gate
@@ -31,6 +40,7 @@ ALWAYS = {
     "MYPY_FORCE_TERMINAL_WIDTH": "10000",  # or `pretty` wraps half a reason out of sight
     "npm_config_yes": "false",  # or npx would download a missing tool
 }
+SEEDS = {"PYTHONHASHSEED": "0", "TOX_HASH_SEED": "1"}  # so that a set prints alike on both sides
 FOR_TESTS = {"CI": "true"}  # whole reasons from pytest; no watching, and no snapshots written
 
 # FORCE_COLOR, CLICOLOR_FORCE, PY_COLORS; and what makes a runner report to a CI or to a parent
@@ -49,38 +59,66 @@ class Site(NamedTuple):
     end: float  # on the monotonic clock, for everything
     progress: Progress
     label: str = ""  # "baseline" or "again"
+    is_copy: bool = False
+    venvs: Mapping[str, str | None] = {}  # by project, where its manager keeps its environment
 
     def seconds_left(self) -> float:
         return self.end - time.monotonic()
 
     def log(self, job: Job) -> str:
         folder = "" if job.project == "." else job.project.replace("/", "_")
-        name = "-".join(filter(None, (folder, job.name, self.label)))
+        name = "-".join(filter(None, (folder, job.title, self.label)))
         return os.path.join(self.logs, f"{name}.log")
+
+    def folder_of(self, job: Job) -> str:
+        return os.path.normpath(os.path.join(self.root, job.project))
+
+    def knowing_venvs(self, jobs: list[Job]) -> Site:
+        """The same, having asked each manager where it keeps a project's environment."""
+        managed = {job.project: job for job in jobs if job.manager in NAMES_ITS_VENV}
+        return self._replace(
+            venvs={
+                project: managers_venv(job.manager, self.folder_of(job), self.env)
+                for project, job in managed.items()
+            }
+        )
+
+    def venv_of(self, job: Job) -> str | None:
+        chosen = self.env.get("VIRTUAL_ENV") or self.venvs.get(job.project)
+        return chosen or own_venv(self.folder_of(job), self.root)
 
     def run(self, job: Job, *doctor_flags: str) -> Result:
         self.progress(f"{job.command} ({self.label})" if self.label else job.command)
-        folder = os.path.normpath(os.path.join(self.root, job.project))
-        env = self.environment_for(job, folder)
-        seconds = min(self.timeout, self.seconds_left())
+        folder = self.folder_of(job)
         line = doctor_line(job.command, *doctor_flags) if job.is_doctor else job.command
-        ended = run_process(["/bin/sh", "-c", line], folder, env, seconds)
+        with scratch_folder("run") as scratch:
+            if line.startswith("nox "):  # which has no variable for it
+                line = line.replace("nox", f"nox --envdir {shlex.quote(scratch)}/nox", 1)
+            env = self.environment_for(job, scratch)
+            seconds = min(self.timeout, self.seconds_left())
+            ended = run_process(["/bin/sh", "-c", line], folder, env, seconds)
         write_text(self.log(job), ended.output)
-        text = tidy(ended.output, [folder, self.root])
+        text = tidy(ended.output, [folder, self.root, scratch])
         if temporary := env.get("TMPDIR", "").rstrip("/"):
             text = text.replace(f"{temporary}/", "/tmp/")  # which the readers mask
-        return read_result(ended.exit, text, job.speakers, fails_fast=job.fails_fast, cut=ended.cut)
+        result = read_result(ended.exit, text, job.speakers, job.manner, cut=ended.cut)
+        return result._replace(lines=lines_of(folder, result.failures))
 
-    def environment_for(self, job: Job, folder: str) -> dict[str, str]:
-        env = {**self.env, "PWD": folder}
+    def environment_for(self, job: Job, scratch: str) -> dict[str, str]:
+        env = {**self.env, "PWD": self.folder_of(job)}
         if job.runs_tests:
             env |= FOR_TESTS
             for program in PROGRAMS.values():  # any of them may be behind a wrapper
                 for name, flags in program.lists_tests.items():
                     env[name] = f"{env.get(name, '')} {flags}".strip()
-        if "VIRTUAL_ENV" not in env and (venv := own_venv(folder, self.root)):
-            env["PATH"] = os.pathsep.join([os.path.join(venv, "bin"), *os.get_exec_path(env)])
-        return env
+        venv = self.venv_of(job)
+        if venv and "VIRTUAL_ENV" not in env:
+            env |= first_on_path(os.path.join(venv, "bin"), env)
+        if venv and self.venvs.get(job.project):
+            env["VIRTUAL_ENV"] = venv  # which its manager then uses, wherever the project lies
+        return Setting(job, venv, has_uv_venv(env, self.root), scratch, self.is_copy).applied_to(
+            env
+        )
 
 
 def open_site(
@@ -99,12 +137,7 @@ def open_site(
 
 def environment() -> dict[str, str]:
     kept = {name: value for name, value in outside_git().items() if not re.search(DISTURBING, name)}
-    return {"PYTHONHASHSEED": "0"} | kept | ALWAYS  # so that a set prints alike on both sides
-
-
-def own_venv(*folders: str) -> str | None:
-    paths = (os.path.join(folder, name) for folder in folders for name in (".venv", "venv"))
-    return next((path for path in paths if os.path.isfile(f"{path}/pyvenv.cfg")), None)
+    return SEEDS | kept | ALWAYS
 
 
 def log_folder(root: str) -> str:

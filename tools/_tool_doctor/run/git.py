@@ -1,4 +1,4 @@
-"""Ask git about a repository. Nothing here writes to it."""
+"""Ask git about a repository. Nothing here changes its files, index or refs."""
 
 from __future__ import annotations
 
@@ -16,31 +16,66 @@ def outside_git() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in GIT_LOCATIONS}
 
 
-def git(root: str, *args: str) -> str | None:
-    """What a git command prints, or None if it fails."""
+class GitError(ToolError):
+    """Git could not answer. The message gives its reason."""
+
+
+def run_git(root: str, *args: str) -> subprocess.CompletedProcess[bytes]:
     argv = ["git", "--no-optional-locks", "--literal-pathspecs", *args]
     try:
-        done = subprocess.run(argv, cwd=root, env=outside_git(), input=b"", capture_output=True)
+        return subprocess.run(argv, cwd=root, env=outside_git(), input=b"", capture_output=True)
     except FileNotFoundError:
-        return None
+        return subprocess.CompletedProcess(argv, 127, b"", b"it is not installed")
+
+
+def git(root: str, *args: str) -> str | None:
+    """What a git command prints, or None if it fails."""
+    done = run_git(root, *args)
     return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
 
 
+def git_output(root: str, *args: str) -> str:
+    """What a git command prints, where a failure is an error."""
+    done = run_git(root, *args)
+    if done.returncode:
+        raise failure_of(done, root)
+    return os.fsdecode(done.stdout).removesuffix("\n")
+
+
+def failure_of(done: subprocess.CompletedProcess[bytes], root: str) -> GitError:
+    said = os.fsdecode(done.stderr).strip().partition("\n")[0] or f"exit {done.returncode}"
+    return GitError(f"git cannot read {root}: {said}")
+
+
 def git_paths(root: str, command: str, *args: str) -> list[str]:
-    listed = git(root, command, "-z", *args)
-    if listed is None:
-        raise ToolError(f"git {command} failed in {root}; run it there to see why")
-    return listed.split("\0")[:-1]
+    return git_output(root, command, "-z", *args).split("\0")[:-1]
 
 
 def is_repository(root: str) -> bool:
-    return os.path.exists(os.path.join(root, ".git"))
+    """An empty folder of that name is none."""
+    path = os.path.join(root, ".git")
+    return bool(os.listdir(path)) if os.path.isdir(path) else os.path.exists(path)
 
 
-def commit_of(root: str, ref: str = "HEAD") -> str | None:
+def commit_of(root: str) -> str | None:
+    """HEAD. None only where there is no repository, or its branch has no commit yet."""
+    if not is_repository(root):
+        return None
+    if commit := commit_named(root, "HEAD"):
+        return commit
+    branch = git_output(root, "symbolic-ref", "HEAD")
+    if git(root, "rev-parse", "--verify", "--quiet", branch):
+        raise GitError(f"git cannot read {root}: the commit of {branch} is missing or damaged")
+    return None
+
+
+def commit_named(root: str, ref: str) -> str | None:
     if not is_repository(root) or ref.startswith("-"):
         return None
-    return git(root, "rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}")
+    done = run_git(root, "rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}")
+    if done.returncode not in (0, 1):
+        raise failure_of(done, root)
+    return done.stdout.decode().strip() or None
 
 
 def branch_of(root: str) -> str | None:

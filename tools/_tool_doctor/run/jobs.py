@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import math
 import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from _tool_doctor.discover.gates import CANNOT_FAIL, HOUSEKEEPING
 from _tool_doctor.discover.project import CONTRACT, GATE_NAMES, Gate, Project
 from _tool_doctor.discover.toolchain import Toolchain
 from _tool_doctor.readers.registry import DOCTOR_REPORT
+from _tool_doctor.readers.result import Manner
 from _tool_doctor.run.changes import digest, holds, source_files
 from _tool_doctor.run.configuration import (
     Configuration,
@@ -17,13 +22,12 @@ from _tool_doctor.run.configuration import (
     read_configuration,
 )
 from _tool_doctor.shell.catalog import DOCTOR
+from _tool_doctor.shell.managers import MANAGERS, ecosystem_of
+from _tool_doctor.shell.split import UNKNOWN
 from _tool_doctor.shell.steps import Step
 
 CHECKS_NOTHING = {"echo", "printf", "true", ":", "set", "export", "rm", "rimraf", "mkdir", "touch"}
 
-INSTALLS = (  # pip install -e .    uv sync
-    r"\b(pip3?|uv|poetry|pdm|pipenv|conda) (\S+ )*?(install|sync)\b|\b(setup\.py|maturin) develop"
-)
 # pnpm -r test
 IN_EVERY_MEMBER = r"^(pnpm|npm|yarn|bun)\b.* (-r|--recursive|--workspaces|-ws|workspaces)\b"
 CONFIGURED_TO_BAIL = r"""\bbail["']?\s*[:=]\s*(true|[1-9])|--bail"""  # "bail": true
@@ -33,18 +37,42 @@ class Job(NamedTuple):
     """One gate of one project, ready to run."""
 
     project: str
-    name: str
+    gate: Gate
     command: str
-    steps: list[Step]
-    definition: str  # a digest of all that it runs
-    fails_fast: bool
+    manager: str
+    manner: Manner
+    repeat: int = 0  # how many gates of its name the project lists before it
+
+    @property
+    def name(self) -> str:
+        return self.gate.name
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}#{self.repeat + 1}" if self.repeat else self.name
 
     @property
     def key(self) -> str:
-        return f"{self.project}:{self.name}"
+        return f"{self.project}:{self.title}"
+
+    @property
+    def steps(self) -> Sequence[Step]:
+        return self.gate.inner or self.gate.steps
+
+    @property
+    def definition(self) -> str:
+        """A digest of all that it runs, with the scripts' text: that holds their variables too.
+
+        Baselines store this, so another form would make every gate in them look changed.
+        """
+        steps = self.gate.steps
+        bodies = [script.body.split() for step in steps for script in step.via]
+        return digest(repr([self.gate.command, [step.text for step in steps], bodies]))
 
     def is_needed_for(self, projects: set[str]) -> bool:
-        return self.project in projects or self.name == CONTRACT
+        """The contract may check any project's tools, and so may what people list for the root."""
+        is_for_all = self.name == CONTRACT or (self.gate.line and self.project == ".")
+        return self.project in projects or bool(is_for_all)
 
     @property
     def programs(self) -> list[str]:
@@ -64,9 +92,18 @@ class Job(NamedTuple):
         return [each.reader or each.name for each in programs if each.name not in CHECKS_NOTHING]
 
     @property
+    def bare_checks(self) -> list[str]:
+        """What to type for each of its own checks, without the scripts around them."""
+        checks = [step for step in self.gate.steps if step.gate == self.name and step.via]
+        prefix = (
+            MANAGERS[self.manager].execute if ecosystem_of(self.manager) == "javascript" else ""
+        )
+        return [f"{prefix} {step.text}".strip() for step in checks if UNKNOWN not in step.text]
+
+    @property
     def own_files(self) -> set[str]:
         """What may be files that it runs, as check.js is in `node check.js`."""
-        unknown = (step for step in self.steps if not step.gate)
+        unknown = (s for s in self.steps if not s.gate and s.program.name not in HOUSEKEEPING)
         return {word.removeprefix("./") for step in unknown for word in step.text.split()[:2]}
 
     @property
@@ -76,28 +113,31 @@ class Job(NamedTuple):
     @property
     def is_opaque(self) -> bool:
         """Whether it is a wrapper that cannot be followed, and so may run any checker."""
-        return self.makes_environments or not any(step.gate for step in self.steps)
+        is_unfollowed = any(step.program.makes_environments for step in self.steps)
+        return is_unfollowed or not any(step.gate for step in self.steps)
 
     @property
     def makes_environments(self) -> bool:
-        return any(step.program.makes_environments for step in self.steps)
+        return self.manager == "hatch" or any(
+            step.program.makes_environments for step in self.gate.steps
+        )
 
     @property
     def imports_project(self) -> bool:
         return any(step.program.imports_project for step in self.steps)
 
-    @property
-    def installs(self) -> bool:
-        return any(re.search(INSTALLS, step.text) for step in self.steps)
-
 
 class Survey(NamedTuple):
     """A tree's gates, and what configures them."""
 
-    projects: list[Project]
+    toolchain: Toolchain
     jobs: list[Job]
     configuration: Configuration  # as digests
     files: list[str]
+
+    @property
+    def projects(self) -> list[Project]:
+        return self.toolchain.projects()
 
     @property
     def unreadable(self) -> list[str]:
@@ -105,20 +145,34 @@ class Survey(NamedTuple):
 
 
 def survey(root: str) -> Survey:
-    projects, files = Toolchain(root).projects(), source_files(root)
-    configuration = read_configuration(root, files)
-    jobs = [job_for(gate, each.path, configuration) for each in projects for gate in each.gates]
-    jobs.sort(key=lambda job: GATE_NAMES.index(job.name))
-    members = {project.path for project in projects if project.is_member}
-    return Survey(projects, without_repeats(jobs, members), digests(configuration), files)
+    toolchain, files = Toolchain(root), source_files(root)
+    projects, configuration = toolchain.projects(), read_configuration(root, files)
+    jobs = [job for project in projects for job in jobs_of(project, configuration)]
+    jobs.sort(key=lambda job: (job.gate.line, GATE_NAMES.index(job.name)))
+    if not toolchain.gate_list.rows:
+        jobs = without_repeats(jobs, {project.path for project in projects if project.is_member})
+    return Survey(toolchain, jobs, digests(configuration), files)
 
 
-def job_for(gate: Gate, folder: str, configuration: Configuration) -> Job:
-    names = config_names(step.program.name for step in gate.steps)
+def jobs_of(project: Project, configuration: Configuration) -> Iterator[Job]:
+    """A gate that cannot fail proves nothing, but its output may still show a new failure."""
+    gates = [*project.gates, *(gate for gate in project.flawed if gate.flaw == CANNOT_FAIL)]
+    seen: Counter[str] = Counter()
+    for gate in sorted(gates, key=lambda gate: gate.line):
+        manager = next((step.manager for step in gate.steps if step.manager), project.manager or "")
+        manner = manner_of(gate, project.path, configuration)
+        yield Job(project.path, gate, keep_going(gate), manager, manner, seen[gate.name])
+        seen[gate.name] += 1
+
+
+def manner_of(gate: Gate, folder: str, configuration: Configuration) -> Manner:
+    steps = gate.inner or gate.steps
+    names = config_names(step.program.name for step in steps)
     configured = "\n".join(bearing_on(configuration, names, folder).values())
-    told_to_stop = any(step.program.fails_fast(step.args) for step in gate.steps)
+    told_to_stop = any(step.program.fails_fast(step.args) for step in steps)
     fails_fast = told_to_stop or bool(re.search(CONFIGURED_TO_BAIL, configured))
-    return Job(folder, gate.name, keep_going(gate), gate.steps, definition_of(gate), fails_fast)
+    limits = [step.program.max_warnings(step.args) for step in steps]
+    return Manner(fails_fast, min(limits, default=math.inf))
 
 
 def keep_going(gate: Gate) -> str:
@@ -126,16 +180,10 @@ def keep_going(gate: Gate) -> str:
     if len(gate.steps) != 1 or gate.steps[0].via:
         return gate.command
     flag = gate.steps[0].program.keep_going
-    return f"{gate.command} {flag}" if flag and flag not in gate.command else gate.command
-
-
-def definition_of(gate: Gate) -> str:
-    """A script's text holds what its steps do not: variables, and a trailing `|| true`.
-
-    Baselines store this, so another form would make every gate in them look changed.
-    """
-    bodies = [script.body.split() for step in gate.steps for script in step.via]
-    return digest(repr([gate.command, [step.text for step in gate.steps], bodies]))
+    is_plain = gate.command == gate.steps[0].text and "--" not in gate.steps[0].args
+    if flag and is_plain and flag.partition("=")[0] not in gate.command:
+        return f"{gate.command} {flag}"
+    return gate.command
 
 
 def without_repeats(jobs: list[Job], members: set[str]) -> list[Job]:

@@ -6,6 +6,7 @@ import os
 import select
 import signal
 import subprocess
+import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -14,6 +15,7 @@ from typing import NamedTuple
 MAX_OUTPUT = 16 << 20  # bytes kept: the first half of these, and the last
 TICK = 0.05  # seconds between looks at the clock
 GRACE = 0.25  # seconds for a program's children to finish its output, or for it to obey SIGTERM
+REMOVE = 'rm -rf "$1" || { sleep 1; chmod -R u+rwX "$1"; rm -rf "$1"; }'
 
 
 class Ended(NamedTuple):
@@ -33,6 +35,13 @@ def afterwards(script: str, argument: str) -> Iterator[None]:
         start_new_session=True,
     ):
         yield
+
+
+@contextmanager
+def scratch_folder(purpose: str) -> Iterator[str]:
+    path = os.path.realpath(tempfile.mkdtemp(prefix=f"tool-doctor-{purpose}-"))
+    with afterwards(REMOVE, path):
+        yield path
 
 
 def run_process(argv: list[str], cwd: str, env: Mapping[str, str], timeout: float) -> Ended:

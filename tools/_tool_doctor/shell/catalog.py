@@ -80,7 +80,7 @@ PYTHON = [
         rival=True,
         python_runner=True,
     ),
-    Program("hatch test", "test"),
+    Program("hatch test", "test", makes_environments=True),
     Program(
         "mypy",
         "typecheck",
@@ -96,8 +96,8 @@ PYTHON = [
         needs_environment=True,
         imports_project=True,
     ),
-    Program("pyright", "typecheck", config=PYRIGHT, needs_environment=True),
-    Program("basedpyright", "typecheck", config=PYRIGHT),
+    Program("pyright", "typecheck", config=PYRIGHT, reader="linter", needs_environment=True),
+    Program("basedpyright", "typecheck", config=PYRIGHT, reader="linter"),
     Program("ty check", "typecheck", config=Config("ty", keys={"pyproject.toml": "tool.ty"})),
     Program("pyrefly check", "typecheck"),
     Program(
@@ -117,7 +117,14 @@ PYTHON = [
     Program(
         "flake8",
         "lint",
-        config=Config("flake8", files=r"\.flake8", in_ini=True, signs=(".flake8",)),
+        config=Config(
+            "flake8",
+            files=r"\.flake8",
+            keys={"pyproject.toml": "tool.flake8"},
+            in_ini=True,
+            signs=(".flake8",),
+        ),
+        reader="linter",
         needs_environment=True,
     ),
     Program(
@@ -126,6 +133,7 @@ PYTHON = [
         config=Config(
             "pylint", files=r"\.?pylintrc", keys={"pyproject.toml": "tool.pylint"}, in_ini=True
         ),
+        reader="linter",
         needs_environment=True,
     ),
     Program("black", formatter=True),
@@ -223,7 +231,7 @@ JAVASCRIPT = [
     Program("biome check", "lint", config=Config("biome", files=r"biome\.jsonc?")),
     Program("biome ci", "lint"),
     Program("biome lint", "lint"),
-    Program("oxlint", "lint", config=Config("oxlint", files=r"\.oxlintrc.*")),
+    Program("oxlint", "lint", config=Config("oxlint", files=r"\.oxlintrc.*"), reader="linter"),
     Program("xo", "lint", config=Config("xo", keys={"package.json": "xo"})),
     Program("deno lint", "lint"),
     Program("next lint", "lint"),
@@ -275,7 +283,13 @@ GO = [
     ),
     Program("gotestsum", "test"),
     Program("go vet", "lint", reader="go vet", hollow="-n -json"),
-    Program("golangci-lint", "lint", config=Config("golangci-lint", files=r"\.golangci\..*")),
+    Program(
+        "golangci-lint",
+        "lint",
+        config=Config("golangci-lint", files=r"\.golangci\..*"),
+        reader="linter",
+        keep_going="--max-same-issues=0 --max-issues-per-linter=0",
+    ),
     Program("staticcheck", "lint"),
     Program("go build", "build", reader="go build", hollow="-n"),
     Program("go fmt", formatter=True),

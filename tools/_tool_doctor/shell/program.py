@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -12,11 +13,16 @@ HOLLOW = """--help -h --version --passWithNoTests --pass-with-no-tests --collect
     --updateSnapshot --update-snapshot --update-snapshots --test-update-snapshots --snapshot-update
     --update --exit-zero --if-present --ignore-scripts --no-error-on-unmatched-pattern
     --issues-exit-code=0 --testFailureExitCode=0 --suppress-no-test-exit-code --cap-lints"""
+# Those with which it never reports a failure
+NEVER_FAILS = """--help --version --collect-only --co --listTests --no-run --exit-zero
+    --issues-exit-code=0 --testFailureExitCode=0 --pass-on-failing-test-suite"""
 REWRITING = """--fix --fix-only --write --apply --apply-unsafe --autocorrect --auto-correct
     --in-place --updateSnapshot --snapshot-update"""
 WATCHING = "--watch --watchAll"
+DENIES_WARNINGS = "--deny-warnings --warnings"
 RUNS_ONCE = {"run", "--run", "--no-watch", "--watch=false", "--watchAll=false"}
 
+LIMITS_WARNINGS = r"--max-warnings=(\d+)"
 ONLY_CHECKS = r"--(check.*|diff|dry-run|test|verify-no-changes|list-different)|-c"  # --check-only
 BUNDLE = r"-([^\W\d{}]+)"  # -qh, up to the first of some letters
 
@@ -43,7 +49,7 @@ class Program(NamedTuple):
     rewriting: str = ""
     watching: str = ""
     fail_fast: str = ""  # a pattern for the flags that stop it at a failure
-    keep_going: str = ""  # the flag without which it stops at a failure
+    keep_going: str = ""  # the flags without which it does not show every failure
     emitting: tuple[str, ...] = ()  # how the flags begin that make a build of a check
     valued: str = ""  # those that take a value, where its plain words must be told from values
     bundle_ends: str | None = None  # if it bundles short flags: the letters that take a value
@@ -71,6 +77,9 @@ class Program(NamedTuple):
     def hollow_flag(self, args: list[str]) -> str | None:
         return self.first_flag(args, HOLLOW, self.hollow)
 
+    def never_fails(self, args: list[str]) -> bool:
+        return bool(self.first_flag(args, NEVER_FAILS))
+
     def rewrites(self, args: list[str]) -> bool:
         if self.formatter:
             return not any(re.fullmatch(ONLY_CHECKS, arg) for arg in args)
@@ -84,6 +93,13 @@ class Program(NamedTuple):
 
     def fails_fast(self, args: list[str]) -> bool:
         return bool(self.fail_fast) and any(re.fullmatch(self.fail_fast, arg) for arg in args)
+
+    def max_warnings(self, args: list[str]) -> float:
+        """How many warnings a run may give, and still pass."""
+        if self.first_flag(args, DENIES_WARNINGS):
+            return 0
+        limits = (re.fullmatch(LIMITS_WARNINGS, flag) for flag in self.spellings(args))
+        return next((int(limit[1]) for limit in limits if limit), math.inf)
 
     def goals(self, args: list[str]) -> set[str]:
         """What it is asked to do: test, for `gradle clean :app:test --tests A`."""

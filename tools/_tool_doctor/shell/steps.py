@@ -10,11 +10,16 @@ from typing import NamedTuple
 
 from _tool_doctor.shell.calls import Call, trace
 from _tool_doctor.shell.catalog import program_named
+from _tool_doctor.shell.exits import unheeded
 from _tool_doctor.shell.meaning import Meaning, as_program, meaning
 from _tool_doctor.shell.program import Program
 
 MAX_SCRIPTS = 200  # followed from one command
 RUN_MANY = {"run-s", "run-p", "npm-run-all", "npm-run-all2", "concurrently"}
+RUN_IN_MEMBERS = {"turbo", "lerna", "nx"}
+IGNORES_ERRORS = {"-i", "--ignore-errors"}  # options of make
+SETTINGS = "(settings)"  # among a launcher's scripts: what its shell is told before each
+ONE_SHELL = "#!"  # in a script or in those settings: its lines do not each get a shell
 
 SCRIPTS_BY_REGEX = r"/.+/"  # pnpm run /^test:/
 MANAGER_PREFIX = r"^(npm|pnpm|yarn|bun)(:| run | )"  # concurrently npm:lint "npm run test"
@@ -38,12 +43,19 @@ class Step(NamedTuple):
     gate: str  # the one that it belongs to, if any
     manager: str
     via: tuple[Script, ...]  # the scripts that led to it
+    heeded: bool = True  # whether its failure becomes the whole command's
+    elsewhere: Meaning | None = None  # the scripts that it runs in other folders
+
+
+def steps_of_script(script: Script, scripts: Scripts) -> list[Step]:
+    walk = Walk(scripts)
+    walk.follow(script, [], (), heeded=True)
+    return walk.steps
 
 
 def steps_of(command: str, scripts: Scripts) -> list[Step]:
     walk = Walk(scripts)
-    for call in calls_in(command):
-        walk.visit(call, [], ())
+    walk.run(Script("package", "", command), [], (), heeded=True)
     return walk.steps
 
 
@@ -65,34 +77,58 @@ class Walk:
         self.steps: list[Step] = []
         self.followed: set[Script] = set()
 
-    def visit(self, call: Call, passed_on: list[str], via: tuple[Script, ...]) -> None:
-        words = call.words + passed_on
+    def run(self, script: Script, args: list[str], via: tuple[Script, ...], heeded: bool) -> None:
+        calls, lost = calls_in(script.body), self.unheeded_in(script)
+        for call in calls:
+            is_lost = any(words[-len(call.words) :] == call.words for words in lost)
+            self.visit(call, args if call is calls[-1] else [], via, heeded and not is_lost)
+
+    def unheeded_in(self, script: Script) -> list[list[str]]:
+        """A task runner stops at a failing line, and at a failing prerequisite in any case."""
+        settings = self.scripts.get(script.launcher, {}).get(SETTINGS, "")
+        if script.launcher in ("package", "file"):
+            return list(unheeded(script.body))
+        if ONE_SHELL in settings + script.body:
+            return [
+                each for each in unheeded(script.body, settings) if each[:1] != [script.launcher]
+            ]
+        return [each for line in script.body.split("\n") for each in unheeded(line, settings)]
+
+    def visit(self, call: Call, args: list[str], via: tuple[Script, ...], heeded: bool) -> None:
+        words = call.words + args
         said = meaning(words)
+        if said.launcher == "make" and IGNORES_ERRORS.intersection(said.options):
+            heeded = False
         is_local = call.cwd == "." and not said.filters and posixpath.normpath(said.folder) == "."
         if is_local and (scripts := self.scripts_run_by(said)):
             for script in scripts:
-                self.follow(script, arguments_for(script, said), via)
+                self.follow(script, arguments_for(script, said), via, heeded)
             return
+        elsewhere = scripts_elsewhere(said, call, is_local)
         if said.or_program and (is_local or program_named(said.scripts[0]).gate):
             said = as_program(said)
-        gate = said.program.gate_with(said.args)
-        self.steps.append(Step(said.program, said.args, " ".join(words), gate, said.manager, via))
+            elsewhere = elsewhere or scripts_elsewhere(said, call, is_local)
+        text, gate = " ".join(words), said.program.gate_with(said.args)
+        step = Step(said.program, said.args, text, gate, said.manager, via, heeded, elsewhere)
+        self.steps.append(step)
 
-    def follow(self, script: Script, args: list[str], via: tuple[Script, ...]) -> None:
+    def follow(
+        self, script: Script, args: list[str], via: tuple[Script, ...], heeded: bool
+    ) -> None:
         if script in self.followed or len(self.followed) > MAX_SCRIPTS:
             return
         self.followed.add(script)
-        self.follow_hook("pre", script, via)
-        calls = calls_in(script.body)
-        for call in calls:
-            self.visit(call, args if call is calls[-1] else [], (*via, script))
-        self.follow_hook("post", script, via)
+        self.follow_hook("pre", script, via, heeded)
+        self.run(script, args, (*via, script), heeded)
+        self.follow_hook("post", script, via, heeded)
 
-    def follow_hook(self, prefix: str, script: Script, via: tuple[Script, ...]) -> None:
+    def follow_hook(
+        self, prefix: str, script: Script, via: tuple[Script, ...], heeded: bool
+    ) -> None:
         """npm runs `pretest` before `test`, and `posttest` after it."""
         if script.launcher == "package":
             for hook in self.existing("package", [prefix + script.name]):
-                self.follow(hook, [], via)
+                self.follow(hook, [], via, heeded)
 
     def scripts_run_by(self, said: Meaning) -> list[Script]:
         matching = [
@@ -106,6 +142,16 @@ class Walk:
     def existing(self, launcher: str, names: list[str]) -> list[Script]:
         bodies = self.scripts.get(launcher, {})
         return [Script(launcher, name, bodies[name]) for name in names if name in bodies]
+
+
+def scripts_elsewhere(said: Meaning, call: Call, is_local: bool) -> Meaning | None:
+    """As in `pnpm -r lint`, `cd web && make lint` and `turbo run lint`."""
+    if said.program.name in RUN_IN_MEMBERS:
+        names = tuple(sorted(said.program.goals(said.args)))
+        return Meaning([], launcher="package", scripts=names, filters=("*",))
+    if is_local or not said.scripts or call.cwd is None:
+        return None
+    return said._replace(folder=posixpath.join(call.cwd, said.folder))
 
 
 def script_patterns(said: Meaning) -> list[str]:

@@ -7,6 +7,8 @@ import time
 from _tool_doctor.baseline.record import SAVED, Baseline
 from _tool_doctor.cli import plain
 from _tool_doctor.readers.result import Result
+from _tool_doctor.verifier.cures import SOME_COMMAND
+from _tool_doctor.verifier.prompt import how_to_list, list_row
 from _tool_doctor.verifier.verdict import Outcome, Verification
 from _tool_doctor.verifier.wording import command_of, plural, prose, some
 
@@ -80,7 +82,7 @@ def age(baseline: Baseline) -> str:
 
 def conclusions(verification: Verification) -> list[str]:
     if verification.verdict == "limited":
-        return [NO_GATES]
+        return [NO_GATES, f"{how_to_list(list_row(1, 'test', SOME_COMMAND, '.'))}."]
     if verification.verdict == "clean":
         return [
             "No new failures in what was run." if verification.is_partial else "No new failures."
@@ -88,8 +90,10 @@ def conclusions(verification: Verification) -> list[str]:
     sentences = []
     if new := sum(len(outcome.found.new) for outcome in verification.outcomes):
         sentences.append(f"{plural(new, 'new failure')}.")
-    sentences += [f"Not verified: {prose(doubt)}." for doubt in verification.doubts]
-    for job, _, found, _ in verification.outcomes:
+    for why, cure in verification.doubts:
+        sentences += [f"Not verified: {prose(why)}.", cure and f"{cure}."]
+    for job, _, found, _, cure in verification.outcomes:
         if found.doubts:
-            sentences.append(f"Not verified: {command_of(job)}: {prose('; '.join(found.doubts))}.")
-    return sentences
+            why = f"{command_of(job)}: {prose('; '.join(found.doubts))}"
+            sentences += [f"Not verified: {why}.", cure and f"{cure}."]
+    return list(filter(None, sentences))

@@ -8,7 +8,9 @@ from typing import NamedTuple
 from _tool_doctor.readers.failures import CHECK, LOAD, TEST, Failure
 from _tool_doctor.readers.result import Result
 from _tool_doctor.verifier.edits import Edits, defines
+from _tool_doctor.verifier.lines import Lines
 from _tool_doctor.verifier.matching import Matches, is_other_error, match, whole_test
+from _tool_doctor.verifier.skips import only_new_tests_are_skipped
 from _tool_doctor.verifier.wording import abridged
 
 MAX_NAMED = 3  # failures in one doubt
@@ -24,14 +26,18 @@ class Comparison(NamedTuple):
 
 def compare(before: Result, after: Result, edits: Edits) -> Comparison:
     evidence = Evidence(before, after, edits)
-    matches = match(before.failures, after.failures, evidence.is_renamed)
+    matches = match(
+        before.failures, after.failures, Lines(before, after).stayed, evidence.is_renamed
+    )
+    rewritten = [now for _, now in matches.rewritten]
     worse = [now for was, now in matches.altered if is_other_error(was, now)]
     differing = [now for was, now in matches.altered if not is_other_error(was, now)]
     unchecked = [now for now in matches.only_now if not evidence.was_checked(now)]
     absent = list(filter(evidence.is_checked, matches.only_before))
-    lost = lost_tests(before, after)
+    lost = lost_tests(evidence)
     doubts = [
         *doubt("fails for another reason than before", differing),
+        *doubt("worded like an old failure, but on a line that the change wrote", rewritten),
         *doubt("the baseline did not get as far as", unchecked),
         *doubt("failed before, and no longer runs", list(filter(evidence.is_dropped, absent))),
         *doubt("edited, but an old error still hides what it holds", hiding(matches, edits)),
@@ -43,7 +49,7 @@ def compare(before: Result, after: Result, edits: Edits) -> Comparison:
         new=[*worse, *filter(evidence.was_checked, matches.only_now), *turned_red(before, after)],
         preexisting=[now for _, now in matches.same],
         fixed=[was for was in absent if evidence.is_fixed(was, tests_were_lost=bool(lost))],
-        uncertain=differing + unchecked,
+        uncertain=differing + rewritten + unchecked,
         doubts=doubts,
     )
 
@@ -64,6 +70,9 @@ class Evidence:
         self.before, self.after, self.edits = before, after, edits
         self.passed_before, self.passes_now = set(before.passes), set(after.passes)
         self.unloaded_before, self.unloaded_now = unloaded_files(before), unloaded_files(after)
+        self.functions_run = set(
+            map(function_of, [*after.passes, *map(whole_test, after.failures)])
+        )
 
     def was_checked(self, now: Failure) -> bool:
         """Whether the baseline would have shown this failure, had it been there."""
@@ -105,7 +114,7 @@ class Evidence:
         return is_new and self.is_gone(was)
 
     def silenced_tests(self) -> Iterator[str]:
-        if not self.after.whole or not self.after.skipped:
+        if not self.after.whole:
             return
         if silenced := list(filter(self.is_silenced, self.before.passes)):
             yield f"passed before, and no longer runs: {', '.join(silenced[:MAX_NAMED])}"
@@ -115,9 +124,16 @@ class Evidence:
         file, _, name = test.partition("::")
         if test in self.passes_now or file not in self.edits.change.files or "[" in name:
             return False
-        fails = any(without_parameters(whole_test(each)) == test for each in self.after.failures)
-        passes_with_parameters = any(each.startswith(f"{test}[") for each in self.passes_now)
-        return not fails and not passes_with_parameters and defines(self.edits.text(file), name)
+        if function_of(test) in self.functions_run:  # with parameters, or in another class
+            return False
+        return defines(self.edits.text(file), name)
+
+    def skips_only_new_tests(self) -> bool:
+        """The runner's own list of tests says best. Without one, the test files may."""
+        if self.passed_before:
+            failing = {each.id for each in self.after.failures}
+            return self.passed_before <= self.passes_now | failing
+        return only_new_tests_are_skipped(self.edits)
 
 
 def unloaded_files(result: Result) -> set[str]:
@@ -126,6 +142,12 @@ def unloaded_files(result: Result) -> set[str]:
 
 def without_parameters(test: str) -> str:
     return test.partition("[")[0]
+
+
+def function_of(test: str) -> tuple[str, str]:
+    """Its file and its function, whatever its class and parameters."""
+    parts = without_parameters(test).split("::")
+    return parts[0], parts[-1]
 
 
 def hiding(matches: Matches, edits: Edits) -> list[Failure]:
@@ -150,14 +172,17 @@ def other_exit(matches: Matches, before: Result, after: Result) -> Iterator[str]
         yield f"the same failures, but exit {after.exit} where it was {before.exit}"
 
 
-def lost_tests(before: Result, after: Result) -> list[str]:
+def lost_tests(evidence: Evidence) -> list[str]:
+    before, after = evidence.before, evidence.after
     if before.passed is None or not after.whole:
         return []
     if after.passed is None:
         return [f"it reports no tests, where it ran {tests_run(before)} before"]
-    if after.skipped > before.skipped and before.whole:
+    ran_fewer = tests_run(after) < tests_run(before)
+    skips_more = after.skipped > before.skipped and before.whole
+    if skips_more and (ran_fewer or not evidence.skips_only_new_tests()):
         return [f"more tests are skipped: {after.skipped}, from {before.skipped}"]
-    if tests_run(after) < tests_run(before):
+    if ran_fewer:
         return [f"fewer tests ran: {tests_run(after)}, from {tests_run(before)}"]
     return []
 

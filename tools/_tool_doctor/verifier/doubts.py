@@ -8,31 +8,37 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from _tool_doctor.baseline.before import Before
-from _tool_doctor.baseline.installs import installed_copies, installs_of
-from _tool_doctor.baseline.record import SAVED, Baseline
+from _tool_doctor.baseline.installs import has_own_install, installed_copies, installs_of
+from _tool_doctor.baseline.record import NONE, SAVED, Baseline
 from _tool_doctor.discover.doctor_gate import CONTRACT_FILE, LOCK_FILE
+from _tool_doctor.discover.gate_list import LIST_FILE
 from _tool_doctor.discover.project import CONTRACT
 from _tool_doctor.readers.doctor_output import BREAK
 from _tool_doctor.readers.failures import Failure
 from _tool_doctor.readers.result import Result, not_run, nothing_to_run
 from _tool_doctor.run.changes import Change, is_test_file
 from _tool_doctor.run.configuration import DEPENDENCIES, config_names, reconfigured
+from _tool_doctor.run.execute import Site
 from _tool_doctor.run.git import git
 from _tool_doctor.run.jobs import Job, Survey
 from _tool_doctor.verifier.compare import Comparison, compare, distrusted
 from _tool_doctor.verifier.edits import Edits, edits_in
+from _tool_doctor.verifier.skips import added_skips
 
-# it.only(, describe.skip(, test.fails(, //go:build
-SWITCH = r"(?:(?<=\bit)|(?<=\btest)|(?<=\bdescribe))\.(?:only|skip|failing|fails)\b|//go:build"
+SWITCH = r"(?:(?<=\bit)|(?<=\btest)|(?<=\bdescribe))\.only\b|//go:build"  # it.only(
 
 
 class Sides(NamedTuple):
     """All that is known of a change, apart from what its gates say now."""
 
-    root: str
+    site: Site
     before: Before
     here: Survey
     change: Change
+
+    @property
+    def root(self) -> str:
+        return self.site.root
 
     @property
     def baseline(self) -> Baseline:
@@ -46,12 +52,12 @@ def weigh(job: Job, result: Result, sides: Sides) -> Comparison:
     eased = [
         *redefinitions(job, result, sides),
         *edited_scripts(job, earlier, sides.baseline, edits),
-        *switched_off_tests(job, sides.baseline, edits),
+        *switched_off_tests(job, earlier, sides.baseline, edits),
         *hidden_from_ruff(job, sides),
     ]
     is_red_by_exit_code = found.new and not result.failures  # then unread output is no doubt
     doubts = [] if is_red_by_exit_code else list(result.doubts)
-    doubts += found.doubts + eased
+    doubts += [*filter(None, [job.gate.flaw]), *found.doubts, *eased]
     if (job.runs_tests or job.is_doctor) and result.ran:
         doubts += [*uncounted(job, earlier, sides.baseline), *stale_install(job, sides)]
     fixed = [] if eased else [each for each in found.fixed if is_mended(each, sides.before, edits)]
@@ -82,6 +88,8 @@ def is_mended(old: Failure, before: Before, edits: Edits) -> bool:
 
 def redefinitions(job: Job, result: Result, sides: Sides) -> Iterator[str]:
     if job.key not in sides.baseline.definitions:
+        if job.gate.line and LIST_FILE in sides.change.files and sides.baseline.kind != NONE:
+            yield f"it was added to the list of gates in {LIST_FILE}"
         return
     if sides.baseline.definitions[job.key] != job.definition:
         yield "what the gate runs has changed"
@@ -89,7 +97,8 @@ def redefinitions(job: Job, result: Result, sides: Sides) -> Iterator[str]:
     if job.is_opaque and job.name not in ("build", CONTRACT):
         names = {*old, *new} - {DEPENDENCIES.name}
     else:
-        names = config_names([*job.programs, *result.finished])
+        launchers = [step.program.name for step in job.gate.steps]
+        names = config_names([*job.programs, *launchers, *result.finished])
     if files := reconfigured(old, new, names, job.project):
         yield f"its configuration changed in {', '.join(files)}"
 
@@ -104,7 +113,9 @@ def edited_scripts(job: Job, earlier: Result, baseline: Baseline, edits: Edits) 
             yield f"the gate's own script changed: {file}"
 
 
-def switched_off_tests(job: Job, baseline: Baseline, edits: Edits) -> Iterator[str]:
+def switched_off_tests(
+    job: Job, earlier: Result, baseline: Baseline, edits: Edits
+) -> Iterator[str]:
     """These may leave no trace in the output. A new file may skip its own tests, but no others."""
     if not job.runs_tests or not baseline.commit:
         return
@@ -113,6 +124,10 @@ def switched_off_tests(job: Job, baseline: Baseline, edits: Edits) -> Iterator[s
             old = edits.old_text(file)
             if len(switches) > len(re.findall(SWITCH, old)) and (old or ".only" in switches):
                 yield f"{switches[-1]} was added in {file}"
+    if not earlier.passes:  # or the runner itself has said which tests it ran
+        for file, name, was_there in added_skips(edits):
+            if was_there:
+                yield f"a skip was added to {name} in {file}"
 
 
 def hidden_from_ruff(job: Job, sides: Sides) -> Iterator[str]:
@@ -135,16 +150,19 @@ def uncounted(job: Job, earlier: Result, baseline: Baseline) -> Iterator[str]:
 
 def stale_install(job: Job, sides: Sides) -> Iterator[str]:
     modules = [file for file in sides.change.files if file.endswith(".py")]
-    if not modules or job.makes_environments:
+    if not modules or has_own_install(job):
         return
-    copies = installed_copies(sides.root, installs_of(sides.root, job.project), modules)
+    copies = installed_copies(sides.root, installs_of(sides.site, job), modules)
     if stale := next((file for file, is_current in copies if not is_current), None):
         yield f"it may test an installed copy of {stale}, which lacks the change; reinstall with -e"
 
 
 def changed_dependencies(job: Job, sides: Sides) -> str:
-    """A copy runs with today's dependencies. A lockfile that was merely generated is no change."""
-    if sides.baseline.kind == SAVED:
+    """A copy runs with today's dependencies, unless it installs its own.
+
+    A lockfile that was merely generated is no change.
+    """
+    if sides.baseline.kind == SAVED or job.makes_environments:
         return ""
     old, new = sides.baseline.configuration, sides.here.configuration
     for file in reconfigured(old, new, [DEPENDENCIES.name], job.project):

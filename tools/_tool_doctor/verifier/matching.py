@@ -13,32 +13,37 @@ from _tool_doctor.readers.registry import reader_of
 EXCEPTION = r"[\w.]*(?:Error|Exception)\b|panic\b"  # json.JSONDecodeError, at a reason's start
 ASSERTION = r"assert\b|expect\("  # assert 1 == 2
 SOURCE_FILE = r"\S+\.(go|rs)\b"  # src/lib.rs
+UNION = " | "  # "red" | "amber", whose order tsc takes from the rest of the program
+WORD = r"\w+"
 SUBTEST = r"^([^\[]*?(?:\w\[.*?\])?) [(\[].*"  # test_a[x y] (n=1), whose test is test_a[x y]
 
 Pair = tuple[Failure, Failure]  # as it was, and as it is
+Test = Callable[[Failure, Failure], bool]
 
 
 class Matches(NamedTuple):
     same: list[Pair]  # the same reason, under the same name or a new one
+    rewritten: list[Pair]  # the same words, about a line that the change wrote
     altered: list[Pair]  # the same test, failing for another reason
     only_before: list[Failure]
     only_now: list[Failure]
 
 
-def match(
-    before: list[Failure], now: list[Failure], is_renamed: Callable[[Failure, Failure], bool]
-) -> Matches:
-    same, before, now = pair_off(before, now, lambda each: (identity(each), each.reason))
+def match(before: list[Failure], now: list[Failure], stayed: Test, is_renamed: Test) -> Matches:
+    same, before, now = pair_off(before, now, wording, stayed)
+    rewritten, before, now = pair_off(before, now, wording)
     altered, before, now = pair_off(before, now, identity, lambda was, _: was.category != CHECK)
     renamed, before, now = pair_off(before, now, without_names, is_renamed)
-    return Matches(same + renamed, altered, before, now)
+    for pair in renamed:
+        (same if stayed(*pair) else rewritten).append(pair)
+    return Matches(same, rewritten, altered, before, now)
 
 
 def pair_off(
     before: list[Failure],
     now: list[Failure],
     key: Callable[[Failure], Hashable],
-    allowed: Callable[[Failure, Failure], bool] = lambda was, now: True,
+    allowed: Test = lambda was, now: True,
 ) -> tuple[list[Pair], list[Failure], list[Failure]]:
     """The failures that agree in `key`, one for one, and what is left of each list."""
     waiting: dict[Hashable, deque[Failure]] = defaultdict(deque)
@@ -53,6 +58,13 @@ def pair_off(
         else:
             left.append(failure)
     return pairs, [was for alike in waiting.values() for was in alike], left
+
+
+def wording(failure: Failure) -> Hashable:
+    headline = failure.reason.partition("\n")[0]
+    if failure.category == CHECK and UNION in headline:
+        return identity(failure), tuple(sorted(re.findall(WORD, headline)))
+    return identity(failure), failure.reason
 
 
 def identity(failure: Failure) -> Hashable:

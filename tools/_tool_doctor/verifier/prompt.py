@@ -6,8 +6,10 @@ import os
 import shlex
 
 from _tool_doctor.cli import plain
-from _tool_doctor.run.jobs import Survey
-from _tool_doctor.verifier.wording import code, command_of, prose
+from _tool_doctor.discover.gate_list import LIST_FILE, LIST_HEADING
+from _tool_doctor.discover.installed import is_installed
+from _tool_doctor.run.jobs import Job, Survey
+from _tool_doctor.verifier.wording import code, command_in, command_of, left_out_gates, prose
 
 HOW_TO_VERIFY = (
     "Before you say that work is done, run {}. It runs the gates, proves which failures are new,"
@@ -26,15 +28,40 @@ CLAIM_RULE = """When you report on your work:
 
 def prompt_section(root: str, here: Survey, verifier: str) -> str:
     """`verifier` is the path of verify.py, or of the installed command."""
-    lines = ["# Verification", ""]
-    if here.jobs:
+    lines = [f"# {LIST_HEADING}", ""]
+    absent = [job for job in here.jobs if seems_absent(job, here)]
+    if jobs := [job for job in here.jobs if job not in absent and not job.gate.flaw]:
         lines += ["This project's gates, in order:", ""]
-        lines += [f"{n}. {job.name}: {command_of(job)}" for n, job in enumerate(here.jobs, 1)]
+        lines += [
+            list_row(n, job.name, job.gate.command, job.project) for n, job in enumerate(jobs, 1)
+        ]
         lines += ["", HOW_TO_VERIFY.format(code(typed_at(root, verifier)))]
     else:
         lines.append(NO_GATES)
-    lines += [f"Warning: {prose(fault)}." for fault in here.unreadable]
+    lines += [f"Configured, but not installed: {command_of(job)}." for job in absent]
+    if left_out := left_out_gates(here):
+        lines.append(f"Found, but not listed: {left_out}.")
+    faults = [*here.unreadable, *here.toolchain.gate_list.faults]
+    lines += [f"Warning: {prose(fault)}." for fault in faults]
+    for gate in (gate for project in here.projects for gate in project.flawed):
+        lines.append(f"Warning: {code(gate.command)} is no gate, as {gate.flaw}.")
     return "\n".join([*map(plain, lines), "", CLAIM_RULE])
+
+
+def seems_absent(job: Job, here: Survey) -> bool:
+    """Once it is listed, a gate whose program is missing would put every change in doubt."""
+    if not job.gate.optional:
+        return False
+    return not is_installed(job.programs[0].split()[0], here.toolchain.tree.at(job.project))
+
+
+def list_row(number: int, name: str, command: str, folder: str) -> str:
+    return f"{number}. {name}: {command_in(command, folder)}"
+
+
+def how_to_list(row: str) -> str:
+    place = f"under `# {LIST_HEADING}` in {LIST_FILE}"
+    return f"To set the gates, list them all {place}, with a line such as: {row}"
 
 
 def typed_at(root: str, program: str) -> str:

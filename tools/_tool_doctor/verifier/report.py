@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -51,13 +52,15 @@ def describe(baseline: Baseline) -> str:
 
 
 def outcome_lines(outcome: Outcome) -> Iterator[str]:
-    _, result, found, log = outcome
+    _, result, found, log, cure = outcome
     yield heading(outcome)
     yield from failure_lines("new", found.new, excerpts=MAX_EXCERPTS)
     yield from failure_lines("uncertain", found.uncertain)
     yield from failure_lines("pre-existing", found.preexisting)
     yield from failure_lines("fixed", found.fixed)
     yield from (f"  unverified: {doubt}" for doubt in found.doubts)
+    if cure:
+        yield f"  {cure}"
     if result.exit != 0 and not result.failures and not found.new:
         yield from quoted(result.tail)
     if result.exit != 0 or result.failures or found.doubts:
@@ -95,7 +98,7 @@ def report_data(verification: Verification) -> dict[str, Any]:
         "verdict": verification.verdict,
         "claim": claim(verification),
         **saved_data(verification.baseline, verification.outcomes),
-        "doubts": verification.doubts,
+        "doubts": [with_cure(why, cure) for why, cure in verification.doubts],
         "notes": verification.notes,
     }
 
@@ -114,7 +117,7 @@ def baseline_data(baseline: Baseline) -> dict[str, Any]:
 
 
 def outcome_data(outcome: Outcome) -> dict[str, Any]:
-    job, result, found, log = outcome
+    job, result, found, log, cure = outcome
     return {
         "name": job.name,
         "project": job.project,
@@ -125,9 +128,17 @@ def outcome_data(outcome: Outcome) -> dict[str, Any]:
         "preexisting": failure_data(found.preexisting),
         "fixed": failure_data(found.fixed),
         "uncertain": failure_data(found.uncertain),
-        "doubts": found.doubts,
+        "doubts": found.doubts[:-1] + [with_cure(why, cure) for why in found.doubts[-1:]],
         "log": log,
     }
+
+
+def with_cure(doubt: str, cure: str) -> str:
+    return f"{doubt}. {cure}" if cure else doubt
+
+
+def json_text(document: dict[str, Any]) -> str:
+    return json.dumps(document, indent=2).replace("##[", "##\\u005b")  # which CI logs would obey
 
 
 def failure_data(failures: list[Failure]) -> list[dict[str, str]]:

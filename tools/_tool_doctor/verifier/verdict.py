@@ -10,17 +10,23 @@ from _tool_doctor.run.jobs import Job
 from _tool_doctor.verifier.compare import Comparison
 
 
+class Doubt(NamedTuple):
+    why: str
+    cure: str = ""  # a sentence in Markdown, with the line of AGENTS.md that would settle it
+
+
 class Outcome(NamedTuple):
     job: Job
     result: Result
     found: Comparison
     log: str
+    cure: str = ""  # for its doubts
 
 
 class Verification(NamedTuple):
     baseline: Baseline
     outcomes: list[Outcome]
-    doubts: list[str]  # about the whole, beside those about each gate
+    doubts: list[Doubt]  # about the whole, beside those about each gate
     notes: list[str]  # sentences that the claim must carry
     is_partial: bool = False
 

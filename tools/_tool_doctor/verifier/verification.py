@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from _tool_doctor.baseline.before import choose_baseline, find_before
 from _tool_doctor.baseline.record import SAVED, Baseline, of_working_tree
@@ -19,8 +19,10 @@ from _tool_doctor.run.git import commit_of
 from _tool_doctor.run.jobs import Job, Survey, survey
 from _tool_doctor.verifier.accepted import contract_notes
 from _tool_doctor.verifier.compare import Comparison, confirmed
+from _tool_doctor.verifier.cures import cure_for
 from _tool_doctor.verifier.doubts import Sides, weigh
-from _tool_doctor.verifier.notes import change_notes, gate_notes, project_notes, rewrite_notes
+from _tool_doctor.verifier.gaps import gaps
+from _tool_doctor.verifier.notes import change_notes, gate_notes, rewrite_notes, unrun_notes
 from _tool_doctor.verifier.verdict import Outcome, Verification
 
 
@@ -34,20 +36,29 @@ def verify(
     state = state_of(root, commit)
     change = change_between(root, commit, choice.baseline.state, state)
     jobs, covered = select(root, here, gates, change)
+    site = site.knowing_venvs(jobs)
 
     drop_stale_bytecode(root, change.files)
     results = {job.key: site.run(job) for job in jobs}
-    before = find_before(site, choice, change.files, here, results)
-    sides = Sides(root, before, here, change)
-    outcomes = [outcome_of(job, results[job.key], sides, site) for job in jobs]
+    absent = [job for job in jobs if is_absent(job, results[job.key], choice.baseline)]
+    ran = [job for job in jobs if job not in absent]
+    results = {job.key: results[job.key] for job in ran}
+    sides = Sides(site, find_before(site, choice, change.files, here, results), here, change)
+    outcomes = [outcome_of(job, results[job.key], sides) for job in ran]
 
-    doubts = [fault for each in here.projects if each.path in covered for fault in each.unreadable]
-    doubts += [*before.doubts, *removed_gates(before.baseline, here, gates)]
-    notes = [*gate_notes(here, jobs, covered), *project_notes(here, covered)]
-    if jobs:
-        notes += [*change_notes(choice, change), *contract_notes(outcomes, sides, site)]
+    notes = [*gate_notes(here, jobs, covered), *unrun_notes(here, absent, covered)]
+    if ran:
+        notes += [*change_notes(choice, change), *contract_notes(outcomes, sides)]
         notes += rewrite_notes(here, state, state_of(root, commit))
-    return Verification(before.baseline, outcomes, doubts, notes, len(jobs) < len(here.jobs))
+    doubts = list(gaps(sides, jobs, covered, gates))
+    is_partial = len(ran) < len(here.jobs) or any(each.left_out for each in here.projects)
+    return Verification(sides.baseline, outcomes, doubts, notes, is_partial)
+
+
+def is_absent(job: Job, result: Result, baseline: Baseline) -> bool:
+    """A checker that nothing asks to be installed is not missed, unless it was there before."""
+    earlier = baseline.results.get(job.key)
+    return job.gate.optional and result.lacks_tool and not (earlier and earlier.ran)
 
 
 def select(
@@ -71,19 +82,12 @@ def jobs_named(jobs: list[Job], gates: Sequence[str]) -> list[Job]:
     return [job for job in jobs if job.name in gates]
 
 
-def outcome_of(job: Job, result: Result, sides: Sides, site: Site) -> Outcome:
+def outcome_of(job: Job, result: Result, sides: Sides) -> Outcome:
     found = weigh(job, result, sides)
     if (job.runs_tests or job.is_doctor) and found.new:
-        found = confirmed(found, site._replace(label="again").run(job))
-    return Outcome(job, result, found, site.log(job))
-
-
-def removed_gates(baseline: Baseline, here: Survey, gates: Sequence[str]) -> Iterator[str]:
-    for key in sorted(baseline.definitions.keys() - {job.key for job in here.jobs}):
-        project, _, name = key.rpartition(":")
-        if not gates or name in gates:
-            gate = f"{name} gate" if project == "." else f"{name} gate of {project}"
-            yield f"the {gate} is gone"
+        found = confirmed(found, sides.site._replace(label="again").run(job))
+    cure = cure_for(job, result, sides) if found.doubts and not found.new else ""
+    return Outcome(job, result, found, sides.site.log(job), cure)
 
 
 # ---- Before the change ---------------------------------------------------------------------------
@@ -98,7 +102,8 @@ def save_baseline(site: Site, gates: Sequence[str] = ()) -> tuple[Baseline, list
         raise ToolError("no gates were found, so verification is limited and nothing was saved", 3)
     started, jobs = time.time(), jobs_named(here.jobs, gates)
     drop_stale_bytecode(root, list(state_of(root, commit_of(root))))
-    outcomes = [first_outcome(job, site._replace(label="baseline")) for job in jobs]
+    site = site.knowing_venvs(jobs)._replace(label="baseline")
+    outcomes = [first_outcome(job, site) for job in jobs]
 
     baseline = of_working_tree(root, SAVED)
     results = results_that_still_hold(root, baseline) if gates else {}
@@ -108,7 +113,7 @@ def save_baseline(site: Site, gates: Sequence[str] = ()) -> tuple[Baseline, list
     if any("mypy" in job.programs for job in jobs):
         # Its cache would miss an edit that kept a file's size, made in the second of the last.
         time.sleep(max(0, int(started) + 1 - time.time()))
-    return baseline, outcomes
+    return baseline, [each for each in outcomes if not is_absent(each.job, each.result, baseline)]
 
 
 def first_outcome(job: Job, site: Site) -> Outcome:

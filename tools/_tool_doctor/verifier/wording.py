@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from _tool_doctor.run.jobs import Job
+from _tool_doctor.run.jobs import Job, Survey
+
+MAX_GATES = 10  # named in one sentence
 
 MARKUP = r"[`*<>\[\]~&@\\]|\b_|_\b|://"  # <img>, __init__.py, @someone; not test_calc.py
 BACKTICKS = r"`+"
@@ -45,6 +47,14 @@ def plural(number: int, noun: str) -> str:
 
 
 def command_of(job: Job) -> str:
-    if job.project == ".":
-        return code(job.command)
-    return f"{code(job.command)} in {prose(job.project)}"
+    return command_in(job.command, job.project)
+
+
+def command_in(command: str, folder: str) -> str:
+    return code(command) if folder == "." else f"{code(command)} in {prose(folder)}"
+
+
+def left_out_gates(here: Survey) -> str:
+    """Those that were inferred, and that the list of gates lacks."""
+    gates = ((gate, project.path) for project in here.projects for gate in project.left_out)
+    return abridged((f"{g.name} ({command_in(g.command, path)})" for g, path in gates), MAX_GATES)

@@ -1,0 +1,122 @@
+"""A gate can fail, rewrites nothing wherever it reaches, and has tests to run."""
+
+import pytest
+from helpers import package
+
+from _tool_doctor.discover.toolchain import Toolchain
+
+
+def gates(repo, files):
+    root = Toolchain(str(repo.write(files).path)).projects()[0]
+    return {gate.name: gate.command for gate in root.gates}
+
+
+@pytest.mark.parametrize(
+    ("body", "can_fail"),
+    [
+        ("jest | tee log", False),
+        ("jest 2>&1 | tail -5 | cat", False),
+        ("node t.js | tee log", False),
+        ("jest || echo failed", False),
+        ("jest && echo ok || exit 0", False),
+        ("jest; echo done", False),
+        ("node test/a.js; node test/b.js", False),
+        ("jest &", False),
+        ("(cd . && jest) | tee log", False),
+        ("{ jest; } || true", False),
+        ("sh -c 'jest | tee log'", False),
+        ("sh -c jest || true", False),
+        ("npm run unit | tee log", False),
+        ("jest --listTests", False),
+        ("bash -o pipefail -c 'jest | tee log'", True),
+        ("set -e; jest; echo done", True),
+        ("jest; code=$?; rm -f a; exit $code", True),
+        ("jest || (echo failed; exit 1)", True),
+        ("jest || { echo failed; exit 1; }", True),
+        ("rm -f a; node t.js", True),
+        ("pkill a || true && jest", True),
+        ("tape t.js | tap-spec", True),
+        ("jest --version && jest > log 2>&1", True),
+    ],
+)
+def test_a_script_that_hides_its_failure(repo, body, can_fail):
+    found = gates(repo, {"package.json": package({"test": body, "unit": "ava"})})
+    assert (found.get("test") == "npm test") == can_fail
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "can_fail"),
+    [
+        ("Makefile", "test:\n\t./t\n\techo done", True),
+        ("Makefile", "test:\n\t-rm a\n\t./t", True),
+        ("Makefile", "test:\n\t-./t", False),
+        ("Makefile", ".IGNORE:\ntest:\n\t./t", False),
+        ("Makefile", ".IGNORE: test\ntest:\n\t./t", False),
+        ("Makefile", ".IGNORE: clean\ntest:\n\t./t", True),
+        ("Makefile", "MAKEFLAGS += -i\ntest:\n\t./t", False),
+        ("Makefile", "MAKEFLAGS += --no-builtin-rules --silent\ntest:\n\t./t", True),
+        ("Makefile", "test:\n\t$(MAKE) -i unit\nunit:\n\t./t", False),
+        ("Makefile", ".ONESHELL:\ntest:\n\t./t\n\techo done", False),
+        ("Makefile", ".ONESHELL:\n.SHELLFLAGS = -ec\ntest:\n\t./t\n\techo done", True),
+        ("Makefile", "SHELL = bash -o pipefail\ntest:\n\t./t | tee log", True),
+        ("justfile", "test:\n  -./t", False),
+        ("justfile", "test:\n  #!/bin/sh\n  ./t\n  echo done", False),
+        ("Taskfile.yml", "tasks:\n  test:\n    ignore_error: true\n    cmds:\n      - ./t", False),
+        ("Taskfile.yml", "tasks:\n  test:\n    cmds:\n      - ./t; echo done", True),
+        ("scripts/test", "#!/bin/sh\nbats t\necho done", False),
+        ("scripts/test", "#!/bin/sh -e\nbats t\necho done", True),
+        ("scripts/test", "#!/bin/bash\nset -euo pipefail\nbats t | tee log\necho done", True),
+    ],
+)
+def test_a_recipe_that_ignores_errors(repo, file, text, can_fail):
+    assert ("test" in gates(repo, {file: text})) == can_fail
+
+
+@pytest.mark.parametrize(
+    ("lint", "is_gate"),
+    [
+        ("pnpm -r run lint", False),
+        ("turbo run lint", False),
+        ("pnpm --filter fixer lint", False),
+        ("cd packages/a && pnpm lint", False),
+        ("make -C packages/a tidy", False),
+        ("pnpm --filter checker lint", True),
+        ("pnpm -r --filter '!fixer' lint", True),
+    ],
+)
+def test_a_gate_that_reaches_a_member_which_rewrites_files(repo, lint, is_gate):
+    files = {
+        "pnpm-workspace.yaml": "packages:\n  - packages/*\n",
+        "package.json": package({"lint": lint}),
+        "packages/a/package.json": package({"lint": "pnpm js", "js": "eslint --fix"}, name="fixer"),
+        "packages/a/Makefile": "tidy:\n\tgofmt -w .",
+        "packages/b/package.json": package({"lint": "eslint"}, name="checker"),
+    }
+    assert ("lint" in gates(repo, files)) == is_gate
+
+
+UNITTEST = "import unittest\nclass T(unittest.TestCase): ..."
+VITEST = {"package.json": package({}, "vitest"), "vitest.config.ts": "", "a.ts": ""}
+
+
+@pytest.mark.parametrize(
+    ("files", "command"),
+    [
+        ({"pytest.ini": "[pytest]", "a.py": ""}, None),
+        ({"pytest.ini": "[pytest]", "a.py": "", "a/b/c_test.py": ""}, "pytest"),
+        ({"pytest.ini": "[pytest]\naddopts = --doctest-modules", "a.py": ""}, "pytest"),
+        ({"pytest.ini": "[pytest]\npython_files =\n  check_*.py", "check_a.py": ""}, "pytest"),
+        ({"pytest.ini": "[pytest]\npython_files = check_*.py", "test_a.py": ""}, None),
+        ({"pytest.ini": "[pytest]\ntestpaths = t", "t/a.py": "", "demo/test_a.py": ""}, None),
+        ({"requirements.txt": "pytest", "tests/tests.py": UNITTEST}, "python -m unittest discover -s tests"),
+        ({"a_test.py": UNITTEST}, "python -m unittest discover -s . -p '*_test.py'"),
+        (VITEST, None),
+        ({**VITEST, "src/a.spec.ts": ""}, "npx vitest run"),
+        ({"go.mod": "", "a.go": ""}, None),
+        ({"go.mod": "", "a.go": "", "b/b_test.go": ""}, "go test ./..."),
+        ({"Cargo.toml": "", "src/main.rs": "fn main() {}"}, None),
+        ({"Cargo.toml": "", "src/main.rs": "#[test] fn a() {}"}, "cargo test"),
+    ],
+)  # fmt: skip
+def test_a_test_gate_needs_tests_that_its_runner_would_find(repo, in_process, files, command):
+    assert gates(repo, files).get("test") == command

@@ -1,0 +1,152 @@
+"""Each project runs where its tools are. No environment is left behind, and none is altered."""
+
+import os
+import shutil
+import sys
+
+import pytest
+from helpers import PATH, ids, need
+
+TESTS = """
+import unittest, calc
+class T(unittest.TestCase):
+    def test_one(self): self.assertEqual(calc.ONE, 1)
+    def test_old(self): self.fail("old")
+"""
+# A build backend that needs no download
+BACKEND = """
+import os, zipfile
+def build_wheel(wheel_directory, *_, files=None, **__):
+    name, info = "calc-1-py3-none-any.whl", "calc-1.dist-info/"
+    with zipfile.ZipFile(os.path.join(wheel_directory, name), "w") as wheel:
+        for path, text in (files or {"calc.py": open("src/calc.py").read()}).items():
+            wheel.writestr(path, text)
+        wheel.writestr(info + "METADATA", "Metadata-Version: 2.1\\nName: calc\\nVersion: 1\\n")
+        wheel.writestr(info + "WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n")
+        wheel.writestr(info + "RECORD", "")
+    return name
+def build_editable(wheel_directory, *_, **__):
+    return build_wheel(wheel_directory, files={"calc.pth": os.path.abspath("src")})
+"""
+PROJECT = {
+    "pyproject.toml": """
+        [project]
+        name = "calc"
+        version = "1"
+        [build-system]
+        requires = []
+        build-backend = "backend"
+        backend-path = ["."]
+        """,
+    "backend.py": BACKEND,
+    "src/calc.py": "ONE = 1\n",
+    "tests/test_calc.py": TESTS,
+}
+UNITTEST = "python -m unittest discover -s tests"
+TOX = f"[testenv]\npackage = wheel\ncommands = {UNITTEST}\n"
+NOX = f"""
+import nox
+@nox.session
+def tests(session):
+    session.install(".")
+    session.run({str(UNITTEST.split())[1:-1]})
+"""
+
+
+def environments(work):
+    return sorted(work.path.parent.rglob("pyvenv.cfg"))
+
+
+def only(work, *programs):
+    """An environment in which no other developer's tool is installed."""
+    need(*programs)
+    (work / "../bin").mkdir()
+    for program in (*programs, "git"):
+        (work / "../bin" / program).symlink_to(shutil.which(program, path=PATH))
+    for name in ("python", "python3"):
+        (work / "../bin" / name).symlink_to(os.path.realpath(sys.executable))
+    return {
+        "PATH": f"{work.path.parent}/bin:/usr/bin:/bin",
+        "XDG_CACHE_HOME": f"{work.path.parent}/cache",
+    }
+
+
+def both_verdicts(work, env):
+    before = environments(work)
+    report = work.write({"src/calc.py": "ONE = 1  # still\n"}).report("clean", env=env)
+    assert len(ids(report, "preexisting")) == 1
+    assert (
+        len(ids(work.write({"src/calc.py": "ONE = 2\n"}).report("regressed", env=env), "new")) == 1
+    )
+    assert environments(work) == before
+    return report["gates"][0]["command"]
+
+
+@pytest.mark.parametrize(
+    ("files", "command"), [({"tox.ini": TOX}, "tox -e py"), ({"noxfile.py": NOX}, "nox -s tests")]
+)
+def test_through_tox_or_nox_if_only_they_install_the_project(work, files, command):
+    work.commit({**PROJECT, **files})
+    assert both_verdicts(work, only(work, command.split()[0])) == command
+
+
+@pytest.mark.parametrize(
+    "install", ["pip install -e .", "python -m pip install .", "uv pip install -e ."]
+)
+def test_behind_a_recipe_that_first_installs_the_project(work, install):
+    env = only(work, "make", "pip", "uv") | {"PIP_NO_INDEX": "1"}
+    work.commit({**PROJECT, "Makefile": f"test:\n\t{install}\n\t{UNITTEST}\n"})
+    work.run(
+        sys.executable, "-m", "venv", *([] if "-m pip" in install else ["--without-pip"]), ".venv"
+    )
+    installed = sorted((work / ".venv").rglob("*"))
+    assert both_verdicts(work, env) == "make test"
+    assert sorted((work / ".venv").rglob("*")) == installed
+
+
+def test_in_the_environment_that_poetry_keeps_elsewhere(work):
+    env = only(work, "poetry") | {"POETRY_KEYRING_ENABLED": "false", "VIRTUALENV_NO_SEED": "1"}
+    work.commit({**PROJECT, "poetry.lock": ""}).write({"notes": ""})
+    work.report("unverified", env=env)
+    assert environments(work) == []
+
+    work.run("poetry", "run", "python", "-V", env=env)
+    [site] = work.path.parent.glob("cache/**/site-packages")
+    work.write({site / "calc.pth": str(work / "src")})
+    assert both_verdicts(work, env) == f"poetry run {UNITTEST}"
+
+
+@pytest.mark.parametrize("recipe", ["", f"test:\n\tuv sync\n\tuv run --no-sync {UNITTEST}"])
+def test_uv_is_given_a_place_for_the_environment_that_it_makes(work, recipe):
+    env = only(work, "uv", "make") | {"UV_OFFLINE": "1", "UV_CACHE_DIR": str(work / "../uv")}
+    work.write({**PROJECT, "Makefile": recipe}).run("uv", "lock", env=env)
+    assert both_verdicts(work.commit(), env) == ("make test" if recipe else f"uv run {UNITTEST}")
+
+
+def test_a_session_that_runs_nothing_has_run_no_test(work):
+    listed = "# Verification\n1. test: `tox -e py`"
+    work.commit({"tox.ini": "[tox]\nno_package = true", "AGENTS.md": listed})
+    env = only(work, "tox") | {"VIRTUALENV_NO_SEED": "1"}
+    assert "ran no tests" in work.report("unverified", env=env)["claim"]
+
+
+@pytest.mark.parametrize(("needs", "verdict"), [("", "clean"), ("mypy", "unverified")])
+def test_a_missing_checker_is_a_doubt_only_if_it_is_declared(work, needs, verdict):
+    files = {
+        "mypy.ini": "[mypy]",
+        "requirements.txt": needs,
+        "calc.py": "ONE = 1",
+        "test_a.py": TESTS,
+    }
+    env = only(work)
+    claim = work.commit(files).write({"notes": ""}).report(verdict, env=env)["claim"]
+    assert ("configured but not installed: `mypy .`" in claim) == (not needs)
+    assert ("1. typecheck" in work.verify("--prompt", env=env).stdout) == bool(needs)
+
+
+def test_a_linter_that_walks_the_environment_does_so_on_both_sides(work):
+    need("flake8")
+    work.commit({"tox.ini": "[flake8]", "a.py": ""})
+    work.run(sys.executable, "-m", "venv", "--without-pip", ".venv")
+    work.write({".venv/bin/helper.py": "import os\n", "a.py": "A = 1\n"})
+    assert ids(work.report("clean"), "preexisting") == [".venv/bin/helper.py::F401"]

@@ -1,0 +1,125 @@
+"""Read what tox and nox would run. Here an environment of tox is called a session too."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from _tool_doctor.discover.installed import is_installed
+from _tool_doctor.discover.makefile import recipe_line
+from _tool_doctor.discover.tree import Tree, UnreadableError, dig, strings, table
+from _tool_doctor.shell.steps import Script, Step, steps_of_script
+
+CHOOSES = {"tox": "-e", "nox": "-s"}  # the flag that names a session
+PLAIN = "py"  # tox's session for whichever Python runs it
+
+CHOICE = r"\{([^{}]*)\}"  # py{310,311}
+PYTHON_FACTOR = r"\bpy(3)\.?(\d+)"  # py311
+CONDITION = r"([\w!{},.-]+): +(.*)"  # lint,docs: flake8
+POSARGS = r"\{posargs:?([^{}]*)\}"  # {posargs:tests}, whose default is tests
+TOX_PYTHON = r"\{env_?python\}"  # {envpython}
+NOX_SESSION = r"(?m)^@(?:nox\.)?session\b((?:.*\n)*?)def (\w+)\(.*((?:\n(?:[ )].*)?$)*)"  # and body
+NOX_NAME = r"""\bname=["']([\w.-]+)"""  # name="unit"
+NOX_RUN = r"\.run\(((?:[^()]|\([^()]*\))*)\)"  # session.run("pytest", *session.posargs)
+NOX_KEYWORD = r",\s*\w+="  # ", env=", where a command's words end
+LITERAL = r"""["']([^"']*)["']"""  # "pytest"
+
+
+def sessions_of(launcher: str, tree: Tree) -> dict[str, list[Step]]:
+    with suppress(UnreadableError):
+        bodies = tox_sessions(tree) if launcher == "tox" else dict(nox_sessions(tree))
+        return {name: steps_of_script(Script(launcher, name, bodies[name]), {}) for name in bodies}
+    return {}
+
+
+def inner_steps(steps: list[Step], tree: Tree) -> list[Step]:
+    """The steps, with each named session's own in its place. Empty if none is known."""
+    found = [inner for step in steps for inner in steps_within(step, tree) or [step]]
+    return found if found != steps else []
+
+
+def steps_within(step: Step, tree: Tree) -> list[Step]:
+    launcher, args = step.program.name, [arg for arg in step.args if arg not in ("run", "-q")]
+    if launcher not in CHOOSES or len(args) != 2 or args[0] != CHOOSES[launcher]:
+        return []
+    inner = sessions_of(launcher, tree.aside()).get(args[1], [])
+    return [each._replace(heeded=each.heeded and step.heeded) for each in inner]
+
+
+# ---- tox -----------------------------------------------------------------------------------------
+
+
+def tox_sessions(tree: Tree) -> dict[str, str]:
+    settings = tree.toml("tox.toml") or table(tree.toml("pyproject.toml"), "tool", "tox")
+    if ini := tree.text("tox.ini") or "".join(strings(settings.get("legacy_tox_ini"))):
+        return {name: text for name, text in ini_sessions(ini) if has_its_python(name, tree)}
+    base = dig(settings, "env_run_base", "commands")
+    named = {name: dig(each, "commands") or base for name, each in table(settings, "env").items()}
+    return {name: toml_commands(commands) for name, commands in {PLAIN: base, **named}.items()}
+
+
+def ini_sessions(ini: str) -> Iterator[tuple[str, str]]:
+    import configparser  # which only a project that goes through tox needs
+
+    parser = configparser.ConfigParser(interpolation=None, strict=False)
+    try:
+        parser.read_string(ini)
+    except configparser.Error:
+        return
+    base = parser.get("testenv", "commands", fallback="")
+    yield PLAIN, ini_commands(base, PLAIN)
+    for section in (each for each in parser.sections() if each.startswith("testenv:")):
+        for name in expanded(section.removeprefix("testenv:")):
+            yield name, ini_commands(parser.get(section, "commands", fallback=base), name)
+
+
+def expanded(names: str) -> list[str]:
+    """py310 and py311, for py{310,311}."""
+    choice = re.search(CHOICE, names)
+    if not choice:
+        return [name.strip() for name in names.split(",")]
+    start, end = names[: choice.start()], names[choice.end() :]
+    return [name for each in choice[1].split(",") for name in expanded(start + each.strip() + end)]
+
+
+def has_its_python(session: str, tree: Tree) -> bool:
+    version = re.search(PYTHON_FACTOR, session)
+    return not version or is_installed(f"python{version[1]}.{version[2]}", tree)
+
+
+def ini_commands(commands: str, session: str) -> str:
+    lines = []
+    for line in commands.replace("\\\n", " ").split("\n"):
+        conditional = re.fullmatch(CONDITION, line)
+        if not conditional or applies(conditional[1], session):
+            lines.append(as_shell(conditional[2] if conditional else line))
+    return "\n".join(lines)
+
+
+def applies(condition: str, session: str) -> bool:
+    def holds(factor: str) -> bool:
+        return (factor.lstrip("!") in session.split("-")) != factor.startswith("!")
+
+    return any(all(map(holds, each.split("-"))) for each in expanded(condition))
+
+
+def toml_commands(commands: Any) -> str:
+    lists = commands if isinstance(commands, list) else []
+    return "\n".join(as_shell(shlex.join(strings(words))) for words in lists)
+
+
+def as_shell(command: str) -> str:
+    return recipe_line(re.sub(TOX_PYTHON, "python", re.sub(POSARGS, r"\1", command)))
+
+
+# ---- nox -----------------------------------------------------------------------------------------
+
+
+def nox_sessions(tree: Tree) -> Iterator[tuple[str, str]]:
+    for decorators, function, body in re.findall(NOX_SESSION, tree.text("noxfile.py")):
+        calls = (re.split(NOX_KEYWORD, arguments)[0] for arguments in re.findall(NOX_RUN, body))
+        commands = [shlex.join(re.findall(LITERAL, call)) or "unknown" for call in calls]
+        yield next(iter(re.findall(NOX_NAME, decorators)), function), "\n".join(commands)

@@ -1,0 +1,111 @@
+"""Tell whether a runner, as it is configured, would find no test. When in doubt, it finds one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from fnmatch import fnmatchcase
+
+from _tool_doctor.discover.project import Gate
+from _tool_doctor.discover.tree import Tree, UnreadableError
+
+MAX_FILES = 400  # looked at
+TEST_FOLDERS = ("test", "tests", "__tests__")
+PYTEST_FILES = ("test_*.py", "*_test.py")
+
+NEVER_SEARCHED = r"\..*|__pycache__|node_modules|venv|target"  # .git
+SETTING = r"(?m)^{} *=(.*(?:\n[ \t\]].*)*)"  # python_files = ["check_*.py"], in TOML or INI
+SETTING_WORD = r"""[^\s"',\[\]]+"""  # check_*.py
+COLLECTS_MORE = r"--(doctest|pyargs|nb|mypy|cov-doc)|pytest_collect_file"  # --doctest-modules
+PYTHON_SOURCE, GO_SOURCE, RUST_SOURCE = r".*\.py", r".*\.go", r".*\.rs"
+JS_SOURCE = r"(?!.*\.config\.).*\.([cm]?[jt]sx?|vue|svelte)"  # src/a.tsx
+JS_TEST = r"(?i)test|spec"  # anywhere in its path
+JS_CONFIG = r"(package\.json|(jest|vite|vitest)\.(config|workspace)\..*)"  # vitest.config.ts
+NAMES_ITS_TESTS = r"include(Source)?\b|testMatch|testRegex|projects|roots|mergeConfig"
+RUST_TEST = r"#\[[\w:]*test|```|include_str!"  # #[tokio::test], or an example in the docs
+
+
+def lacks_tests(gate: Gate, tree: Tree) -> bool:
+    """Only a runner that is called bare is judged, and at the root only one that was guessed."""
+    if gate.name != "test" or len(gate.steps) != 1:
+        return False
+    [step] = gate.steps
+    is_declared = step.via and (tree.folder == "." or step.via[0].launcher != "package")
+    is_bare = all(arg.startswith("-") or arg in ("run", "./...") for arg in step.args)
+    if is_declared or not is_bare or step.program.name not in SEARCHES:
+        return False
+    with suppress(UnreadableError):
+        return SEARCHES[step.program.name](tree.aside())
+    return False
+
+
+def has_only_other_code(tree: Tree, source: str, is_test: Callable[[str], object]) -> bool:
+    """A project with no code yet is taken at its word, as is one too large to look through."""
+    has_code = False
+    for count, path in enumerate(files_in(tree)):
+        is_code = bool(re.fullmatch(source, path))
+        if count == MAX_FILES or (is_code and is_test(path)):
+            return False
+        has_code |= is_code
+    return has_code
+
+
+def files_in(tree: Tree, prefix: str = "") -> Iterator[str]:
+    """Those that sound like tests come first."""
+    entries = tree.entries()
+    for name in sorted(entries, key=lambda name: ("test" not in name, name)):
+        if not entries[name] and name not in TEST_FOLDERS:  # which may be links
+            yield prefix + name
+        elif not re.fullmatch(NEVER_SEARCHED, name):
+            yield from files_in(tree.at(name), f"{prefix}{name}/")
+
+
+def pytest_finds_none(tree: Tree) -> bool:
+    files = "pytest.ini .pytest.ini pytest.toml pyproject.toml tox.ini setup.cfg conftest.py"
+    config = "\n".join(map(tree.text, files.split()))
+    if re.search(COLLECTS_MORE, config):
+        return False
+    patterns = setting("python_files", config) or PYTEST_FILES
+    paths = [path.strip("/").removeprefix("./") for path in setting("testpaths", config)]
+    searched = [path for path in paths if tree.exists(path) and path != "."]
+    if len(searched) < len(paths):  # a glob, or a folder that is gone: then anything may be
+        searched = []
+
+    def is_test(path: str) -> bool:
+        is_searched = not searched or any(path.startswith(f"{each}/") for each in searched)
+        is_named = any(fnmatchcase(f"/{path}", f"*/{pattern}") for pattern in patterns)
+        return path in searched or (is_searched and is_named)
+
+    return has_only_other_code(tree, PYTHON_SOURCE, is_test)
+
+
+def setting(name: str, config: str) -> list[str]:
+    return re.findall(SETTING_WORD, " ".join(re.findall(SETTING.format(name), config)))
+
+
+def javascript_finds_none(tree: Tree) -> bool:
+    if any(re.search(NAMES_ITS_TESTS, tree.text(name)) for name in tree.named(JS_CONFIG)):
+        return False
+
+    return has_only_other_code(tree, JS_SOURCE, re.compile(JS_TEST).search)
+
+
+def go_finds_none(tree: Tree) -> bool:
+    return has_only_other_code(tree, GO_SOURCE, lambda path: path.endswith("_test.go"))
+
+
+def cargo_finds_none(tree: Tree) -> bool:
+    def is_test(path: str) -> object:
+        return "tests/" in path or re.search(RUST_TEST, tree.text(path))
+
+    return has_only_other_code(tree, RUST_SOURCE, is_test)
+
+
+SEARCHES = {
+    "pytest": pytest_finds_none,
+    "jest": javascript_finds_none,
+    "vitest": javascript_finds_none,
+    "go test": go_finds_none,
+    "cargo test": cargo_finds_none,
+}

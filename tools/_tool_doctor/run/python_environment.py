@@ -1,0 +1,166 @@
+"""Give a job the user's Python environment, so that it neither alters that nor leaves another."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+from enum import Enum
+from typing import NamedTuple
+
+from _tool_doctor.cli import write_text
+from _tool_doctor.discover.installed import VENVS
+from _tool_doctor.run.jobs import Job
+from _tool_doctor.run.process import run_process
+
+OVERLAY = os.path.join(os.path.dirname(os.path.abspath(__file__)), "overlay.py")
+ASKING_TIME = 60  # seconds for a manager to name its environment, or for an overlay to be made
+# These name an environment after the project's path, so a copy would get a new and empty one.
+NAMES_ITS_VENV = {"poetry": "poetry env info --path", "pipenv": "pipenv --venv"}
+INSTALLERS = ("uv", "poetry", "pdm", "pipenv")
+# Stands before each of them on PATH
+NO_INSTALLS = """#!/bin/sh
+case " $1 $2 " in {verbs}) exit 0 ;; esac
+exec {program} "$@"
+"""
+OWN_INSTALLS = '" install "* | " sync "* | " add "*'  # poetry install
+ANY_INSTALLS = f'{OWN_INSTALLS} | *" install " | *" sync "'  # and uv pip install
+# What tox must hand on for its tests to be read, under each name that it has for the setting
+TOX_PASSES = ";".join(
+    f"{base}.pass_env+={name}"
+    for base in ("testenv", "env_run_base", "tool.tox.env_run_base")
+    for name in ("CI", "PYTEST_ADDOPTS", "MYPY_FORCE_TERMINAL_WIDTH")
+)
+
+ANY_INSTALL = (  # .venv/bin/pip install .    conda install a
+    r"\b(pip3?|uv|poetry|pdm|pipenv|conda) (\S+ )*?(install|sync)\b|\b(setup\.py|maturin) develop"
+)
+MANAGER_INSTALL = r"(uv|poetry|pdm|pipenv) (install|sync)\b(?!.*--system)"  # poetry install
+# pip install -e .    but not into a place that it names
+PIP_INSTALL = r"""(?x) (?!.*\ --(user|system|python|prefix|target))
+    ( (uv\ pip | pip3? | python3?\ -m\ pip)\ (\S+\ )*?install\b
+    | (python3?\ setup\.py|maturin)\ develop )"""
+# With these a recipe picks an environment itself, or notes in a file that it has installed.
+KEEPS_ITS_OWN = {"source", ".", "touch", "venv", "virtualenv", "uv venv"}
+
+Variables = dict[str, str]
+
+
+class Installs(Enum):
+    """How a job installs Python packages, as far as its steps show."""
+
+    NOT = "not"
+    WITH_MANAGER = "with a manager"  # what the user has installed already, so it is skipped
+    WITH_PIP = "with pip"  # into whichever environment is active, so it is given its own
+    UNSTOPPABLY = "unstoppably"
+
+
+def installs_in(job: Job) -> Installs:
+    texts = [step.text for step in job.gate.steps if re.search(ANY_INSTALL, step.text)]
+    others = [text for text in texts if not re.match(MANAGER_INSTALL, text)]
+    if not texts:
+        return Installs.NOT
+    is_plain = all(re.match(PIP_INSTALL, text) for text in others)
+    if KEEPS_ITS_OWN.intersection(job.programs) or not is_plain:
+        return Installs.UNSTOPPABLY
+    return Installs.WITH_PIP if others else Installs.WITH_MANAGER
+
+
+# ---- Where it is ---------------------------------------------------------------------------------
+
+
+def own_venv(*folders: str, names: tuple[str, ...] = VENVS) -> str | None:
+    paths = (os.path.join(folder, name) for folder in folders for name in names)
+    return next(filter(is_venv, paths), None)
+
+
+def is_venv(path: str) -> bool:
+    return os.path.isfile(os.path.join(path, "pyvenv.cfg"))
+
+
+def has_uv_venv(env: Variables, root: str) -> bool:
+    return "UV_PROJECT_ENVIRONMENT" in env or bool(own_venv(env["PWD"], root, names=(".venv",)))
+
+
+def managers_venv(manager: str, folder: str, env: Variables) -> str | None:
+    """The environment that a manager keeps outside the project."""
+    if "VIRTUAL_ENV" in env or own_venv(folder, names=(".venv",)):
+        return None
+    said = run_process(["/bin/sh", "-c", NAMES_ITS_VENV[manager]], folder, env, ASKING_TIME).output
+    return next(filter(is_venv, said.splitlines()), None)
+
+
+# ---- The variables of one run --------------------------------------------------------------------
+
+
+def first_on_path(folder: str, env: Variables) -> Variables:
+    return {"PATH": os.pathsep.join([folder, *os.get_exec_path(env)])}
+
+
+class Setting(NamedTuple):
+    """What one run of a job has of Python."""
+
+    job: Job
+    venv: str | None  # the user's
+    has_uv_venv: bool  # uv has its own idea of where that is
+    scratch: str  # a folder that is removed after the run
+    is_copy: bool
+
+    @property
+    def starts_bare(self) -> bool:
+        """Whether the job's manager has no environment yet, and so would make one."""
+        if self.job.manager == "uv":
+            return not self.has_uv_venv
+        return self.job.manager in NAMES_ITS_VENV and not self.venv
+
+    def applied_to(self, env: Variables) -> Variables:
+        overrides = ";".join(filter(None, (env.get("TOX_OVERRIDE"), TOX_PASSES)))
+        env = env | self.homes() | {"TOX_OVERRIDE": overrides}
+        return env | self.restraints(env)
+
+    def homes(self) -> Variables:
+        """Whatever makes an environment makes it where it will be removed."""
+        scratch = self.scratch
+        homes = {"TOX_WORK_DIR": f"{scratch}/tox", "HATCH_DATA_DIR": f"{scratch}/hatch"}
+        if self.starts_bare or self.is_copy:
+            homes |= {"POETRY_VIRTUALENVS_PATH": f"{scratch}/poetry", "WORKON_HOME": scratch}
+        if self.starts_bare:
+            homes |= {"POETRY_VIRTUALENVS_IN_PROJECT": "false", "PIPENV_VENV_IN_PROJECT": "0"}
+        if not self.has_uv_venv:
+            homes["UV_PROJECT_ENVIRONMENT"] = f"{scratch}/uv"
+        elif self.is_copy:
+            homes["UV_NO_SYNC"] = "1"  # or `uv run` points the user's environment at the copy
+        return homes
+
+    def restraints(self, env: Variables) -> Variables:
+        """In a copy, even an install that no step shows must do nothing."""
+        installs = installs_in(self.job)
+        if installs is Installs.WITH_PIP:
+            layer = overlaid(env, self.scratch)
+            return layer | without_installs(env | layer, self.scratch, OWN_INSTALLS)
+        if installs is Installs.WITH_MANAGER and self.starts_bare and "CONDA_PREFIX" not in env:
+            return {"POETRY_VIRTUALENVS_CREATE": "true"}
+        if self.is_copy and not self.job.makes_environments:
+            return without_installs(env, self.scratch, ANY_INSTALLS) | {"PIP_DRY_RUN": "1"}
+        if installs is Installs.WITH_MANAGER:
+            return without_installs(env, self.scratch, ANY_INSTALLS)
+        return {}
+
+
+def overlaid(env: Variables, scratch: str) -> Variables:
+    """Installs go into a layer over the user's environment. If none can be made, they fail."""
+    layer = os.path.join(scratch, "venv")
+    run_process(["/usr/bin/env", "python3", OVERLAY, layer], env["PWD"], env, ASKING_TIME)
+    python = os.path.join(layer, "bin", "python")
+    return {"VIRTUAL_ENV": layer, "PIP_PYTHON": python, **first_on_path(f"{layer}/bin", env)}
+
+
+def without_installs(env: Variables, scratch: str, verbs: str) -> Variables:
+    folder = os.path.join(scratch, "bin")
+    for name in INSTALLERS:
+        if real := shutil.which(name, path=env.get("PATH")):
+            stand_in = os.path.join(folder, name)
+            write_text(stand_in, NO_INSTALLS.format(verbs=verbs, program=shlex.quote(real)))
+            os.chmod(stand_in, 0o755)
+    return first_on_path(folder, env)

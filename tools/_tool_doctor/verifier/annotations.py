@@ -1,0 +1,39 @@
+"""The report as GitHub Actions shows it on a pull request."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator
+
+from _tool_doctor.cli import plain
+from _tool_doctor.verifier.claim import claim
+from _tool_doctor.verifier.verdict import Verification
+
+MAX_ERRORS = 10  # GitHub shows no more for one step
+IN_A_MESSAGE = str.maketrans({"%": "%25", "\n": "%0A"})
+IN_A_PROPERTY = str.maketrans({"%": "%25", ":": "%3A", ",": "%2C"})
+
+
+def workflow_commands(verification: Verification) -> Iterator[str]:
+    """An error at each new failure, and a warning for each doubt."""
+    new = [(each.job, found) for each in verification.outcomes for found in each.found.new]
+    for job, found in new[:MAX_ERRORS]:
+        file = found.file and posixpath.normpath(f"{job.project}/{found.file}")
+        title = f"New {job.name} failure: {found.id}"
+        yield annotation("error", found.reason or "failed", file=file, line=found.line, title=title)
+    for doubt in verification.doubts:
+        yield annotation("warning", doubt.why, title="Not verified")
+    for outcome in verification.outcomes:
+        for why in outcome.found.doubts:
+            yield annotation("warning", why, title=f"Not verified: {outcome.job.command}")
+
+
+def annotation(level: str, message: str, **properties: object) -> str:
+    given = {name: plain(str(value)) for name, value in properties.items() if value}
+    head = ",".join(f"{name}={value.translate(IN_A_PROPERTY)}" for name, value in given.items())
+    text = "\n".join(map(plain, message.split("\n")))
+    return f"::{level} {head}::{text.translate(IN_A_MESSAGE)}"
+
+
+def job_summary(verification: Verification) -> str:
+    return f"### Verification: {verification.verdict}\n\n{claim(verification)}\n"

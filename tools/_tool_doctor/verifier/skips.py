@@ -1,0 +1,47 @@
+"""Read from the test files whether a skip is on a new test, or silences an old one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from _tool_doctor.run.changes import is_test_file
+from _tool_doctor.verifier.edits import Edits
+
+# def test_a, func TestA, it.skip("adds"
+DECLARATION = r"""(?x) \b (?:def|class|fn|func) \ (?P<name>\w+)
+    | \b x?(?:it|test|describe|suite|context) (?:\.\w+(?:\([^\n]*?\))??)* \(\s*
+      (?P<quote>["'`]) (?P<title>.*?) (?P=quote)"""
+SKIP_ABOVE = r"@[\w.]*(?:[sS]kip|xfail|expectedFailure)|#\[ignore"  # @unittest.skip("why")
+# it.skip(, xit(, {skip: true}, self.skipTest(
+SKIP_WITHIN = r"""(?x) \b(?:it|test|describe|suite|context|t|ctx|this|self|pytest)
+    \.(?:[sS]kip|todo|fail(?:s|ing)\b)
+    | \bx(?:it|test|describe)\( | \{\s*(?:skip|todo):\  | SkipTest"""
+
+
+def tests_in(source: str) -> dict[str, int]:
+    """Each name that a file declares, with how many skips bear on it."""
+    heads = list(re.finditer(DECLARATION, source))
+    starts = [0, *(head.start() for head in heads), len(source)]
+    found: dict[str, int] = {}
+    for head, above, start, end in zip(heads, starts, starts[1:], starts[2:]):
+        own_text = re.sub(SKIP_ABOVE, "", source[start:end])  # which are the next test's
+        skips = re.findall(SKIP_ABOVE, source[above:start]) + re.findall(SKIP_WITHIN, own_text)
+        name = head["name"] or head["title"]
+        found[name] = found.get(name, 0) + len(skips)
+    return found
+
+
+def added_skips(edits: Edits) -> Iterator[tuple[str, str, bool]]:
+    """Each test that gained a skip: its file, its name, and whether it was there before."""
+    for file in filter(is_test_file, edits.change.files):
+        skipped = {name: skips for name, skips in tests_in(edits.text(file)).items() if skips}
+        old = tests_in(edits.old_text(file)) if skipped else {}
+        for name, skips in skipped.items():
+            if skips > old.get(name, 0):
+                yield file, name, name in old
+
+
+def only_new_tests_are_skipped(edits: Edits) -> bool:
+    were_there = [was_there for _, _, was_there in added_skips(edits)]
+    return bool(were_there) and not any(were_there)
