@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from _tool_doctor.shell.meaning import Meaning, meaning
 from _tool_doctor.shell.steps import Scripts, Step, steps_of
 
-GATE_NAMES = ("typecheck", "lint", "test", "build")  # in the order that they run
+USUAL_GATES = ("typecheck", "lint", "test", "build")  # those that any project may have
+CONTRACT = "contract"  # the root's, though it checks the tools of every project
+GATE_NAMES = (*USUAL_GATES, CONTRACT)  # in the order that they run
 
 
 class Gate(NamedTuple):
@@ -16,6 +19,10 @@ class Gate(NamedTuple):
     source: str  # the file that proves it, from the root
     said: Meaning  # of the command as it is typed
     steps: list[Step]  # what it runs in the end
+    inner: Sequence[Step] = ()  # the same, with the commands of tox and nox in their place
+    optional: bool = False  # its program is configured, but nothing says that it must be installed
+    flaw: str = ""  # why it cannot serve
+    line: int = 0  # of AGENTS.md, if people listed it there
 
 
 class Project(NamedTuple):
@@ -30,9 +37,15 @@ class Project(NamedTuple):
     unreadable: list[str]
     warnings: list[str]
     is_member: bool = False  # of a workspace that is declared above it
+    flawed: Sequence[Gate] = ()  # listed ones that cannot serve, or inferred ones that cannot fail
+    left_out: Sequence[Gate] = ()  # inferred, but the list in AGENTS.md has none of their name
 
     def gate(self, name: str) -> Gate | None:
         return next((gate for gate in self.gates if gate.name == name), None)
+
+    @property
+    def has_own_gates(self) -> bool:
+        return any(gate.name != CONTRACT for gate in self.gates)
 
     @property
     def test_command(self) -> str | None:

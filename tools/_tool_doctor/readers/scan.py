@@ -24,6 +24,10 @@ def tidy(output: str, folders: Sequence[str]) -> str:
     text = re.sub(ESCAPES, "", output)
     for folder in folders:
         text = re.sub(FOLDER_PREFIX.format(re.escape(folder)), "", text)
+    return text
+
+
+def with_short_lines(text: str) -> str:
     return "\n".join(map(shortened, text.split("\n")))
 
 
@@ -35,7 +39,10 @@ def shortened(line: str) -> str:
 
 def sections(head: str, text: str, end: str = END_OF_TEXT) -> Iterator[tuple[re.Match[str], str]]:
     """Each match of `head`, with the text from there to the next, or to a match of `end`."""
-    heads = list(re.finditer(head, text, re.MULTILINE))
+    return cut_at(list(re.finditer(head, text, re.MULTILINE)), text, end)
+
+
+def cut_at(heads: list[re.Match[str]], text: str, end: str) -> Iterator[tuple[re.Match[str], str]]:
     stops = [*(each.start() for each in heads[1:]), len(text)]
     for found, stop in zip(heads, stops):
         yield found, before(end, text[found.end() : stop])
