@@ -3,7 +3,7 @@
 
 When a conversation starts, it gives the agent the real commands. Before a shell
 command, it denies one that is wrong for this repository, or for a tool under contract.
-When the agent finishes, it verifies the change, and sends the agent back once if that fails.
+When the agent finishes, it verifies the change, and sends the agent back if that fails.
 
 exit codes:
   0  done; and always, whatever goes wrong, when handling an event
@@ -20,7 +20,7 @@ from collections.abc import Sequence
 
 # This runs before every shell command, so all else is imported only once it is needed.
 try:
-    from _tool_doctor.hook.clients import CLIENTS, FINISH, START, Client, Event, read_event
+    from _tool_doctor.hook.clients import CLIENTS, FINISH, START, Client, Event, answer, read_event
 except ModuleNotFoundError as error:
     print(f"agent_hook: {error}; copy all of _tool_doctor/ beside it", file=sys.stderr)
     sys.exit(2 if {"--install", "--uninstall"} & set(sys.argv) else 0)
@@ -75,9 +75,7 @@ def handle_event(name: str) -> int:
     try:
         event = read_event(name, json.loads(sys.stdin.buffer.read(MAX_EVENT)))
         if event and (message := message_for(event, client)):
-            if len(message) > client.limit:
-                message = message[: client.limit - 10].rpartition("\n")[0] + "\n[cut]"
-            print(json.dumps(client.answers[event.moment](message)), flush=True)
+            print(json.dumps(answer(client, event, message)), flush=True)
     except (Exception, KeyboardInterrupt) as error:  # a fault here must never block the user
         from _tool_doctor.cli import last_words
 

@@ -37,8 +37,11 @@ class Agent:
         assert repo.run(PYTHON, "tools/agent_hook.py", "--install", client).returncode == 0
         self.commit()
 
+    def shell(self, line):
+        assert self.repo.run("sh", "-ec", line).returncode == 0
+
     def commit(self):
-        assert self.repo.run("sh", "-c", "git init && git add . && git commit -m a").returncode == 0
+        self.shell("git init; git add .; git commit -m a")
 
     def send(self, moment, cwd=".", **fields):
         name, folder = EVENTS[self.client][moment], str(self.repo / cwd)
@@ -112,7 +115,7 @@ def test_a_whole_conversation_in_each_format(repo, client, context, denial, send
     answer = agent.finish()
     assert texts_blanked(answer) == send_back
     assert "test_b" in str(answer)
-    repo.edit("calc.py", "A = 1", "A = 11")  # news, which is not told twice in a row
+    repo.write({"notes.py": ""})
     assert agent.finish(again=True) is None
 
 
@@ -147,13 +150,108 @@ def test_a_shortened_context_does_not_make_a_bug_old(repo):
     assert "test_b" in agent.finish()["reason"]
 
 
-def test_without_a_start_or_a_loop_flag_it_still_sends_back_once(repo):
+def test_each_new_failure_is_sent_back_but_at_most_three_times_in_a_row(repo):
     agent = Agent(repo, "copilot", CALC)
     answers = []
-    for source in ("A = 1\nB = 22", "A = 11\nB = 2"):
-        repo.write({"calc.py": source})
-        answers.append(bool(agent.send(2, stopReason="end_turn")))
-    assert answers == [True, False]
+    for number in range(4):
+        repo.write({f"tests/test_{number}.py": "def test_it(): assert False"})
+        answers.append(bool(agent.finish(again=True)))
+    assert answers == [True, True, True, False]
+    assert "test_3" in agent.finish()["reason"]  # at the end of the next turn
+
+
+def test_a_failure_that_was_mended_and_comes_back_is_news(repo):
+    agent = Agent(repo, "cursor", CALC)
+    agent.start()
+    for _ in range(2):
+        repo.edit("calc.py", "B = 2\n", "B = 22\n")
+        assert agent.finish(again=True)
+        repo.edit("calc.py", "B = 22", "B = 2")
+        assert agent.finish(again=True) is None
+
+
+def test_a_pause_for_background_work_is_not_the_end(repo):
+    agent = Agent(repo, "claude", CALC)
+    repo.edit("calc.py", "B = 2", "B = 22")
+    assert agent.send(2, background_tasks=[{"status": "running"}]) is None
+    assert agent.send(2, background_tasks=[])
+
+
+def test_switching_branch_is_no_change_but_an_edit_there_is(repo):
+    agent = Agent(repo, "claude", CALC)
+    agent.shell("git switch -c red; echo A=0 >>calc.py; git commit -am red; git switch -")
+    repo.write({"tests/test_draft.py": "def test_draft(): 1 / 0"})
+    agent.start()
+    agent.shell("git switch red")
+    assert agent.finish() is None
+    agent.shell("echo B=00 >>calc.py; git commit -am worse")
+    new, _, old = agent.finish()["reason"].partition("pre-existing:")
+    assert ("test_b" in new, "test_a" in old, "test_draft" in old) == (True, True, True)
+
+
+def test_amending_is_a_change(repo):
+    agent = Agent(repo, "claude", CALC)
+    agent.shell("echo A=0 >>calc.py; git commit -am red")
+    agent.start()
+    agent.shell("echo B=00 >>calc.py; git commit -a --amend -m worse")
+    new, _, old = agent.finish()["reason"].partition("pre-existing:")
+    assert ("test_b" in new, "test_a" in old) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("cwd", "transcript", "is_verified"),
+    [("../side", "", True), (".", "cd ../side && ls", True), (".", "ls ../side", False), (".", None, True)],
+)  # fmt: skip
+def test_a_worktree_is_verified_if_the_agent_worked_there(repo, cwd, transcript, is_verified):
+    agent = Agent(repo, "claude", CALC)
+    agent.start()
+    agent.shell("git worktree add ../side; cd ../side; echo B=0 >>calc.py; git commit -am red")
+    if transcript is not None:
+        repo.write({"../log": {"command": transcript}})
+    answer = agent.send(2, cwd=cwd, transcript_path=str(repo / "../log"))
+    assert ("test_b" in str(answer)) == is_verified
+
+
+def test_each_folder_of_a_workspace_is_verified(repo):
+    agent = Agent(repo, "cursor", CALC)
+    agent.shell("git clone . ../second")
+    roots = {"workspace_roots": [str(repo.path), str(repo / "../second")]}
+    agent.send(0, **roots)
+    agent.shell("cd ../second; echo B=0 >>calc.py; git commit -am red")
+    message = agent.send(2, status="completed", **roots)["followup_message"]
+    assert message.startswith(f"In {repo.path.parent / 'second'}:\nYour change has new failures")
+
+
+def test_copilot_inside_vs_code_is_answered_in_that_form_too(repo):
+    agent = Agent(repo, "copilot", CALC)
+    briefing = agent.send(0, hookEventName="SessionStart", source="new")
+    assert texts_blanked(briefing) == {"additionalContext": "R", **CONTEXT}
+    call = {"tool_name": "run_in_terminal", "tool_input": {"command": "python -m unittest"}}
+    assert (
+        texts_blanked(agent.send(1, hook_event_name="PreToolUse", **call)) == DENIAL | NESTED_DENIAL
+    )
+    repo.edit("calc.py", "B = 2", "B = 22")
+    nested = {"hookSpecificOutput": {"hookEventName": "Stop", **BLOCK}}
+    assert texts_blanked(agent.send(2, hook_event_name="Stop")) == BLOCK | nested
+
+
+def test_past_the_size_limit_nothing_is_copied_and_a_commit_still_hides_nothing(repo):
+    agent = Agent(repo, "claude", CALC)
+    agent.shell("dd of=dump bs=1048576 seek=300 count=0")
+    agent.start()
+    assert "passes the limit of 256 MiB" in agent.last.stderr
+    assert not list((repo / "../cache").rglob("dump"))
+    agent.shell("rm dump; echo B=0 >>calc.py; git commit -am red")
+    assert "test_b" in agent.finish()["reason"]
+
+
+def test_a_snapshot_holds_nothing_that_a_repository_within_ignores(repo):
+    agent = Agent(repo, "claude", CALC)
+    repo.write({"inner/.gitignore": ".env", "inner/.env": "secret", "inner/kept": ""})
+    agent.shell("cd inner; git init; git add .; git commit -m a")
+    agent.start()
+    cache = repo / "../cache"
+    assert (len(list(cache.rglob("kept"))), list(cache.rglob(".env"))) == (1, [])
 
 
 def test_the_briefing_lists_the_tools_and_fits_the_limit(repo):

@@ -38,3 +38,29 @@ def test_install_refuses_settings_that_it_cannot_parse(repo, data):
     done = repo.write({".claude/settings.json": data}).tool("agent_hook", "--install", "claude")
     assert (done.returncode, (repo / ".claude/settings.json").read_bytes()) == (2, data)
     assert "left alone" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"",
+        b'{"version": 1}',
+        b'{"hooks":{"stop":[]},"a":[1.50]}',
+        b'\xef\xbb\xbf{\r\n\t"a": "\\u00e9"\r\n}',
+        '{"a": 1}\n'.encode("utf-16"),
+    ],
+)
+def test_uninstall_gives_back_the_same_bytes(repo, data):
+    path = repo.write({".cursor/hooks.json": data}) / ".cursor/hooks.json"
+    repo.tool("agent_hook", "--install", "cursor")
+    assert "stop" in json.loads(path.read_bytes())["hooks"]
+    assert (b"\r\n" in path.read_bytes()) == (b"\r\n" in data)
+    repo.tool("agent_hook", "--uninstall", "cursor")
+    assert path.read_bytes() == data
+
+
+def test_uninstall_keeps_what_was_edited_since(repo):
+    repo.tool("agent_hook", "--install", "claude")
+    repo.edit(".claude/settings.json", '"hooks": {', '"model": "x", "hooks": {')
+    repo.tool("agent_hook", "--uninstall", "claude")
+    assert json.loads((repo / ".claude/settings.json").read_text()) == {"model": "x"}

@@ -11,7 +11,10 @@ from contextlib import suppress
 
 # What a terminal or a CI log would act on: control and direction characters, broken Unicode,
 # and the runner's commands, "::" at a line's start and "##[" anywhere.
-UNSAFE = r"[\0-\x08\n-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]|(?<=##)\[|^\s*::"
+UNSAFE = (
+    r"[\0-\x08\n-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+    r"|(?<=##)\[|^\s*::"
+)
 
 
 class ToolError(Exception):
@@ -34,15 +37,21 @@ def plain(text: str) -> str:
 
 
 def write_text(path: str, text: str) -> None:
+    write_bytes(path, text.encode(errors="backslashreplace"))
+
+
+def write_bytes(path: str, data: bytes) -> None:
     """Replace a file in one step, so that an interruption leaves the old one whole."""
     path = os.path.realpath(path)
     draft = f"{path}.{os.getpid()}.tmp"
     os.makedirs(os.path.dirname(path), exist_ok=True)
     try:
         with open(draft, "wb") as file:
-            file.write(text.encode(errors="backslashreplace"))
-        with suppress(FileNotFoundError):
-            os.chmod(draft, os.stat(path).st_mode)
+            file.write(data)
+        with suppress(OSError, AttributeError):  # it is new, or not ours to give, or on Windows
+            old = os.stat(path)
+            os.chmod(draft, old.st_mode)
+            os.chown(draft, old.st_uid, old.st_gid)
         os.replace(draft, path)
     finally:
         with suppress(FileNotFoundError):

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import os
 import shutil
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from _tool_doctor.baseline.record import SNAPSHOT, Baseline, of_working_tree
 from _tool_doctor.baseline.storage import load, store
 from _tool_doctor.cli import ToolError
-from _tool_doctor.run.changes import State, state_of
+from _tool_doctor.run.changes import State, source_files, state_of
+from _tool_doctor.run.git import is_repository
+
+MAX_SIZE = 256 << 20  # bytes
 
 
 class Snapshot(NamedTuple):
@@ -27,14 +31,23 @@ class Snapshot(NamedTuple):
         return os.path.exists(self.record)
 
     def take(self, root: str, *, with_files: bool = True) -> None:
-        """Without its files, it can only tell whether the tree has changed.
-
-        The record is written last, so an interrupted snapshot is no snapshot.
-        """
+        """Without its files, it can only tell whether the tree has changed."""
         baseline = of_working_tree(root, SNAPSHOT)
-        if with_files and baseline.commit:
-            overlay(root, self.files, baseline.state)
-        store(self.record, baseline)
+        self.keep(baseline, root if with_files and baseline.commit else None)
+
+    def keep(self, baseline: Baseline, source: str | None) -> None:
+        """The record is written last, so an interrupted snapshot is no snapshot."""
+        try:
+            if source:
+                refuse_too_much(source, baseline.state)
+                overlay(source, self.files, baseline.state)
+            store(self.record, baseline)
+        except BaseException:
+            self.discard()
+            raise
+
+    def discard(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
 
     def baseline(self) -> Baseline:
         baseline = load(self.record)
@@ -59,11 +72,26 @@ def overlay(source: str, target: str, state: State) -> None:
             copy_over(os.path.join(source, path), os.path.join(target, path))
 
 
+def files_at(path: str) -> Iterator[str]:
+    """A file; or in a repository within this one, all that its own git does not ignore."""
+    if os.path.isdir(path) and not os.path.islink(path):
+        names = source_files(path) if is_repository(path) else os.listdir(path)
+        for name in names:
+            yield from files_at(os.path.join(path, name))
+    elif os.path.islink(path) or os.path.isfile(path):
+        yield path
+
+
+def refuse_too_much(root: str, state: State) -> None:
+    files = (file for path in state for file in files_at(os.path.join(root, path)))
+    if sum(os.lstat(file).st_size for file in files) > MAX_SIZE:
+        raise ToolError(f"what is uncommitted passes the limit of {MAX_SIZE >> 20} MiB")
+
+
 def copy_over(source: str, target: str) -> None:
     if os.path.isdir(target):
         shutil.rmtree(target)
-    os.makedirs(os.path.dirname(target), exist_ok=True)
-    if os.path.isdir(source) and not os.path.islink(source):
-        shutil.copytree(source, target, symlinks=True, ignore=shutil.ignore_patterns(".git"))
-    else:
-        shutil.copy2(source, target, follow_symlinks=False)
+    for file in files_at(source):
+        copy = target + file.removeprefix(source)
+        os.makedirs(os.path.dirname(copy), exist_ok=True)
+        shutil.copy2(file, copy, follow_symlinks=False)

@@ -8,18 +8,19 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 Json = dict[str, Any]
+Answer = Callable[[str], Json]
 START, COMMAND, FINISH = "start", "command", "finish"  # the three moments
 
 
 class Client(NamedTuple):
     settings: str  # the project's file
     events: dict[str, str]  # by moment, those that --install hooks into
-    shell_tool: str  # its name in events and matchers
-    answers: dict[str, Callable[[str], Json]]  # by moment
+    shell_tools: tuple[str, ...]  # its names in events; the first is that in matchers
+    answers: dict[str, Answer]  # by moment
     default_timeout: int  # seconds
     ticks: int = 1  # units of its timeouts in a second
     nests_hooks: bool = True  # whether an event lists groups of hooks, and not the hooks themselves
@@ -27,6 +28,7 @@ class Client(NamedTuple):
     timeout_key: str = "timeout"
     limit: int = 10_000  # characters in an answer
     knows_cwd: bool = True  # whether an event says where its command will run
+    in_editor: Mapping[str, Answer] = {}  # what else to answer to an event that carries its name
 
 
 class Event(NamedTuple):
@@ -34,8 +36,11 @@ class Event(NamedTuple):
     conversation: str
     cwd: str
     command: str
-    sent_back: bool | None  # whether the agent already was; None where the client does not say
-    midway: bool  # whether a start is only that of a shortened context
+    workspace: list[str]  # its folders, where the client has several
+    transcript: str  # the path of the conversation's record, if there is one
+    midway: bool  # whether a start is only that of a shortened context, or of a fork
+    is_pause: bool  # whether a finish only waits for work in the background
+    is_named: bool
 
 
 def context(text: str) -> Json:
@@ -54,6 +59,10 @@ def block(reason: str) -> Json:
     return {"decision": "block", "reason": reason}
 
 
+def stop_blocked(reason: str) -> Json:
+    return {"hookSpecificOutput": {"hookEventName": "Stop", **block(reason)}}
+
+
 def deny(reason: str) -> Json:
     return {"decision": "deny", "reason": reason}
 
@@ -61,7 +70,7 @@ def deny(reason: str) -> Json:
 CLAUDE = Client(
     ".claude/settings.json",
     {START: "SessionStart", COMMAND: "PreToolUse", FINISH: "Stop"},
-    "Bash",
+    ("Bash",),
     {START: context, COMMAND: tool_use_denied, FINISH: block},
     default_timeout=600,
 )
@@ -71,7 +80,7 @@ CLIENTS = {
     "gemini": Client(
         ".gemini/settings.json",
         {START: "SessionStart", COMMAND: "BeforeTool", FINISH: "AfterAgent"},
-        "run_shell_command",
+        ("run_shell_command",),
         {START: context, COMMAND: deny, FINISH: deny},
         default_timeout=60,
         ticks=1000,
@@ -79,7 +88,7 @@ CLIENTS = {
     "copilot": Client(
         ".github/hooks/tool-doctor.json",
         {START: "sessionStart", COMMAND: "preToolUse", FINISH: "agentStop"},
-        "bash",
+        ("bash", "run_in_terminal", "runTerminalCommand"),  # the others are VS Code's
         {
             START: lambda text: {"additionalContext": text},
             COMMAND: permission_denied,
@@ -89,11 +98,12 @@ CLIENTS = {
         nests_hooks=False,
         command_key="bash",
         timeout_key="timeoutSec",
+        in_editor={START: context, COMMAND: tool_use_denied, FINISH: stop_blocked},
     ),
     "cursor": Client(
         ".cursor/hooks.json",
         {START: "sessionStart", FINISH: "stop"},  # it documents no neutral answer to a command
-        "Shell",
+        ("Shell",),
         {
             START: lambda text: {"additional_context": text},
             COMMAND: lambda why: {"permission": "deny", "user_message": why, "agent_message": why},
@@ -109,6 +119,8 @@ MOMENTS = {"beforeshellexecution": COMMAND} | {
 }
 # Copilot's events carry no name, so each is known by a field of its own.
 TELLING_FIELDS = {"toolName": COMMAND, "stopReason": FINISH, "source": START}
+NAME_FIELDS = ("hook_event_name", "hookEventName")
+ENDED = ("completed", "failed", "killed", "stopped", "cancelled")  # a task in the background
 
 
 def read_event(name: str, data: Any) -> Event | None:
@@ -119,21 +131,36 @@ def read_event(name: str, data: Any) -> Event | None:
     if not moment or not is_ours_to_answer(name, data):
         return None
     tool_input = tool_input_of(data)
-    cwd = first_text(data, "cwd") or "".join(data.get("workspace_roots", [])[:1])
+    workspace = data.get("workspace_roots") or []
+    cwd = first_text(data, "cwd") or "".join(workspace[:1])
     folder = first_text(tool_input, "dir_path", "working_directory", "workdir")
-    sent_back = data.get("stop_hook_active", data.get("loop_count"))
     return Event(
         moment,
         conversation=first_text(data, "conversation_id", "session_id", "sessionId"),
         cwd=os.path.realpath(os.path.join(cwd, folder)),
         command=first_text(tool_input, "command"),
-        sent_back=None if sent_back is None else bool(sent_back),
-        midway=data.get("source") == "compact",
+        workspace=list(map(os.path.realpath, workspace)),
+        transcript=first_text(data, "transcript_path", "transcriptPath"),
+        midway=data.get("source") in ("compact", "fork"),
+        is_pause=any(map(will_wake_it, data.get("background_tasks") or ())),
+        is_named=bool(first_text(data, *NAME_FIELDS)),
     )
 
 
+def will_wake_it(task: Any) -> bool:
+    return not isinstance(task, dict) or task.get("status") not in ENDED
+
+
+def answer(client: Client, event: Event, message: str) -> Json:
+    """Copilot reads one form, and inside VS Code another. An event with a name may be either's."""
+    if len(message) > client.limit:
+        message = message[: client.limit - 10].rpartition("\n")[0] + "\n[cut]"
+    other = client.in_editor.get(event.moment) if event.is_named else None
+    return client.answers[event.moment](message) | (other(message) if other else {})
+
+
 def moment_of(data: Json) -> str | None:
-    if label := first_text(data, "hook_event_name"):
+    if label := first_text(data, *NAME_FIELDS):
         return MOMENTS.get(label.lower())
     return next((moment for field, moment in TELLING_FIELDS.items() if field in data), None)
 
@@ -144,7 +171,7 @@ def is_ours_to_answer(name: str, data: Json) -> bool:
     if data.get("status") in ("aborted", "error"):
         return False
     tool = first_text(data, "tool_name", "toolName")
-    return tool.lower() in ("", CLIENTS[name].shell_tool.lower())
+    return not tool or tool.lower() in map(str.lower, CLIENTS[name].shell_tools)
 
 
 def tool_input_of(data: Json) -> Any:

@@ -10,12 +10,14 @@ import re
 import shlex
 import shutil
 import sys
+from pathlib import Path
 from typing import Any
 
-from _tool_doctor.cli import ToolError, plain, write_text
+from _tool_doctor.cli import ToolError, plain, write_bytes
 from _tool_doctor.discover.toolchain import find_root
 from _tool_doctor.discover.tree import read_text
 from _tool_doctor.hook.clients import CLIENTS, COMMAND, FINISH, START, Client, Json
+from _tool_doctor.hook.originals import keep_original, original_of
 
 INSTALLED = "tool-doctor-hook"
 TIMEOUTS = {START: 30, COMMAND: 10, FINISH: 600}  # seconds
@@ -79,15 +81,33 @@ def change_settings(root: str, client: Client, command: str | None) -> list[str]
         remove_hooks(new)
     if new == old:
         return []
-    if new.keys() <= {"version"} and not os.path.islink(path):
-        new_text = ""
-        os.remove(path)
+    present = Path(path).read_bytes() if os.path.exists(path) else None
+    data = saved_like(present or b"", new)
+    if command:
+        keep_original(path, data, original_of(path, present, default=present))
+        write_bytes(path, data)
     else:
-        indent = re.search(FIRST_INDENT, old_text)
-        new_text = json.dumps(new, indent=indent[1] if indent else 2, ensure_ascii=False) + "\n"
-        write_text(path, new_text)
-    before, after = old_text.splitlines(), new_text.splitlines()
+        is_empty = new.keys() <= {"version"} and not os.path.islink(path)
+        put_back(path, original_of(path, present, default=None if is_empty else data))
+    before, after = old_text.splitlines(), read_settings(path, client)[0].splitlines()
     return list(difflib.unified_diff(before, after, client.settings, client.settings, lineterm=""))
+
+
+def saved_like(old: bytes, settings: Json) -> bytes:
+    """Settings with the encoding, the indent and the line ends of the file that they replace."""
+    encoding = json.detect_encoding(old)
+    old_text = old.decode(encoding)
+    indent = re.search(FIRST_INDENT, old_text)
+    text = json.dumps(settings, indent=indent[1] if indent else 2, ensure_ascii=False) + "\n"
+    newline = "\r\n" if "\r\n" in old_text else "\n"
+    return text.replace("\n", newline).encode(encoding, "backslashreplace")
+
+
+def put_back(path: str, data: bytes | None) -> None:
+    if data is None:
+        os.remove(os.path.realpath(path))
+    else:
+        write_bytes(path, data)
 
 
 def read_settings(path: str, client: Client) -> tuple[str, Json]:
@@ -149,7 +169,7 @@ def add_hooks(settings: Json, client: Client, command: str) -> None:
 
 def new_item(client: Client, moment: str, command: str) -> Json:
     hook = {client.command_key: command, client.timeout_key: TIMEOUTS[moment] * client.ticks}
-    matcher = {"matcher": client.shell_tool} if moment == COMMAND else {}
+    matcher = {"matcher": client.shell_tools[0]} if moment == COMMAND else {}
     if client.nests_hooks:
         return {**matcher, "hooks": [{"type": "command", **hook}]}
     return {"type": "command", **matcher, **hook}

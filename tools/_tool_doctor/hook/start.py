@@ -10,6 +10,7 @@ from _tool_doctor.cli import ToolError, plain
 from _tool_doctor.discover.project import Project
 from _tool_doctor.discover.tree import read_text
 from _tool_doctor.hook.clients import Event
+from _tool_doctor.hook.history import opening_of
 from _tool_doctor.hook.memory import Memory
 from _tool_doctor.hook.root import project_root
 from _tool_doctor.run.jobs import survey
@@ -21,10 +22,11 @@ LIST_TIMEOUT = 20  # seconds
 def start(event: Event, tools: str) -> str:
     """The briefing. `tools` is the folder of agent_hook.py. The end is what a size limit cuts."""
     root = project_root(event.cwd)
-    try:
-        remember(root, event)
-    except (OSError, ToolError) as error:  # the briefing is still worth giving
-        print(f"agent_hook: no snapshot was taken: {plain(str(error))}", file=sys.stderr)
+    for each in dict.fromkeys([root, *map(project_root, event.workspace)]):
+        try:
+            remember(each, event)
+        except (OSError, ToolError) as error:  # the briefing is still worth giving
+            print(f"agent_hook: no snapshot was taken: {plain(str(error))}", file=sys.stderr)
     here = survey(root)
     sections = [
         manager_section(here.projects),
@@ -37,8 +39,15 @@ def start(event: Event, tools: str) -> str:
 def remember(root: str, event: Event) -> None:
     """A resumed conversation keeps its first snapshot, or its own bugs would become old ones."""
     memory = Memory(root, event.conversation)
+    memory.touch()
     memory.forget_idle_conversations()
-    if not memory.start.exists() and not event.midway:
+    if memory.opening():
+        return
+    opening = opening_of(root)
+    if event.midway:  # what is uncommitted may be the agent's own work
+        memory.keep("opening", opening._replace(time=0.0))
+    else:
+        memory.keep("opening", opening)
         memory.start.take(root)
 
 
