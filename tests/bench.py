@@ -128,6 +128,29 @@ def doctor_figures(folder, pairs):
     yield row("peak MB under 300 MB of output", megabytes(argv, folder), 150)
 
 
+def lock_figures(folder, pairs):
+    """What a lock of 40 subcommands costs, beyond the doctor's start, against one --help."""
+    sources = {
+        "argparse": "import argparse\np = argparse.ArgumentParser()\ns = p.add_subparsers()\n"
+        "for n in range(40):\n  c = s.add_parser(f'c{n}', help='Do it.')\n"
+        "  for f in 'abcde': c.add_argument(f'--flag-{f}', help='Set it.')\np.parse_args()",
+        "click": "import click\ng = click.Group()\nfor n in range(40):\n"
+        "  flags = [click.Option([f'--flag-{f}'], help='Set it.') for f in 'abcde']\n"
+        "  g.add_command(click.Command(f'c{n}', params=flags, help='Do it.'))\ng()",
+    }
+    start = write_contract(folder / "start.json", ["true"], [{"args": [], "exit": 0}])
+    for library, source in sources.items():
+        (folder / "tool.py").write_text(source)
+        tool = [sys.executable, "tool.py"]
+        locked = write_contract(folder / f"{library}.json", tool, [{"args": ["--help"], "exit": 0}])
+        seconds([*locked, "--update"], folder)
+        figure = statistics.median(
+            (seconds(locked, folder) - seconds(start, folder)) / seconds([*tool, "--help"], folder)
+            for _ in range(pairs * 3)
+        )
+        yield row(f"the lock of 40 {library} subcommands", figure, 1.5)
+
+
 def receipt_figures(folder, pairs, corpus):
     trees = sorted(path for path in corpus.iterdir() if path.is_dir()) if corpus else [ROOT]
     ratios = [ratio(RECEIPT, BARE, tree, pairs, codes=(0, 2)) for tree in trees]
@@ -203,10 +226,19 @@ def verify_figures(folder, pairs):
     yield row("verify, with a saved baseline", ratio(VERIFY, by_hand, folder, pairs), 1.1)
     yield row("verify, from git", ratio([*VERIFY, "--base", "HEAD"], by_hand, folder, pairs), 2.3)
 
+    def event(name):
+        text = json.dumps({"hook_event_name": name, "session_id": "bench"})
+        hook = f"XDG_CACHE_HOME=$PWD/.git/cache {shlex.join(HOOK)} claude"
+        return ["sh", "-c", f"echo '#' >>module_2.py; echo {shlex.quote(text)} | {hook}"]
+
+    seconds(event("SessionStart"), folder)
+    yield row("the hook, on a second finish", ratio(event("Stop"), by_hand, folder, pairs), 1.15)
+
 
 def main():
     suites = {
         "doctor": doctor_figures,
+        "lock": lock_figures,
         "docs": docs_figures,
         "receipt": lambda folder, pairs: receipt_figures(folder, pairs, options.corpus),
         "hook": hook_figures,

@@ -302,3 +302,17 @@ def test_a_missing_script_blocks_nothing(repo):
     (repo / "tools/agent_hook.py").unlink()
     assert agent.run("npm test") is None
     assert "agent_hook.py" in agent.last.stderr
+
+
+def test_the_baselines_gates_run_once_in_a_conversation(repo):
+    runs = repo / "../runs"
+    agent = Agent(repo, "claude", {**CALC, "conftest.py": f"open({str(runs)!r}, 'a').write('x')"})
+    repo.edit("calc.py", "A = 1", "A = 11")
+    agent.start()
+    for number in (2, 3):
+        repo.write({"notes.py": f"N = {number}"})
+        assert agent.finish() is None
+        assert len(runs.read_text()) == number
+    repo.edit("calc.py", "B = 2", "B = 22")
+    new, _, old = agent.finish()["reason"].partition("pre-existing:")
+    assert ("test_b" in new, "test_a" in old) == (True, True)

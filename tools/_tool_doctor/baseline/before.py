@@ -10,6 +10,7 @@ from _tool_doctor.baseline.checkout import CopyError, check_out
 from _tool_doctor.baseline.furnish import furnish, is_build_output
 from _tool_doctor.baseline.isolation import Isolation
 from _tool_doctor.baseline.record import NONE, SAVED, Baseline, of_commit
+from _tool_doctor.baseline.reuse import Known, recall, remember
 from _tool_doctor.baseline.saved import load_saved, why_unfit
 from _tool_doctor.baseline.snapshot import Snapshot, overlay
 from _tool_doctor.cli import ToolError
@@ -67,12 +68,22 @@ def find_before(
     if not changed:  # so one run is both sides
         leaks = dict.fromkeys(results, "that is this very tree") if choice.set_aside else {}
         return Before(choice.baseline.completed(here, results), leaks)
+    known = choice.snapshot and recall(choice.snapshot)
+    if known and not known.lacks(results):
+        return Before(known.baseline, left_out=known.left_out)
     site.progress(f"copying {choice.baseline.short_commit}")
+    keys = known.lacks(results) if known else set(results)
     try:
         with scratch_folder("copy") as scratch:
-            return run_in_copy(site, choice, changed, set(results), scratch)
+            before = run_in_copy(site, choice, changed, keys, scratch)
     except (CopyError, GitError, OSError) as error:
         return Before(choice.baseline, doubts=[f"the baseline could not be copied: {error}"])
+    if known:
+        together = known.baseline.results | before.baseline.results
+        before = before._replace(baseline=before.baseline._replace(results=together))
+    if choice.snapshot:
+        remember(choice.snapshot, Known(before.baseline, before.left_out), before.leaks)
+    return before
 
 
 def run_in_copy(

@@ -74,16 +74,17 @@ def overlay(source: str, target: str, state: State) -> None:
 
 def files_at(path: str) -> Iterator[str]:
     """A file; or in a repository within this one, all that its own git does not ignore."""
-    if os.path.isdir(path) and not os.path.islink(path):
-        names = source_files(path) if is_repository(path) else os.listdir(path)
-        for name in names:
-            yield from files_at(os.path.join(path, name))
-    elif os.path.islink(path) or os.path.isfile(path):
+    if os.path.islink(path) or not os.path.isdir(path):
         yield path
+        return
+    names = source_files(path) if is_repository(path) else os.listdir(path)
+    for inner in filter(os.path.lexists, (os.path.join(path, name) for name in names)):
+        yield from files_at(inner)
 
 
 def refuse_too_much(root: str, state: State) -> None:
-    files = (file for path in state for file in files_at(os.path.join(root, path)))
+    paths = (os.path.join(root, path) for path, mark in state.items() if mark.digest)
+    files = (file for path in paths for file in files_at(path))
     if sum(os.lstat(file).st_size for file in files) > MAX_SIZE:
         raise ToolError(f"what is uncommitted passes the limit of {MAX_SIZE >> 20} MiB")
 
