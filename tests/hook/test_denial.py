@@ -16,6 +16,16 @@ PNPM = {"package.json": {"scripts": {"test": "vitest run"}}, "pnpm-lock.yaml": "
 WEB = {"web/package.json": {"scripts": {"test": "jest"}}, "web/package-lock.json": ""}
 
 
+@pytest.fixture(autouse=True)
+def installed(tmp_path, monkeypatch):
+    """Programs that the hook may advise. It only looks for them."""
+    (tmp_path / "bin").mkdir()
+    for name in ("npm", "pnpm", "bun", "make"):
+        (tmp_path / "bin" / name).touch()
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    return tmp_path / "bin"
+
+
 def reason_to_deny(repo, command, client="claude"):
     """Called here and not as a command, since the hook answers its own faults with silence."""
     event = {
@@ -58,6 +68,49 @@ def test_a_command_is_denied_only_on_positive_evidence(repo, files, command, adv
         assert re.search(OF_INTEREST, command)
     else:
         assert reason == ""
+
+
+BUN = {"package.json": {"packageManager": "bun@1", "scripts": {"test": "vitest"}}, "make.ts": ""}
+MEMBERS = {"pnpm-workspace.yaml": "packages: [a]", "a/package.json": {"name": "a"}}
+ENGINES = {"devEngines": {"packageManager": [{"name": "npm"}, {"name": "pnpm"}]}, "scripts": {"test": "x"}}  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("files", "wrong", "not_understood"),
+    [
+        ({}, "npm install a", ["npm install -gf a", "npm install --location global a", "npm i --dry-run"]),
+        ({"scratch/x": ""}, "npm install --prefix . a", ["npm install --prefix scratch a"]),
+        ({}, "pnpm run lint", ["pnpm run --strange lint", "pnpm run 'lint:*'", "pnpm run restart"]),
+        (MEMBERS, "pnpm -F a run lint", ["pnpm -F a... run lint", "pnpm -F '[main]' run lint"]),
+        ({"package.json": ENGINES}, "yarn install", ["npm install", "pnpm install"]),
+        ({**BUN, "build.ts": ""}, "bun run lint", ["bun lint", "bun run build", "bun test/run"]),
+        ({}, "deno task serve", ["deno task test", "deno task -r x"]),
+        ({"deno.json": {"tasks": {"serve": "x"}}}, "npm test", ["deno task serve"]),
+        ({"Cargo.toml": "[package]"}, "go test", ["cargo test"]),
+        ({"helpers/test_a.py": ""}, "jest", ["python3 -m unittest discover -s helpers", "pytest"]),
+        ({"Makefile": "a\\:b:\nifdef X\n  c:\nendif", "LICENSE": "", "d.sh": ""}, "make e", ["make a:b", "make c", "make LICENSE", "make d"]),
+        ({"Makefile": "BIN ?= $(shell pwd)/bin\nTOOL = $(BIN)/a\n$(BIN) $(TOOL):\ntest: X = 1\n$(info hi)"}, "make e", []),
+        ({"Makefile": "a:\n$(foreach n,b c,$(call rule,$(n)))"}, "npm test", ["make b"]),
+        ({"Makefile": "T = a\nT += b\n$(T):"}, "npm test", ["make b"]),
+        ({"Makefile": "$(patsubst %/,%,$(wildcard */)):"}, "npm test", ["make b"]),
+        ({"justfile": 'x := "1"\n[private]\nserve a="x:=y":\n  true'}, "just b", ["just serve"]),
+        ({"justfile": "a:\nb c=('d' + ':' + `e:`):"}, "npm test", ["just b"]),
+        ({"Taskfile.yml": "tasks:\n  a+b:\n    cmd: x"}, "task c", ["task a+b"]),
+        ({"Taskfile.yml": "tasks:\n  a: x\n  <<: *more"}, "npm test", ["task b"]),
+        ({"Taskfile.yml": "tasks: {b: x}"}, "npm test", ["task b"]),
+    ],
+)  # fmt: skip
+def test_what_is_not_fully_understood_is_met_with_silence(repo, files, wrong, not_understood):
+    repo.write({**PNPM, **files})
+    assert reason_to_deny(repo, wrong)
+    assert [command for command in not_understood if reason_to_deny(repo, command)] == []
+
+
+def test_what_is_not_installed_is_not_advised(repo, installed):
+    (installed / "pnpm").unlink()
+    repo.write(PNPM)
+    assert "pnpm is not on PATH" in reason_to_deny(repo, "npm test")
+    assert reason_to_deny(repo, "npx jest") == "This project does not use jest."
 
 
 def test_codex_does_not_say_where_a_command_runs_so_any_project_will_do(repo):

@@ -60,7 +60,9 @@ def program(name, *args, **more):
     ],
 )  # fmt: skip
 def test_meaning(command, fields):
-    assert meaning(command.split())._replace(folder=".") == Meaning(**{"args": [], **fields})
+    assert meaning(command.split())._replace(folder=".", is_short=False) == Meaning(
+        **{"args": [], **fields}
+    )
 
 
 SCRIPTS = {

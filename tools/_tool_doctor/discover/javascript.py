@@ -66,9 +66,9 @@ def dependencies(tree: Tree) -> set[str]:
 def vouched_managers(tree: Tree) -> tuple[list[str], list[str]]:
     """The managers vouched for here or in the nearest folder above, and any warning."""
     for folder in tree.lineage():
-        declared = declared_manager(folder.json("package.json"))
         locks = lockfiles_in(folder)
-        managers = [declared] if declared else list(locks)
+        declared = declared_managers(folder.json("package.json"))
+        managers = sorted(declared, key=lambda name: name not in locks) or list(locks)
         if not managers and folder.find("pnpm-workspace.yaml"):
             managers = ["pnpm"]
         if managers:
@@ -76,13 +76,15 @@ def vouched_managers(tree: Tree) -> tuple[list[str], list[str]]:
     return [], []
 
 
-def declared_manager(manifest: dict[str, Any]) -> str | None:
-    engine = dig(manifest, "devEngines", "packageManager")
-    if isinstance(engine, list) and engine:
-        engine = engine[0]
-    declared = strings(manifest.get("packageManager")) + strings(dig(engine, "name"))
-    names = (text.lstrip("^").partition("@")[0] for text in declared)
-    return next((name for name in names if name in NODE_MANAGERS), None)
+def declared_managers(manifest: dict[str, Any]) -> list[str]:
+    """`packageManager` names the one. Without it, `devEngines` may allow several."""
+    engines = dig(manifest, "devEngines", "packageManager")
+    allowed = [dig(each, "name") for each in (engines if isinstance(engines, list) else [engines])]
+    for declared in (manifest.get("packageManager"), allowed):
+        names = (text.lstrip("^").partition("@")[0] for text in strings(declared))
+        if known := [name for name in names if name in NODE_MANAGERS]:
+            return known
+    return []
 
 
 def lockfiles_in(tree: Tree) -> dict[str, str]:

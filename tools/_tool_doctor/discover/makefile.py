@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from _tool_doctor.discover.offer import DEFAULT_SCRIPT, MAY_BE_MORE, ScriptSet, shell_settings
@@ -12,16 +13,22 @@ MAX_VALUE, MAX_LINE = 200, 2000  # characters, so that expanding cannot explode
 MAX_DEPTH = 3  # variables within variables
 
 INCLUDE = r"(?m)^ *[-s]?include +([^#\n]*)"  # -include a.mk b.mk
-DEFINE = r"(?ms)^define .*?(^endef|\Z)"
+DEFINE = r"(?ms)^ *(export +|override +)?define .*?(^ *endef|\Z)"
 VARIABLE = r"(?m)^(?:export +|override +)?([\w.-]+) *([:?+!]*)= *(.*)"  # GO ?= go
 REFERENCE = r"\$\$|\$[({]([\w.-]+)[)}]"  # $(GO), or the escaped $$
 UNSET_REFERENCE = r"\$\(([\w.-]+)\)"  # $(ARGS), which a shell would take for a command
-RULE = r"([^\s#=:][^#=:]*?) *::?(?![:=])([^#;]*)(?:;(.*))?"  # test: build; echo
+RULE = (
+    r" *((?:\\:|[^\s#=:])(?:\\:|[^#=:])*?) *(?<!\\)::?(?![:=])([^#;]*)(?:;(.*))?"  # a\:b: c; echo
+)
+# The lines that are no rule, and surely make none: ifdef CI, GO ?= go, test: CI = 1
+NO_RULE = r"""(?x) \s*( $ | \# | \$[({](info|warning|error)\b | [^#]*?[\w)}]\ *[:?+!]*=
+    | (ifn?(def|eq)|else|endif|[-s]?include|(un)?export|override|undefine|vpath)\b )"""
+THIS_FOLDER = r"\$[({](shell pwd|CURDIR|PWD)[)}]"
 IGNORES_ERRORS = r"[\t @+]*-"  # @-rm a
 # .IGNORE:    MAKEFLAGS += -i
 IGNORES_ALL = r"(?m)^(\.IGNORE *: *$|MAKEFLAGS *[:+]?=.*(?<![\w-])(-[a-z]*i|--ignore-errors))"
 IGNORED_TARGETS = r"(?m)^\.IGNORE *:(.*)"  # .IGNORE: test
-OPEN_TARGET = r"[^./]*%[^./]*$|.*\$|\.DEFAULT$"  # test-%, $(NAMES)
+OPEN_TARGET = r"[^./]*%[^./]*$|[^/]*\$[^/]*$|\.DEFAULT$"  # test-%, $(NAMES); not $(BIN)/a
 NOT_A_COMMAND = r"\.|.*%"  # .PHONY, %.o
 
 
@@ -36,11 +43,18 @@ def make_targets(tree: Tree) -> ScriptSet | None:
         target = MAY_BE_MORE if re.match(OPEN_TARGET, written) else written
         if not re.match(NOT_A_COMMAND, target):
             bodies[target] = f"{bodies.get(target, '')}\n{expand(recipe, variables)}".strip()
-    if "$(eval" in text:
+    if "$(eval" in text or has_shifting_targets(text):
         bodies[MAY_BE_MORE] = ""
     default = variables.get(".DEFAULT_GOAL") or next(iter(bodies), "")
     bodies[DEFAULT_SCRIPT] = f"make {default}"
     return ScriptSet("make", bodies | shell_settings(text), name, "make ")
+
+
+def has_shifting_targets(text: str) -> bool:
+    """Whether a rule takes its names from a variable that is set more than once."""
+    times = Counter(name for name, _, _ in re.findall(VARIABLE, text))
+    rules = filter(None, (re.match(RULE, line) for line in text.split("\n") if line[:1] == "$"))
+    return any(times[name] > 1 for rule in rules for name in re.findall(REFERENCE, rule[1]))
 
 
 def with_includes(tree: Tree, name: str, seen: set[str]) -> Iterator[str]:
@@ -55,12 +69,15 @@ def with_includes(tree: Tree, name: str, seen: set[str]) -> Iterator[str]:
             yield from with_includes(tree, included, seen)
 
 
+def calls_function(text: str) -> bool:
+    return "$(" in re.sub(REFERENCE, "", text)
+
+
 def variables_in(text: str) -> dict[str, str]:
     """The first plain value of each variable."""
     variables = {"MAKE": "make"}
-    for name, how, value in re.findall(VARIABLE, text):
-        calls_function = "$(" in re.sub(REFERENCE, "", value)
-        if how not in ("+", "!") and not calls_function:
+    for name, how, value in re.findall(VARIABLE, re.sub(THIS_FOLDER, ".", text)):
+        if how not in ("+", "!") and not calls_function(value):
             variables.setdefault(name, value.partition("#")[0].strip()[:MAX_VALUE])
     return variables
 
@@ -84,7 +101,10 @@ def recipe_line(line: str, ignores_errors: bool = False) -> str:
 
 
 def recipes_in(text: str, variables: dict[str, str]) -> Iterator[tuple[str, str]]:
-    """Each target with each piece of its recipe. A prerequisite becomes a call of make."""
+    """Each target with each piece of its recipe. A prerequisite becomes a call of make.
+
+    The target "%" stands for whatever a line that was not understood may define.
+    """
     targets: list[str] = []
     without_macros = re.sub(DEFINE, "", text)
     ignores_all = re.search(IGNORES_ALL, text)
@@ -94,10 +114,14 @@ def recipes_in(text: str, variables: dict[str, str]) -> Iterator[tuple[str, str]
             recipe = recipe_line(line, bool(ignores_all or set(targets) & set(ignored)))
         elif (rule := re.match(RULE, line)) and "=" not in rule[2]:
             names, needs, inline = rule.groups("")
-            targets = expand(names, variables).split()
+            targets = expand(names, variables).replace("\\:", ":").split()
+            if calls_function(names):
+                yield "%", ""
             calls = [f"make {need}" for need in expand(needs, variables).split() if need != "|"]
             recipe = "\n".join([*calls, inline.lstrip(" @")])
         else:
+            if not re.match(NO_RULE, line):
+                yield "%", ""
             continue
         for target in targets:
             yield target, recipe

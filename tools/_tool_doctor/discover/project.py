@@ -32,7 +32,7 @@ class Project(NamedTuple):
     gates: list[Gate]
     scripts: Scripts
     managers: dict[str, list[str]]  # by ecosystem, those that a lockfile or manifest vouches for
-    uses: set[str]  # the packages that it depends on or configures
+    uses: set[str]  # the packages that it depends on or configures, and its managers
     workspace: list[str]  # patterns for the folders of its members
     unreadable: list[str]
     warnings: list[str]

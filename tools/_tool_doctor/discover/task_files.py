@@ -16,7 +16,9 @@ SOME_VALUE = "${_}"  # stands in for one
 
 JUST_ALIAS = r"alias +([\w-]+) *:= *([\w-]+)"  # alias t := test
 JUST_IMPORT = r"(import|mod)\b\??\s|set fallback"  # import? 'more.just'
-JUST_RECIPE = r"@?([A-Za-z_][\w-]*)((?: +[^:\s]+)*) *:(?!=)([^#]*)"  # test *args: build
+# test *args port="a:1": build
+JUST_RECIPE = r"""@?([A-Za-z_][\w-]*)((?: +(?:"[^"]*"|'[^']*'|[^:\s"'])+)*) *:(?!=)([^#]*)"""
+JUST_NO_RECIPE = r"[#\[\s]|(set|unexport) |(export +)?[\w-]+ *:="  # [private], port := "1"
 JUST_NEEDS_ARGUMENT = r"(^| )\+?\$?\w+( |$)"  # "file", a parameter with no default
 JUST_CALL = r"(\(\S+)[^)]*\)"  # (build "release"), among a recipe's dependencies
 JUST_DEPENDENCY = r"(?:^|\s|\()([\w-]+)"  # build, (build
@@ -39,6 +41,8 @@ def just_recipes(tree: Tree) -> ScriptSet | None:
             bodies[current] += "\n" + re.sub(TEMPLATE, SOME_VALUE, recipe_line(line.strip()))
         elif line.strip():
             current = ""
+            if not re.match(JUST_NO_RECIPE, line):
+                bodies[MAY_BE_MORE] = ""
     bodies[DEFAULT_SCRIPT] = ""
     return ScriptSet("just", bodies | shell_settings(tree.text(name)), name, "just ")
 
@@ -61,9 +65,9 @@ YAML_LINE = r"\s*(- +)?(?:(\w+):(?: +|$))?(.*)"  # "  - task: lint", where each 
 YAML_QUOTED = r"^(['\"])(.*)\1$"  # 'go test'
 TASK_INCLUDES = r"(?m)^includes:"
 TASKS = r"(?m)^tasks:.*\n+(( +).*(?:\n(?: .*)?$)*)"  # all that is indented under "tasks:"
-TASK_HEAD = r"(?m)^{indent}['\"]?([\w:.*-]+)['\"]?:(?= |$)"  # "  test:unit:"
+TASK_HEAD = r"(?m)^{indent}['\"]?([^\s'\"]+?)['\"]?:(?= |$)"  # "  test:unit:"
 TASK_ALIASES = r"aliases:((?: *\[.*|\s+- .*)+)"  # aliases: [t, check]
-TASK_ALIAS = r"\w[\w:-]*"  # test:unit, but not a list's dash
+TASK_ALIAS = r"\w[^\s,'\"\]]*"  # test:unit, but not a list's dash
 TASK_DEPENDENCY = r"[\w:-]+"  # :test:unit
 
 
@@ -74,7 +78,7 @@ def task_tasks(tree: Tree) -> ScriptSet | None:
         return None
     text = re.sub(YAML_COMMENT, "", tree.text(name))
     bodies = {DEFAULT_SCRIPT: ""}
-    if re.search(TASK_INCLUDES, text):
+    if re.search(TASK_INCLUDES, text) or not has_only_plain_tasks(text):
         bodies[MAY_BE_MORE] = ""
     for task, yaml in tasks_in(text):
         body = "\n".join(task_commands(yaml)).strip()
@@ -84,6 +88,14 @@ def task_tasks(tree: Tree) -> ScriptSet | None:
         for aliases in re.findall(TASK_ALIASES, yaml):
             bodies |= dict.fromkeys(re.findall(TASK_ALIAS, aliases), f"task {task}")
     return ScriptSet("task", bodies | shell_settings(text), name, "task ")
+
+
+def has_only_plain_tasks(text: str) -> bool:
+    """Whether each line at the tasks' own indent was understood as the start of one."""
+    blocks = re.findall(TASKS, text)
+    starts = sum(len(re.findall(rf"(?m)^{indent}\S", block)) for block, indent in blocks)
+    names = [name for name, _ in tasks_in(text) if name != "<<"]
+    return bool(blocks) and len(names) == starts
 
 
 def tasks_in(text: str) -> Iterator[tuple[str, str]]:

@@ -6,7 +6,7 @@ import os
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from _tool_doctor.discover.folder import read_project
@@ -41,8 +41,9 @@ def find_root(folder: str) -> str:
 class Toolchain:
     """A repository's projects, each read when it is first asked for, and only once."""
 
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, can_run: Callable[[str], bool] = lambda program: True) -> None:
         self.root = root
+        self.can_run = can_run  # whether a program is there, so that it may be advised
         self.tree = Tree(root)
         self._by_folder: dict[str, Project | None] = {}
         self._all: list[Project] = []

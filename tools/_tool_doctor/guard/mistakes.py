@@ -2,31 +2,39 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 
 from _tool_doctor.discover.offer import MAY_BE_MORE
 from _tool_doctor.discover.project import Project
 from _tool_doctor.discover.task_files import TASK_FILES
 from _tool_doctor.discover.tree import Tree, UnreadableError
+from _tool_doctor.guard.advice import advice
 from _tool_doctor.guard.attempt import Attempt
 from _tool_doctor.guard.side_effects import may_add_commands, may_change_manager
+from _tool_doctor.guard.understanding import (
+    is_bun_file,
+    is_understood,
+    may_be_built_in,
+    stems_in,
+)
+from _tool_doctor.guard.wrong_manager import wrong_manager
 from _tool_doctor.shell.calls import Call
-from _tool_doctor.shell.managers import ecosystem_of
+from _tool_doctor.shell.managers import MANAGERS
 from _tool_doctor.shell.meaning import TASK_RUNNERS, Meaning
 from _tool_doctor.shell.program import Program, before_dashes
 from _tool_doctor.shell.split import UNKNOWN
 from _tool_doctor.shell.steps import steps_of
 
-MAX_ADVISED, MAX_LISTED = 4, 30  # gates and scripts named in one message
+MAX_LISTED = 30  # scripts named in one message
 ONLY_ASKS = {"--version", "-v", "-V", "--help", "-h", "-g", "--global", "--location=global"}
-REMOVES = {"remove", "rm", "uninstall", "un"}
 
 # test:unit, lint: no program has such a name
 SCRIPT_LIKE = r".*:|test|lint|type|check|build|dev$|start$|format|fmt$|e2e|verify"
 # -j4, --silent: options that leave a task runner's targets as they are
 SIMPLE_OPTION = r"-(C|[jskBrRv]+\d*)$|--(directory|jobs|silent|no-print|keep|verbose)"
-MAKE_SOURCE = r"\.(c|cc|cpp|s)$"  # from hello.c, make builds hello with no rule
 FILE_OR_UNKNOWN = r"[./\0]"  # out/a.o, $TARGET
+HAS_TESTS = r"(.*[._-])?(test|spec)s?([._-].*)?\.{}"  # test_a.py, a.spec.js
 
 
 def mistake(attempt: Attempt, earlier: list[Call]) -> str:
@@ -55,63 +63,6 @@ def only_asks(attempt: Attempt) -> bool:
     return not flags.isdisjoint(ONLY_ASKS)
 
 
-def advice(attempt: Attempt, hint: str) -> str:
-    """A sentence with the gate that `hint` sounds like, or else with the first few."""
-    commands = attempt.toolchain.commands(attempt.folder)
-    alike = [(name, line) for name, line in commands if name[:4] in hint]
-    lines = [f"`{line}`" for _, line in alike or commands]
-    return f" Use {' or '.join(lines[:MAX_ADVISED])}." if lines else ""
-
-
-# ---- Another package manager ---------------------------------------------------------------------
-
-
-def wrong_manager(attempt: Attempt) -> str:
-    said = attempt.said
-    ecosystem = ecosystem_of(said.manager)
-    deciders = (p for p in attempt.holders if ecosystem in p.managers or "package" in p.scripts)
-    home = next(deciders, None)
-    if not home or ecosystem not in home.managers:
-        return ""
-    vouched = home.managers[ecosystem]
-    if said.manager in vouched or lives_beside_others(said, home):
-        return ""
-    fact = f"This project uses {vouched[0]}, not {said.manager}."
-    if line := same_through(vouched[0], said, home):
-        return f"{fact} Use `{line}`."
-    return fact + advice(attempt, "".join(said.scripts[:1]) + said.program.name)
-
-
-def lives_beside_others(said: Meaning, home: Project) -> bool:
-    """hatch may be used beside another manager, and bun also runs files."""
-    if said.manager == "hatch":
-        return "hatch" in home.uses
-    name = "".join(said.scripts[:1])
-    return said.manager == "bun" and ("." in name or "/" in name)
-
-
-def same_through(manager: str, said: Meaning, home: Project) -> str:
-    """The same install or script through another manager; empty for anything else."""
-    if said.installs:
-        return install_line(manager, said)
-    name = "".join(said.scripts[:1])
-    if name not in home.scripts.get("package", ()):
-        return ""
-    return f"{manager} test" if name == "test" and manager != "bun" else f"{manager} run {name}"
-
-
-def install_line(manager: str, said: Meaning) -> str:
-    """Options do not carry over, but for -D. With any other, the packages are left out too."""
-    if not said.args:
-        return "uv sync" if manager == "uv" else f"{manager} install"
-    command = f"{manager} remove" if said.program.name in REMOVES else f"{manager} add"
-    if not said.options:
-        return " ".join([command, *said.args])
-    if ecosystem_of(manager) == "javascript" and set(said.options) <= {"-D", "--save-dev"}:
-        return " ".join([command, "-D", *said.args])
-    return command
-
-
 # ---- Something that is not there -----------------------------------------------------------------
 
 
@@ -137,7 +88,26 @@ def unused_runner(attempt: Attempt) -> str:
         return ""  # it may be wrapped, as jest is by react-scripts
     if runner.python_runner and is_python(attempt.toolchain.tree):
         used = [program for program in used if program.python_runner]
-    return f"This project does not use {runner.name}.{advice(attempt, 'test')}" if used else ""
+    if not used or has_tests_of_another_language(attempt, used):
+        return ""
+    instead = advice(attempt, "test")
+    if not instead and runner.name == "unittest":
+        return ""  # it is all that can be run here
+    return f"This project does not use {runner.name}.{instead}"
+
+
+def has_tests_of_another_language(attempt: Attempt, used: list[Program]) -> bool:
+    """Such tests need no manifest: Python's, say, in a project that tests its JavaScript."""
+    runner, tree = attempt.resolved.program, attempt.tree
+    if any(program.python_runner == runner.python_runner for program in used):
+        return False
+    if not runner.python_runner and runner.name != "node --test":
+        return False
+    pattern = HAS_TESTS.format("py" if runner.python_runner else "[cm]?[jt]s")
+    named = [word for word in attempt.resolved.args if tree.exists(word)]
+    folders = [".", *tree.folders(), *named]
+    in_folders = any(tree.at(folder).named(pattern) for folder in folders)
+    return in_folders or any(re.fullmatch(pattern, posixpath.basename(word)) for word in named)
 
 
 def projects_near(attempt: Attempt) -> list[Project]:
@@ -157,7 +127,7 @@ def runners_of(project: Project) -> list[Program]:
 
 
 def has_runner(project: Project, runner: Program) -> bool:
-    return runner.name in project.uses or runner.comes_with == project.manager
+    return runner.name in project.uses or runner.comes_with in project.uses
 
 
 def is_python(root: Tree) -> bool:
@@ -173,8 +143,9 @@ def missing_script(attempt: Attempt) -> str:
     name = said.scripts[0]
     if said.manager == "yarn" and ":" in name:  # yarn finds these in any workspace
         projects = attempt.toolchain.projects()
-    known = {script for project in projects for script in project.scripts.get(said.launcher, ())}
-    if not projects or name in known or runs_without_script(attempt):
+    launchers = {said.launcher, "package"}  # deno runs those too
+    known = {script for each in projects for by in launchers for script in each.scripts.get(by, ())}
+    if not projects or name in known or not is_understood(attempt) or runs_without_script(attempt):
         return ""
     listed = f" There are: {', '.join(sorted(known)[:MAX_LISTED])}." if known else ""
     return f"There is no script `{name}` here.{listed}{advice(attempt, name)}"
@@ -184,7 +155,10 @@ def runs_without_script(attempt: Attempt) -> bool:
     """Whether a manager may do something useful though no script has the name."""
     said, tree = attempt.said, attempt.tree
     name = said.scripts[0]
-    if name.startswith("/") or "--if-present" in (*said.options, *said.args):  # pnpm run /^test/
+    supplied = MANAGERS[said.manager].supplies.split() if said.manager in MANAGERS else []
+    if name in supplied or "--if-present" in (*said.options, *said.args):
+        return True
+    if may_be_built_in(said) or (said.manager == "bun" and is_bun_file(name, tree)):
         return True
     may_be_program = (
         not re.match(SCRIPT_LIKE, name) or is_installed(name, tree) or name in attempt.home.uses
@@ -215,10 +189,11 @@ def missing_target(attempt: Attempt) -> str:
 
 
 def target_names(said: Meaning, tree: Tree) -> list[str]:
-    """The targets that only a rule could make."""
-    implicit = {name.partition(".")[0] for name in tree.entries() if re.search(MAKE_SOURCE, name)}
-    names = (name for name in said.scripts if not re.search(FILE_OR_UNKNOWN, name))
-    return [name for name in names if name not in implicit]
+    """The targets that only a rule could make. With none, make takes a file, or builds it."""
+    files = stems_in(tree) if said.launcher == "make" else set()
+    return [
+        name for name in said.scripts if name not in files and not re.search(FILE_OR_UNKNOWN, name)
+    ]
 
 
 def missing_task_file(attempt: Attempt, target: str) -> str:

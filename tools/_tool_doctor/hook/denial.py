@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import sys
+from functools import partial
 
 from _tool_doctor.cli import plain
 from _tool_doctor.discover.toolchain import Toolchain
@@ -13,7 +15,8 @@ from _tool_doctor.hook.root import project_root
 
 def denial(event: Event, client: Client) -> str:
     """The reason to give; empty to stay silent."""
-    toolchain = Toolchain(project_root(event.cwd))
+    root = project_root(event.cwd)
+    toolchain = Toolchain(root, partial(is_installed, root))
     reason = first_mistake(event.command, event.cwd, toolchain)
     for fault in toolchain.above(".")[0].unreadable:
         print(f"agent_hook: {plain(fault)}", file=sys.stderr)
@@ -22,3 +25,10 @@ def denial(event: Event, client: Client) -> str:
     if not client.knows_cwd and not mistake_everywhere(event.command, toolchain):
         return ""
     return plain(reason)
+
+
+def is_installed(root: str, program: str) -> bool:
+    """On PATH, or in the project's own environment. A path is the repository's own file."""
+    own = [os.path.join(root, name, "bin") for name in (".venv", "venv")]
+    paths = (os.path.join(folder, program) for folder in [*os.get_exec_path(), *own])
+    return "/" in program or any(map(os.path.isfile, paths))

@@ -12,6 +12,7 @@ class Manager(NamedTuple):
     execute: str = ""  # what is typed before a program that it installed
     test_members: str = ""  # the command that tests every member of its workspace
     has_scripts: bool = True  # whether `run` takes a script's name
+    supplies: str = ""  # what it runs by itself, where no script has the name
 
 
 # Where a folder has the lockfiles of several, the first is taken.
@@ -22,15 +23,17 @@ MANAGERS = {
         valued="--reporter --loglevel --workspace-concurrency",
         execute="pnpm exec",
         test_members="pnpm -r test",
+        supplies="env restart",
     ),
-    "yarn": Manager("javascript", ("yarn.lock",), execute="yarn"),
-    "bun": Manager("javascript", ("bun.lock", "bun.lockb"), execute="bunx"),
+    "yarn": Manager("javascript", ("yarn.lock",), execute="yarn", supplies="env check"),
+    "bun": Manager("javascript", ("bun.lock", "bun.lockb"), execute="bunx", supplies="env"),
     "npm": Manager(
         "javascript",
         ("package-lock.json", "npm-shrinkwrap.json"),
         valued="-w --loglevel --registry",
         execute="npx",
         test_members="npm test --workspaces --if-present",
+        supplies="env restart",
     ),
     "uv": Manager(
         "python",

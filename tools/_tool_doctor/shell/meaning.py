@@ -47,6 +47,7 @@ class Meaning(NamedTuple):
     launcher: str = ""
     scripts: tuple[str, ...] = ()
     or_program: bool = False  # where there is no such script, the manager looks for a program
+    is_short: bool = False  # `run` was left out, so the manager may have such a command itself
     installs: bool = False
     manager: str = ""
     options: tuple[str, ...] = ()  # of the manager or launcher
@@ -188,7 +189,7 @@ def node_shorthand(outer: Meaning, verb: str, args: list[str]) -> Meaning:
         return own
     if verb in BUILT_IN.split() or (manager == "npm" and verb not in ("test", "start")):
         return own._replace(manager="")
-    return package_script(outer, verb, args, or_program=manager != "npm")
+    return package_script(outer, verb, args, or_program=manager != "npm")._replace(is_short=True)
 
 
 def package_script(outer: Meaning, name: str, args: list[str], or_program: bool) -> Meaning:
