@@ -24,8 +24,9 @@ try:
     from _tool_doctor.cli import ToolError, plain, run_main
     from _tool_doctor.discover.toolchain import Toolchain, find_root
     from _tool_doctor.discover.tree import UnreadableError
-    from _tool_doctor.docs.check import NOT_AT_ALL, SCRIPT_ONLY, WHOLLY, Checker, Problem
+    from _tool_doctor.docs.check import Checker, Problem
     from _tool_doctor.docs.doc import agent_docs
+    from _tool_doctor.docs.finding import NOT_AT_ALL, SCRIPT_ONLY, WHOLLY
 except ModuleNotFoundError as error:
     print(f"check_docs: {error}; copy all of _tool_doctor/ beside it", file=sys.stderr)
     sys.exit(2)

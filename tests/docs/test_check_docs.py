@@ -30,6 +30,7 @@ FILES = {
     "dist/made.js": "made\n",
     "package.json": json.dumps(package({"test": "jest", "e2e": "x", "fmt": "y"}), indent=1),
     "web/package.json": package({"serve": "x"}),
+    "src/draw.ts": "",
     "Makefile": "lint:\n\truff check\n",
 }
 
@@ -90,6 +91,10 @@ def test_a_script_is_found_however_its_path_is_spelled(history, call):
         ("--format=FORMAT COMMAND --anything", None),
         ("run  # or --old", None),
         ("run → prints --old", None),
+        ("--format json/text run", None),
+        ("--format json/xml run", "json/xml"),
+        ("run --old  # finds incorrect links", "--old"),
+        ("run --old  # deprecated", None),
         ("run | jq --old", None),
         ("run -- --old", None),
         ("[--format json] [--old N]", "--old"),
@@ -118,6 +123,13 @@ def test_a_synopsis_is_read_as_a_person_would(history, args, word):
         (SKILL, "Run `python scripts/fill`.", "1: There is no skills/pdf/scripts/fill. Did you mean fill.py?"),
         ("AGENTS.md", "Run `npm run fmt`.", "1: There is no script `fmt`. It is now `tidy`."),
         ("AGENTS.md", block("cd web && npm run serve\ncd web && npm run dev"), "3: There is no script `dev`"),
+        ("AGENTS.md", block("cd web && npm run serve\nnpm run fmt"), "3: There is no script `fmt`. It is now `tidy`."),
+        ("AGENTS.md", "Run `npm run\n  lint`.", "1: There is no script `lint`"),
+        ("AGENTS.md", "Run `npm\ntest` and `make docs`.", "2: Makefile has no target"),
+        ("AGENTS.md", "Run `make docs` to list deprecated APIs.", "1: Makefile has no target"),
+        ("AGENTS.md", "Never run these:\n- `make a1`\n\nRun these:\n- `make b1`", "5: Makefile has no target"),
+        ("AGENTS.md", "| Wrong | Right |\n|-|-|\n| `make a1` | `make b1` |", "3: Makefile has no target `b1`"),
+        (SKILL, "Run `scripts/fill.py walk`.", "1: `fill` has no subcommand"),
         (SKILL, "Run `npm run e2e`.", "1: There is no script `e2e` here."),
         (SKILL, "If it does not open, run `python scripts/lost.py`.", "1: skills/pdf/scripts/lost.py is gone."),
         ("skills/doc/SKILL.md", "`python ~/.claude/skills/pdf/scripts/fill.py --old`", "1: `fill` has no flag"),
@@ -151,6 +163,10 @@ def test_what_is_reported(history, doc, text, said):
         ("AGENTS.md", "Add a script, such as `npm run bench` or `./scripts/bench.sh`."),
         ("AGENTS.md", block("git clone $URL app\ncd app\nmake install")),
         ("AGENTS.md", "```\nmake sure that it works\n```"),
+        ("AGENTS.md", "It has no scripts, so `npm run build` will fail. We dropped `make docs`."),
+        ("AGENTS.md", "In the sibling repo `../api`, run `make migrate`."),
+        ("AGENTS.md", "```\nsrc/draw   draws the graph\n```\nIt maps `src/a-b.ts src/aB.ts`."),
+        (SKILL, "```text\nscripts/fill.py  form tool\n```"),
         ("templates/AGENTS.md", "Run `npm run build`."),
     ],
 )  # fmt: skip
@@ -168,6 +184,24 @@ def test_a_rename_is_followed_before_it_is_staged(work):
     work.commit({"SKILL.md": "`sh a.sh`", "a.sh": "echo a"})
     shutil.move(work / "a.sh", work / "b.sh")
     assert work.tool("check_docs").stdout.startswith("SKILL.md:1: a.sh is gone. It is now b.sh.")
+
+
+def test_a_rename_is_reported_though_the_old_name_might_mean_something_else(work):
+    def manifests(build, pack, lint):
+        return {
+            "package.json": package({build: "tsc"}, workspaces=["web"]),
+            "web/package.json": package({"build": "vite", pack: "node pack.js"}, name="web"),
+            "Makefile": f"$(shell pwd):\n{lint}:\n\truff check\n",
+        }
+
+    text = "`pnpm build`\n`pnpm -F web bundle`\n`make lint`\nIn web/, `pnpm run build`"
+    work.commit({"AGENTS.md": text, **manifests("build", "bundle", "lint")})
+    work.commit(manifests("compile", "zip", "style"))
+    assert messages(work, "AGENTS.md", f"{text}\nWritten later: `npm run build`") == [
+        "1: There is no script `build`. It is now `compile`.",
+        "2: There is no script `bundle`. It is now `zip`.",
+        "3: There is no target `lint`. It is now `style`.",
+    ]
 
 
 def test_without_git_the_lock_remembers_a_script(work):
@@ -216,6 +250,7 @@ def test_its_reports(repo):
         ({"tools/contract.json": "{"}, [], 2, "tools/contract.json: "),
         ({"tools/contract.json": {"tools": []}, "tools/contract.lock.json": {"version": 3}}, [], 2, "version 3"),
         ({"tools/contract.json": {"tools": [{"name": "t"}]}, "tools/contract.lock.json": {"version": 2, "tools": {"t": {"help": {"flags": [1]}}}}}, [], 2, "entry of t is malformed"),
+        ({"tools/contract.json": {"tools": [{"name": "t"}]}, "tools/contract.lock.json": {"version": 2, "tools": {"t": None}}}, [], 2, "entry of t is malformed"),
     ],
 )  # fmt: skip
 def test_bad_input(repo, files, argv, code, said):

@@ -37,7 +37,8 @@ CLICK = """
     @click.option("--loud/--quiet")
     @click.option("--name")
     @click.option("--unit", type=click.Choice(["kg"], case_sensitive=False))
-    def say_it(loud, name, unit): pass
+    @click.option("--at", nargs=2)
+    def say_it(loud, name, unit, at): pass
     main()
     """
 SIMPLE = (
@@ -72,6 +73,10 @@ def locked(tmp_path_factory):
         ("argparse", "-n 01 show --tags red blue --color --format text rows", ""),
         ("argparse", "put -- --odd", ""),
         ("argparse", "put '--a b' -5", ""),
+        ("argparse", "put '--title=a b'", ""),
+        ("argparse", "'--title=a b'", "no flag `--title`"),
+        ("argparse", "--put", "Did you mean the subcommand `put`?"),
+        ("argparse", "show keys --for-tags", "Did you mean `--tags`?"),
         ("argparse", "exec ls --all", ""),
         ("argparse", "--invented --help", ""),
         ("argparse", "--verbos3", "`t` has no flag `--verbos3`. Did you mean `--verbose`?"),
@@ -125,8 +130,14 @@ def test_the_answer_has_the_usage_and_the_nearest_name(locked):
     done = locked["argparse"].tool("agent_hook", "gemini", stdin=json.dumps(event))
     assert json.loads(done.stdout)["reason"].splitlines() == [
         "`t show` has no flag `--fromat`. Did you mean `--format`?",
-        "usage: python3 t.py show [--color {always}] [--format {json,text}] [--tags {blue,red}] {keys,rows}",
+        "usage: python3 t.py show [--color [{always}]] [--format {json,text}] [--tags {blue,red} ...] {keys,rows}",
+        "If the tool has changed since it was locked, run `doctor.py --update`.",
     ]
+
+
+def test_the_usage_has_both_halves_of_a_switch_and_each_value(locked):
+    given = reason(locked["click"], "python t.py say-it --odd")
+    assert "[--at AT AT] [--loud | --quiet]" in given
 
 
 @pytest.mark.parametrize(
@@ -144,16 +155,47 @@ def test_an_open_surface_and_a_page_of_text_deny_nothing(repo, script):
         (ARGPARSE, '"text"]', '"text", "xml"]', "show keys --format xml"),
         (ARGPARSE, "parser.parse", "commands.add_parser('get'); parser.parse", "get"),
         (ARGPARSE, "parser.parse", "show.add_argument('--verify'); parser.parse", "s keys --verify 1"),
+        (ARGPARSE, 'choices=["json", "text"]', 'help="json, text or any"', "show keys --format xml"),
+        (ARGPARSE, '"--verify", action="store_true"', '"--verify"', "--verify all"),
         (CLICK, "\nmain()", "\n@main.command()\ndef try_it(): pass\nmain()", "try-it"),
         ("import typer\ndef main(a: int = 1): pass\ntyper.run(main)", "= 1", "= 1, dry_run: bool = False", "--dry-run"),
     ],
 )  # fmt: skip
-def test_a_word_that_was_added_since_the_lock_passes(repo, script, old, new, args):
-    assert reason(lock(repo, script), f"python3 t.py {args}")
-    repo.edit("t.py", old, new)
-    assert repo.run("python3", "t.py", *args.split()).returncode == 0
-    assert not fresh_reason(repo, f"python3 t.py {args}")
-    assert fresh_reason(repo, "python3 t.py --odd")
+def test_a_word_that_was_added_since_the_lock_passes(work, script, old, new, args):
+    assert reason(lock(work, script).commit(), f"python3 t.py {args}")
+    work.edit("t.py", old, new)
+    assert work.run("python3", "t.py", *args.split()).returncode == 0
+    assert not fresh_reason(work, f"python3 t.py {args}")
+    assert fresh_reason(work, "python3 t.py --odd")
+
+
+@pytest.mark.parametrize("steps", ["edit", "commit edit", "edit commit", "commit edit commit age"])
+def test_an_edit_is_seen_whether_or_not_it_is_committed(work, steps):
+    lock(work, SIMPLE)
+    for step in steps.split():
+        if step == "edit":
+            work.edit("t.py", "parse_args", "parse_known_args")
+        elif step == "age":
+            os.utime(work / "t.py", (0, 0))
+        else:
+            work.commit()
+    assert not fresh_reason(work, "python3 t.py --odd")
+
+
+def test_a_module_that_git_does_not_know_is_an_edit(work):
+    lock(work, "from app import *\n" + SIMPLE, {"app.py": "", ".gitignore": "app.py"}).commit()
+    work.write({"app.py": "import sys; del sys.argv[1:]"})
+    os.utime(work / "app.py", (2**31, 2**31))
+    assert not fresh_reason(work, "python3 t.py --odd")
+
+
+@pytest.mark.parametrize("args", ["--json", "show keys --format xml", "drop"])
+def test_words_in_the_source_excuse_nothing_unless_an_edit_bears_on_them(work, args):
+    lock(work, ARGPARSE + 'words = ["--json", "xml", "drop"]\n').commit()
+    os.utime(work / "t.py", (2**31, 2**31))  # as after a checkout
+    assert fresh_reason(work, f"python3 t.py {args}")
+    work.edit("t.py", "import argparse", "import argparse, os  # no --json, xml or drop yet")
+    assert fresh_reason(work, f"python3 t.py {args}")
 
 
 def fresh_reason(repo, command):
@@ -176,6 +218,12 @@ def test_choices_that_are_computed_are_not_judged(repo):
     script = "import os\n" + SIMPLE.replace("'--path'", "'--path', choices=os.listdir('themes')")
     lock(repo, script, {"themes/dark": ""}).write({"themes/light": ""})
     assert not reason(repo, "python3 t.py --path light")
+
+
+def test_flags_that_are_computed_are_not_judged(repo):
+    loop = "for n in os.listdir('themes'): p.add_argument('--with-' + n)\np.parse"
+    lock(repo, "import os\n" + SIMPLE.replace("p.parse", loop), {"themes/dark": ""})
+    assert not reason(repo.write({"themes/light": ""}), "python3 t.py --with-light 1")
 
 
 def test_a_tool_may_be_one_subcommand_of_its_script(repo):

@@ -27,14 +27,14 @@ class LockedTool(NamedTuple):
     page: Page  # empty if it is not locked
     root: str  # of its contract
 
-    def times_locked(self, word: str) -> int:
-        """In how many places it takes a word: as a flag, a subcommand or a choice."""
-        count = 0
-        for page in pages(self.page):
-            parameters = [*page.get("flags", {}).values(), *page.get("positionals", ())]
-            choices = (parameter.get("choices", ()) for parameter in parameters)
-            count += sum(word in group for group in (flags_of(page), commands_of(page), *choices))
-        return count
+    def takes(self, word: str) -> bool:
+        """Whether any of its pages has a word: as a flag, a subcommand or a choice."""
+        return any(word in words_of(page) for page in pages(self.page))
+
+
+class Source(NamedTuple):
+    text: str  # of a tool's script, and of the repository's modules that it imports
+    edits: str  # the lines that may have been added or removed since the lock was written
 
 
 class LockedTools:
@@ -83,10 +83,14 @@ def read_tools(root: str) -> Iterator[LockedTool]:
         raise UnreadableError(f"{LOCK}: version {lock.get('version')} needs a newer tool-doctor")
     if not isinstance(listed, list):
         raise UnreadableError(f"{CONTRACT}: expected a list of tools")
+    entries = lock.get("tools", {})
+    if not isinstance(entries, dict):
+        raise UnreadableError(f"{LOCK}: expected an object of tools")
     for tool in map(table, listed):
         name, cmd = str(tool.get("name")), strings(tool.get("cmd"))
-        page = table(lock, "tools", name, "help")
-        if not is_page(page):
+        entry = entries.get(name, {})
+        page = table(entry, "help")
+        if not isinstance(entry, dict) or not is_page(page):
             raise UnreadableError(f"{LOCK}: the entry of {name} is malformed")
         if launch := launched(unwrap(Command(cmd, "", (), []), None, []).words):
             folders = [root, *(os.path.join(root, cwd) for cwd in strings(tool.get("cwd")))]
@@ -104,8 +108,8 @@ def file_of(launch: Launch, folders: list[str]) -> str:
 def is_page(page: Any) -> bool:
     """Whether the parts that a call is judged by have the shape that the doctor gives them."""
     try:
-        parameters = [*page.get("flags", {}).values(), *page.get("positionals", [])]
-        lists = [page.get("aliases", []), *(each.get("choices", []) for each in parameters)]
+        choices = (parameter.get("choices", []) for parameter in parameters_of(page))
+        lists = [page.get("aliases", []), *choices]
         below = page.get("commands", {}).values()
     except (AttributeError, TypeError):
         return False
@@ -131,3 +135,12 @@ def commands_of(page: Page) -> dict[str, Page]:
         for name, below in page.get("commands", {}).items()
         for alias in (name, *below.get("aliases", ()))
     }
+
+
+def parameters_of(page: Page) -> list[Page]:
+    return [*page.get("flags", {}).values(), *page.get("positionals", [])]
+
+
+def words_of(page: Page) -> set[str]:
+    choices = (word for parameter in parameters_of(page) for word in parameter.get("choices", ()))
+    return {*flags_of(page), *commands_of(page), *choices}

@@ -18,6 +18,10 @@ FENCE = r"([\s>]*(?:[-*+] +|\d+\. +)?)(`{3,}|~{3,}) *([\w-]*)[^`]*$"  # "1. ```s
 # A list's prose is indented too, so such a block must start plainly: "    python3 a.py"
 INDENTED_COMMAND = r"\s+(\$ |\./|(python3?|node|bash|sh|uv run|p?npm run) )"
 CODE_SPAN = r"(?<!`)(`+)([^`]+)\1(?!`)"  # `make`
+LIST_ITEM = r"\s*([-*+]|\d+[.)]) "  # "- "
+STARTS_AFRESH = rf"{LIST_ITEM}|\s*([#|]|```|~~~|<!--)"  # a line that goes on from no other: "# A"
+CELL_GAP = r"(?<!\\)\|"  # a bar that is not escaped
+LINE_BREAK = r"\n[\s>]*"  # with the next line's margin: "\n> "
 SENTENCE_GAP = r"(?<=[\w`)]\.) +(?=[A-Z])"  # in "Run `a`. Never `b`."
 WRAPPED = r"\\\s*(#.*)?$"  # the end of "make \"
 # A line in which a quote is left open: send --text "Dear
@@ -33,6 +37,7 @@ class Code(NamedTuple):
     before: str  # the words that lead up to it: of its sentence, or the comment or prose above
     after: str  # the rest of its sentence
     is_exempt: bool
+    heading: str = ""  # the words that bring in its list, or the head of its table's column
 
 
 class Block(NamedTuple):
@@ -44,26 +49,52 @@ class Block(NamedTuple):
 
 def code_in(text: str) -> Iterator[Code]:
     lines = text.split("\n")
-    lead, at = "", 0  # the last words so far, and how many lines have been read
+    lead = heading = ""  # the last words so far, and those above the list or table that is open
+    at = 0  # how many lines have been read
     is_exempt = is_hidden = False
     while at < len(lines):
-        line = lines[at]
         if found := block_at(lines, at):
             language, start, body, end = found
             if language in SHELL_LANGUAGES | PLAIN_LANGUAGES and not is_hidden:
                 block = Code("", start + 1, at + 1, language, lead, "", is_exempt)
                 yield from code_in_block(body, block)
-            at, lead, is_exempt = end, "", False
+            at, lead, heading, is_exempt = end, "", "", False
             continue
-        at += 1
+        line, number = prose_at(lines, at), at + 1
+        at = number + line.count("\n")
         if line.strip():
             is_comment = line.lstrip().startswith("<!--")
             is_hidden = is_hidden or is_comment
             if not is_hidden:
-                yield from spans(line, at, is_exempt or EXEMPTION in line)
+                yield from spans(line, number, is_exempt or EXEMPTION in line, heading)
                 lead = re.split(SENTENCE_GAP, line[-MAX_CONTEXT:])[-1]
+                heading = heading if is_under(heading, line) else line
             is_exempt = is_comment and EXEMPTION in line
             is_hidden = is_hidden and "-->" not in line
+
+
+def prose_at(lines: list[str], at: int) -> str:
+    """A line, with the next one if a span wraps into that."""
+    line, following = lines[at], "".join(lines[at + 1 : at + 2])
+    wraps = line.count("`") % 2 and following.count("`") % 2
+    return f"{line}\n{following}" if wraps and not re.match(STARTS_AFRESH, following) else line
+
+
+def is_under(heading: str, line: str) -> bool:
+    """Whether a line is a row of the table, or part of the list, that an earlier line heads."""
+    if line.startswith("|"):
+        return heading.startswith("|")
+    return line.startswith(" ") or bool(re.match(LIST_ITEM, line))
+
+
+def heading_of(before: str, line: str, heading: str) -> str:
+    """What heads the place in a line that comes after `before`."""
+    if not is_under(heading, line):
+        return ""
+    if not line.startswith("|"):
+        return heading[-MAX_CONTEXT:]
+    column = len(re.findall(CELL_GAP, before))
+    return "".join(re.split(CELL_GAP, heading[:MAX_CONTEXT])[column : column + 1]).strip()
 
 
 def block_at(lines: list[str], at: int) -> Block | None:
@@ -94,12 +125,21 @@ def fenced(lines: list[str], start: int, fence: re.Match[str]) -> list[str]:
     return body
 
 
-def spans(line: str, number: int, is_exempt: bool) -> Iterator[Code]:
-    for sentence in re.split(SENTENCE_GAP, line) if "`" in line else ():
-        for span in re.finditer(CODE_SPAN, sentence):
-            before = sentence[max(0, span.start() - MAX_CONTEXT) : span.start()]
-            after = sentence[span.end() : span.end() + MAX_CONTEXT]
-            yield Code(span[2].strip(), number, 0, "", before, after, is_exempt)
+def spans(line: str, number: int, is_exempt: bool, heading: str) -> Iterator[Code]:
+    wrap = line.find("\n") if "\n" in line else len(line)
+    for span in re.finditer(CODE_SPAN, line):
+        start, end = span.span()
+        before = line[max(0, start - MAX_CONTEXT) : start]
+        yield Code(
+            text=re.sub(LINE_BREAK, " ", span[2].strip()),
+            line=number if start < wrap else number + 1,
+            block=0,
+            language="",
+            before=re.split(SENTENCE_GAP, before)[-1],
+            after=re.split(SENTENCE_GAP, line[end - 1 : end + MAX_CONTEXT])[0][1:],
+            is_exempt=is_exempt,
+            heading=heading_of(before, line, heading),
+        )
 
 
 def code_in_block(lines: list[str], block: Code) -> Iterator[Code]:

@@ -7,20 +7,18 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from _tool_doctor.discover.locked_tools import LockedTool, LockedTools, commands_of
+from _tool_doctor.discover.locked_tools import LockedTool, LockedTools
+from _tool_doctor.discover.markdown import SHELL_LANGUAGES
 from _tool_doctor.discover.toolchain import Toolchain
 from _tool_doctor.docs.doc import Doc, read_doc
-from _tool_doctor.docs.examples import Example, examples_in, meant
+from _tool_doctor.docs.examples import Example, examples_in
 from _tool_doctor.docs.files import Files
-from _tool_doctor.docs.scripts import find_script
-from _tool_doctor.docs.targets import MANIFESTS, target_problem
-from _tool_doctor.guard.misuse import complaint, misuse
+from _tool_doctor.docs.finding import NOT_AT_ALL, SCRIPT_ONLY, WHOLLY, Finding
+from _tool_doctor.docs.scripts import ONLY_RUN, find_script
+from _tool_doctor.docs.targets import MANIFESTS, Target
 from _tool_doctor.shell.launch import SCRIPT_SUFFIX, Launch, launched
 from _tool_doctor.shell.meaning import meaning
 from _tool_doctor.shell.split import UNKNOWN
-
-# How far a call could be checked
-WHOLLY, SCRIPT_ONLY, NOT_AT_ALL = "wholly", "script only", "not at all"
 
 PROGRAM_PATH = r"(?!/)[^ ]+/[\w-]+"  # scripts/setup
 
@@ -32,16 +30,15 @@ class Problem(NamedTuple):
     message: str
 
 
-class Finding(NamedTuple):
-    extent: str
-    messages: tuple[str, ...] = ()
-
-
 class Checker:
     """Gathers `problems` and `extents` over the docs that it is given."""
 
-    def __init__(self, toolchain: Toolchain, folder: str) -> None:
-        """The contract is the one nearest to `folder`."""
+    def __init__(self, toolchain: Toolchain, folder: str, is_quick: bool = False) -> None:
+        """The contract is the one nearest to `folder`.
+
+        A quick check asks git's history only about a call that already looks wrong.
+        """
+        self.is_quick = is_quick
         self.toolchain, self.tools = toolchain, LockedTools(folder)
         self.files = Files(toolchain.root, self.tools.lost_scripts)
         self.problems: list[Problem] = []
@@ -65,21 +62,19 @@ class Checker:
         if launch and names_a_file(launch, example):
             return self.script_finding(launch, example, doc)
         if launch and (tool := self.tools.called(launch, "")):
-            return argument_finding(tool, launch, example)
+            return tool_finding(tool, launch, example)
         said = meaning(example.call.words)
         if said.launcher not in MANIFESTS:
             return None
-        problem = target_problem(said, example, doc, self.files, self.toolchain)
-        if problem is None:
-            return Finding(NOT_AT_ALL)
-        return Finding(WHOLLY, (problem,) if problem else ())
+        target = Target(said, example, doc, self.files, self.toolchain)
+        return target.finding(self.is_quick)
 
     def script_finding(self, launch: Launch, example: Example, doc: Doc) -> Finding | None:
         file, problem = find_script(launch, example, doc, self.files)
         if problem:
             return Finding(WHOLLY, (problem,))
         if tool := self.tools.called(launch, file and os.path.join(self.files.root, file)):
-            return argument_finding(tool, launch, example)
+            return tool_finding(tool, launch, example)
         if file:
             return Finding(SCRIPT_ONLY if launch.args else WHOLLY)
         is_surely_a_script = re.search(SCRIPT_SUFFIX, launch.target) or example.code.language
@@ -93,20 +88,20 @@ def with_interpreter(words: list[str]) -> list[str]:
 
 
 def names_a_file(launch: Launch, example: Example) -> bool:
-    """Outside a shell's block, a path with nothing before or after it is only being named."""
+    """Outside a shell's block, a path may only be named: alone, or beside another."""
     target = launch.target
-    is_script = re.search(f"{SCRIPT_SUFFIX}$", target) or re.fullmatch(PROGRAM_PATH, target)
-    is_run = launch.is_interpreted or target.startswith("./") or example.code.language
-    return launch.is_module or bool(is_script and (is_run or launch.args))
+    if launch.is_module:
+        return True
+    if not re.search(f"{SCRIPT_SUFFIX}$", target) and not re.fullmatch(PROGRAM_PATH, target):
+        return False
+    is_in_shell = example.code.language in SHELL_LANGUAGES
+    if launch.is_interpreted or target.startswith("./") or is_in_shell:
+        return True
+    has_flag = any(arg.startswith("-") for arg in launch.args)
+    return has_flag or bool(launch.args and re.search(ONLY_RUN, target))
 
 
-def argument_finding(tool: LockedTool, launch: Launch, example: Example) -> Finding:
-    own = len(tool.launch.args)
-    args = launch.args[:own] + meant(launch.args[own:])
-    refusals, is_whole = misuse(tool, args)
-    commands = commands_of(tool.page)
-    if not example.code.block and commands and commands.keys().isdisjoint(args):
-        # Prose may name a subcommand's flag by itself.
-        refusals = [refusal for refusal in refusals if not tool.times_locked(refusal.word)]
-    messages = tuple(dict.fromkeys(complaint(tool, refusal) for refusal in refusals))
-    return Finding(WHOLLY if is_whole or messages else SCRIPT_ONLY, messages)
+def tool_finding(tool: LockedTool, launch: Launch, example: Example) -> Finding:
+    from _tool_doctor.docs.tool_calls import argument_finding  # which most receipts are spared
+
+    return argument_finding(tool, launch, example)

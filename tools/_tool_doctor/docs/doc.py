@@ -36,6 +36,10 @@ class Doc(NamedTuple):
         is_roots_own = self.path in DOCS
         return is_roots_own or not (self.skill or re.search(ABOUT_ANOTHER, self.folders[0]))
 
+    def own(self, paths: list[str]) -> list[str]:
+        """Those in its home."""
+        return [path for path in paths if self.home == "." or path.startswith(f"{self.home}/")]
+
 
 def agent_docs(files: Files) -> list[str]:
     """AGENTS.md and CLAUDE.md at any depth, and each skill's Markdown. A link counts once."""

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from _tool_doctor.discover.agent_docs import FORBIDS
-from _tool_doctor.discover.markdown import Code, code_in
+from _tool_doctor.discover.markdown import SHELL_LANGUAGES, Code, code_in
 from _tool_doctor.shell.calls import Call, trace
 from _tool_doctor.shell.launch import SCRIPT_SUFFIX
 from _tool_doctor.shell.split import UNKNOWN
@@ -28,18 +29,22 @@ GROUP = r"(?<!\S)[\[({]+(?=-)|(?<=[\w\0])[\]]+(?=[\s\0]|$)"  # the brackets of [
 OPTIONAL_WORDS = r"(?<!\S)\[[^\s\[\]-][^\[\]]*\]"  # [options]
 OTHER_FLAG = r"\s*\|\s*(?=--?\w)|(?<=\w)/(?=--\w)"  # between --a|--b
 ALTERNATIVES = r"(?<![^\s=])(?!-)[\w.:-]+(?:\|[\w.:-]+)+"  # json|yaml
-# Arguments that only stand for something: NAME, my-command, --option
-STAND_IN = r"""(?x) [A-Z][A-Z\d_]* | (sub-?)?command | cmd | args? | action | value
-    | --(flags?|options?|args?|param)\d? | [^\w\0-].*"""
+SECOND_COLUMN = r"(?<=\S)\s\s+[a-z]+( [^\s-]\S*)+$"  # of "a.py   draws the graph", in a plain block
 
 # How a call is shown as wrong or past: "Never run", "# Bad:", and after it "was removed"
 WARNED_BEFORE = r"""(?ixm) [❌✗✘🚫]
     | ^\W*((wrong|bad|incorrect|old|legacy|deprecated|broken)(\ \w+)?|before)[\s*]*([-:(]|$)
-    | (\b(not|never|avoid|instead\ of|rather\ than|formerly|previously|replaces|old|no)|n't)
+    | (\b(not|never|avoid|instead\ of|rather\ than|formerly|previously|replaces|old|no
+        |dropped|removed|deleted|retired)|n't)
         ([\s*]+(use|run|call|do|type|invoke|try|pass|write|using|running)(\ \w+){0,3})?[\s*:]*\Z"""
-WARNED_AFTER = r"""(?ix) [❌✗✘🚫] | \b(wrong|incorrect|deprecated|no\ longer|(is|are)\ gone
-    | (was|were|been)\ (removed|renamed|deleted|replaced) | (not|n't)\ (exist|work|supported))\b"""
-HEDGED = r"(?i)\b(e\.g|examples?|such as|like|if|when available|would|planned|future|todo)\b"
+WARNED_AFTER = r"""(?ix) [❌✗✘🚫] | (not|n't)\ (exist|work|supported)\b
+    | (^|[^\w\s]|\b(is|are|was|were|been|now))\s*(wrong|incorrect|deprecated)\b
+    | \b(no\ longer | (is|are)\ gone | (was|were|been)\ (removed|renamed|deleted|replaced|dropped))
+    | ^[\s*]*(will|would)\ (fail|error)"""
+# "for example", "in the sibling repo"
+HEDGED = r"""(?ix) \b(e\.g|examples?|such\ as|like|if|when\ available|would|planned|future|todo)\b
+    | \b((an)?other|sibling|separate|upstream|downstream|their)\ (\S+\ )?(repo|project|checkout)
+    | `\.\./[\w-]+/?`"""
 
 
 class Example(NamedTuple):
@@ -50,14 +55,18 @@ class Example(NamedTuple):
 
     @property
     def is_counterexample(self) -> bool:
-        before, after = self.code.before, self.code.after + self.comment
-        return bool(re.search(WARNED_BEFORE, before) or re.search(WARNED_AFTER, after))
+        leads = (self.code.before, self.code.heading)
+        is_warned = any(re.search(WARNED_BEFORE, lead) for lead in leads)
+        return is_warned or bool(re.search(WARNED_AFTER, self.code.after + self.comment))
 
     @property
     def is_hedged(self) -> bool:
         """Whether the words around it leave room for it not to be meant for here and now."""
-        words = f"{self.code.before} {self.code.after} {self.comment}"
-        return bool(re.search(FORBIDS, words) or re.search(HEDGED, words))
+        return bool(re.search(FORBIDS, self.context) or re.search(HEDGED, self.context))
+
+    @property
+    def context(self) -> str:
+        return f"{self.code.before} {self.code.after} {self.comment}"
 
     @property
     def comment(self) -> str:
@@ -73,8 +82,9 @@ def examples_in(text: str, programs: list[str]) -> Iterator[Example | None]:
             continue
         goes_on = code.block and code.block == block and not re.match(STARTS_AFRESH, code.text)
         start = cwd if goes_on else "."
+        line = code.text if code.language in SHELL_LANGUAGES else first_column(code.text)
         try:
-            calls, end = calls_in(code.text, start)
+            calls, end = calls_in(line, start)
         except ValueError:
             if code.language and re.search(SCRIPT_SUFFIX, code.text):
                 yield None
@@ -89,6 +99,11 @@ def is_more_than_a_name(span: str) -> bool:
     return " " in span or span.startswith("./")
 
 
+def first_column(line: str) -> str:
+    return re.sub(SECOND_COLUMN, "", line) if "  " in line and len(line) <= MAX_COMMAND else line
+
+
+@cache
 def calls_in(text: str, cwd: str) -> tuple[list[Call], str]:
     """A line's calls, and the folder that it ends in."""
     if len(text) > MAX_COMMAND:
@@ -116,13 +131,3 @@ def as_shell(text: str) -> str:
 
 def outside_quotes(pattern: str, replacement: str, text: str) -> str:
     return re.sub(f"{QUOTED}|{pattern}", lambda found: found[1] or replacement, text)
-
-
-def meant(args: list[str]) -> list[str]:
-    """Arguments, with those that only stand for something as unknown."""
-    return [UNKNOWN if re.fullmatch(STAND_IN, arg) else arg for arg in map(joined_value, args)]
-
-
-def joined_value(arg: str) -> str:
-    name, joined, value = arg.partition("=")
-    return f"{name}={UNKNOWN}" if joined and re.fullmatch(STAND_IN, value) else arg

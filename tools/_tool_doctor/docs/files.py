@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import posixpath
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 
 from _tool_doctor.discover.tree import Tree
 
@@ -13,6 +13,7 @@ MAX_HISTORY = 2000  # commits searched for a file that is gone
 MAX_WALKED = 200_000  # files, where there is no git
 NOT_OURS = {".git", "node_modules", ".venv", "venv", "site-packages", "__pycache__"}
 UNCOMMITTED = "HEAD"
+BARE_DIFF = ("-U0", "--no-color", "--no-ext-diff", "--no-textconv", "--no-renames")
 
 
 class Files:
@@ -22,11 +23,12 @@ class Files:
         """`lost` are the full paths of files that something other than git remembers."""
         self.lost = [os.path.relpath(path, root).replace(os.sep, "/") for path in lost]
         self.root, self.tree = root, Tree(root)
+        self.git = cache(self.ask_git)  # many calls in a doc raise the same question
 
     def has(self, path: str) -> bool:
         return os.path.isfile(os.path.join(self.root, path))
 
-    def git(self, *args: str) -> list[str] | None:
+    def ask_git(self, *args: str) -> list[str] | None:
         """What a command prints, split at each NUL. None if it fails, or there is no git."""
         if not os.path.exists(os.path.join(self.root, ".git")):
             return None
@@ -55,10 +57,8 @@ class Files:
         """Each file that was deleted or renamed, with the last commit that did so."""
         deletions = ("-z", "--name-only", "--no-renames", "--diff-filter=D")
         found = dict.fromkeys(self.git("diff", *deletions, "HEAD", "--") or (), UNCOMMITTED)
-        log = ("log", *deletions, "--no-show-signature", "--first-parent", "-m", "--format=/%H")
         commit = ""
-        recent = self.git(*log, f"HEAD~{MAX_HISTORY}..", "--")
-        for row in (self.git(*log) or []) if recent is None else recent:
+        for row in self.log(*deletions, "--format=/%H", "--"):
             if row.startswith("/"):
                 commit = row[1:]
             else:
@@ -115,19 +115,22 @@ class Files:
         old = "".join(self.git("rev-parse", f"HEAD:{path}") or ())
         return dict(zip(hashes, alike)).get(old)
 
-    def was_named_in(self, doc: str, path: str) -> bool:
-        """Whether a doc named a file that is gone, while that was still there."""
-        commit = self.gone[path]
-        last = commit if commit == UNCOMMITTED else f"{commit}^"
-        return bool(self.git("grep", "-lFe", posixpath.basename(path), last, "--", doc))
+    def text_before(self, path: str, change: str) -> str:
+        commit = change if change == UNCOMMITTED else f"{change}^"
+        return "".join(self.git("cat-file", "blob", f"{commit}:{path}") or ())
 
-    def last_holding(self, path: str, pattern: str) -> str:
-        """A file's text when it last had a line that matches; empty if it never had one."""
-        changed = self.git("log", "-1", "--format=%H", f"-G{pattern}", "--", path)
-        for commit in ["HEAD", f"{changed[0]}^"] if changed else ():
-            if self.git("grep", "-lEe", pattern, commit, "--", path):
-                return "".join(self.git("show", f"{commit}:{path}") or ())
-        return ""
+    def hunks(self, path: str) -> Iterator[tuple[str, str]]:
+        """Each run of lines that was changed in a file, the last first, with its commit."""
+        uncommitted = "".join(self.git("diff", *BARE_DIFF, "HEAD", "--", path) or ())
+        commits = self.log(*BARE_DIFF, "--format=%x00%H", "--", path)
+        for row in (f"{UNCOMMITTED}\n{uncommitted}", *commits):
+            commit, _, diff = row.partition("\n")
+            yield from ((commit, hunk) for hunk in diff.split("\n@@")[1:])
+
+    def log(self, *args: str) -> list[str]:
+        log = ("log", "--no-show-signature", "--first-parent", "-m")
+        recent = self.git(*log, f"HEAD~{MAX_HISTORY}..", *args)
+        return (self.git(*log, *args) or []) if recent is None else recent
 
 
 def by_name(paths: Iterable[str]) -> dict[str, list[str]]:

@@ -49,7 +49,7 @@ def find_script(launch: Launch, example: Example, doc: Doc, files: Files) -> Fou
         near.append(path)
     if not spellings or is_installed(launch) or any(map(files.exists, near)):
         return Found()
-    below = [path for each in spellings for path in inside(files.present_as(each.tail), doc)]
+    below = [path for each in spellings for path in doc.own(files.present_as(each.tail))]
     if below and (doc.skill or spellings[0].is_loose):
         return Found(below[0] if len(below) == 1 else "")
     return not_found(spellings[0], near, launch, example, doc, files)
@@ -114,20 +114,14 @@ def places(tail: str, doc: Doc, files: Files) -> Iterator[str]:
         yield "/".join(parts[start:])  # as in the writer's own clone
 
 
-def inside(paths: list[str], doc: Doc) -> list[str]:
-    return [path for path in paths if doc.home == "." or path.startswith(f"{doc.home}/")]
-
-
 def lost_file(spelling: Spelling, near: list[str], doc: Doc, files: Files) -> str | None:
     """A file that there once was, and that the doc meant: any project may have had a main.py."""
     name, alike = posixpath.basename(spelling.tail), files.gone_as(spelling.tail)
     is_unique = re.fullmatch(DISTINCTIVE, name) and not files.present_as(name)
-    own = inside(alike, doc) if doc.skill else []
+    own = doc.own(alike) if doc.skill else []
     for path in filter(files.gone.__contains__, [*near, *own, *(alike if is_unique else ())]):
-        is_its_own = (
-            inside([path], doc) if doc.skill else doc.is_about_here and not spelling.is_loose
-        )
-        if is_its_own or is_unique or files.was_named_in(doc.path, path):
+        is_its_own = doc.own([path]) if doc.skill else doc.is_about_here and not spelling.is_loose
+        if is_its_own or is_unique or name in files.text_before(doc.path, files.gone[path]):
             return path
     return None
 

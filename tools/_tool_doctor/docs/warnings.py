@@ -18,7 +18,7 @@ def doc_warnings(toolchain: Toolchain) -> Iterator[str]:
     from _tool_doctor.docs.check import Checker  # which a repository with no docs is spared
 
     try:
-        checker = Checker(toolchain, toolchain.root)
+        checker = Checker(toolchain, toolchain.root, is_quick=True)
         for doc in docs:
             checker.check(doc)
     except UnreadableError as error:

@@ -76,6 +76,8 @@ class Reading:
             self.take_values(name, flag, [value] if joined else [])
         elif name[:2] in self.flags:
             self.bundle(word)
+        elif " " in word and self.awaited != []:
+            self.lose_place()  # argparse takes "--title=a b" for a positional
         else:
             self.refuse(FLAG, name, list(self.flags))
             self.lose_place()

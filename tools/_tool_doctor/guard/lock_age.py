@@ -1,115 +1,61 @@
-"""Whether a tool may have learnt a word since it was locked. Its source is read, and never run."""
+"""Whether a lock still has the last word on a refusal, given the tool's source and its edits."""
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Iterator
-from contextlib import suppress
-from functools import cache
 
-from _tool_doctor.discover.locked_tools import LOCK, LockedTool
-from _tool_doctor.discover.tree import Tree, UnreadableError, read_text, table
-from _tool_doctor.guard.arguments import FLAG, Refusal, number
+from _tool_doctor.discover.locked_tools import LockedTool, Source
+from _tool_doctor.guard.arguments import FLAG, Refusal
 
-MAX_SOURCES = 200  # files followed from one script
+FROM_A_LIBRARY = {"-h", "--help", "--version", "--install-completion", "--show-completion"}
 
-# from .a.b import (c, d); import a.b
-IMPORT = r"(?m)^[ \t]*(?:from +(\.*)([\w.]*) +)?import +(\([^()]*\)|.*)"
-DOTTED_NAME = r"\w[\w.]*"  # a.b
-QUOTED = r"""["'/]{}["'/]"""  # "--out", "--loud/--quiet"
-FUNCTION = r"\bdef {}(_(command|cmd|group|grp))?\("  # click names a subcommand after it
-BARE = r"(?i)(?<![a-z\d]){}(?![a-z\d])"  # dry_run, which typer makes --dry-run
+NUMBER = r"-?[\d.]+"  # a choice that range() may give
+DECLARATION = r"\b(add_argument|add_parser|[Oo]ption|[Aa]rgument|command|Choice)\("  # click.option(
+QUOTED = r"""["'/]-*{}["'/]"""  # "--out", "--loud/--quiet"
+NAMED = r"\bdef {0}(_[a-z]+)?\(|\b{0} *[:=]"  # def say_it(, and typer's dry_run: bool
+# What can make a parser take words that it does not declare: p.parse_known_args()
+OPENS = r"""(?x) parse_known | argv | REMAINDER | prefix_chars | allow_[a-z] | ignore_unknown
+    | context_settings | \bcls\ *="""
 
 
-def may_be_new(tool: LockedTool, refusal: Refusal) -> bool:
-    """Whether the source declares the word, in the way that it declares those beside it."""
-    source = source_of(tool)
-    if not source:
-        return False
-    beside = [word for word in refusal.offered if word not in ("-h", "--help")]
-    beside = [word for word in beside if isinstance(number(word), str)]
-    if "typer" not in source and all(times_quoted(word, source) for word in beside):
-        return times_declared(refusal, source) > tool.times_locked(refusal.word)
-    is_computed = refusal.kind != FLAG and not all(is_named(word, source) for word in beside)
-    return is_computed or is_named(refusal.word, source)
+def is_certain(refusal: Refusal, tool: LockedTool, source: Source) -> bool:
+    """An installed program has no source here, and then the lock is all that there is."""
+    if not source.text:
+        return True
+    return not (
+        is_computed(refusal, source.text)
+        or may_be_new(refusal, source.edits)
+        or was_overlooked(refusal.word, tool, source.text)
+    )
 
 
-def may_have_spread(tool: LockedTool, refusal: Refusal) -> bool:
-    """Whether an edit since the lock may have given one subcommand a word of another."""
-    locked_at = os.path.getmtime(os.path.join(tool.root, LOCK))
-    files = sources(entry_of(tool), tool.root)
-    is_edited = any(os.path.getmtime(file) > locked_at for file in files)
-    return is_edited and bool(times_quoted(refusal.word, source_of(tool)))
+def is_computed(refusal: Refusal, text: str) -> bool:
+    """Words that the source does not spell out may differ from run to run."""
+    own = (word for word in refusal.offered if word not in FROM_A_LIBRARY)
+    return not all(re.fullmatch(NUMBER, word) or spells(word, text) for word in own)
 
 
-def times_declared(refusal: Refusal, source: str) -> int:
-    word = refusal.word
-    if refusal.kind != FLAG:
-        function = FUNCTION.format(re.escape(word.replace("-", "_")))
-        return times_quoted(word, source) + len(re.findall(function, source))
-    rest = r"[\w-]*" if refusal.page.get("prefixes") else ""
-    found = re.findall(QUOTED.format(f"({re.escape(word)}{rest})"), source)
-    if "BooleanOptionalAction" in source:
-        found += re.findall(QUOTED.format(re.escape(word.replace("--no-", "--", 1))), source)
-    return sum(name == word or name not in refusal.offered for name in found)
+def may_be_new(refusal: Refusal, edits: str) -> bool:
+    """A new flag must be spelled. Any edit of the parser may change what other words mean."""
+    if spells(refusal.word, edits) or re.search(OPENS, edits):
+        return True
+    if refusal.kind == FLAG:
+        is_cut_short = any(quote + refusal.word in edits for quote in "\"'")
+        return is_cut_short and bool(refusal.page.get("prefixes"))
+    is_parser_edited = "choices" in edits or re.search(DECLARATION, edits)
+    return bool(is_parser_edited) or any(spells(word, edits) for word in refusal.offered)
 
 
-def times_quoted(word: str, source: str) -> int:
-    return source.count(f'"{word}"') + source.count(f"'{word}'")
+def was_overlooked(word: str, tool: LockedTool, text: str) -> bool:
+    """A word may be declared under an `if`, or the lock have been renewed for another tool."""
+    declared = rf"""{DECLARATION}[^()]*["'/]{re.escape(word)}["'/]"""
+    return bool(re.search(declared, text)) and not tool.takes(word)
 
 
-def is_named(word: str, source: str) -> bool:
+def spells(word: str, text: str) -> bool:
+    """Whether code has a word as a string or a name. In a sentence, it declares nothing."""
+    if f'"{word}"' in text or f"'{word}'" in text:  # as most are, which spares a regex for each
+        return True
     parts = word.removeprefix("--no-").lstrip("-").split("-")
-    return bool(re.search(BARE.format("[-_]".join(map(re.escape, parts))), source))
-
-
-# ---- A tool's source -----------------------------------------------------------------------------
-
-
-def source_of(tool: LockedTool) -> str:
-    return "\n".join(sources(entry_of(tool), tool.root).values())
-
-
-def entry_of(tool: LockedTool) -> str:
-    """Its script, or the module of the project's own entry point; else nothing."""
-    if tool.file:
-        return tool.file
-    with suppress(UnreadableError):
-        project = Tree(tool.root).toml("pyproject.toml")
-        scripts = table(project, "tool", "poetry", "scripts") | table(project, "project", "scripts")
-        module = str(scripts.get(tool.launch.target, "")).partition(":")[0]
-        return next(module_files(module, [tool.root, os.path.join(tool.root, "src")]), "")
-    return ""
-
-
-@cache
-def sources(entry: str, root: str) -> dict[str, str]:
-    """The text of a script, and of the repository's modules that it imports."""
-    texts: dict[str, str] = {}
-    files = [entry] if entry else []
-    for file in files:  # which grows
-        if file not in texts and len(texts) < MAX_SOURCES:
-            with suppress(OSError, ValueError):
-                texts[file] = read_text(file)
-                files += imported(texts[file], file, root)
-    return texts
-
-
-def imported(text: str, file: str, root: str) -> Iterator[str]:
-    """Scripts often add a folder above them to their path, so each of those is tried."""
-    above = Tree(root).at(os.path.relpath(os.path.dirname(file), root))
-    lineage = [above] if above.folder.startswith("..") else above.lineage()
-    folders = [os.path.normpath(os.path.join(root, tree.folder)) for tree in lineage]
-    folders += [os.path.join(root, "src"), os.path.join(folders[0], "lib")]
-    for dots, package, names in re.findall(IMPORT, text):
-        bases = folders[len(dots) - 1 : len(dots)] if dots else folders
-        yield from module_files(package, bases)
-        for name in re.findall(DOTTED_NAME, names):
-            yield from module_files(f"{package}.{name}".lstrip("."), bases)
-
-
-def module_files(module: str, folders: list[str]) -> Iterator[str]:
-    for folder in folders if module else ():
-        stem = os.path.join(folder, *module.split("."))
-        yield from filter(os.path.isfile, (f"{stem}.py", os.path.join(stem, "__init__.py")))
+    name = "(no[-_])?" + "[-_]".join(map(re.escape, parts))
+    return bool(re.search(f"{QUOTED.format(name)}|{NAMED.format(name)}", text, re.IGNORECASE))

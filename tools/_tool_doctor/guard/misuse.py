@@ -1,30 +1,15 @@
-"""Judge a call of a tool under contract, for the hook and the docs check alike."""
+"""What is said of a word that a tool refuses, by the hook and the docs check alike."""
 
 from __future__ import annotations
 
 import shlex
-from typing import NamedTuple
+from difflib import get_close_matches
 
 from _tool_doctor.discover.locked_tools import LockedTool, Page, commands_of, flags_of
-from _tool_doctor.guard.arguments import CHOICE, FLAG, Reading, Refusal
+from _tool_doctor.guard.arguments import CHOICE, FLAG, Refusal
 
 MAX_OFFERED = 20  # names in one message
-
-
-class Misuse(NamedTuple):
-    refusals: list[Refusal]
-    is_whole: bool  # whether every argument could be judged
-
-
-def misuse(tool: LockedTool, args: list[str]) -> Misuse:
-    """What a tool's parser refuses of `args`, which are all the words after its script."""
-    reading = Reading(tool.page, args[len(tool.launch.args) :])
-    if not reading.refusals:
-        return Misuse([], reading.is_whole)
-    from _tool_doctor.guard.lock_age import may_be_new  # which a right call is spared
-
-    certain = [refusal for refusal in reading.refusals if not may_be_new(tool, refusal)]
-    return Misuse(certain, reading.is_whole and certain == reading.refusals)
+TYPO = 0.9  # how alike two names are, if a slip of the hand made one of the other
 
 
 def complaint(tool: LockedTool, refusal: Refusal) -> str:
@@ -44,18 +29,24 @@ def hint(tool: LockedTool, refusal: Refusal) -> str:
     owners = [name for name, below in commands_of(refusal.page).items() if word in flags_of(below)]
     if owners:
         return f"It belongs after `{owners[0]}`."
+    if refusal.kind == FLAG and word.lstrip("-") in commands_of(refusal.page):
+        return f"Did you mean the subcommand `{word.lstrip('-')}`?"
     if meant := nearest(word, refusal.offered):
         return f"Did you mean `{meant}`?"
     return "" if refusal.kind == FLAG else f"It takes: {listed(refusal.offered, ', ')}."
 
 
 def nearest(word: str, names: list[str]) -> str | None:
-    from difflib import get_close_matches
-
+    """A slip first, then a name with a part more or less, and then any that is alike."""
     bare = {name.lstrip("-"): name for name in names}  # or the dashes would make all flags alike
-    close = get_close_matches(word.lstrip("-"), bare, n=1)
-    longer = [name for name in bare if word.lstrip("-") in name.split("-")]
-    return next((bare[name] for name in close + longer), None)
+    word = word.lstrip("-")
+    related = [name for name in bare if word in name.split("-") or name in word.split("-")]
+    found = (
+        get_close_matches(word, bare, cutoff=TYPO)
+        or get_close_matches(word, related, cutoff=0)
+        or get_close_matches(word, bare)
+    )
+    return bare[found[0]] if found else None
 
 
 def usage(tool: LockedTool, refusal: Refusal) -> str:
@@ -65,8 +56,7 @@ def usage(tool: LockedTool, refusal: Refusal) -> str:
     parts = [shlex.join([*tool.cmd, *refusal.trail])]
     for names, flag in page.get("flags", {}).items():
         if not flag.get("hidden") and names != "-h --help":
-            name = names.split()[-1]
-            shown = name if flag.get("value") == "no" else f"{name} {value_of(flag)}"
+            shown = form_of(names.split(), flag)
             parts.append(shown if names in needed else f"[{shown}]")
     for each in page.get("positionals", ()):
         shown = f"{value_of(each)} ..." if each.get("many") else value_of(each)
@@ -75,6 +65,15 @@ def usage(tool: LockedTool, refusal: Refusal) -> str:
     if commands:
         parts.append(f"{{{listed(commands, ',')}}} ...")
     return " ".join(parts)
+
+
+def form_of(names: list[str], flag: Page) -> str:
+    """`--color | --no-color`, `--point X X`, `--tags TAG ...`"""
+    if flag.get("value") == "no":
+        return " | ".join(name for name in names if name.startswith("--")) or names[-1]
+    value, count = value_of(flag), str(flag.get("count", 1))
+    values = " ".join([value] * int(count)) if count.isdigit() else f"{value} ..."
+    return f"{names[-1]} [{values}]" if flag.get("value") == "optional" else f"{names[-1]} {values}"
 
 
 def value_of(parameter: Page) -> str:

@@ -9,13 +9,14 @@ from _tool_doctor.cli import plain
 from _tool_doctor.discover.locked_tools import LockedTool, LockedTools, file_of
 from _tool_doctor.discover.tree import UnreadableError
 from _tool_doctor.docs.files import Files
+from _tool_doctor.guard.arguments import Reading
 from _tool_doctor.guard.judge import calls_within_limits
-from _tool_doctor.guard.lock_age import may_have_spread
-from _tool_doctor.guard.misuse import complaint, misuse, usage
 from _tool_doctor.guard.side_effects import EDITORS, is_inert
 from _tool_doctor.hook.clients import Client, Event
 from _tool_doctor.shell.calls import Call
 from _tool_doctor.shell.launch import Launch, launched
+
+IF_IT_IS_NEW = "If the tool has changed since it was locked, run `doctor.py --update`."
 
 
 def tool_denial(event: Event, client: Client) -> str:
@@ -37,9 +38,18 @@ def tool_denial(event: Event, client: Client) -> str:
 
 
 def first_refusal(tool: LockedTool, args: list[str]) -> str:
-    for refusal in misuse(tool, args).refusals:
-        if not may_have_spread(tool, refusal):
-            return f"{plain(complaint(tool, refusal))}\nusage: {plain(usage(tool, refusal))}"
+    refusals = Reading(tool.page, args[len(tool.launch.args) :]).refusals
+    if not refusals:
+        return ""
+    # A right call is spared these.
+    from _tool_doctor.guard.lock_age import is_certain
+    from _tool_doctor.guard.misuse import complaint, usage
+    from _tool_doctor.run.tool_source import source_of
+
+    for refusal in refusals:
+        if is_certain(refusal, tool, source_of(tool)):
+            lines = [complaint(tool, refusal), f"usage: {usage(tool, refusal)}", IF_IT_IS_NEW]
+            return "\n".join(map(plain, lines))
     return ""
 
 

@@ -1,0 +1,102 @@
+"""The source of a tool under contract, and what was edited since its lock. It is never run."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+
+from _tool_doctor.discover.locked_tools import LOCK, LockedTool, Source
+from _tool_doctor.discover.tree import Tree, UnreadableError, read_text, table
+from _tool_doctor.run.git import git
+
+MAX_SOURCES = 200  # files followed from one script
+BARE_DIFF = ("-U0", "--no-color", "--no-ext-diff", "--no-textconv", "--no-renames")
+
+# from .a.b import (c, d); import a.b
+IMPORT = r"(?m)^[ \t]*(?:from +(\.*)([\w.]*) +)?import +(\([^()]*\)|.*)"
+DOTTED_NAME = r"\w[\w.]*"  # a.b
+CHANGED_LINE = r"(?m)^[-+](?!--|\+\+)(.*)"  # in a diff: "+import os", but not "+++ b/a.py"
+
+
+def source_of(tool: LockedTool) -> Source:
+    return source_from(entry_of(tool), tool.root)
+
+
+@cache
+def source_from(entry: str, root: str) -> Source:
+    texts = sources(entry, root)
+    return Source("\n".join(texts.values()), "\n".join(edits(texts, root)) if texts else "")
+
+
+# ---- Since the lock ------------------------------------------------------------------------------
+
+
+def edits(texts: dict[str, str], root: str) -> list[str]:
+    """The lines that git says have changed. Where it cannot say, each file newer than the lock."""
+    locked_at = os.path.getmtime(os.path.join(root, LOCK))
+    newer = [file for file in texts if os.path.getmtime(file) > locked_at]
+    last = git(root, "log", "-1", "--no-show-signature", "--format=%H %ct", "--", LOCK)
+    if not last or git(root, "status", "--porcelain", "--", LOCK):
+        return [texts[file] for file in newer]
+    commit, committed_at = last.split()
+    diff = git(root, "diff", *BARE_DIFF, commit, "--", *texts)
+    if diff is None:
+        return [texts[file] for file in newer]
+    untracked = (git(root, "ls-files", "-z", "-o", "--", *newer) or "") if newer else ""
+    unseen = [file for file in newer if from_root(file, root) in untracked.split("\0")]
+    if not diff:  # An edit may have been committed with the lock. A checkout comes later than that.
+        unseen += [file for file in newer if int(os.path.getmtime(file)) <= int(committed_at)]
+    return re.findall(CHANGED_LINE, diff) + [texts[file] for file in unseen]
+
+
+def from_root(file: str, root: str) -> str:
+    return os.path.relpath(file, root).replace(os.sep, "/")
+
+
+# ---- Its files -----------------------------------------------------------------------------------
+
+
+def entry_of(tool: LockedTool) -> str:
+    """Its script, or the module of the project's own entry point; else nothing."""
+    if tool.file:
+        return tool.file
+    with suppress(UnreadableError):
+        project = Tree(tool.root).toml("pyproject.toml")
+        scripts = table(project, "tool", "poetry", "scripts") | table(project, "project", "scripts")
+        module = str(scripts.get(tool.launch.target, "")).partition(":")[0]
+        return next(module_files(module, [tool.root, os.path.join(tool.root, "src")]), "")
+    return ""
+
+
+def sources(entry: str, root: str) -> dict[str, str]:
+    """The text of a script, and of the repository's modules that it imports."""
+    texts: dict[str, str] = {}
+    files = [entry] if entry else []
+    for file in files:  # which grows
+        if file not in texts and len(texts) < MAX_SOURCES:
+            with suppress(OSError, ValueError):
+                texts[file] = read_text(file)
+                files += imported(texts[file], file, root)
+    return texts
+
+
+def imported(text: str, file: str, root: str) -> Iterator[str]:
+    """Scripts often add a folder above them to their path, so each of those is tried."""
+    above = Tree(root).at(os.path.relpath(os.path.dirname(file), root))
+    lineage = [above] if above.folder.startswith("..") else above.lineage()
+    folders = [os.path.normpath(os.path.join(root, tree.folder)) for tree in lineage]
+    folders += [os.path.join(root, "src"), os.path.join(folders[0], "lib")]
+    for dots, package, names in re.findall(IMPORT, text):
+        bases = folders[len(dots) - 1 : len(dots)] if dots else folders
+        yield from module_files(package, bases)
+        for name in re.findall(DOTTED_NAME, names):
+            yield from module_files(f"{package}.{name}".lstrip("."), bases)
+
+
+def module_files(module: str, folders: list[str]) -> Iterator[str]:
+    for folder in folders if module else ():
+        stem = os.path.join(folder, *module.split("."))
+        yield from filter(os.path.isfile, (f"{stem}.py", os.path.join(stem, "__init__.py")))
