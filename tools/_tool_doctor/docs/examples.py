@@ -43,6 +43,7 @@ WARNED_AFTER = r"""(?ix) [❌✗✘🚫] | (not|n't)\ (exist|work|supported)\b
     | ^[\s*]*(will|would)\ (fail|error)"""
 # "for example", "in the sibling repo"
 HEDGED = r"""(?ix) \b(e\.g|examples?|such\ as|like|if|when\ available|would|planned|future|todo)\b
+    | \b(not|never)\b | n't
     | \b((an)?other|sibling|separate|upstream|downstream|their)\ (\S+\ )?(repo|project|checkout)
     | `\.\./[\w-]+/?`"""
 
@@ -62,7 +63,7 @@ class Example(NamedTuple):
     @property
     def is_hedged(self) -> bool:
         """Whether the words around it leave room for it not to be meant for here and now."""
-        return bool(re.search(FORBIDS, self.context) or re.search(HEDGED, self.context))
+        return bool(re.search(FORBIDS, self.code.before) or re.search(HEDGED, self.context))
 
     @property
     def context(self) -> str:

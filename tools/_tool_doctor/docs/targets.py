@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from _tool_doctor.discover.markdown import code_in
 from _tool_doctor.discover.toolchain import Toolchain
 from _tool_doctor.docs.doc import Doc
 from _tool_doctor.docs.examples import Example
@@ -115,7 +116,8 @@ class Target(NamedTuple):
             is_program = any(each.uses & set(self.said.scripts) for each in passing.holders)
             suspects = [] if is_program or passing.resolved.program.gate else [*misses, passing]
         for commit, problem in self.renames(suspects):
-            if self.example.code.text in self.files.text_before(self.doc.path, commit):
+            shown_then = code_in(self.files.text_before(self.doc.path, commit))
+            if any(code.text == self.example.code.text for code in shown_then):
                 return problem
         return ""
 

@@ -55,7 +55,7 @@ def usage(tool: LockedTool, refusal: Refusal) -> str:
     needed = page.get("required", ())
     parts = [shlex.join([*tool.cmd, *refusal.trail])]
     for names, flag in page.get("flags", {}).items():
-        if not flag.get("hidden") and names != "-h --help":
+        if not flag.get("hidden") and "--help" not in names.split():
             shown = form_of(names.split(), flag)
             parts.append(shown if names in needed else f"[{shown}]")
     for each in page.get("positionals", ()):
