@@ -204,6 +204,19 @@ def test_a_rename_is_reported_though_the_old_name_might_mean_something_else(work
     ]
 
 
+def test_a_skill_meant_a_common_name_outside_it_only_if_it_named_that_at_the_time(work):
+    text = "`python main.py`"
+    work.commit({"old/SKILL.md": text, "main.py": "a = 1"}).git("rm", "main.py")
+    assert messages(work.commit(), "old/SKILL.md", text) == ["1: main.py is gone."]
+    assert messages(work, "new/SKILL.md", text) == []
+
+
+def test_a_script_elsewhere_is_meant_only_if_its_name_is_one_of_a_kind(work):
+    work.write({"lib/fill_form.py": FILL, "lib/fill.py": FILL}).doctor("--init", "lib")
+    text = "`python fill_form.py --old`\n`python fill.py --old`"
+    assert messages(work, SKILL, text) == ["1: `fill_form` has no flag `--old`."]
+
+
 def test_without_git_the_lock_remembers_a_script(work):
     work.write({"SKILL.md": "`python fill.py`", "fill.py": FILL}).doctor("--init", ".")
     (work / "fill.py").unlink()
