@@ -53,12 +53,17 @@ class Target(NamedTuple):
         for attempt in self.attempts():
             if cannot_be_judged(attempt) or only_asks(attempt):
                 return Finding(NOT_AT_ALL)
-            if not is_declared(attempt) and missing(attempt):
-                misses.append(attempt)
-            elif not is_quick and (problem := self.left_behind(misses, attempt)):
-                return Finding(WHOLLY, (problem,))
-            else:
-                return Finding(WHOLLY if is_declared(attempt) else NOT_AT_ALL)
+            if is_declared(attempt) or not missing(attempt):
+                return self.where_it_may_run(attempt, misses, is_quick)
+            misses.append(attempt)
+        return self.where_it_is_missing(misses)
+
+    def where_it_may_run(self, passing: Attempt, misses: list[Attempt], is_quick: bool) -> Finding:
+        if not is_quick and (problem := self.left_behind(misses, passing)):
+            return Finding(WHOLLY, (problem,))
+        return Finding(WHOLLY if is_declared(passing) else NOT_AT_ALL)
+
+    def where_it_is_missing(self, misses: list[Attempt]) -> Finding:
         if not misses or may_add_commands(self.example.earlier) or not self.is_meant_for_here():
             return Finding(NOT_AT_ALL)
         renames = (problem for _, problem in self.renames(misses))

@@ -38,22 +38,29 @@ def edits(texts: dict[str, str], root: str) -> list[str]:
     """The lines that git says have changed. Where it cannot say, each file newer than the lock."""
     locked_at = os.path.getmtime(os.path.join(root, LOCK))
     newer = [file for file in texts if os.path.getmtime(file) > locked_at]
-    last = git(root, "log", "-1", "--no-show-signature", "--format=%H %ct", "--", LOCK)
-    if not last or git(root, "status", "--porcelain", "--", LOCK):
-        return [texts[file] for file in newer]
-    commit, committed_at = last.split()
-    diff = git(root, "diff", *BARE_DIFF, commit, "--", *texts)
+    commit, committed_at = commit_of_lock(root)
+    diff = git(root, "diff", *BARE_DIFF, commit, "--", *texts) if commit else None
     if diff is None:
         return [texts[file] for file in newer]
-    untracked = (git(root, "ls-files", "-z", "-o", "--", *newer) or "") if newer else ""
-    unseen = [file for file in newer if from_root(file, root) in untracked.split("\0")]
+    unseen = untracked(newer, root)
     if not diff:  # An edit may have been committed with the lock. A checkout comes later than that.
-        unseen += [file for file in newer if int(os.path.getmtime(file)) <= int(committed_at)]
+        unseen += [file for file in newer if int(os.path.getmtime(file)) <= committed_at]
     return re.findall(CHANGED_LINE, diff) + [texts[file] for file in unseen]
 
 
-def from_root(file: str, root: str) -> str:
-    return os.path.relpath(file, root).replace(os.sep, "/")
+def commit_of_lock(root: str) -> tuple[str, int]:
+    """The commit that made the lock what it is, and its time; nothing if it is not committed."""
+    last = git(root, "log", "-1", "--no-show-signature", "--format=%H %ct", "--", LOCK)
+    if not last or git(root, "status", "--porcelain", "--", LOCK):
+        return "", 0
+    commit, time = last.split()
+    return commit, int(time)
+
+
+def untracked(files: list[str], root: str) -> list[str]:
+    listed = git(root, "ls-files", "-z", "-o", "--", *files) if files else None
+    paths = {os.path.normpath(os.path.join(root, path)) for path in (listed or "").split("\0")}
+    return [file for file in files if file in paths]
 
 
 # ---- Its files -----------------------------------------------------------------------------------
