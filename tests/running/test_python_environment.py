@@ -123,6 +123,17 @@ def test_uv_is_given_a_place_for_the_environment_that_it_makes(work, recipe):
     assert both_verdicts(work.commit(), env) == ("make test" if recipe else f"uv run {UNITTEST}")
 
 
+@pytest.mark.parametrize("is_up_to_date", [True, False])
+def test_uv_does_not_update_the_users_environment(work, is_up_to_date):
+    env = only(work, "uv") | {"UV_OFFLINE": "1", "UV_CACHE_DIR": str(work / "../uv")}
+    work.write(PROJECT).run(
+        "uv", "sync", *([] if is_up_to_date else ["--no-install-project"]), env=env
+    )
+    installed = sorted((work / ".venv").rglob("*"))
+    assert both_verdicts(work.commit(), env) == f"uv run {UNITTEST}"
+    assert sorted((work / ".venv").rglob("*")) == installed
+
+
 def test_a_session_that_runs_nothing_has_run_no_test(work):
     listed = "# Verification\n1. test: `tox -e py`"
     work.commit({"tox.ini": "[tox]\nno_package = true", "AGENTS.md": listed})

@@ -49,9 +49,9 @@ def test_an_old_failing_case_is_excused_and_hides_nothing(work):
     under_contract(work, ECHO, RED).edit("tools/t.py", "parser =", "parser  =")
     assert len(ids(work.report("clean"), "preexisting")) == 1
     work.edit("tools/t.py", "--old", "--new")
-    assert ids(work.report("regressed"), "new") == ["lock"]
+    assert ids(work.report("regressed"), "new") == ["t (lock)"]
     work.edit("tools/t.py", ".word)", ".word.replace('a', ''))")
-    assert ids(work.report("regressed"), "new") == ["lock", "t a"]
+    assert ids(work.report("regressed"), "new") == ["t (lock)", "t a"]
 
 
 def test_the_claim_names_an_accepted_break_and_an_edited_contract(work):

@@ -89,6 +89,8 @@ def test_a_change_to_the_list_is_a_changed_gate(work, rows, words):
         ("lint: `true`", "it checks nothing"),
         ("lint: `no-such-linter`", "a tool is missing"),
         ("e2e: `ls`", "AGENTS.md:4: e2e is not the name of a gate"),
+        ("lint: ls", "AGENTS.md:4: a gate's line has its name, a colon, and one command"),
+        ("lint: `ls` and `pwd`", "and one command"),
         ("lint: `ls` in ..", "is not a folder of this repository"),
     ],
 )

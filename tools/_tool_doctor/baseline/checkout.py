@@ -54,7 +54,7 @@ def check_out(source: str, commit: str, copy: str, site: Site) -> None:
 
 
 def lend_history(source: str, commit: str, git_folder: str) -> None:
-    """Gates may ask git, as one does that takes its version from a tag."""
+    """Gates may ask git, for a version from its tags, or for the files that it ignores."""
 
     def path_of(name: str) -> str:
         return os.path.join(source, git_output(source, "rev-parse", "--git-path", name))
@@ -64,8 +64,10 @@ def lend_history(source: str, commit: str, git_folder: str) -> None:
     for name, text in files.items():
         if text:
             write_text(os.path.join(git_folder, name), f"{text}\n")
-    with suppress(FileNotFoundError):
-        shutil.copy(path_of("shallow"), git_folder)
+    os.makedirs(os.path.join(git_folder, "info"), exist_ok=True)
+    for name in ("shallow", "info/exclude"):
+        with suppress(FileNotFoundError):
+            shutil.copy(path_of(name), os.path.join(git_folder, name))
 
 
 def submodules(copy: str) -> list[tuple[str, str]]:

@@ -34,21 +34,21 @@ def read_project(tree: Tree, *, in_any_case: bool = False) -> Project | None:
     scripts = all_scripts(offers, task_files)
     main = main_offer(offers, tree, scripts)
     uses = {package for offer in offers for package in offer.uses}
-    # What could not be read might outrank all the rest.
-    gates = [] if unreadable else gates_of(tree, Chooser(tree, main, task_files, scripts), uses)
-    return Project(
+    project = Project(
         path=tree.folder,
         name=main.name,
         manager=main.manager,
-        gates=[gate for gate in gates if not gate.flaw],
+        gates=[],
         scripts=scripts,
         managers=vouched_managers(offers),
         uses=uses,
         workspace=[pattern for offer in offers for pattern in offer.workspace],
         unreadable=unreadable,
         warnings=[warning for offer in offers for warning in offer.warnings],
-        flawed=[gate for gate in gates if gate.flaw],
     )
+    if unreadable:  # which might outrank all the rest
+        return project
+    return project.with_gates(gates_of(tree, Chooser(tree, main, task_files, scripts), uses))
 
 
 def ask_each(

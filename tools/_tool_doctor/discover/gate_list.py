@@ -17,9 +17,11 @@ LIST_FILE, LIST_HEADING = "AGENTS.md", "Verification"
 
 HEADING = r" {0,3}(#+) +(.*?)[ #]*"  # ## Verification
 NOT_PROSE = r"(?ms)^ *(```+|~~~+)[^`\n]*$.*?(^ *\1|\Z)|^ *<!--.*?-->"  # a fence, or a comment
-# 1. test: `tox -e py` in services/api
-ROW = r"""(?x) \ *\d+[.)]\ + (?P<name>[\w-]+):\ + (?P<ticks>`+) (?P<command>.+?) (?P=ticks)(?!`)
-    (?:\ in\ (?P<folder>.+?) (?:(?<!\.)\.)? | .*?) \s*"""
+# 1. test: `tox -e py` in services/api    or with a remark that holds no other command
+ROW = r"""(?x) \ *\d+[.)]\ + (?P<name>[\w-]+):\ +
+    (?P<ticks>`+) (?P<command>(?:(?!(?P=ticks)).)+) (?P=ticks)
+    (?:\ in\ (?P<folder>.+?) (?:(?<!\.)\.)? | [^`]* | \ \(.*\)\.?) \s*"""
+MEANT_AS_ROW = rf" *\d+[.)] +\W*({'|'.join(GATE_NAMES)})\W*:"  # 1. **test**: pytest
 
 
 class Row(NamedTuple):
@@ -47,11 +49,8 @@ class GateList(NamedTuple):
             gate = make_gate(row.name, row.command, LIST_FILE, project.scripts)
             gates.append(examined(gate._replace(line=row.line), tree, trusted=True))
         names = {gate.name for gate in gates}
-        return project._replace(
-            gates=[gate for gate in gates if not gate.flaw],
-            flawed=[gate for gate in gates if gate.flaw],
-            left_out=[gate for gate in project.gates if gate.name not in names],
-        )
+        left_out = [gate for gate in project.gates if gate.name not in names]
+        return project.with_gates(gates)._replace(left_out=left_out)
 
 
 def read_gate_list(root: Tree) -> GateList:
@@ -61,13 +60,10 @@ def read_gate_list(root: Tree) -> GateList:
         return GateList([], [f"cannot read {error}"])
     found = GateList([], [])
     for number, line in section_lines(markdown) if LIST_HEADING in markdown else ():
-        if written := re.fullmatch(ROW, line):
-            folder = posixpath.normpath((written["folder"] or ".").replace("`", ""))
-            row = Row(number, written["name"], written["command"].strip(), folder)
-            if fault := fault_of(row, root):
-                found.faults.append(f"{LIST_FILE}:{number}: {fault}")
-            else:
-                found.rows.append(row)
+        try:
+            found.rows.extend(rows_in(line, number, root))
+        except ValueError as error:
+            found.faults.append(f"{LIST_FILE}:{number}: {error}")
     return found
 
 
@@ -83,10 +79,17 @@ def section_lines(markdown: str) -> Iterator[tuple[int, str]]:
             yield number, line
 
 
-def fault_of(row: Row, root: Tree) -> str:
-    if row.name not in GATE_NAMES:
-        return f"{row.name} is not the name of a gate ({', '.join(GATE_NAMES)})"
-    is_outside = row.folder.split("/")[0] in ("", "..")
-    if is_outside or not os.path.isdir(os.path.join(root.root, row.folder)):
-        return f"{row.folder} is not a folder of this repository"
-    return ""
+def rows_in(line: str, number: int, root: Tree) -> Iterator[Row]:
+    """The line's row, if it is not mere prose. A ValueError says why it is neither."""
+    written = re.fullmatch(ROW, line)
+    if not written:
+        if re.match(MEANT_AS_ROW, line):
+            raise ValueError("a gate's line has its name, a colon, and one command in backticks")
+        return
+    name, folder = written["name"], posixpath.normpath((written["folder"] or ".").replace("`", ""))
+    if name not in GATE_NAMES:
+        raise ValueError(f"{name} is not the name of a gate ({', '.join(GATE_NAMES)})")
+    is_outside = folder.split("/")[0] in ("", "..")
+    if is_outside or not os.path.isdir(os.path.join(root.root, folder)):
+        raise ValueError(f"{folder} is not a folder of this repository")
+    yield Row(number, name, written["command"].strip(), folder)

@@ -43,6 +43,10 @@ class Project(NamedTuple):
     def gate(self, name: str) -> Gate | None:
         return next((gate for gate in self.gates if gate.name == name), None)
 
+    def with_gates(self, gates: list[Gate]) -> Project:
+        sound = [gate for gate in gates if not gate.flaw]
+        return self._replace(gates=sound, flawed=[gate for gate in gates if gate.flaw])
+
     @property
     def has_own_gates(self) -> bool:
         return any(gate.name != CONTRACT for gate in self.gates)

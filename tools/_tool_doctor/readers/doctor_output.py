@@ -13,7 +13,7 @@ from typing import Any
 from _tool_doctor.readers.failures import CHECK, TEST, Failure, Reading, failure
 
 REPORT = r'(?ms)^\{\n  "ok": .*?^\}$'  # only its own braces are at the margin
-BREAK = "lock"  # the name of every failure that is a break
+BREAK = " (lock)"  # after a tool's name, in the name of a failure that is a break
 
 Json = dict[str, Any]
 
@@ -27,13 +27,21 @@ def read_doctor(text: str) -> Reading:
         breaks = dict.fromkeys(why for report in reports for why in report["breaks"])
         return Reading(
             1,
-            [*failures, *(failure(CHECK, "", BREAK, why) for why in breaks)],
+            [*failures, *map(break_of, breaks)],
             announced=reports[0]["failed"],
             passed=reports[0]["passed"],
             skipped=reports[0]["skipped"],
             passes=[name for name, row in rows if row["ok"]],
         )
     return Reading(0, [])
+
+
+def break_of(words: str) -> Failure:
+    return failure(CHECK, "", words.partition(": ")[0] + BREAK, words)
+
+
+def is_break(found: Failure) -> bool:
+    return found.category == CHECK and found.name.endswith(BREAK)
 
 
 def named(rows: list[Json]) -> Iterator[tuple[str, Json]]:

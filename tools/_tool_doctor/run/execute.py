@@ -10,7 +10,7 @@ import shlex
 import stat
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -29,6 +29,7 @@ from _tool_doctor.run.python_environment import (
     has_uv_venv,
     managers_venv,
     own_venv,
+    would_sync,
 )
 from _tool_doctor.shell.catalog import PROGRAMS
 
@@ -61,6 +62,7 @@ class Site(NamedTuple):
     label: str = ""  # "baseline" or "again"
     is_copy: bool = False
     venvs: Mapping[str, str | None] = {}  # by project, where its manager keeps its environment
+    outdated: Sequence[str] = ()  # the keys of the jobs for which uv would first update it
 
     def seconds_left(self) -> float:
         return self.end - time.monotonic()
@@ -74,14 +76,16 @@ class Site(NamedTuple):
         return os.path.normpath(os.path.join(self.root, job.project))
 
     def knowing_venvs(self, jobs: list[Job]) -> Site:
-        """The same, having asked each manager where it keeps a project's environment."""
+        """The same, having asked each manager about its environment. A copy is told no other."""
         managed = {job.project: job for job in jobs if job.manager in NAMES_ITS_VENV}
-        return self._replace(
-            venvs={
-                project: managers_venv(job.manager, self.folder_of(job), self.env)
-                for project, job in managed.items()
-            }
-        )
+        venvs = {
+            path: managers_venv(job.manager, self.env_in(job)) for path, job in managed.items()
+        }
+        outdated = [job.key for job in jobs if would_sync(job, self.env_in(job), self.root)]
+        return self._replace(venvs=venvs, outdated=outdated)
+
+    def env_in(self, job: Job) -> dict[str, str]:
+        return {**self.env, "PWD": self.folder_of(job)}
 
     def venv_of(self, job: Job) -> str | None:
         chosen = self.env.get("VIRTUAL_ENV") or self.venvs.get(job.project)
@@ -105,7 +109,7 @@ class Site(NamedTuple):
         return result._replace(lines=lines_of(folder, result.failures))
 
     def environment_for(self, job: Job, scratch: str) -> dict[str, str]:
-        env = {**self.env, "PWD": self.folder_of(job)}
+        env = self.env_in(job)
         if job.runs_tests:
             env |= FOR_TESTS
             for program in PROGRAMS.values():  # any of them may be behind a wrapper
@@ -116,9 +120,8 @@ class Site(NamedTuple):
             env |= first_on_path(os.path.join(venv, "bin"), env)
         if venv and self.venvs.get(job.project):
             env["VIRTUAL_ENV"] = venv  # which its manager then uses, wherever the project lies
-        return Setting(job, venv, has_uv_venv(env, self.root), scratch, self.is_copy).applied_to(
-            env
-        )
+        for_uv = has_uv_venv(env, self.root), job.key in self.outdated
+        return Setting(job, venv, *for_uv, scratch, self.is_copy).applied_to(env)
 
 
 def open_site(

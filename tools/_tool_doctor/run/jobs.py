@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from _tool_doctor.discover.gates import CANNOT_FAIL, HOUSEKEEPING
+from _tool_doctor.discover.gates import CANNOT_FAIL, HOUSEKEEPING, IDLE
 from _tool_doctor.discover.project import CONTRACT, GATE_NAMES, Gate, Project
 from _tool_doctor.discover.toolchain import Toolchain
 from _tool_doctor.readers.registry import DOCTOR_REPORT
@@ -26,7 +26,7 @@ from _tool_doctor.shell.managers import MANAGERS, ecosystem_of
 from _tool_doctor.shell.split import UNKNOWN
 from _tool_doctor.shell.steps import Step
 
-CHECKS_NOTHING = {"echo", "printf", "true", ":", "set", "export", "rm", "rimraf", "mkdir", "touch"}
+CHECKS_NOTHING = {*IDLE - {"exit", "false"}, "rm", "rimraf", "mkdir", "touch", "tee"}
 
 # pnpm -r test
 IN_EVERY_MEMBER = r"^(pnpm|npm|yarn|bun)\b.* (-r|--recursive|--workspaces|-ws|workspaces)\b"

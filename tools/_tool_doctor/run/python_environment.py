@@ -41,6 +41,8 @@ MANAGER_INSTALL = r"(uv|poetry|pdm|pipenv) (install|sync)\b(?!.*--system)"  # po
 PIP_INSTALL = r"""(?x) (?!.*\ --(user|system|python|prefix|target))
     ( (uv\ pip | pip3? | python3?\ -m\ pip)\ (\S+\ )*?install\b
     | (python3?\ setup\.py|maturin)\ develop )"""
+# --all-extras, --group test: what makes `uv run` install more
+UV_WANTS = r"--all-(?:extras|groups|packages)|--(?:extra|group|package)[= ][\w.-]+"
 # With these a recipe picks an environment itself, or notes in a file that it has installed.
 KEEPS_ITS_OWN = {"source", ".", "touch", "venv", "virtualenv", "uv venv"}
 
@@ -83,12 +85,22 @@ def has_uv_venv(env: Variables, root: str) -> bool:
     return "UV_PROJECT_ENVIRONMENT" in env or bool(own_venv(env["PWD"], root, names=(".venv",)))
 
 
-def managers_venv(manager: str, folder: str, env: Variables) -> str | None:
+def managers_venv(manager: str, env: Variables) -> str | None:
     """The environment that a manager keeps outside the project."""
+    folder = env["PWD"]
     if "VIRTUAL_ENV" in env or own_venv(folder, names=(".venv",)):
         return None
     said = run_process(["/bin/sh", "-c", NAMES_ITS_VENV[manager]], folder, env, ASKING_TIME).output
     return next(filter(is_venv, said.splitlines()), None)
+
+
+def would_sync(job: Job, env: Variables, root: str) -> bool:
+    """Whether `uv run` would alter the user's environment, to bring it up to date."""
+    if job.manager != "uv" or not has_uv_venv(env, root):
+        return False
+    wanted = re.findall(UV_WANTS, " ".join(step.text for step in job.gate.steps))
+    line = " ".join(["uv sync --check --inexact", *wanted])
+    return run_process(["/bin/sh", "-c", line], env["PWD"], env, ASKING_TIME).exit != 0
 
 
 # ---- The variables of one run --------------------------------------------------------------------
@@ -104,6 +116,7 @@ class Setting(NamedTuple):
     job: Job
     venv: str | None  # the user's
     has_uv_venv: bool  # uv has its own idea of where that is
+    would_sync: bool
     scratch: str  # a folder that is removed after the run
     is_copy: bool
 
@@ -129,13 +142,16 @@ class Setting(NamedTuple):
             homes |= {"POETRY_VIRTUALENVS_IN_PROJECT": "false", "PIPENV_VENV_IN_PROJECT": "0"}
         if not self.has_uv_venv:
             homes["UV_PROJECT_ENVIRONMENT"] = f"{scratch}/uv"
-        elif self.is_copy:
+        elif not self.would_sync and (self.is_copy or self.job.manager == "uv"):
             homes["UV_NO_SYNC"] = "1"  # or `uv run` points the user's environment at the copy
         return homes
 
     def restraints(self, env: Variables) -> Variables:
         """In a copy, even an install that no step shows must do nothing."""
         installs = installs_in(self.job)
+        if self.would_sync:
+            layer = overlaid(env, self.scratch)
+            return layer | {"UV_PROJECT_ENVIRONMENT": layer["VIRTUAL_ENV"]}
         if installs is Installs.WITH_PIP:
             layer = overlaid(env, self.scratch)
             return layer | without_installs(env | layer, self.scratch, OWN_INSTALLS)

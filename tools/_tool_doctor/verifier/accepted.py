@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from _tool_doctor.discover.doctor_gate import CONTRACT_FILE, LOCK_FILE
-from _tool_doctor.readers.doctor_output import BREAK
+from _tool_doctor.readers.doctor_output import is_break
 from _tool_doctor.readers.result import Result
 from _tool_doctor.verifier.doubts import Sides
 from _tool_doctor.verifier.verdict import Outcome
@@ -39,4 +39,4 @@ def accepted_breaks(outcome: Outcome, sides: Sides) -> Iterator[str]:
 
 
 def breaks_in(result: Result) -> list[str]:
-    return [each.reason for each in result.failures if each.name == BREAK]
+    return [each.reason for each in result.failures if is_break(each)]

@@ -13,7 +13,7 @@ from _tool_doctor.baseline.record import NONE, SAVED, Baseline
 from _tool_doctor.discover.doctor_gate import CONTRACT_FILE, LOCK_FILE
 from _tool_doctor.discover.gate_list import LIST_FILE
 from _tool_doctor.discover.project import CONTRACT
-from _tool_doctor.readers.doctor_output import BREAK
+from _tool_doctor.readers.doctor_output import is_break
 from _tool_doctor.readers.failures import Failure
 from _tool_doctor.readers.result import Result, not_run, nothing_to_run
 from _tool_doctor.run.changes import Change, is_test_file
@@ -79,7 +79,7 @@ def earlier_result(job: Job, sides: Sides) -> Result:
 def is_mended(old: Failure, before: Before, edits: Edits) -> bool:
     """What failed only for want of a file in the copy was never broken. Nor is silencing a fix."""
     wanted_a_file = any(posixpath.basename(path) in old.reason for path in before.left_out)
-    was_accepted = old.name == BREAK and LOCK_FILE in edits.change.files
+    was_accepted = is_break(old) and LOCK_FILE in edits.change.files
     return not wanted_a_file and not was_accepted and old.file not in edits.change.silenced
 
 
