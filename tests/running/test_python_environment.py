@@ -137,7 +137,7 @@ def test_uv_does_not_update_the_users_environment(work, is_up_to_date):
 def test_a_session_that_runs_nothing_has_run_no_test(work):
     listed = "# Verification\n1. test: `tox -e py`"
     work.commit({"tox.ini": "[tox]\nno_package = true", "AGENTS.md": listed})
-    env = only(work, "tox") | {"VIRTUALENV_NO_SEED": "1"}
+    env = only(work, "tox")
     assert "ran no tests" in work.report("unverified", env=env)["claim"]
 
 
