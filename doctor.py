@@ -54,7 +54,7 @@ from typing import IO, Any, Generic, NamedTuple, NoReturn, TypeVar, Union
 
 # Modules that few runs need are imported where they are used: start-up is paid on every run.
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 LOCK_VERSION = 2
 CONTRACT = os.path.join("tools", "contract.json")
 PYTHON_PROGRAM = "python" if os.name == "nt" else "python3"
@@ -68,6 +68,7 @@ MAX_TIMEOUT = 86_400  # seconds
 
 Place = tuple[Any, ...]  # keys and indexes that lead into a JSON document
 Trail = tuple[str, ...]  # subcommands, from the tool down
+Spellings = dict[str, str]  # each name of a flag, with all the names of that flag: "-o --out"
 Json = dict[str, Any]  # an object, as it is read or printed
 Rule = Callable[[Any, Place], Iterable[str]]  # yields what is wrong with the value at a place
 T = TypeVar("T")
@@ -141,6 +142,9 @@ class Tool(NamedTuple):
     requires: list[Case]  # unless each passes, the tool is skipped
     walk: bool  # whether SUB --help is safe, whatever made its help
 
+    def succeeds(self) -> bool:
+        return any(case.exit == 0 for case in self.cases)
+
 
 class Contract(NamedTuple):
     path: str
@@ -166,6 +170,10 @@ class Run(NamedTuple):
     code: int | None  # None after a timeout, and -N after death by signal N
     stdout: Output
     stderr: Output
+
+    def said(self) -> bytes:
+        """Where an error message is most likely to be."""
+        return self.stderr.data or self.stdout.data
 
 
 class Parameter(NamedTuple):
@@ -196,6 +204,7 @@ class Page(NamedTuple):
     needs_command: bool = False
     aliases: Sequence[str] = ()
     open: bool = False  # it may accept what its parser does not declare
+    lenient: bool = False  # it surely does: its parser passes unknown words on
     prefixes: bool = False  # a long flag may be cut short
     case: bool = False  # whether a case of the contract asks for it
     unguarded: str = ""  # why it was not read
@@ -228,6 +237,7 @@ class Answer(NamedTuple):
 
     stream: str = ""  # that carried its answer or its error: "stdout", "stderr" or "either"
     shape: Shape | None = None
+    exit: int | None = None  # which version 1 did not keep
 
 
 class Entry(NamedTuple):
@@ -254,7 +264,7 @@ class Result(NamedTuple):
     told: Page = Page()  # what the tool's parser said of itself
     answer: Answer = Answer()
     breaks: Sequence[str] = ()  # how that answer breaks the locked one
-    facts: Mapping[str, Any] = {}  # keys for its case that say what it did, if they were asked for
+    facts: Mapping[str, Any] = {}  # what a study found, such as keys that say what the case did
 
     @property
     def tool(self) -> str:
@@ -615,9 +625,8 @@ GLOB_SPECIAL = r"[*?[{]|^!"
 
 
 def rule(wanted: str, holds: Callable[[Any], object]) -> Rule:
-    def check(value: Any, place: Place) -> Iterator[str]:
-        if not holds(value):
-            yield f"{where(place)}: expected {wanted}, got {brief(value)}"
+    def check(value: Any, place: Place) -> list[str]:
+        return [] if holds(value) else [f"{where(place)}: expected {wanted}, got {brief(value)}"]
 
     return check
 
@@ -628,9 +637,8 @@ def is_text(value: Any) -> bool:
 
 
 def text_rule(wanted: str, pattern: str) -> Rule:
-    string = rule("a string", is_text)
     fits = rule(wanted, lambda value: re.fullmatch(pattern, value, re.DOTALL))
-    return lambda value, place: list(string(value, place)) or fits(value, place)
+    return lambda value, place: TEXT(value, place) or fits(value, place)
 
 
 def or_null(other: Rule) -> Rule:
@@ -720,7 +728,7 @@ def file_rule(value: Any, place: Place) -> Iterable[str]:
     return rule(wanted, lambda value: isinstance(value, bool))(value, place)
 
 
-TEXT = text_rule("a string", r".*")
+TEXT = rule("a string", is_text)
 PHRASE = text_rule("a string that is not empty", r".+")
 WORD = text_rule("a string without NUL", r"[^\0]*")
 PATH = text_rule("a relative path", r"(?![/\\]|[A-Za-z]:)[^\0]+")
@@ -787,7 +795,8 @@ CONTRACT_KEYS: dict[str, Rule] = {
 
 def case_id(keys: Json) -> str:
     """A case is known by what it runs. Only a checksum shows what else it is given."""
-    given = {key: keys[key] for key in GIVEN_KEYS if keys.get(key, ".") not in (".", {})}
+    idle: tuple[object, ...] = (".", {})  # a `cwd` and an `env` that change nothing
+    given = {key: keys[key] for key in GIVEN_KEYS if key in keys and keys[key] not in idle}
     if not given:
         return typed(keys["args"])
     return f"{typed(keys['args'])} #{zlib.crc32(json.dumps(given, sort_keys=True).encode()):08x}"
@@ -832,9 +841,8 @@ def parse_contract(path: str, root: str, text: str, timeout: float) -> Contract:
     tools = [parse_tool(tool, ("tools", n), timeout) for n, tool in enumerate(document["tools"])]
     globs = [glob for glob in document.get("scripts", ()) if glob[0] != "!"]
     exceptions = [glob[1:] for glob in document.get("scripts", ()) if glob[0] == "!"]
-    return Contract(
-        path, root, text, timeout, tools, globs, exceptions, document.get("list_in", ())
-    )
+    list_in = document.get("list_in", ())
+    return Contract(path, root, text, timeout, tools, globs, exceptions, list_in)
 
 
 def with_text(contract: Contract, text: str) -> Contract:
@@ -1106,6 +1114,7 @@ class Site(NamedTuple):
     scratch: str  # holds every temporary folder
     spare: deque[str]  # those that a case left untouched
     numbers: Iterator[int]  # for their names
+    wary: bool = False  # its tools are only being tried, so Python is stopped at its first effect
 
 
 class Call(NamedTuple):
@@ -1194,9 +1203,8 @@ def script_files(case: Case, root: str) -> list[str]:
         names += [f"{module}.py", f"{module}/__main__.py"]
     elif script and argv[script - 1] == "-c":
         names += re.findall(NAME_IN_A_LINE, argv[script])
-    paths = (
-        os.path.join(root, folder, native(name)) for name in names for folder in (".", case.cwd)
-    )
+    folders = (root, os.path.join(root, case.cwd))
+    paths = (os.path.join(folder, native(name)) for name in names for folder in folders)
     return [from_top(path, root) for path in dict.fromkeys(paths) if os.path.isfile(path)]
 
 
@@ -1266,7 +1274,8 @@ def copy_in(names: Iterable[str], root: str, tmp: str) -> None:
         try:
             copy(source, target)
         except OSError as error:
-            raise CaseError(f"cannot copy {name}", error.strerror or error.args[0][0][2]) from None
+            cause = error.args[0][0][2] if isinstance(error.args[0], list) else error  # in a tree
+            raise CaseError(f"cannot copy {name}", error.strerror or str(cause)) from None
 
 
 def environment(case: Case, call: Call, site: Site, private: str) -> dict[str, str]:
@@ -1355,14 +1364,15 @@ def source_text(path: str) -> str:
     return ""
 
 
+def is_plain_file(path: str) -> bool:
+    return os.path.isfile(path) and not os.path.islink(path)
+
+
 def repository_files(root: str) -> list[str]:
     """The plain files that git does not ignore."""
     listed = git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
     paths = set(os.fsdecode(listed).split("\0") if listed else files_under(root, NO_SOURCES))
-    full = {path: os.path.join(root, path) for path in sorted(paths)}
-    return [
-        path for path, file in full.items() if os.path.isfile(file) and not os.path.islink(file)
-    ]
+    return sorted(path for path in paths if is_plain_file(os.path.join(root, path)))
 
 
 def stamps(root: str) -> Stamps:
@@ -1554,7 +1564,7 @@ def never_started(case: Case, call: Call, run: Run) -> Problem | None:
     argv, script = case.cmd + case.args, call.argv[call.script]
     command = argv[: max(call.script + 1, len(case.cmd))]
     missing = CaseError("command not found", shlex.join(command))
-    lines = last_lines(run.stderr.data or run.stdout.data, 50)
+    lines = last_lines(run.said(), 50)
     for path in unfound(lines):
         name = os.path.basename(path)
         if name == os.path.basename(script) or script.startswith(name + "."):
@@ -1725,9 +1735,8 @@ class Evidence:
     def script(self) -> str:
         """The tool's own source, where that is a file of the repository."""
         if self.source is None:
-            files = script_files(
-                self.case._replace(cmd=self.case.cmd[: self.call.script + 1]), self.root
-            )
+            up_to_script = self.case._replace(cmd=self.case.cmd[: self.call.script + 1])
+            files = script_files(up_to_script, self.root)
             self.source = "".join(source_text(os.path.join(self.root, file)) for file in files)
         return self.source
 
@@ -2042,6 +2051,9 @@ class Row(NamedTuple):
     text: list[str]  # its description, line by line
     column: int = 0  # where that starts, if it does on the term's line
 
+    def description(self) -> str:
+        return " ".join(" ".join(self.text).split())
+
 
 def unbox(text: str) -> str:
     """A page with typer's boxes turned into headings, and its columns into terms."""
@@ -2186,8 +2198,7 @@ def spelling(names: Iterable[str]) -> str:
     return " ".join(sorted(set(names), key=lambda name: (len(name), name)))
 
 
-def spelled(flags: Iterable[str]) -> dict[str, str]:
-    """Each name of a flag, with all the spellings that it belongs to."""
+def spelled(flags: Iterable[str]) -> Spellings:
     return {name: spellings for spellings in flags for name in spellings.split()}
 
 
@@ -2269,7 +2280,7 @@ def read_flag(row: Row, dialect: Dialect) -> tuple[str, Parameter] | None:
         arity=arity(words, dialect),
         choices=read_choices(value, row.text, dialect),
         name=" ".join(words),
-        help=" ".join(" ".join(row.text).split()) or rest.strip(" :-"),
+        help=row.description() or rest.strip(" :-"),
     )
 
 
@@ -2364,7 +2375,7 @@ def read_positional(item: str, rows: Mapping[str, Row], dialect: Dialect) -> Par
         required=item[0] != "[",
         many=bool(re.search(REPEATED, item)),
         name=item.strip("[]<>{}. "),
-        help=" ".join(" ".join(row.text).split()),
+        help=row.description(),
     )
 
 
@@ -2422,30 +2433,27 @@ def command_term(row: Row, program: str, dialect: Dialect) -> str:
     return term
 
 
+def is_aligned(row: Row, first: Row) -> bool:
+    return row.indent == first.indent or 0 < row.column == first.column
+
+
 def commands_in(
     table: list[Row], program: str, dialect: Dialect, sure: bool
 ) -> Iterator[tuple[Row, dict[str, Page]]]:
     """Each row that names subcommands, with those."""
-    first = None
-    for row in table:
-        term = command_term(row, program, dialect)
-        found = re.fullmatch(COMMAND_TERM, term)
-        first = first or (row if found else None)
-        if (
-            not found
-            or not first
-            or not (row.indent == first.indent or 0 < row.column == first.column)
-        ):
+    terms = (
+        (row, re.fullmatch(COMMAND_TERM, command_term(row, program, dialect))) for row in table
+    )
+    named = [(row, term) for row, term in terms if term]
+    for row, term in named:
+        if not is_aligned(row, named[0][0]):
             continue
-        others = re.findall(COMMAND_NAME, found[2]) + tagged_aliases(row.text)
-        if ", " in term and not any(row.text):  # a plain list of names, as npm prints
-            yield row, dict.fromkeys([found[1], *others], Page())
+        name, others = term[1], re.findall(COMMAND_NAME, term[2]) + tagged_aliases(row.text)
+        if ", " in term[0] and not any(row.text):  # a plain list of names, as npm prints
+            yield row, dict.fromkeys([name, *others], Page())
         else:
-            page = Page(aliases=sorted(others), about=" ".join(" ".join(row.text).split()))
-            yield (
-                row,
-                {found[1]: page._replace(unsure=not (sure or is_command_heading(row.heading)))},
-            )
+            unsure = not sure and not is_command_heading(row.heading)
+            yield row, {name: Page(aliases=sorted(others), about=row.description(), unsure=unsure)}
 
 
 def read_commands(
@@ -2481,6 +2489,7 @@ OPTIONS_ITEM = r"(?i)\[(-|opt|flag)"  # [-v], [OPTIONS]
 VERBS = rf"{VERB}(\|{VERB})*|[{{(]{VERB}( ?[|,] ?{VERB})+[}})]"  # list, start|stop, {get,set}
 PLACEHOLDER = r"[<\[]"
 FLAG_HEADING = r"(?i)option|flag"
+WIDE_GAP = r"\s\s+"
 ODD_FLAG = r"[-+/@]+[\w\[<{]"  # +x, /help, -[0-9]
 
 
@@ -2497,9 +2506,8 @@ def after_program(form: str, words: list[str], dialect: Dialect) -> list[str]:
 
 def without_verbs(items: list[str]) -> str:
     """A word that stands before the flags is no positional."""
-    has_verb = (
-        items[1:] and re.fullmatch(NAME_OR_NAMES, items[0]) and re.match(OPTIONS_ITEM, items[1])
-    )
+    first, second, *_ = [*items, "", ""]
+    has_verb = re.fullmatch(NAME_OR_NAMES, first) and re.match(OPTIONS_ITEM, second)
     return " ".join(items[1:] if has_verb else items)
 
 
@@ -2532,10 +2540,9 @@ def read_verbs(forms: list[list[str]], dialect: Dialect) -> dict[str, Page]:
 
 def with_verbs(commands: dict[str, Page], verbs: dict[str, Page]) -> dict[str, Page]:
     """Beside a sure list of subcommands, another table is most likely of something else."""
-    if verbs or not all(page.unsure for page in commands.values()):
-        commands = {
-            name: page for name, page in commands.items() if not page.unsure or name in verbs
-        }
+    sure = {name: page for name, page in commands.items() if not page.unsure or name in verbs}
+    if verbs or sure:
+        commands = sure
     names = command_names(commands)
     for verb, page in verbs.items():
         row = commands.get(names.get(verb, verb), Page())
@@ -2562,7 +2569,9 @@ def opening_words(rows: list[Row]) -> str:
 
 
 def tidy(text: str) -> str:
-    return "\n".join(" ".join(line.split()) for line in text.split("\n") if line.strip())
+    """Without indents or blank lines. A gap between two columns stays a gap."""
+    lines = (re.sub(WIDE_GAP, "  ", line.strip()) for line in text.split("\n"))
+    return "\n".join(filter(None, lines))
 
 
 def read_usage(
@@ -2571,10 +2580,9 @@ def read_usage(
     """The usage as it is shown, the items of each of its forms, and the page's other lines."""
     shown, others = split_usage(lines, dialect)
     usage = " ".join(shown)
-    forms = (
-        [after_program(form, words, dialect) for form in shown] if len(usage) <= MAX_USAGE else []
-    )
-    return usage, forms, others
+    if len(usage) > MAX_USAGE:
+        return usage, [], others
+    return usage, [after_program(form, words, dialect) for form in shown], others
 
 
 def with_leftovers(page: Page, rows: list[Row], about: str) -> Page:
@@ -2583,7 +2591,7 @@ def with_leftovers(page: Page, rows: list[Row], about: str) -> Page:
     rows = [row for row in rows if row.term != about and row.term.strip("[]<>.") not in names]
     lines = []
     for heading, table in groupby(rows, lambda row: row.heading):
-        lines += [heading, *(" ".join([row.term, *row.text]) for row in table)]
+        lines += [heading, *(f"{row.term}  {' '.join(row.text)}" for row in table)]
     unread = [*page.unread, *(shorten(row.term, 40) for row in rows if is_misread(row))]
     return page._replace(about=about, notes=tidy("\n".join(lines)), unread=unread)
 
@@ -2656,10 +2664,19 @@ def lost_choices(old: Parameter, new: Parameter, page: Page) -> list[str]:
 
 
 def choice_break(old: Parameter, new: Parameter, page: Page) -> str | None:
+    """Under argparse, a function converts a value before it is checked, and may map old ones."""
+    is_click = page.library == "click"
     if lost := lost_choices(old, new, page):
-        return f"no longer accepts {some(lost)}"
-    if new.choices and not old.choices and page.library:  # by hand, they may only be documented
-        return f"now accepts only {some(new.choices)}"
+        verb = "lists" if new.type == "converted" and not is_click else "accepts"
+        return f"no longer {verb} {some(lost)}"
+    if new.choices and not old.choices:  # by hand, they may only have been documented
+        return f"now accepts only {some(new.choices)}" if page.library else None
+    if is_click and new.choices and (old.type, new.type) == ("converted", ""):
+        return "no longer ignores case"
+    return None
+
+
+def type_break(old: Parameter, new: Parameter) -> str | None:
     if old.choices and all(re.fullmatch(WHOLE_NUMBER, choice) for choice in old.choices):
         return None
     return TYPE_BREAKS.get((old.type, new.type))
@@ -2675,10 +2692,10 @@ def value_break(old: Parameter, new: Parameter, page: Page) -> str | None:
     was, now = old.arity or "1", new.arity or "1"
     if now not in ("many", was):
         return f"took {was} values, now {now}"
-    return choice_break(old, new, page)
+    return choice_break(old, new, page) or type_break(old, new)
 
 
-def has_strayed(name: str, names: list[str], homes: dict[str, str], new: Page) -> bool:
+def has_strayed(name: str, names: list[str], homes: Spellings, new: Page) -> bool:
     """Whether one of a flag's `names` now belongs to another flag, as a short one may."""
     if len(set(homes.values())) == 1 or name == names[-1]:
         return False
@@ -2688,15 +2705,18 @@ def has_strayed(name: str, names: list[str], homes: dict[str, str], new: Page) -
     return not any(part.hidden or re.search(OLD_NAME, squeeze(part.help)) for part in parts)
 
 
-def flag_breaks(
-    spellings: str, old: Parameter, new: Page, entries: dict[str, str]
-) -> Iterator[str]:
-    names = spellings.split()
+def loss(names: list[str], flag: Parameter) -> str:
+    fate = "is no longer accepted" if flag.hidden else "is no longer in --help"
+    *others, longest = names
+    return f"{longest} {fate}, nor is {some(others)}" if others else f"{longest} {fate}"
+
+
+def flag_breaks(names: list[str], old: Parameter, new: Page, entries: Spellings) -> Iterator[str]:
     homes = {name: entries[name] for name in names if name in entries}
-    fate = "is no longer accepted" if old.hidden else "is no longer in --help"
-    for name in [name for name in names if name not in homes] if homes else names[-1:]:
-        others = "" if homes or len(names) == 1 else f", nor is {some(names[:-1])}"
-        yield f"{name} {fate}{others}"
+    if not homes:
+        yield loss(names, old)
+        return
+    yield from (loss([name], old) for name in names if name not in homes)
     longest = {home: name for name, home in homes.items()}
     for home, name in longest.items():
         if has_strayed(name, names, homes, new):
@@ -2705,7 +2725,7 @@ def flag_breaks(
             yield f"{name} {why}"
 
 
-def required_breaks(old: Page, new: Page, entries: dict[str, str]) -> Iterator[str]:
+def required_breaks(old: Page, new: Page, entries: Spellings) -> Iterator[str]:
     given = [set(group.split()) & entries.keys() for group in old.required]
     for group in map(str.split, new.required):
         if not any(flags and flags <= set(group) for flags in given):
@@ -2713,8 +2733,10 @@ def required_breaks(old: Page, new: Page, entries: dict[str, str]) -> Iterator[s
             yield f"{' or '.join(names)} is now required"
 
 
-def exclusive_breaks(old: Page, new: Page, entries: dict[str, str]) -> Iterator[str]:
-    before, apart = spelled(old.flags), [set(group.split()) for group in old.exclusive]
+def exclusive_breaks(old: Page, new: Page, entries: Spellings) -> Iterator[str]:
+    argument = ["ARGUMENT"] if old.positionals else []  # which stands for a positional
+    before, entries = spelled([*old.flags, *argument]), entries | spelled(argument)
+    apart = [set(group.split()) for group in old.exclusive]
     for group in new.exclusive:
         members = {entries[name]: name for name in group.split() if name in before}.values()
         for pair in itertools.combinations(members, 2):
@@ -2733,23 +2755,33 @@ def arguments_of(page: Page, other: Page) -> Sequence[Parameter] | None:
     return [*(page.positionals or ()), slot]
 
 
-def needed(page: Page) -> int:
-    return sum(each.required for each in page.positionals or ())
+def needed(positionals: Sequence[Parameter] | None) -> int:
+    return sum(each.required for each in positionals or ())
 
 
 def most_arguments(positionals: Sequence[Parameter]) -> float:
     return float("inf") if any(each.many for each in positionals) else len(positionals)
 
 
+def lineup_break(was: Sequence[Parameter], now: Sequence[Parameter]) -> str | None:
+    """How the number or the order of the positionals has changed."""
+    required = [each.name for each in now if each.required]
+    if len(required) > needed(was):
+        return f"needed {count(needed(was), 'argument')}, now {len(required)}: {' '.join(required)}"
+    if most_arguments(now) < most_arguments(was):
+        return f"now takes at most {count(len(now), 'argument')}"
+    before, after = [each.name for each in was], [each.name for each in now]
+    if before != after and sorted(before) == sorted(after):
+        return f"took {' '.join(before)}, now {' '.join(after)}"
+    return None
+
+
 def positional_breaks(old: Page, new: Page) -> Iterator[str]:
     was, now = old.positionals, arguments_of(new, old)
     if was is None or now is None or (old.commands and not new.commands):
         return
-    required = [each.name for each in now if each.required]
-    if len(required) > needed(old):
-        yield f"needed {count(needed(old), 'argument')}, now {len(required)}: {' '.join(required)}"
-    elif most_arguments(now) < most_arguments(was):
-        yield f"now takes at most {count(len(now), 'argument')}"
+    if why := lineup_break(was, now):
+        yield why
     for number, (before, after) in enumerate(zip(was, now), 1):
         if why := value_break(before, after, new):
             yield f"argument {number} {why}"
@@ -2765,6 +2797,21 @@ def is_still_named(name: str, page: Page) -> bool:
     return is_verb or bool(re.search(rf"(?m)^ +{re.escape(name)}  +\S", page.text))
 
 
+def alias_breaks(name: str, was: Page, names: Mapping[str, str]) -> Iterator[str]:
+    for alias in [name, *was.aliases]:
+        if alias not in names:
+            yield f"subcommand {alias} is no longer in --help"
+        elif names[alias] not in (names.get(name), name, *was.aliases):
+            yield f"subcommand {alias} meant {name}, now {names[alias]}"
+
+
+def flattening_breaks(was: Page, new: Page) -> Iterator[str]:
+    """A subcommand that has become a mere choice keeps only the flags of its parser."""
+    if new.source == "parser":
+        for spellings, flag in was.flags.items():
+            yield from flag_breaks(spellings.split(), flag, new, spelled(new.flags))
+
+
 def command_breaks(old: Page, new: Page) -> Iterator[str]:
     names = command_names(new.commands)
     if old.commands and new.needs_command and not old.needs_command:
@@ -2772,44 +2819,58 @@ def command_breaks(old: Page, new: Page) -> Iterator[str]:
     for name, was in old.commands.items():
         if name in names:
             yield from (f"{name}: {why}" for why in page_breaks(was, new.commands[names[name]]))
-        elif (was.hidden and was.case) or is_still_named(name, new):
+        elif was.hidden and was.case:
             continue  # only a case named it, and the contract has dropped that
-        for alias in [name, *was.aliases]:
-            if alias not in names:
-                yield f"subcommand {alias} is no longer in --help"
+        elif is_still_named(name, new):
+            yield from (f"{name}: {why}" for why in flattening_breaks(was, new))
+            continue
+        yield from alias_breaks(name, was, names)
+
+
+def parameter_breaks(old: Page, new: Page) -> Iterator[str]:
+    entries = spelled(new.flags)
+    if old.lenient and not new.open:
+        yield "it no longer takes words that it does not declare"
+    for spellings, flag in old.flags.items():
+        yield from flag_breaks(spellings.split(), flag, new, entries)
+    yield from required_breaks(old, new, entries)
+    yield from exclusive_breaks(old, new, entries)
+    yield from positional_breaks(old, new)
+
+
+def can_be_compared(old: Page, new: Page) -> bool:
+    """Not once the contract has dropped its help case; nor a usage line with a whole help."""
+    is_dropped = old.case and not new.case and not new.read
+    return not is_dropped and (old.source == "usage") == (new.source == "usage")
 
 
 def page_breaks(old: Page, new: Page) -> Iterator[str]:
     """What in a new page, or under it, would break a caller of the old one."""
-    dropped = old.case and not new.case and not new.read  # by the contract, with its help case
-    only_usage = [page.source == "usage" for page in (old, new)]  # which shows less than help does
-    if not old.read:
-        yield from command_breaks(old, new)
-    elif dropped or only_usage[0] != only_usage[1]:
-        return
-    elif not new.read or (old.flags and new.unguarded):
-        yield f"--help can no longer be checked: {new.unguarded or 'it is not run'}"
-    else:
-        entries = spelled(new.flags)
-        for spellings, flag in old.flags.items():
-            yield from flag_breaks(spellings, flag, new, entries)
-        yield from required_breaks(old, new, entries)
-        yield from exclusive_breaks(old, new, entries)
-        yield from positional_breaks(old, new)
-        yield from command_breaks(old, new)
+    if old.read:
+        if not can_be_compared(old, new):
+            return
+        if not new.read or (old.flags and new.unguarded):
+            yield f"--help can no longer be checked: {new.unguarded or 'it is not run'}"
+            return
+        yield from parameter_breaks(old, new)
+    yield from command_breaks(old, new)
+
+
+def confirmed_flag(flag: Parameter, row: Parameter) -> Parameter:
+    """Text does not show that a value is optional, nor how choices are converted."""
+    if flag.value != "optional" and row.value:
+        flag = flag._replace(value=row.value)
+    if flag.choices and row.choices and flag.type != "converted":
+        flag = flag._replace(choices=row.choices)
+    return flag
 
 
 def confirmed_flags(old: Page, new: Page) -> Iterator[tuple[str, Parameter]]:
-    words, entries = set(re.findall(FLAG, new.text)) | spelled(new.flags).keys(), spelled(new.flags)
+    rows = {name: new.flags[spellings] for name, spellings in spelled(new.flags).items()}
+    shown = {*re.findall(FLAG, new.text), *rows}
     for spellings, flag in old.flags.items():
-        names = [name for name in spellings.split() if flag.hidden or name in words]
-        row = new.flags.get(entries.get(names[-1], ""), flag) if names else flag
-        if flag.value != "optional":
-            flag = flag._replace(value=row.value or flag.value)
-        if flag.choices and row.choices and flag.type != "converted":
-            flag = flag._replace(choices=row.choices)
-        if names:
-            yield spelling(names), flag
+        if names := [name for name in spellings.split() if flag.hidden or name in shown]:
+            yield spelling(names), confirmed_flag(flag, rows.get(names[-1], flag))
 
 
 def confirmed_commands(old: Page, new: Page) -> dict[str, Page]:
@@ -2825,18 +2886,17 @@ def confirmed_commands(old: Page, new: Page) -> dict[str, Page]:
 def confirmed_by(new: Page, old: Page) -> Page:
     """A page that once came from a parser, less what its text now denies. Text hides much."""
     flags = dict(confirmed_flags(old, new))
-    names = spelled(flags).keys()
+    names = {*spelled(flags), "ARGUMENT"}
 
     def whole(groups: Iterable[str]) -> list[str]:
         return sorted(group for group in groups if names >= set(group.split()))
 
+    needs_more = new.is_plain and needed(new.positionals) > needed(old.positionals)
     return old._replace(
         flags=flags,
         required=whole({*old.required, *new.required}),
         exclusive=whole(old.exclusive),
-        positionals=new.positionals
-        if new.is_plain and needed(new) > needed(old)
-        else old.positionals,
+        positionals=new.positionals if needs_more else old.positionals,
         commands=confirmed_commands(old, new),
         text=new.text,
         library=new.library,
@@ -2861,6 +2921,10 @@ NO_SHAPE = Shape(frozenset())
 def json_path(path: str) -> str:
     """The path of a value, as `json_maps` has it."""
     return path.removeprefix(".") or "."
+
+
+def name_like(keys: set[str]) -> set[str]:
+    return {key for key in keys if not re.search(DATA_KEY, key)}
 
 
 def numbered(keys: set[str]) -> int:
@@ -2925,45 +2989,58 @@ class Learner:
         inner = common_keys(values) if len(keys) > 1 else set()
         return bool(inner) and self.are_written(inner) and not self.are_written(keys)
 
-    def interface(self, old: Shape, objects: list[Json], path: str) -> set[str]:
-        """Which keys callers can rely on. The others are data."""
-        if json_path(path) in self.seen.case.json_maps:
-            return set()
+    def guess(self, objects: list[Json], path: str) -> set[str]:
         keys = set().union(*objects)
-        names = {key for key in keys if not re.search(DATA_KEY, key)}
-        if not self.afresh and (old.keys or old.values):  # the lock has decided
-            return set(old.keys) if old.values else names | old.keys.keys()
-        if old.pinned and 2 * numbered(keys) < len(keys) and not self.are_written(keys):
-            return set()
+        names = name_like(keys)
         if 2 * len(names) <= len(keys):
             return names if self.are_written(names) else set()
         return set() if self.seem_data(keys, objects, path) else names
 
+    def interface(self, old: Shape, objects: list[Json], path: str) -> set[str]:
+        """Which keys callers can rely on. The others are data."""
+        keys = set().union(*objects)
+        if json_path(path) in self.seen.case.json_maps:
+            return set()
+        if not self.afresh and old.values:  # the lock has decided
+            return set(old.keys)
+        if not self.afresh and old.keys:
+            return name_like(keys) | old.keys.keys()
+        if old.pinned and 2 * numbered(keys) < len(keys) and not self.are_written(keys):
+            return set()
+        return self.guess(objects, path)
+
+    def learn_key(self, key: str, objects: list[Json], old: Shape, path: str) -> Shape | None:
+        values = [found[key] for found in objects if key in found]
+        shape = self.learn(values, old.keys.get(key), f"{path}.{key}")
+        if shape and not values and not shape.optional:
+            hint = f"if such keys are data, put {one_line(json_path(path))} in json_maps"
+            self.breaks.append(f"{json_path(f'{path}.{key}')} is gone ({hint})")
+            return None
+        return shape and shape._replace(optional=shape.optional or len(values) < len(objects))
+
     def with_objects(self, old: Shape, objects: list[Json], path: str) -> Shape:
-        names, keys = self.interface(old, objects, path), {}
-        for key in sorted(names):
-            values = [found[key] for found in objects if key in found]
-            shape = self.learn(values, old.keys.get(key), f"{path}.{key}")
-            if shape and (values or shape.optional):
-                keys[key] = shape._replace(optional=shape.optional or len(values) < len(objects))
-            elif shape:
-                hint = f"if such keys are data, put {one_line(json_path(path))} in json_maps"
-                self.breaks.append(f"{json_path(f'{path}.{key}')} is gone ({hint})")
+        names = self.interface(old, objects, path)
+        keys = known(**{key: self.learn_key(key, objects, old, path) for key in sorted(names)})
         data = [found[key] for found in objects for key in found.keys() - names]
         if self.afresh and keys and not data:
             return old._replace(keys=keys, values=None, pinned=False)
         return old._replace(keys=keys, values=self.learn(data, old.values, path + ".*"))
 
 
-def guessed_maps(shape: Shape | None, declared: Container[str], path: str = "") -> Iterator[str]:
+def maps_in(shape: Shape | None, path: str = "") -> Iterator[str]:
     """The objects in which keys were taken for data, and so are not locked."""
     if not shape:
         return
-    if shape.values and json_path(path) not in declared:
+    if shape.values:
         yield json_path(path)
     steps = {"[]": shape.items, ".*": shape.values} | {f".{k}": s for k, s in shape.keys.items()}
     for step, inner in steps.items():
-        yield from guessed_maps(inner, declared, path + step)
+        yield from maps_in(inner, path + step)
+
+
+def guessed_maps(tool: Tool, entry: Entry) -> set[str]:
+    shapes = [(case, entry.answers.get(case.id, Answer()).shape) for case in tool.cases]
+    return {path for case, shape in shapes for path in maps_in(shape) if path not in case.json_maps}
 
 
 def stream_of(run: Run, documents: list[Any] | None, was: str) -> str:
@@ -2990,29 +3067,79 @@ def observe(seen: Evidence, old: Answer, afresh: bool = False) -> tuple[Answer, 
     learner, documents = Learner(seen, afresh), seen.any_json()
     shape = None if documents is None else learner.learn(documents, old.shape)
     stream = stream_of(seen.run, documents, old.stream)
-    if old.stream and old.stream != stream:
+    if old.exit not in (None, seen.case.exit):
+        learner.breaks.append(f"it exited {old.exit}, now {seen.case.exit}")
+    elif old.stream and old.stream != stream:
         learner.breaks.append(stream_break(seen.run, stream))
     elif old.shape and documents is None:
         learner.breaks.append("stdout is no longer JSON")
-    return Answer(stream, shape), learner.breaks
+    return Answer(stream, shape, seen.case.exit), learner.breaks
+
+
+# ---- Keep secrets and machines out of the wording ------------------------------------------------
+
+MAX_WORDING = 2000  # characters of one text that are locked
+# (default: 8), [default: /home/me], "Defaults to 3." A default may differ on the next machine.
+DEFAULT = r"""(?x) \ ?\([Dd]efaults?\b (?:(?![,;]\ \w+[:=])[^()])* \)
+    | \ ?\[[Dd]efaults?\b (?:(?![,;]\ \w+[:=])[^][])* \] | (?<=[\[(])[Dd]efaults?\b[^][(),;]*[,;][ ]
+    | [,;]?\ ?\b[Dd]efault(s\ to|\ is|:|=)\ ?[\d/~][^\s)\]]*"""
+SECRET_NAME = r"(?i)secret|token|key|pass|_pwd|auth(?!or)|cred|private|session|cookie|dsn"
+SHORT_NAME = r"[A-Za-z]{1,12}([-_.][A-Za-z]{1,12})?"  # json, dry-run
+ORDINARY = rf"(\.+/|\{{tmp\}}/)?{SHORT_NAME}(/{SHORT_NAME})*|.{{1,5}}"  # also ./src/lib, 8080
+LONG_SECRET = 12  # characters that are no part of another word by chance
+
+
+def secrets_of(cases: Iterable[Case]) -> dict[str, str]:
+    """The values in `env` that are never shown, with their names. An ordinary word is no secret."""
+    found = {}
+    for name, value in chain.from_iterable(case.env.items() for case in cases):
+        ordinary = re.fullmatch(ORDINARY, value or "") and not re.search(SECRET_NAME, name)
+        if value and len(value) > 4 and not ordinary:
+            found[value] = f"${name}"
+    return found
+
+
+def own_secrets() -> dict[str, str]:
+    """Those of our own environment, which a tool's help may show as a default."""
+    named = {name: value for name, value in os.environ.items() if re.search(SECRET_NAME, name)}
+    return {value: f"${name}" for name, value in named.items() if len(value) >= LONG_SECRET}
+
+
+def without(text: str, stand_ins: Mapping[str, str]) -> str:
+    for value in sorted(filter(text.__contains__, stand_ins), key=len, reverse=True):
+        pattern = re.escape(value)
+        if len(value) < LONG_SECRET:
+            pattern = rf"(?<!\w){pattern}" + (r"\b" if value[-1].isalnum() else "")
+        text = stand_ins[value].join(re.split(pattern, text))
+    return text
+
+
+def portable(tool: Tool, root: str) -> Callable[[str], str]:
+    """Makes a tool's wording the same on every machine, and fit to commit."""
+    folders = {root + os.sep: "", root: ".", os.path.expanduser("~") + os.sep: "~/"}
+    stand_ins = {path: text for path, text in folders.items() if len(path) > 2}
+    stand_ins |= own_secrets() | secrets_of(tool.cases)
+
+    def change(text: str) -> str:
+        text = without(re.sub(DEFAULT, "", shorten(text, MAX_WORDING)), stand_ins)
+        return tidy(text.encode(errors="replace").decode())
+
+    return change
 
 
 # ---- Keep the lock -------------------------------------------------------------------------------
 #
-#   {"version": 2, "tools": {NAME: {"help": PAGE, "cases": {ID: {"stream": ..., "json": SHAPE}}}}}
+#   {"version": 2, "tools": {NAME: {"help": PAGE, "cases": {ID: ANSWER}}}}
 #
+# An ANSWER has its "stream", its "exit" unless that is 0, and under "json" a SHAPE.
 # A PAGE has the fields of a Page. A SHAPE has its types, and a SHAPE for each step into it: "[]"
 # for an array's items, ".id" for a key, and ".*" for keys that are data. An entry that version 1
 # recorded says so, until --update records it anew.
 
-MAX_WORDING = 2000  # characters of one text that are locked
-# (default: 8), [default: /home/me], "Defaults to 3." A default may differ on the next machine.
-DEFAULT = r""" ?[\[(][Dd]efaults?\b[^][()]*[])]|[,;]? ?\b[Dd]efault(s to| is|:|=) ?[^\s)\]]+"""
 PLAIN_STEP = r"type|\[\]|\.(?!\d)[\w$@-]+"  # into a shape
-SECRET_NAME = r"(?i)secret|token|key|pass|pwd|auth|cred|private|session|cookie|dsn"
-ORDINARY = r"[A-Za-z]{1,12}([-_][A-Za-z]{1,12})?|.{1,5}"  # json, dry-run, 8080
 WORDING = {"hidden", "name", "help", "about", "usage", "notes", "unread"}
 FIELDS = {"count": "arity"}  # the key in the lock, and the field: a tuple has a count of its own
+KEYS = {field: key for key, field in FIELDS.items()}
 
 WORDS = list_of(TEXT)
 PARAMETER_KEYS: dict[str, Rule] = {
@@ -3022,7 +3149,7 @@ PARAMETER_KEYS: dict[str, Rule] = {
 }
 PAGE_KEYS: dict[str, Rule] = {
     **dict.fromkeys(["source", "unguarded", "about", "notes"], TEXT),
-    **dict.fromkeys(["needs_command", "open", "prefixes", "case", "hidden"], BOOLEAN),
+    **dict.fromkeys(["needs_command", "open", "lenient", "prefixes", "case", "hidden"], BOOLEAN),
     **dict.fromkeys(["required", "exclusive", "aliases", "usage", "unread"], WORDS),
     "flags": map_of(text_rule("a flag's spellings", r"\S.*"), record(PARAMETER_KEYS)),
     "positionals": list_of(record(PARAMETER_KEYS), may_be_empty=True),
@@ -3041,50 +3168,45 @@ def lock_rule(lock: Any, place: Place) -> Iterable[str]:
     if type(version) is int and version > LOCK_VERSION:
         return [f"version {version} needs a newer doctor; this one reads version {LOCK_VERSION}"]
     ours = rule("1 or 2", lambda value: type(value) is int and 1 <= value <= LOCK_VERSION)
-    answer = record({"stream": text_rule("a stream", "stdout|stderr|either"), "json": shape_rule})
+    stream = text_rule("a stream", "stdout|stderr|either")
+    answer = record({"stream": stream, "json": shape_rule, "exit": CASE_KEYS["exit"]})
     keys = {"help": record(PAGE_KEYS), "cases": map_of(TEXT, answer), "version": ours}
     tools = map_of(TEXT, record(keys, "help", "cases"))
     return record({"version": ours, "tools": tools}, "version", "tools")(lock, place)
 
 
 def load_parameter(stored: Json) -> Parameter:
-    return Parameter(
-        **{FIELDS.get(key, key): stored[key] for key in stored.keys() & PARAMETER_KEYS}
-    )
+    keys = [key for key in PARAMETER_KEYS if stored.get(key)]
+    return Parameter(**{FIELDS.get(key, key): stored[key] for key in keys})
+
+
+def each_value(change: Callable[[T], R], items: Mapping[str, T]) -> dict[str, R]:
+    return {name: change(item) for name, item in items.items()}
 
 
 def load_page(stored: Json) -> Page:
     fields = {key: stored[key] for key in stored.keys() & PAGE_KEYS}
-    fields["flags"] = {name: load_parameter(flag) for name, flag in stored.get("flags", {}).items()}
-    fields["commands"] = {
-        name: load_page(page) for name, page in stored.get("commands", {}).items()
-    }
+    fields["flags"] = each_value(load_parameter, stored.get("flags", {}))
+    fields["commands"] = each_value(load_page, stored.get("commands", {}))
     if "positionals" in stored:
         fields["positionals"] = list(map(load_parameter, stored["positionals"]))
     return Page(read="flags" in stored, **fields)
 
 
-def dump_fields(item: Page | Parameter, keys: Iterable[str], worded: bool) -> Json:
-    values = {
-        key: getattr(item, FIELDS.get(key, key)) for key in keys if worded or key not in WORDING
-    }
-    return {key: value for key, value in values.items() if value}
+def dump_fields(item: Page | Parameter, worded: bool) -> Json:
+    keys = PAGE_KEYS if isinstance(item, Page) else PARAMETER_KEYS
+    facts = ((KEYS.get(field, field), fact) for field, fact in zip(item._fields, item) if fact)
+    return {key: fact for key, fact in facts if key in keys and (worded or key not in WORDING)}
 
 
 def dump_page(page: Page, worded: bool) -> Json:
-    stored = dump_fields(page, PAGE_KEYS, worded)
+    stored = dump_fields(page, worded)
     if page.read:
-        stored["flags"] = {
-            f: dump_fields(page.flags[f], PARAMETER_KEYS, worded) for f in page.flags
-        }
+        stored["flags"] = each_value(lambda flag: dump_fields(flag, worded), page.flags)
     if page.positionals is not None:
-        stored["positionals"] = [
-            dump_fields(each, PARAMETER_KEYS, worded) for each in page.positionals
-        ]
+        stored["positionals"] = [dump_fields(each, worded) for each in page.positionals]
     if page.commands:
-        stored["commands"] = {
-            name: dump_page(below, worded) for name, below in page.commands.items()
-        }
+        stored["commands"] = each_value(lambda below: dump_page(below, worded), page.commands)
     return stored
 
 
@@ -3093,7 +3215,7 @@ def reworded(page: Page, change: Callable[[str], str]) -> Page:
         return each._replace(name=change(each.name), help=change(each.help))
 
     return page._replace(
-        flags={spellings: parameter(flag) for spellings, flag in page.flags.items()},
+        flags=each_value(parameter, page.flags),
         positionals=page.positionals and list(map(parameter, page.positionals)),
         commands={name: reworded(below, change) for name, below in page.commands.items()},
         about=change(page.about),
@@ -3101,34 +3223,6 @@ def reworded(page: Page, change: Callable[[str], str]) -> Page:
         notes=change(page.notes),
         unread=list(map(change, page.unread)),
     )
-
-
-def secrets_of(tool: Tool) -> dict[str, str]:
-    """The values in `env` that are never shown, with their names. An ordinary word is no secret."""
-    found = {}
-    for name, value in chain.from_iterable(case.env.items() for case in tool.cases):
-        ordinary = re.fullmatch(ORDINARY, value or "") and not re.search(SECRET_NAME, name)
-        if value and len(value) > 4 and not ordinary:
-            found[value] = f"${name}"
-    return found
-
-
-def without(text: str, stand_ins: Mapping[str, str]) -> str:
-    for value in sorted(stand_ins, key=len, reverse=True):
-        text = text.replace(value, stand_ins[value])
-    return text
-
-
-def portable(tool: Tool, root: str) -> Callable[[str], str]:
-    """Makes a tool's wording the same on every machine, and fit to commit."""
-    folders = {root + os.sep: "", root: ".", os.path.expanduser("~") + os.sep: "~/"}
-    stand_ins = {path: text for path, text in folders.items() if len(path) > 2} | secrets_of(tool)
-
-    def change(text: str) -> str:
-        text = without(re.sub(DEFAULT, "", shorten(text, MAX_WORDING)), stand_ins)
-        return tidy(text.encode(errors="replace").decode())
-
-    return change
 
 
 def load_shape(stored: Json, version: int) -> Shape:
@@ -3152,19 +3246,22 @@ def load_entry(stored: Json, version: int = LOCK_VERSION) -> Entry:
     answers, version = {}, stored.get("version", version)
     for name, answer in stored["cases"].items():
         shape = load_shape(answer["json"], version) if "json" in answer else None
-        answers[name] = Answer(answer.get("stream", ""), shape)
+        code = answer.get("exit", 0) if version > 1 else None
+        answers[name] = Answer(answer.get("stream", ""), shape, code)
     return Entry(load_page(stored["help"]), answers, version)
 
 
+def dump_answer(answer: Answer) -> Json:
+    shape = answer.shape and dump_shape(answer.shape)
+    return known(stream=answer.stream, json=shape, exit=answer.exit)
+
+
 def dump_entry(entry: Entry, worded: bool = True) -> Json:
-    cases = {
-        name: known(stream=answer.stream, json=answer.shape and dump_shape(answer.shape))
-        for name, answer in entry.answers.items()
-    }
-    stored = {"help": dump_page(entry.page, worded), "cases": cases}
-    return (
-        stored | {"version": entry.version} if worded and entry.version < LOCK_VERSION else stored
-    )
+    cases = each_value(dump_answer, entry.answers)
+    stored: Json = {"help": dump_page(entry.page, worded), "cases": cases}
+    if worded and entry.version < LOCK_VERSION:
+        stored["version"] = entry.version
+    return stored
 
 
 def dump_lock(lock: Lock, worded: bool = True) -> Json:
@@ -3194,17 +3291,13 @@ def base_lock(contract: Contract, ref: str, notes: list[str]) -> Lock:
         raise DoctorError(plain(f"--base: git knows no commit {brief(ref)} here; {advice}"), 3)
     fork = git(folder, "merge-base", found.decode().strip(), "HEAD")
     if not fork:
-        notes.append(
-            f"the history does not show where this branch left {ref}, so {ref} itself is used"
-        )
+        notes.append(f"history does not show where this branch left {ref}, so {ref} itself is used")
     commit = (fork or found).decode().strip()
     if git(folder, "ls-tree", commit, "--", name) == b"":
         notes.append(f"there was no lock at {commit[:7]}, so nothing can break it")
         return {}
-    path, data = (
-        f"{commit[:7]}:{contract.lock_path}",
-        git(folder, "cat-file", "blob", f"{commit}:./{name}"),
-    )
+    path = f"{commit[:7]}:{contract.lock_path}"
+    data = git(folder, "cat-file", "blob", f"{commit}:./{name}")
     if data is None:
         raise DoctorError(plain(f"--base: git cannot read {path}"))
     return parse_lock(path, file_text(path, data))
@@ -3271,7 +3364,7 @@ def was_seen_by_version_1(change: Change, library: str) -> bool:
     """Whether the rules of version 1 would have found this change too. They saw less."""
     _, part, *steps = change.place
     if part == "cases":
-        return all(re.fullmatch(PLAIN_STEP, step) for step in steps[2:])
+        return steps[1:] != ["exit"] and all(re.fullmatch(PLAIN_STEP, step) for step in steps[2:])
     if steps[-2:-1] == ["commands"] and change.old is None:
         return library not in ("", "cobra") and "case" not in change.new
     return "flags" in steps[-3:-1]
@@ -3280,9 +3373,9 @@ def was_seen_by_version_1(change: Change, library: str) -> bool:
 def lag(name: str, old: Entry, new: Entry) -> list[Change]:
     """How the lock's entry differs from what a tool shows today, apart from its wording."""
     found = changes(dump_entry(old, worded=False), dump_entry(new, worded=False), (name,))
-    return [
-        each for each in found if old.version > 1 or was_seen_by_version_1(each, new.page.library)
-    ]
+    if old.version == 1:
+        return [each for each in found if was_seen_by_version_1(each, new.page.library)]
+    return list(found)
 
 
 # ---- Inside a Python tool: its parser describes itself -------------------------------------------
@@ -3294,73 +3387,72 @@ def lag(name: str, old: Entry, new: Entry) -> list[Change]:
 MOST_TOLD = 2000  # subcommands
 MOST_CHOICES = 1000
 NUMBER_TYPES = {"int": "integer", "integer": "integer", "float": "number", "Decimal": "number"}
-ANY_TEXT = (
-    "",
-    "str",
-    "text",
-    "Path",
-    "path",
-    "file",
-    "directory",
-    "filename",
-    "FileType",
-    "choice",
-)
+ANY_TEXT = ("str", "text", "Path", "path", "file", "directory", "filename", "FileType", "choice")
 CLICK_LIBRARIES = ("click", "typer")
+# Audit events that act on the world
+EFFECTS = """os.chmod os.chown os.exec os.kill os.link os.mkdir os.posix_spawn os.remove
+    os.rename os.rmdir os.spawn os.startfile os.symlink os.system os.truncate os.utime shutil.
+    socket.connect socket.send sqlite3.connect subprocess. webbrowser."""
 
 
 def told_type(name: str) -> str:
     name = name.split(" range")[0]
-    return "" if name in ANY_TEXT else NUMBER_TYPES.get(name, "converted")
+    return "" if not name or name in ANY_TEXT else NUMBER_TYPES.get(name, "converted")
 
 
-def told_choices(choices: Any) -> list[str]:
+def told_choices(choices: Any) -> list[str] | None:
     """An enum's member is named by its value, unless it spells itself in some other way."""
-    if not hasattr(choices, "__iter__") or not 0 < len(choices) <= MOST_CHOICES:
+    if not hasattr(choices, "__iter__"):
         return []
+    if len(choices) > MOST_CHOICES:
+        return None
     bare = (c.value if str(c).startswith(type(c).__name__ + ".") else c for c in choices)
-    return sorted({f"{choice!s}" for choice in bare})
+    return sorted({f"{choice!s}" for choice in bare}, key=lambda c: (c.isdigit() and len(c), c))
 
 
 def told_spellings(names: Iterable[str]) -> str:
     return " ".join(sorted(set(names), key=lambda name: (len(name), name)))
 
 
-def told_argparse_action(action: Any, formatter: Any) -> Json:
-    nargs = action.save_nargs if action.nargs == "==SUPPRESS==" else action.nargs
+def told_argparse_values(action: Any, nargs: Any) -> Json:
     name = action.metavar if isinstance(action.metavar, str) else " ".join(action.metavar or ())
-    hidden = action.help == "==SUPPRESS=="
-    facts = {
-        "choices": told_choices(action.choices),
-        "type": told_type(getattr(action.type, "__name__", type(action.type).__name__))
-        if action.type
-        else "",
-        "hidden": hidden,
-        "help": formatter._expand_help(action) if action.help and not hidden else "",
-    }
+    is_optional, is_many = nargs in ("?", "*", "..."), nargs in ("*", "+", "...")
     if not action.option_strings:
-        facts["required"] = nargs not in ("?", "*", "...")
-        return {**facts, "many": nargs in ("*", "+", "..."), "name": name or action.dest}
+        return {"required": not is_optional, "many": is_many, "name": name or action.dest}
     if nargs == 0:
-        return {**facts, "value": "no"}
+        return {"value": "no"}
+    facts = {"value": "optional" if is_optional else "yes", "name": name or action.dest.upper()}
     if nargs not in (None, "?", 1):
         facts["count"] = str(nargs) if isinstance(nargs, int) else "many"
-    facts["value"] = "optional" if nargs in ("?", "*", "...") else "yes"
-    return {**facts, "name": name or action.dest.upper()}
+    return facts
 
 
-def told_argparse_commands(action: Any, budget: list[None], above: list[Any]) -> Json:
+def told_argparse_action(action: Any, parser: Any) -> Json:
+    nargs = action.save_nargs if action.nargs == "==SUPPRESS==" else action.nargs
+    converter = action.type or str
+    hidden = action.help == "==SUPPRESS=="
+    text = "" if hidden else str(action.help or "")
+    return {
+        **told_argparse_values(action, nargs),
+        "choices": told_choices(action.choices),
+        "type": told_type(getattr(converter, "__name__", type(converter).__name__)),
+        "hidden": hidden,
+        "help": parser._get_formatter()._expand_help(action) if "%" in text else text,
+    }
+
+
+def told_argparse_commands(action: Any, budget: Iterator[int], above: list[Any]) -> Json:
     names: dict[Any, list[str]] = {}
     for name, parser in action.choices.items():
         names.setdefault(parser, []).append(name)
     rows = {row.dest: row.help for row in action._choices_actions}
     commands = {}
     for parser, (name, *aliases) in names.items():
+        is_unlisted = bool(rows) and name not in rows and name not in (action.metavar or name)
         commands[name] = {
             **told_below(told_argparse, parser, budget, above),
             "aliases": sorted(aliases),
-            "hidden": rows.get(name) == "==SUPPRESS=="
-            or (name not in rows and bool(action.metavar)),
+            "hidden": is_unlisted or rows.get(name) == "==SUPPRESS==",
             "about": (rows.get(name) or "").replace("==SUPPRESS==", "").replace("%%", "%"),
         }
     return commands
@@ -3371,7 +3463,7 @@ def told_argparse_groups(parser: Any) -> Json:
     exclusive = []
     for group in parser._mutually_exclusive_groups:
         members = sorted(told_spellings(action.option_strings) for action in group._group_actions)
-        exclusive.append(" ".join(filter(None, members)))
+        exclusive.append(" ".join(member or "ARGUMENT" for member in members))
         if group.required and all(members):  # else a positional will do as well
             required.append(exclusive[-1])
     return {
@@ -3380,7 +3472,7 @@ def told_argparse_groups(parser: Any) -> Json:
     }
 
 
-def told_argparse(parser: Any, budget: list[None], above: list[Any]) -> Json:
+def told_argparse(parser: Any, budget: Iterator[int], above: list[Any]) -> Json:
     prose = [parser.description, *(g.description for g in parser._action_groups), parser.epilog]
     notes = "\n\n".join(map(str, filter(None, prose)))
     page = {
@@ -3388,21 +3480,20 @@ def told_argparse(parser: Any, budget: list[None], above: list[Any]) -> Json:
         "flags": {},
         "positionals": [],
         "open": bool(parser.fromfile_prefix_chars) or parser.prefix_chars != "-",
+        "lenient": any(action.nargs == "..." for action in parser._actions),
         "prefixes": parser.allow_abbrev,
         "notes": notes.replace("%(prog)s", os.path.basename(sys.argv[0])),
     }
-    formatter = parser._get_formatter()
     for action in parser._actions:
-        page["open"] |= action.nargs == "..."
         if action.nargs == "A..." and hasattr(action, "_choices_actions"):
             page["commands"] = told_argparse_commands(action, budget, [*above, parser])
-            page["needs_command"] = action.required
+            page["needs_command"] = bool(action.required)
         elif action.option_strings:
-            flag = told_argparse_action(action, formatter)
+            flag = told_argparse_action(action, parser)
             page["flags"][told_spellings(action.option_strings)] = flag
         else:
             times = action.nargs if isinstance(action.nargs, int) else 1
-            page["positionals"] += [told_argparse_action(action, formatter)] * times
+            page["positionals"] += [told_argparse_action(action, parser)] * times
     return page
 
 
@@ -3435,23 +3526,24 @@ def told_click_param(param: Any) -> Json:
     return {**facts, "count": str(param.nargs) if param.nargs > 1 else ""}
 
 
-def is_click_open(context: Any) -> bool:
+def told_click_openness(context: Any) -> Json:
     """A class that finds its own subcommands or parses for itself may take anything."""
     command = context.command
-    methods = (
-        getattr(command, name, None) for name in ("get_command", "resolve_command", "parse_args")
-    )
-    if any(
-        method.__module__.split(".")[0] not in CLICK_LIBRARIES for method in filter(None, methods)
-    ):
-        return True
-    lenient = context.ignore_unknown_options or context.token_normalize_func
-    extra = context.allow_extra_args and not hasattr(command, "list_commands")
-    return bool(lenient or extra or getattr(command, "chain", False))
+    names = ("get_command", "resolve_command", "parse_args")
+    methods = [getattr(command, name) for name in names if hasattr(command, name)]
+    is_custom = any(method.__module__.split(".")[0] not in CLICK_LIBRARIES for method in methods)
+    takes_extra = context.allow_extra_args and not hasattr(command, "list_commands")
+    is_chain = getattr(command, "chain", False)
+    takes_many = any(param.nargs < 0 for param in command.params)
+    takes_extra = takes_extra or (takes_many and not context.allow_interspersed_args)
+    return {
+        "open": is_custom or bool(context.token_normalize_func),
+        "lenient": bool(context.ignore_unknown_options or takes_extra or is_chain),
+    }
 
 
-def told_click_commands(context: Any, budget: list[None], above: list[Any]) -> Json:
-    def told_child(name: str, budget: list[None], above: list[Any]) -> Json:
+def told_click_commands(context: Any, budget: Iterator[int], above: list[Any]) -> Json:
+    def told_child(name: str, budget: Iterator[int], above: list[Any]) -> Json:
         command = context.command.get_command(context, name)
         child = type(context)(command, parent=context, info_name=name, **command.context_settings)
         facts = {
@@ -3464,10 +3556,10 @@ def told_click_commands(context: Any, budget: list[None], above: list[Any]) -> J
     return {name: told_below(told_child, name, budget, [*above, context]) for name in sorted(names)}
 
 
-def told_click(context: Any, budget: list[None], above: list[Any]) -> Json:
+def told_click(context: Any, budget: Iterator[int], above: list[Any]) -> Json:
     command = context.command
     prose = [(command.help or "").partition("\f")[0], command.epilog or ""]
-    page: Json = {"flags": {}, "positionals": [], "required": [], "open": is_click_open(context)}
+    page: Json = {"flags": {}, "positionals": [], "required": [], **told_click_openness(context)}
     page["notes"] = "\n\n".join(prose).replace("\b", "")
     for param in command.get_params(context):
         if param.param_type_name == "argument":
@@ -3484,16 +3576,22 @@ def told_click(context: Any, budget: list[None], above: list[Any]) -> Json:
     return page
 
 
+def told_limits(page: Json) -> Iterator[str]:
+    for name, facts in [*page["flags"].items(), *((p["name"], p) for p in page["positionals"])]:
+        if facts.get("choices", []) is None:
+            yield f"the choices of {name} (over {MOST_CHOICES})"
+
+
 def told_below(
-    tell: Callable[..., Json], parser: Any, budget: list[None], above: list[Any]
+    tell: Callable[..., Json], parser: Any, budget: Iterator[int], above: list[Any]
 ) -> Json:
-    if not budget or len(above) > 10:
+    if next(budget, None) is None or len(above) > 10:
         return {"unguarded": "the parser's tree was cut short"}
-    budget.pop()
     try:
-        return {"source": "parser", **tell(parser, budget, above)}
-    except (Exception, SystemExit):  # as from a plug-in that does not load
-        return {"unguarded": "its parser could not describe it"}
+        page = tell(parser, budget, above)
+        return {"source": "parser", "unread": list(told_limits(page)), **page}
+    except (Exception, SystemExit) as error:  # as from a plug-in that does not load
+        return {"unguarded": f"its parser could not describe it: {type(error).__name__}"}
 
 
 class Informant:
@@ -3553,39 +3651,84 @@ class Informant:
 
         setattr(owner, name, tapped)
 
-    def callers(self) -> tuple[list[str], bool]:
-        """The files that led to the help, and whether argparse was given all the arguments."""
-        files, parsers, whole = [], [], False
+    def callers(self) -> tuple[list[str], list[Any]]:
+        """The files that led to the help, and the frames of argparse among them."""
+        files, frames = [], []
         frame: Any = sys._getframe()
         while frame:
             package = frame.f_globals.get("__name__", "").split(".")[0]
             if package == "argparse":
-                parsers.append(frame.f_locals.get("self"))
-                given = frame.f_locals.get("args")
-                is_strict = frame.f_code.co_name in ("parse_args", "parse_intermixed_args")
-                whole = is_strict and (given is None or list(given) == self.argv[1:])
+                frames.append(frame)
             elif package not in CLICK_LIBRARIES and frame.f_globals is not globals():
                 files.append(os.path.abspath(frame.f_code.co_filename))
             frame = frame.f_back
-        return files, whole and all(parser in parsers for parser in self.parsers)
+        return files, frames
+
+    def add_circumstances(self, page: Json, frames: list[Any]) -> None:
+        """How argparse was called, and the flags of any parser that had the arguments before."""
+        method = frames[-1].f_code.co_name if frames else ""
+        given = frames[-1].f_locals.get("args") if frames else None
+        running = [frame.f_locals.get("self") for frame in frames]
+        others = [parser for parser in self.parsers if parser not in running]
+        has_all = method.startswith("parse_") and (given is None or list(given) == self.argv[1:])
+        page["lenient"] |= method.startswith("parse_known")
+        page["open"] |= bool(others) or not has_all
+        taken = " ".join(page["flags"]).split()
+        for parser in others:
+            for spellings, flag in told_argparse(parser, iter(()), [])["flags"].items():
+                if set(spellings.split()).isdisjoint(taken):
+                    page["flags"][spellings] = flag
+
+    def describe(self, library: str, tell: Any, parser: Any) -> list[Any]:
+        files, frames = self.callers()
+        page = told_below(tell, parser, iter(range(MOST_TOLD)), []) if tell else {}
+        if page.get("notes") == "":  # the script's docstring says what it is for
+            page["about"] = (sys.modules["__main__"].__doc__ or "").strip().split("\n")[0]
+        if library == "argparse" and "flags" in page:
+            self.add_circumstances(page, frames)
+        return [library, self.argv, files, sys.argv[1:] != self.argv[1:], page]
 
     def answer(self, library: str, tell: Any, parser: Any) -> None:
+        """The file is made first, so that the doctor can tell if it was the asking that hung."""
         import marshal  # which every Python has loaded already
 
         streams = sys.stdout, sys.stderr
         try:
-            with open(os.devnull, "w") as sys.stdout, open(os.devnull, "w") as sys.stderr:
-                page = told_below(tell, parser, [None] * MOST_TOLD, []) if tell else {}
-            if page.get("notes") == "":  # the script's docstring says what it is for
-                page["about"] = (sys.modules["__main__"].__doc__ or "").strip().split("\n")[0]
-            files, whole = self.callers()
-            is_open = sys.argv[1:] != self.argv[1:] or (library == "argparse" and not whole)
             with open(os.path.join(self.folder, "answer"), "wb") as file:
-                marshal.dump([library, self.argv, files, is_open, page], file, 2)
+                with open(os.devnull, "w") as sys.stdout, open(os.devnull, "w") as sys.stderr:
+                    answer = self.describe(library, tell, parser)
+                marshal.dump(answer, file, 2)
         except Exception:  # the help will be read as text
             pass
         finally:
             sys.stdout, sys.stderr = streams
+
+
+def forbid_effects(folder: str, root: str) -> None:
+    """Stop a script that is only being tried before it changes anything, and say what it tried."""
+    effects, free = tuple(EFFECTS.split()), (folder, os.devnull, os.environ["TMPDIR"])
+
+    def is_package_loading() -> bool:
+        frame: Any = sys._getframe()
+        while frame and frame.f_code.co_name != "<module>":
+            frame = frame.f_back
+        file = os.path.abspath(frame.f_code.co_filename) if frame else root
+        return "-packages" in file or not file.startswith(root)
+
+    def audit(event: str, args: tuple[Any, ...]) -> None:
+        writes = event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR)
+        if not writes and not event.startswith(effects):
+            return
+        target = str(args[0])
+        is_free = (
+            target.startswith(free) or "__pycache__" in target or (writes and target.isdigit())
+        )
+        if not is_free and not is_package_loading():
+            with open(os.path.join(folder, "effect"), "w") as file:
+                file.write(event)
+            os._exit(1)
+
+    sys.addaudithook(audit)
 
 
 def inform(folder: str, launchers: list[str]) -> None:
@@ -3615,7 +3758,9 @@ def inform(folder: str, launchers: list[str]) -> None:
 # ---- Ask a parser --------------------------------------------------------------------------------
 
 BLANK_LINE = r"\n[ \t]*\n"
-INFORMANT = r"(?ms)^# ---- Inside a Python tool.*?(?=^# ---- )"
+SECTION_START = "\n# ---- "
+QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
+PYTHON_NOISE = rf"""(?s)'{{3}}.*?'{{3}}|"{{3}}.*?"{{3}}|{QUOTED}|#[^\n]*"""  # strings, comments
 # Where a script looks at its arguments before its parser does, or after
 PEEKS = r"""(?x) (?<![\w.])(argv\[\d+\]|args\[0\]) | sys\.argv\[(?!0\]|1:\]) | parse_known_
     | \bin\ (sys\.)?argv\b | ["']\ (not\ )?in\ args\b(?!\.) | \bargv\.(?!copy)\w+\(
@@ -3625,9 +3770,10 @@ PEEKS = r"""(?x) (?<![\w.])(argv\[\d+\]|args\[0\]) | sys\.argv\[(?!0\]|1:\]) | p
 @functools.cache
 def informant_source() -> str:
     """Empty if the doctor cannot read itself, as when it came through a pipe."""
-    with suppress(OSError, NameError, IndexError), open(__file__, encoding="utf-8") as file:
-        section = re.findall(INFORMANT, file.read())[0]
-        return f"from __future__ import annotations\nimport os, sys\n{section}"
+    with suppress(OSError, NameError), open(__file__, encoding="utf-8") as file:
+        for section in file.read().split(SECTION_START):
+            if section.startswith("Inside a Python tool"):
+                return f"from __future__ import annotations\nimport os, sys\n# {section}\n"
     return ""
 
 
@@ -3636,6 +3782,8 @@ def with_informant(call: Call, folder: str, site: Site) -> Call:
     launchers = [os.path.basename(word) for word in call.argv[: call.script] if word[:1] != "-"]
     with open(os.path.join(folder, "sitecustomize.py"), "w", encoding="utf-8") as file:
         file.write(f"{informant_source()}inform({folder!a}, {launchers!a})\n")
+        if site.wary:
+            file.write(f"forbid_effects({folder!a}, {os.path.realpath(site.root)!a})\n")
     own = call.env.get("PYTHONPATH", site.env.get("PYTHONPATH"))
     env = {**call.env, "PYTHONPATH": folder + os.pathsep + own if own else folder}
     argv = list(call.argv)
@@ -3652,7 +3800,7 @@ def retold(page: Page, library: str, is_open: bool) -> Page:
     opening = " ".join(opening.split())
     if page.about or len(opening) > 300 or re.match(USAGE_LABEL, opening):
         opening, rest = page.about or notes.partition("\n")[0], notes
-    is_open = is_open or page.open
+    is_open = is_open or page.open or page.lenient
     return page._replace(
         library=library,
         is_plain=True,
@@ -3663,32 +3811,43 @@ def retold(page: Page, library: str, is_open: bool) -> Page:
     )
 
 
+def with_flags_of_its_own(page: Page, shown: Page, is_real: Callable[[str], bool]) -> Page:
+    """Add the flags that only the text shows, which a script or a wrapper takes for itself."""
+    declared = spelled(page.flags).keys()
+    extra = [f for f in shown.flags if declared.isdisjoint(f.split()) and is_real(f.split()[-1])]
+    return page._replace(flags={**page.flags, **{f: shown.flags[f] for f in extra}})
+
+
 def told_page(folder: str, case: Case, call: Call, text: str) -> Page:
     """What the informant in `folder` found out, if it was in the process that gave the help."""
     try:
         with open(os.path.join(folder, "answer"), "rb") as file:
-            library, argv, files, is_open, stored = marshal.load(file)
+            library, argv, files, has_changed_argv, stored = marshal.load(file)
     except (OSError, EOFError, ValueError):
         return Page()
     if argv[-1:] != case.args[-1:]:
         return Page()
-    page = load_page(stored)
-    script = call.argv[call.script]
+    page, code = load_page(stored), "\n".join(map(source_text, set(files)))
+    script, *args = map(call.fill, call.argv[call.script :])
     is_direct = argv[0] in ("-m", "-c") or os.path.basename(argv[0]) == os.path.basename(script)
-    if not is_direct or argv[1:] != list(map(call.fill, call.argv[call.script + 1 :])):
-        is_open = True  # a wrapper may take words of its own, and show them in the help
-        shown, own = read_page(text, case.cmd).flags, spelled(page.flags)
-        extra = {
-            f: shown[f] for f in shown if own.keys().isdisjoint(f.split()) and f not in page.notes
-        }
-        page = page._replace(flags={**page.flags, **extra})
-    is_open = is_open or any(re.search(PEEKS, source_text(file)) for file in set(files))
+    is_wrapped = not is_direct or argv[1:] != args
+    peeks = re.search(PEEKS, code) and re.search(PEEKS, re.sub(PYTHON_NOISE, "''", code))
+    is_open = is_wrapped or has_changed_argv or bool(peeks)
+
+    def is_real(name: str) -> bool:
+        is_quoted = f'"{name}"' in code or f"'{name}'" in code
+        return is_quoted or (is_wrapped and name not in page.notes)
+
+    if is_open:
+        page = with_flags_of_its_own(page, read_page(text, case.cmd), is_real)
     return retold(page, library, is_open)._replace(text=text)
 
 
 # ---- Examine a case ------------------------------------------------------------------------------
 
 FROM_THE_USAGE = r"(?ims)\busage:.*"
+START_OF_HELP = r"(?im)^ {0,9}(usage\b|--?\w)"  # of a line, which a warning lacks
+ID_ENDING = r"( #[0-9a-f]{8})?( \(\d+\))?$"  # all of a case's id but its arguments
 Study = Callable[[Evidence, Result], Result]
 
 
@@ -3702,7 +3861,7 @@ def why_not(step: Case, site: Site, tmp: str) -> list[str]:
         return [f"{typed(step.cmd + step.args)}: {error.problem}"]
     if run.code == 0:
         return []
-    said = filter(None, last_lines(run.stderr.data or run.stdout.data, 10))
+    said = filter(None, last_lines(run.said(), 10))
     return [f"{typed(step.cmd + step.args)}: {problem or f'exit {run.code}'}", *said]
 
 
@@ -3720,11 +3879,9 @@ def unmet(tool: Tool, site: Site) -> Skip | None:
     """The first of a tool's `requires` that does not hold. A wrong `cwd` is left for its cases."""
     for step in tool.requires:
         with new_folder(site) as tmp:
-            lines = (
-                why_not(step, site, tmp) if os.path.isdir(resolve(step, site.root, tmp).cwd) else []
-            )
-        if lines:
-            return Skip(tool, "requires " + lines[0].split("\n")[0])
+            has_folder = os.path.isdir(resolve(step, site.root, tmp).cwd)
+            if has_folder and (lines := why_not(step, site, tmp)):
+                return Skip(tool, "requires " + lines[0].split("\n")[0])
     return None
 
 
@@ -3736,7 +3893,7 @@ def shown_help(seen: Evidence) -> str:
     if help_trail(seen.case) is None:
         usages = (re.search(FROM_THE_USAGE, text) for text in streams)
         streams = [usage[0] if usage else "" for usage in usages]
-    text = max(streams, key=len)
+    text = max(streams, key=lambda text: (bool(re.search(START_OF_HELP, text)), len(text)))
     return text.replace(seen.call.tmp, "{tmp}") if seen.call.tmp else text
 
 
@@ -3773,9 +3930,29 @@ def examine_asking(case: Case, site: Site, study: Study | None = None) -> Result
     if help_trail(case) is not None and informant_source():
         with new_folder(site) as folder:
             result = examine(case, site, study, folder)
-        if not result.problems or result.code is None:
+            was_asked = os.path.exists(os.path.join(folder, "answer"))
+        if not result.problems or site.wary or (result.code is None and not was_asked):
             return result
     return examine(case, site, study)
+
+
+def is_same_call(case: Case, name: str, answer: Answer) -> bool:
+    return re.sub(ID_ENDING, "", name) == typed(case.args) and answer.exit in (None, case.exit)
+
+
+def with_heirs(lock: Lock, tools: Iterable[Tool]) -> Lock:
+    """A case that is given other things, but the same arguments, inherits the old one's answer."""
+    lock = dict(lock)
+    for tool in (tool for tool in tools if tool.name in lock):
+        answers = dict(lock[tool.name].answers)
+        orphans = [name for name in answers if name not in {case.id for case in tool.cases}]
+        for case in (case for case in tool.cases if case.id not in answers):
+            alike = [name for name in orphans if is_same_call(case, name, answers[name])]
+            if len(alike) == 1:
+                answers[case.id] = answers.pop(alike[0])
+                orphans.remove(alike[0])
+        lock[tool.name] = lock[tool.name]._replace(answers=answers)
+    return lock
 
 
 def against(lock: Lock, base: Lock, afresh: bool) -> Study:
@@ -3799,15 +3976,17 @@ def against(lock: Lock, base: Lock, afresh: bool) -> Study:
 
 MAX_PAGES = 300  # help pages walked for one tool
 MAX_LEVELS = 10  # subcommands within subcommands
+ASKABLE = ("argparse", "click")  # their text is read only if their parser was not reached
 REFUSES_FIRST = ("click", "optparse", "clap", "cobra")  # a flag that it lacks, even before --help
 NONSENSE = "--no-such-flag-xq"
 NEEDS_A_CASE = 'each needs a case ["SUBCOMMAND", "--help"], or the tool "walk": true'
 NOT_ITS_OWN = "its help fails, hangs or is not its own"
 
 
-def with_all_said(seen: Evidence, result: Result) -> Result:
-    """A tool may refuse a flag on either stream."""
-    return result._replace(stderr=decode(seen.run.stdout.data[:TAIL] + seen.run.stderr.data[:TAIL]))
+def noting_refusal(seen: Evidence, result: Result) -> Result:
+    """Whether it refused the flag that no tool has. It may say so on either stream."""
+    is_named = NONSENSE.encode() in seen.run.stdout.data + seen.run.stderr.data
+    return result._replace(facts={"refused": bool(seen.run.code) and is_named})
 
 
 class Helps:
@@ -3821,15 +4000,18 @@ class Helps:
                 self.given.setdefault(trail, result)
         self.tried: dict[Trail, Result] = {}
 
-    def run(self, args: Trail) -> Result:
+    def run(self, args: Trail, wary: bool = False) -> Result:
         if args not in self.tried:
             model = self.given[min(self.given)].case
             case = model.running(model.cmd, list(args))
-            self.tried[args] = examine_asking(case, self.site, with_all_said)
+            self.tried[args] = examine_asking(case, self.site._replace(wary=wary), noting_refusal)
         return self.tried[args]
 
-    def run_all(self, calls: list[Trail]) -> list[Result]:
-        return in_parallel(self.run, calls, self.site.jobs)
+    def is_by_hand(self, page: Page) -> bool:
+        """A page may only look like a library's. Then its row for --help stands in the script."""
+        files = script_files(self.tool.cases[0], self.site.root)
+        source = "".join(source_text(os.path.join(self.site.root, file)) for file in files)
+        return any(line.strip() in source for line in page.text.split("\n") if "--help  " in line)
 
     def usage(self) -> Page:
         """The page that a wrong call prints, unless that is the usage of a subcommand."""
@@ -3838,9 +4020,8 @@ class Helps:
                 page = read_page(result.help_text, self.tool.cmd)
                 verbs = {form.partition(" ")[0] for form in page.usage}
                 if not page.unguarded and (page.commands or verbs.isdisjoint(result.case.args)):
-                    return page._replace(
-                        source="usage", is_plain=False, about="", notes="", case=True
-                    )
+                    bare = page._replace(about="", notes="")  # the rest is an error message
+                    return bare._replace(source="usage", is_plain=False, case=True)
         return Page(unguarded="it has no help case")
 
     def accepted(self, trail: Trail, flags: Mapping[str, Parameter]) -> list[str]:
@@ -3851,11 +4032,17 @@ class Helps:
             # Should the flag swallow one --help, there is another.
             return (*trail, name, *[[*flag.choices, "0"][0]] * times, "--help", "--help")
 
-        control = self.run(call(NONSENSE, Parameter()))
-        if not control.code or NONSENSE not in control.stderr:
+        if not self.run(call(NONSENSE, Parameter())).facts.get("refused"):
             return []
-        results = self.run_all([call(name, flag) for name, flag in flags.items()])
+        calls = [call(name, flag) for name, flag in flags.items()]
+        results = in_parallel(self.run, calls, self.site.jobs)
         return [name for name, result in zip(flags, results) if not result.problems]
+
+
+def dispatched(page: Page) -> Sequence[str]:
+    """The subcommands of a parser that takes a choice, and hands the rest of the words on."""
+    first, *rest = page.positionals or [Parameter()]
+    return first.choices if page.lenient and any(each.many for each in rest) else ()
 
 
 class Walk:
@@ -3883,6 +4070,9 @@ class Walk:
         page = read_page(result.help_text, [*self.helps.tool.cmd, *trail, *aliases])
         if result.code and page.unguarded:  # that was an error message
             page = page._replace(about="", notes="")
+        was_walked = any(each.read for each in old.commands.values())
+        if page.library in ASKABLE and not was_walked and self.helps.is_by_hand(page):
+            page = page._replace(is_plain=False)
         if old.source == "parser" and self.alike:
             return confirmed_by(page, old)
         return self.with_hidden_flags(trail, page, told)
@@ -3892,12 +4082,9 @@ class Walk:
         old, shown = self.old(trail), spelled(page.flags)
         lost = {name: old.flags[f] for name, f in spelled(old.flags).items() if name not in shown}
         library = told.library or (page.library if self.found.get((), page).is_plain else "")
-        if told.read:
-            kept = set(spelled(told.flags))
-        else:
-            kept = set(
-                self.helps.accepted(trail, lost) if lost and library in REFUSES_FIRST else ()
-            )
+        kept = set(spelled(told.flags))
+        if lost and not told.read and library in REFUSES_FIRST:
+            kept = set(self.helps.accepted(trail, lost))
         flags = dict(page.flags)
         for spellings, flag in old.flags.items():
             if names := kept.intersection(spellings.split(), lost):
@@ -3907,7 +4094,8 @@ class Walk:
     def is_safe(self, trail: Trail) -> bool:
         """Whether SUB --help can be run. A page that itself tells of that call vouches for it."""
         parent = self.found[trail[:-1]]
-        if self.helps.tool.walk or (parent.is_plain and parent.source != "usage"):
+        is_plain = parent.is_plain and parent.source != "usage" and not dispatched(parent)
+        if self.helps.tool.walk or is_plain:
             return bool(self.helps.given)
         return parent.source == "" and f" {trail[-1]} --help" in parent.text
 
@@ -3921,7 +4109,8 @@ class Walk:
             return old.unguarded
         if not self.is_safe(trail):
             return NEEDS_A_CASE
-        self.budget -= not old.read or old.source == "parser"
+        if not old.read or old.source == "parser":
+            self.budget -= 1
         is_cut = len(trail) > MAX_LEVELS or (self.budget < 0 and not old.read)
         return "the walk was cut short" if is_cut else ""
 
@@ -3931,8 +4120,9 @@ class Walk:
         others = {t[depth] for t in self.helps.given if t[:depth] == above and len(t) > depth}
         if parent.read and parent.source != "parser":
             others.update(name for name in self.old(above).commands if self.is_safe((*above, name)))
-        others -= command_names(parent.commands).keys()
-        return {**parent.commands, **dict.fromkeys(sorted(others), Page(hidden=True, unsure=True))}
+        commands = {**dict.fromkeys(dispatched(parent), Page()), **parent.commands}
+        others -= command_names(commands).keys()
+        return commands | dict.fromkeys(sorted(others), Page(hidden=True, unsure=True))
 
     def needs_visit(self, trail: Trail, row: Page) -> bool:
         """Whether to run a subcommand's help. If not, it is entered with the reason."""
@@ -3946,19 +4136,31 @@ class Walk:
             self.found[trail] = row._replace(unguarded=obstacle)
         return not obstacle
 
-    def take(self, trail: Trail, result: Result) -> None:
+    def visit(self, trail: Trail) -> Result:
+        """A script that looks at its arguments itself may do the work, whatever follows them."""
+        is_doubtful = self.found[trail].source == "parser" and not self.helps.tool.walk
+        return self.helps.run((*trail, self.flag), wary=is_doubtful)
+
+    def own_page(self, trail: Trail, result: Result) -> Page | None:
+        """None if a subcommand gave no help, or only its parent's, or is no subcommand at all."""
         row, parent = self.found[trail], self.found[trail[:-1]]
-        is_given = trail in self.helps.given
-        if result.help_text and not (parent.text and parent.text.strip() in result.help_text):
-            page = self.page(trail, result, row.aliases)
-            if not (row.hidden and row.unsure and page.unguarded):
-                page = page._replace(aliases=row.aliases, hidden=row.hidden, case=is_given)
-                self.found[trail] = page._replace(about=row.about or page.about)
-                return
-        if row.unsure and not (is_given and self.old(trail).read):
+        if not result.help_text or (parent.text and parent.text.strip() in result.help_text):
+            return None
+        page = self.page(trail, result, row.aliases)
+        if row.hidden and row.unsure and page.unguarded:
+            return None
+        return page._replace(aliases=row.aliases, hidden=row.hidden, about=row.about or page.about)
+
+    def take(self, trail: Trail, result: Result) -> None:
+        row, is_given = self.found[trail], trail in self.helps.given
+        if page := self.own_page(trail, result):
+            self.found[trail] = page._replace(case=is_given)
+        elif row.unsure and not (is_given and self.old(trail).read):
             del self.found[trail]
         elif not row.read:
             self.found[trail] = row._replace(case=is_given, unguarded=NOT_ITS_OWN)
+        elif row.source == "parser" and not is_given:
+            self.found[trail] = row._replace(unread=[f"{self.flag}, which fails or acts"])
 
     def descend(self, above: Trail) -> list[Trail]:
         """Read the subcommands of one page, and return where to go on."""
@@ -3970,7 +4172,7 @@ class Walk:
                 self.found[trail], results[trail] = row, given
             elif self.needs_visit(trail, row):
                 visits.append(trail)
-        results.update(zip(visits, self.helps.run_all([(*trail, self.flag) for trail in visits])))
+        results.update(zip(visits, in_parallel(self.visit, visits, self.helps.site.jobs)))
         for trail, result in results.items():
             self.take(trail, result)
         commands = {trail[-1]: self.found[trail] for trail in rows if trail in self.found}
@@ -4001,6 +4203,14 @@ def answer_breaks(results: list[Result]) -> list[str]:
     return [f"{why} (in: {shorten('; '.join(seen), 100)})" for why, seen in calls.items()]
 
 
+def page_of(helps: Helps, old: Entry, alike: bool) -> Page:
+    page = Walk(helps, old.page, alike).surface()
+    has_its_cases = old.answers.keys() <= {case.id for case in helps.tool.cases}
+    if alike and old.page.source == "usage" and not page.read and has_its_cases:
+        return Page(source="usage", case=True, unguarded="no case prints the usage now")
+    return page
+
+
 def entry_of(helps: Helps, old: Entry, alike: bool) -> Entry:
     """A passing tool's entry for the lock. What -k left out is kept as it was."""
     answers = {result.case.id: result.answer for result in helps.results}
@@ -4008,7 +4218,7 @@ def entry_of(helps: Helps, old: Entry, alike: bool) -> Entry:
     answers |= {case.id: old.answers[case.id] for case in idle if case.id in old.answers}
     if any(help_trail(case) is not None or old.page.source == "usage" for case in idle):
         return old._replace(answers=answers)
-    return Entry(Walk(helps, old.page, alike).surface(), answers)
+    return Entry(page_of(helps, old, alike), answers, old.version if idle else LOCK_VERSION)
 
 
 def unguarded(page: Page) -> Iterator[str]:
@@ -4040,7 +4250,7 @@ def newly_hidden(old: Page, new: Page) -> Iterator[str]:
 MAX_BLOCK = 1950  # characters, since it is read in every conversation
 BLOCK_START = "<!-- tool-doctor: the start of a block that --update writes -->"
 BLOCK_END = "<!-- tool-doctor: the end of that block -->"
-MARKER = r"(?m)^[ \t]*<!-- *tool-doctor: the (start|end)\b.*?(?=\r?$)"
+MARKER = r"(?<![^\r\n])[ \t]*<!-- *tool-doctor: the (start|end)\b[^\r\n]*"
 MARKUP = r"[\\`*<>\[\]&~@]|\b_|_\b"  # what Markdown, or an agent's client, would act on
 DOCTOR_PATHS = ("doctor.py", "tools/doctor.py", "scripts/doctor.py")
 
@@ -4052,10 +4262,10 @@ def contract_option(contract: Contract) -> str:
 
 def shared_command(root: str) -> str:
     """How anyone calls the doctor from the root: as the repository's copy, or as installed."""
-    copies = (
-        path for path in DOCTOR_PATHS if "tool-doctor" in source_text(os.path.join(root, path))
-    )
-    return next((f"python3 {path}" for path in copies), "tool-doctor")
+    for path in DOCTOR_PATHS:
+        if "tool-doctor" in source_text(os.path.join(root, path)):
+            return f"python3 {path}"
+    return "tool-doctor"
 
 
 def home_of(tool: Tool) -> str:
@@ -4063,28 +4273,34 @@ def home_of(tool: Tool) -> str:
     return Counter(case.cwd for case in tool.cases).most_common(1)[0][0]
 
 
+def search_paths(tool: Tool) -> list[str]:
+    """PYTHONPATH=src, if every case is given that: without it the tool does not start."""
+    shared = set.intersection(*(set(case.env.items()) for case in tool.cases))
+    paths = [f"{name}={value}" for name, value in shared if value and name.endswith("PATH")]
+    return sorted(path for path in paths if "{tmp}" not in path and not path.startswith("PATH="))
+
+
 def run_line(tool: Tool, root: str, cwd: str) -> str:
     """A shell line that starts the tool in `cwd`, typed at the root."""
     if cwd == "." or "{tmp}" in cwd:
-        return typed(tool.cmd)
+        return typed([*search_paths(tool), *tool.cmd])
     call = resolve(tool.cases[0]._replace(args=[], cwd=cwd, env={}), root, "")
-    words = [
-        given if given == word else from_top(word, call.cwd)
-        for given, word in zip(tool.cmd, call.argv)
-    ]
+    pairs = zip(tool.cmd, call.argv)
+    words = [given if given == word else from_top(word, call.cwd) for given, word in pairs]
     if words[0] != tool.cmd[0] and "/" not in words[0]:
         words[0] = "./" + words[0]
     package = os.path.join(call.cwd, call.argv[call.script].partition(".")[0])
+    paths = search_paths(tool)
     if call.env and not os.path.exists(package) and not os.path.exists(package + ".py"):
-        words.insert(0, f"PYTHONPATH={from_top(root, call.cwd)}")
-    return f"cd {typed([cwd])} && {typed(words)}"
+        paths = paths or [f"PYTHONPATH={from_top(root, call.cwd)}"]
+    return f"cd {typed([cwd])} && {typed([*paths, *words])}"
 
 
 def block_lines(contract: Contract, entries: Lock, width: int) -> Iterator[str]:
     for tool in contract.tools:
         about = portable(tool, contract.root)(entries.get(tool.name, Entry()).page.about)
         purpose = plain(shorten(tool.description or about, width)) if width else ""
-        command = without(run_line(tool, contract.root, home_of(tool)), secrets_of(tool))
+        command = without(run_line(tool, contract.root, home_of(tool)), secrets_of(tool.cases))
         yield f"- {code_span(command)}" + (purpose and ": " + re.sub(MARKUP, r"\\\g<0>", purpose))
 
 
@@ -4099,11 +4315,9 @@ def block_text(contract: Contract, entries: Lock) -> str:
     for width in (200, 100, 60, 40, 25, 0):
         if len(block(lines := list(block_lines(contract, entries, width)))) <= MAX_BLOCK:
             return block(lines)
-    kept = len(lines[:100])
-    while (
-        len(text := block([*lines[:kept], f"- and {len(lines) - kept} more"])) > MAX_BLOCK and kept
-    ):
-        kept -= 1
+    for kept in reversed(range(len(lines[:100]) + 1)):
+        if len(text := block([*lines[:kept], f"- and {len(lines) - kept} more"])) <= MAX_BLOCK:
+            break
     return text
 
 
@@ -4128,25 +4342,25 @@ def stale_docs(contract: Contract, entries: Lock) -> dict[str, str]:
     for name in contract.list_in:
         path = os.path.join(contract.root, name)
         text = read_text(path, "surrogateescape") if os.path.exists(path) else ""
-        if (fresh := with_block(name, text, block)) != text:
+        fresh = with_block(name, text, block)
+        if fresh.split() != text.split():  # a formatter may space it as it likes
             stale[name] = fresh
     return stale
 
 
 def update_docs(contract: Contract) -> list[str]:
-    """Write the blocks from the lock, and return the files that changed."""
+    """Write the blocks from the lock, and return a note for each file that changed."""
     with sole_writer(contract.path):
         stale = stale_docs(reread(contract), read_lock(contract.lock_path) or {})
         for name, text in stale.items():
             write_text(os.path.join(contract.root, name), text)
-    return list(stale)
+    return [f"wrote the list of tools in {name}" for name in stale]
 
 
 # ---- Write down what a case did ------------------------------------------------------------------
 
-MAX_GOLDEN = (
-    20_000  # characters of a written file that are recorded; of a longer one, that it exists
-)
+MAX_GOLDEN = 20_000  # characters of a written file that are recorded
+SHELL_FAULT = r"(?m)^(\S+): (?:line )?\d+: "  # x.sh: line 3: X: unbound variable
 LAST_STEP = r"(\.?[^.\]]+|\[\])$"  # the ".id" of rows[].id
 
 
@@ -4256,14 +4470,13 @@ def revised_files(seen: Evidence) -> Json:
     """A lost file gives way to the others that were written. Lists of strings are never guessed."""
     wanted, files = seen.case.files_after or {}, {}
     others = {name: now for name, now in written_files(seen).items() if name not in wanted}
+    present = {name: now is not False for name, now in others.items()}
     for name, want in wanted.items():
         exists = os.path.lexists(seen.path(name))
         if isinstance(want, list) or not any(check_file(name, want, seen)):
             files[name] = want
-        elif not exists and any(now is not False for now in others.values()):
-            files |= {
-                other: now is not False if want is True else now for other, now in others.items()
-            }
+        elif not exists and any(present.values()):
+            files |= present if want is True else others
         elif isinstance(want, bool):
             files[name] = exists
         else:
@@ -4283,8 +4496,18 @@ REVISERS: dict[str, Callable[[Evidence], Any]] = {
 }
 
 
+def may_have_crashed(seen: Evidence) -> bool:
+    """A case may expect what a shell does on a fault, or for a killed child. It must say so."""
+    said = "\n".join(last_lines(seen.run.stderr.data, 10))
+    is_killed = seen.run.code != seen.case.exit and 128 < (seen.run.code or 0) < 160
+    shells = ("sh", os.path.basename(seen.call.argv[seen.call.script]))
+    return is_killed or any(name.endswith(shells) for name in re.findall(SHELL_FAULT, said))
+
+
 def revise(seen: Evidence, result: Result) -> Result:
     """Derive new values for the expectations that a case did not meet."""
+    if may_have_crashed(seen) or not all(problem.key for problem in result.problems):
+        return result
     facts = {}
     for key in REVISERS.keys() & {problem.key for problem in result.problems}:
         with suppress(CaseError, RecursionError):
@@ -4332,6 +4555,7 @@ class Checkup:
         self.updated: list[Change] = []
         self.breaks: list[str] = []
         self.additions: list[Change] = []  # since --base
+        self.uncompared: list[str] = []
         self.notes: list[str] = []
 
     def verdicts(self) -> list[Verdict]:
@@ -4422,11 +4646,18 @@ def summary_text(checkup: Checkup) -> str:
 
 def revision_lines(revision: Revision) -> list[str]:
     case, key, old, new = revision
-    if isinstance(old, str):
-        lines = [f"{key} (-was +now)", *diff(old, new)]
-    else:
-        lines = [f"{key}: {brief(old, 300)} -> {brief(new, 300)}"]
-    return [f"accepted {label(case)}: {lines[0]}", *(f"     {line}" for line in lines[1:])]
+    parts = [(key, old, new)]
+    if key == "files_after":
+        names = [name for name in {**old, **new} if old.get(name) != new.get(name)]
+        parts = [(f"{{tmp}}/{name}", old.get(name), new.get(name)) for name in names]
+    lines = []
+    for name, was, now in parts:
+        head = f"accepted {label(case)}: {name}"
+        if isinstance(was, str) and isinstance(now, str):
+            lines += [f"{head} (-was +now)", *(f"     {line}" for line in diff(was, now))]
+        else:
+            lines.append(f"{head}: {brief(was, 300)} -> {brief(now, 300)}")
+    return lines
 
 
 def checkup_text(checkup: Checkup, updating: bool) -> str:
@@ -4513,9 +4744,8 @@ def junit_text(checkup: Checkup) -> str:
     verdicts += [Result(case, []) for skip in checkup.skips for case in skip.tool.cases]
     root = Element("testsuites", {"name": "doctor"} | junit_counts(verdicts, reasons))
     for tool, members in by_tool(verdicts).items():
-        suite = SubElement(
-            root, "testsuite", {"name": plain(tool)} | junit_counts(members, reasons)
-        )
+        counts = junit_counts(members, reasons)
+        suite = SubElement(root, "testsuite", {"name": plain(tool)} | counts)
         seen: Counter[str] = Counter()  # GitLab drops a case whose name it has seen
         for verdict in members:
             name = label(verdict)
@@ -4560,11 +4790,9 @@ def job_summary(checkup: Checkup, ref: str) -> str:
     lines = [f"### Tools, against {code_span(ref)}"]
     unknown = list(by_tool(result for result in checkup.results if result.problems))
     unknown += (skip.tool.name for skip in checkup.skips)
-    for heading, items in {
-        "Breaks": checkup.breaks,
-        "Additions": added,
-        "Not compared": unknown,
-    }.items():
+    unknown += checkup.uncompared
+    sections = {"Breaks": checkup.breaks, "Additions": added, "Not compared": unknown}
+    for heading, items in sections.items():
         lines += ["", f"**{heading}: {len(items)}**", ""]
         lines += (f"- {code_span(shorten(item, 300))}" for item in items[:200])
     return "\n".join(lines) + "\n"
@@ -4590,9 +4818,36 @@ class Policy(NamedTuple):
 
 
 def additions(name: str, lock: Lock, entry: Entry) -> list[Change]:
+    """New tools, subcommands, flags, cases and JSON keys."""
     if name not in lock:
         return [Change((name,), None, entry)]
-    return [change for change in lag(name, lock[name], entry) if change.old is None]
+    new = (change for change in lag(name, lock[name], entry) if change.old is None)
+    return [
+        c for c in new if c.place[-2] in ("commands", "flags", "cases") or c.place[-1][:1] == "."
+    ]
+
+
+def uncompared(old: Entry, new: Entry) -> Iterator[str]:
+    """What the lock guarded only through a case that has left the contract."""
+    now = dict(pages(new.page))
+    for trail, page in pages(old.page):
+        if page.read and page.case and not now.get(trail, Page()).read:
+            yield f"the flags of {' '.join(trail) or 'the tool'}"
+    for name, answer in old.answers.items():
+        if answer.shape and name not in new.answers:
+            yield f"the JSON of {re.sub(ID_ENDING, '', name) or '(no arguments)'}"
+
+
+def blind_spots(tool: Tool, entry: Entry, old: Entry) -> Iterator[str]:
+    yield from unguarded(entry.page)
+    if entry.page.library in ASKABLE and entry.page.is_plain and not entry.page.source:
+        yield "its parser was not reached, so only the text of its help is guarded"
+    if maps := sorted(guessed_maps(tool, entry) - guessed_maps(tool, old)):
+        yield f"guessed to be maps, whose keys are not locked: {some(maps)}"
+    declared = {path for case in tool.cases for path in case.json_maps}
+    found = {path for answer in entry.answers.values() for path in maps_in(answer.shape)}
+    if idle := sorted(declared - found):
+        yield f"json_maps: no case prints an object with keys at {some(idle)}"
 
 
 class Examiner:
@@ -4601,7 +4856,8 @@ class Examiner:
     def __init__(self, checkup: Checkup, site: Site, policy: Policy) -> None:
         self.checkup, self.site, self.policy = checkup, site, policy
         self.lock: Lock = {}
-        self.base: Lock = {}
+        self.base: Lock = {}  # against which breaks are judged
+        self.is_earlier = False  # whether that is the lock of an earlier commit
 
     def run(self, lock: Lock | None, base: Lock | None = None) -> None:
         """`base` is an earlier lock, against which breaks are then judged."""
@@ -4609,15 +4865,14 @@ class Examiner:
         self.skip_unready()
         if policy.accept:
             self.accept()
-        if (
-            lock is None
-            and base is None
-            and not (policy.describe or policy.update or policy.locked)
-        ):
+        needs_surfaces = policy.describe or policy.update or policy.locked
+        if lock is None and base is None and not needs_surfaces:
             checkup.results = self.run_cases(examine, None, policy.echo)
         else:
             self.lock = lock or {}
-            self.base = self.lock if base is None else base
+            self.base, self.is_earlier = (self.lock, False) if base is None else (base, True)
+            if self.is_review():
+                self.base = with_heirs(self.base, checkup.contract.tools)
             study = against(self.lock, self.base, afresh=policy.update)
             checkup.results = self.run_cases(examine_asking, study, policy.echo)
             self.check_lock()
@@ -4625,6 +4880,10 @@ class Examiner:
             self.note_refusals()
         if policy.every_tool and checkup.contract.globs:
             self.check_scripts()
+
+    def is_review(self) -> bool:
+        """Whether the contract too may have changed, and someone is to judge what that hides."""
+        return self.is_earlier or self.policy.update
 
     def object(self, tool: str, topic: str, place: Place, *problems: Problem) -> None:
         self.checkup.objections.append(Objection(tool, topic, place, list(problems)))
@@ -4667,7 +4926,7 @@ class Examiner:
     def note_refusals(self) -> None:
         revised = {(each.case.tool, each.case.id, each.key) for each in self.checkup.accepted}
         for result in self.checkup.results:
-            for problem in result.problems[:1]:
+            for problem in sorted(result.problems, key=lambda problem: bool(problem.key))[:1]:
                 if (result.tool, result.case.id, problem.key) in revised:
                     why = f"its {problem.key} is still not met; `mask` what varies from run to run"
                 elif problem.key:
@@ -4692,7 +4951,7 @@ class Examiner:
     def charge(self, name: str, place: Place, breaks: list[str]) -> None:
         self.checkup.breaks += (f"{name}: {why}" for why in breaks)
         if breaks and not self.policy.update:
-            advice = ADVICE if self.base is self.lock else BASE_ADVICE
+            advice = BASE_ADVICE if self.is_earlier else ADVICE
             self.object(name, "lock", place, *map(Problem, breaks), advice)
 
     def check_entry(self, helps: Helps) -> None:
@@ -4704,13 +4963,18 @@ class Examiner:
         if hidden := list(newly_hidden(base.page, alike.page)):
             note = "no longer in --help, but still accepted (and perhaps ignored)"
             checkup.notes.append(f"{tool.name}: {some(hidden)}: {note}")
-        if self.base is not self.lock:
+        if self.is_review() and (lost := list(uncompared(base, alike))):
+            checkup.uncompared += (f"{tool.name}: {what}" for what in lost)
+            checkup.notes.append(
+                f"{tool.name}: not compared, for no case shows it now: {some(lost)}"
+            )
+        if self.is_earlier:
             checkup.additions += additions(tool.name, self.base, alike)
             alike = entry_of(helps, old, alike=True)
         if self.policy.update or self.policy.describe or checkup.contract.list_in:
             checkup.entries[tool.name] = entry_of(helps, old, alike=False)
         if self.policy.update:
-            lines = unguarded(checkup.entries[tool.name].page)
+            lines = blind_spots(tool, checkup.entries[tool.name], old)
             checkup.notes += (f"{tool.name}: {line}" for line in lines)
         elif self.policy.every_case and not breaks:
             self.check_lag(helps, old, alike)
@@ -4718,13 +4982,12 @@ class Examiner:
     def check_lag(self, helps: Helps, old: Entry, new: Entry) -> None:
         tool, given = helps.tool, helps.given.get(())
         if old.page.source == "parser" and given and not given.told.read:
-            self.checkup.notes.append(
-                f"{tool.name}: its parser was not reached, so less is guarded"
-            )
-        found = ", ".join(map(str, lag(tool.name, old, new)))
-        self.behind(
-            tool.name, tool.place, found if tool.name in self.lock else f"{tool.name} is not in it"
-        )
+            note = "its parser was not reached, so less is guarded"
+            self.checkup.notes.append(f"{tool.name}: {note}")
+        if tool.name in self.lock:
+            self.behind(tool.name, tool.place, ", ".join(map(str, lag(tool.name, old, new))))
+        else:
+            self.behind(tool.name, tool.place, f"{tool.name} is not in it")
 
     def behind(self, name: str, place: Place, how: str) -> None:
         message = f"the lock is behind: {shorten(how, 300)}"
@@ -4737,9 +5000,8 @@ class Examiner:
         contract = self.checkup.contract
         files = repository_files(contract.root)
         for path in outside_contract(contract, files)[0]:
-            advice = (
-                f"add it with --init {typed([path])}, or except it with {brief('!' + path, 400)}"
-            )
+            exception = brief("!" + path, 400)
+            advice = f"add it with --init {typed([path])}, or except it with {exception}"
             self.object(path, "scripts", ("scripts",), Problem("no tool runs it"), Problem(advice))
         for glob in contract.globs:
             if not named_by([glob], files):
@@ -4751,7 +5013,7 @@ class Examiner:
 MAX_LIST = 12_000  # characters: clients cut longer output
 SPARE_ROOM = 500  # for the lines that say what was left out
 # What an agent is told, most useful first
-INDEX, HOW_TO_RUN, SYNOPSIS, CALLS, FLAGS, NOTES, EVERYTHING = range(7)
+INDEX, HOW_TO_RUN, SYNOPSIS, CALLS, HINTS, FLAGS, NOTES, EVERYTHING = range(8)
 HELP_FLAGS = ("--help", "-h --help")
 VALUE_NAMES = {"yes": "VALUE", "optional": "[VALUE]"}
 EXAMPLE_HEADING = r"(?i)(\w+ )?(examples?|usage)\b.*:$|examples?$"
@@ -4814,11 +5076,11 @@ def synopsis(page: Page, every_flag: bool = True) -> str:
     return " ".join([*words, *map(positional_text, page.positionals or ())])
 
 
-def parameter_lines(page: Page) -> Iterator[str]:
+def parameter_lines(page: Page, width: int) -> Iterator[str]:
     for positional in filter(lambda each: each.help, page.positionals or ()):
-        yield f"{positional.name}  {positional.help}"
+        yield f"{positional.name}  {shorten(positional.help, width)}"
     for spellings, flag in page.flags.items():
-        yield f"{flag_text(spellings, flag)}  {flag.help}".rstrip()
+        yield f"{flag_text(spellings, flag)}  {shorten(flag.help, width)}".rstrip()
     entries = spelled(page.flags)
     for group in sorted(set(page.exclusive).difference(page.required)):
         names = {entries[name].split()[-1] for name in group.split() if name in entries}
@@ -4835,29 +5097,42 @@ def without_examples(notes: list[str], program: str) -> Iterator[str]:
             yield line
 
 
+def unsaid_flags(page: Page) -> dict[str, Parameter]:
+    """Those that a usage which was written by hand leaves out."""
+    said = set(re.findall(FLAG, " ".join(page.usage)))
+    return {f: page.flags[f] for f in page.flags if page.usage and said.isdisjoint(f.split())}
+
+
 def page_opening(trail: Trail, page: Page, every_flag: bool, width: int) -> list[str]:
-    """A usage that was written by hand says more than is read from it."""
+    """A usage that was written by hand says more than is read from it, unless it omits flags."""
     takes = synopsis(page, every_flag)
+    if page.commands:
+        takes = f"{takes} {'<COMMAND>' if page.needs_command else '[COMMAND]'}".lstrip()
+    forms = list(page.usage) or [takes]
+    if every_flag and (unsaid := unsaid_flags(page)):
+        forms.append(synopsis(Page(flags=unsaid)))
     if not trail:
-        return [f"  takes: {form}" for form in page.usage or [takes] if form]
+        return [f"  takes: {form}" for form in forms if form]
     name = " ".join([*trail[:-1], "|".join([trail[-1], *page.aliases])])
     about = page.about and f"  # {shorten(page.about, width)}"
     if page.source == "usage":  # which its parent has shown
         return [f"  {name}{about}"] if about else []
-    return [f"  {name} {'; '.join(page.usage) or takes}".rstrip() + about]
+    return [f"  {name} {'; '.join(forms)}".rstrip() + about]
 
 
 def page_versions(trail: Trail, page: Page, program: str) -> dict[int, list[str]]:
-    unsaid = [f for f in page.flags if page.usage and f.split()[0] not in "".join(page.usage)]
-    has_rows = bool(unsaid) or any(flag.help for flag in page.flags.values())
-    lines = page_opening(trail, page, not has_rows, MAX_PAGE)
-    lines += (
-        f"    {line}" for line in parameter_lines(page if has_rows else page._replace(flags={}))
-    )
-    notes = page.notes.splitlines()
+    has_rows = bool(unsaid_flags(page)) or any(flag.help for flag in page.flags.values())
+    opening = page_opening(trail, page, not has_rows, MAX_PAGE)
+    with_rows = page if has_rows else page._replace(flags={})
+
+    def rows(width: int) -> list[str]:
+        return [*opening, *(f"    {line}" for line in parameter_lines(with_rows, width))]
+
+    lines, notes = rows(MAX_PAGE), page.notes.splitlines()
     return {
         SYNOPSIS: page_opening(trail, page, False, 60),
         CALLS: page_opening(trail, page, True, 60),
+        HINTS: rows(50),
         FLAGS: lines,
         NOTES: [*lines, *(f"    | {line}" for line in without_examples(notes, program))],
         EVERYTHING: [*lines, *(f"    | {line}" for line in notes)],
@@ -4903,31 +5178,37 @@ def lesson_of(case: Case) -> str:
     return case.description or shorten(said, 120)
 
 
-def call_versions(tool: Tool, entry: Entry) -> dict[int, list[str]]:
-    """One call that works, and each other that teaches something: a shape, or an exit code."""
-    told: set[object] = {""}
-    first: list[str] = []
-    others: list[str] = []
-    cases = [case for case in tool.cases if help_trail(case) is None]
-    for case in sorted(cases, key=lambda case: (case.exit, bool(case.setup))):
+def shapes_to_tell(cases: list[Case], entry: Entry) -> Iterator[str]:
+    """The shape of each case's JSON; nothing where an earlier case has shown the same keys."""
+    told: set[object] = set()
+    for case in cases:
         shape = entry.answers.get(case.id, Answer()).shape
         text = shape_text(shape) or ", ".join(case.json_keys)
-        sign = tuple(shape.keys) if shape and shape.keys else text  # the same keys are no news
-        text = "" if sign in told else text
-        if not case.exit or text or lesson_of(case):
-            lines = first if text or case.exit not in told else others
-            lines.append(call_text(case, home_of(tool), text))
-            told |= {sign, case.exit}
-    if codes := sorted({case.exit for case in cases} - told):
-        others.append(f"  fails with exit {' or '.join(map(str, codes))}")
-    return {
-        CALLS: [shorten(line, 600) for line in first],
-        EVERYTHING: [*first, *dict.fromkeys(others)],
-    }
+        sign = tuple(shape.keys) if shape and shape.keys else text
+        yield "" if sign in told else text
+        told.add(sign)
+
+
+def call_versions(tool: Tool, entry: Entry) -> dict[int, list[str]]:
+    """One call that works, and each other that teaches something: a shape, or an exit code."""
+    cases = [case for case in tool.cases if help_trail(case) is None]
+    cases.sort(key=lambda case: (case.exit, bool(case.setup)))
+    untold = {case.exit for case in cases}
+    first: list[str] = []
+    others: list[str] = []
+    for case, shape in zip(cases, shapes_to_tell(cases, entry)):
+        if case.exit == 0 or shape or lesson_of(case):
+            lines = first if shape or case.exit in untold else others
+            lines.append(call_text(case, home_of(tool), shape))
+            untold.discard(case.exit)
+    if untold:
+        others.append(f"  fails with exit {' or '.join(map(str, sorted(untold)))}")
+    short = [shorten(line, 600) for line in first]
+    return {CALLS: short, EVERYTHING: [*first, *dict.fromkeys(others)]}
 
 
 def cautions(tool: Tool, page: Page, checked: bool) -> Iterator[str]:
-    if all(case.exit for case in tool.cases):
+    if not tool.succeeds():
         yield "NOT KNOWN TO WORK: no case of it succeeds"
     if "{tmp}" in home_of(tool):
         yield "run it in the folder that it is to work on; its path is given from the root"
@@ -4943,7 +5224,7 @@ def tool_parts(
     """A tool's parts, which are numbered from `start`. Its line in an index has `width`."""
     purpose = tool.description or entry.page.about
     title = f"{tool.name}: {purpose}" if purpose else tool.name
-    works = "" if any(not case.exit for case in tool.cases) else " (not known to work)"
+    works = "" if tool.succeeds() else " (not known to work)"
     lines = [f"run: {run_line(tool, checkup.contract.root, home_of(tool))}"]
     lines += cautions(tool, entry.page, bool(checkup.results))
     head = ["", shorten(title, 300), *(f"  {line}" for line in lines)]
@@ -4967,28 +5248,29 @@ def fit(parts: list[Part], room: float) -> dict[int, list[str]]:
     shown: dict[int, list[str]] = {}
     ranks: dict[int | None, int] = {None: EVERYTHING}
     for rank in range(EVERYTHING + 1):
-        gains = {
-            n: size(p.versions[rank]) - size(shown.get(n, ()))
-            for n, p in enumerate(parts)
-            if rank in p.versions
-        }
+        offers = {n: part.versions[rank] for n, part in enumerate(parts) if rank in part.versions}
+        gains = {n: size(lines) - size(shown.get(n, ())) for n, lines in offers.items()}
         for number in gains if rank <= SYNOPSIS else sorted(gains, key=gains.__getitem__):
             if gains[number] <= room and ranks.get(parts[number].parent, INDEX) > INDEX:
-                shown[number], ranks[number] = parts[number].versions[rank], rank
+                shown[number], ranks[number] = offers[number], rank
                 room -= gains[number]
     return shown
 
 
 def broken_document(failure: Verdict) -> Json:
-    problem = explain(failure)[0]
+    line = f"{label(failure)}: {explain(failure)[0]}"
     if isinstance(failure, Result) and failure.case.env:  # the details might quote a value
-        problem = plain(failure.problems[0].summary)
-    return {"name": failure.tool, "problem": f"{label(failure)}: {problem}"}
+        whole = f"{title(failure.case)}: {failure.problems[0].summary}"
+        line = plain(shorten(without(whole, secrets_of([failure.case])), 400))
+    return {"name": failure.tool, "problem": line}
 
 
 def unavailable_lines(checkup: Checkup) -> Iterator[str]:
     for first, *_ in by_tool(checkup.failures()).values():
-        yield f"BROKEN, do not use: {broken_document(first)['problem']}"
+        if isinstance(first, Objection) and first.topic == "scripts":
+            yield f"Not under contract: {first.tool}"
+        else:
+            yield f"BROKEN, do not use: {broken_document(first)['problem']}"
     for skip in checkup.skips:
         yield f"Not available here: {skip.tool.name}: {skip.reason}"
 
@@ -5008,29 +5290,34 @@ def working_tools(checkup: Checkup) -> list[Tool]:
     return [tool for tool in checkup.tools if tool.name not in failing]
 
 
+def printable(part: Part, secrets: Mapping[str, str]) -> Part:
+    def clean(lines: list[str]) -> list[str]:
+        return [plain(without(line, secrets)) for line in lines]
+
+    return part._replace(versions={rank: clean(lines) for rank, lines in part.versions.items()})
+
+
+def omission_line(cut: list[str], contract: Contract) -> str:
+    names = shorten(some(list(dict.fromkeys(cut)), 5), 200)
+    command = shorten(own_command() + contract_option(contract), 150)
+    return plain(f"Details were left out for {names}. `{command} --list TOOL` shows all.")
+
+
 def list_text(checkup: Checkup, room: float) -> str:
     tools, closing = working_tools(checkup), closing_lines(checkup, room / 4)
     room -= size(closing) + SPARE_ROOM
     parts: list[Part] = []
     for tool in tools:
-        entry, secrets = checkup.entries.get(tool.name, Entry()), secrets_of(tool)
-        for part in tool_parts(
-            tool, entry, checkup, len(parts), int(min(room / len(tools) - 1, 120))
-        ):
-            versions = {
-                r: [plain(without(x, secrets)) for x in part.versions[r]] for r in part.versions
-            }
-            parts.append(part._replace(versions=versions))
+        entry, secrets = checkup.entries.get(tool.name, Entry()), secrets_of(tool.cases)
+        width = int(min(room / len(tools) - 1, 120))
+        own = tool_parts(tool, entry, checkup, len(parts), width)
+        parts += [printable(part, secrets) for part in own]
     shown = fit(parts, room)
     lines = [line for number in sorted(shown) for line in shown[number]]
     if any("{tmp}" in line for line in lines):
         closing.insert(0, TMP_EXPLAINED)
     if cut := [p.tool for n, p in enumerate(parts) if shown.get(n, []) != p.versions[EVERYTHING]]:
-        names = shorten(some(list(dict.fromkeys(cut)), 5), 200)
-        command = shorten(own_command() + contract_option(checkup.contract), 150)
-        closing.append(
-            plain(f"Details were left out for {names}. `{command} --list TOOL` shows all.")
-        )
+        closing.append(omission_line(cut, checkup.contract))
     return "\n".join([*lines, "", *closing]).strip("\n")
 
 
@@ -5062,11 +5349,11 @@ def tool_document(tool: Tool, entry: Entry | None, root: str) -> Json:
         "usage": "; ".join(f"{typed(tool.cmd)} {form}".strip() for form in forms),
         "commands": {paths[trail]: synopsis(below) for trail, below in shown.items()},
         "calls": [call_document(case, answers.get(case.id, Answer())) for case in tool.cases],
-        "succeeds": not all(case.exit for case in tool.cases),
+        "succeeds": tool.succeeds(),
         "unguarded": list(unguarded(page)),
         "help": dump_page(page, worded=True),
     }
-    secrets = {one_line(value)[1:-1]: name for value, name in secrets_of(tool).items()}
+    secrets = {one_line(value)[1:-1]: name for value, name in secrets_of(tool.cases).items()}
 
     def hide(token: re.Match[str]) -> str:
         return without(token[0], secrets) if token[0][0] == '"' else token[0]
@@ -5076,11 +5363,10 @@ def tool_document(tool: Tool, entry: Entry | None, root: str) -> Json:
 
 def overview(checkup: Checkup, describe: Callable[[Tool, Entry | None], Json]) -> Json:
     """The document behind --list and --coverage: working tools described, broken ones named."""
+    tools = [describe(tool, checkup.entries.get(tool.name)) for tool in working_tools(checkup)]
     return {
         "checked": bool(checkup.results or checkup.skips or checkup.objections),
-        "tools": [
-            describe(tool, checkup.entries.get(tool.name)) for tool in working_tools(checkup)
-        ],
+        "tools": tools,
         "broken": [broken_document(first) for first, *_ in by_tool(checkup.failures()).values()],
         **skip_fields(checkup),
     }
@@ -5134,9 +5420,8 @@ def checks_output(case: Case) -> bool:
 
 def holes(tool: Tool, entry: Entry | None) -> Json:
     """What no case of a tool exercises. Asking for help exercises nothing."""
-    page, answers, _ = entry or Entry(Page(unguarded="it is not in the lock"))
-    shapes = ((answers.get(case.id, Answer()).shape, case.json_maps) for case in tool.cases)
-    maps = chain.from_iterable(itertools.starmap(guessed_maps, shapes))
+    entry = entry or Entry(Page(unguarded="it is not in the lock"))
+    page = entry.page
     cases = [case for case in tool.cases if help_trail(case) is None]
     used = {(), *(found for case in cases for found in exercised(case.cmd[1:] + case.args, page))}
     entered = {trail: below for trail, below in pages(page) if trail in used}
@@ -5145,10 +5430,10 @@ def holes(tool: Tool, entry: Entry | None) -> Json:
         "subcommands": list(idle_commands(entered)),
         "flags": sorted(idle_flags(entered, used)),
         "no_failing_case": not any(case.exit for case in tool.cases),
-        "no_succeeding_case": all(case.exit for case in tool.cases),
+        "no_succeeding_case": not tool.succeeds(),
         "no_output_check": not any(map(checks_output, cases)),
         "unguarded": list(unguarded(page)),
-        "guessed_maps": sorted(set(maps)),
+        "guessed_maps": sorted(guessed_maps(tool, entry)),
         "open": page.open,
     }
 
@@ -5187,7 +5472,7 @@ def coverage_text(document: Json, checkup: Checkup) -> str:
 
 MANY_COMMANDS = r"uv|pipx|poetry|pdm|deno|bun|bundle|go|p?npm|yarn"  # `go vet` runs no script
 JSON_LINE = rb"(?m)^[\[{]"
-RECORDABLE = ("stdout", "stderr", "files")
+RECORDABLE = {"stdout": "stdout", "stderr": "stderr", "files": "files_after"}  # and their keys
 
 
 def cmd_of(argv: list[str]) -> list[str]:
@@ -5221,16 +5506,14 @@ def with_case(contract: Contract, name: str, argv: list[str], keys: Json) -> str
     return with_tools(contract, [tool_text({"name": name, "cmd": cmd}, case)])
 
 
-def drafted(contract: Contract, name: str, argv: list[str], keys: Json) -> list[Case]:
-    """A tool's cases with a new one, which comes last."""
+def drafted(contract: Contract, name: str, argv: list[str], keys: Json) -> Tool:
+    """A tool with a new case, which comes last. One that it has already is refused."""
     draft = with_text(contract, with_case(contract, name, argv, {"exit": 0} | keys))
-    return select(draft.tools, [name])[0].cases
-
-
-def refuse_twin(cases: list[Case]) -> None:
-    *others, case = ([getattr(case, key) for key in ("args", *GIVEN_KEYS)] for case in cases)
-    if case in others:
-        raise DoctorError(f"the contract already has the case {label(cases[-1])}")
+    [tool] = select(draft.tools, [name])
+    *others, new = ([getattr(case, key) for key in ("args", *GIVEN_KEYS)] for case in tool.cases)
+    if new in others:
+        raise DoctorError(f"the contract already has the case {label(tool.cases[-1])}")
+    return tool
 
 
 def borrowed_copy(cases: list[Case]) -> list[str]:
@@ -5243,20 +5526,23 @@ def borrowed_copy(cases: list[Case]) -> list[str]:
     return []
 
 
-def parse_settings(settings: list[str]) -> Json:
+def parse_settings(settings: list[str], recorded_too: list[str]) -> Json:
     """The case's keys that are given as KEY=JSON."""
     keys: Json = {}
     allowed = record({key: check for key, check in CASE_KEYS.items() if key != "args"})
     for key, _, text in (setting.partition("=") for setting in settings):
         try:
-            keys[key] = parse_json(text, [])
+            value = parse_json(text, [])
         except (ValueError, RecursionError):
-            hint = typed([f"{key}={one_line(text)}"])
-            raise DoctorError(
-                plain(f"--set {key}: not JSON; a string is given as {hint}")
-            ) from None
+            hint = f"a string is given as {typed([f'{key}={one_line(text)}'])}"
+            raise DoctorError(plain(f"--set {key}: not JSON; {hint}")) from None
+        if keys.setdefault(key, value) is not value:
+            raise DoctorError(plain(f"--set {key}: given twice; put it all in one value"))
     if faults := list(allowed(keys, ())):
         raise DoctorError("\n".join(plain(f"--set {fault}") for fault in faults))
+    for what in recorded_too:
+        if RECORDABLE[what] in keys:
+            raise DoctorError(f"--record {what} does not go with --set {RECORDABLE[what]}")
     return keys
 
 
@@ -5275,7 +5561,10 @@ def recorded(seen: Evidence, what: str) -> Json:
     if what == "files":
         if files := written_files(seen):
             return {"files_after": files}
-        raise CaseError("--record files", "it wrote nothing in {tmp}")
+        hint = (
+            "" if gives_tmp(seen.case) else "; name that in an argument, or --set 'cwd=\"{tmp}\"'"
+        )
+        raise CaseError("--record files", "it wrote nothing in {tmp}" + hint)
     if (text := REVISERS[what](seen)) is None:
         raise CaseError(f"--record {what}", "it is not UTF-8")
     return {what: text}
@@ -5293,32 +5582,47 @@ def facts_of(seen: Evidence, record: Iterable[str]) -> Json:
     return facts
 
 
-def add_case(
-    contract: Contract, name: str, argv: list[str], given: Json, record: list[str], notes: list[str]
-) -> Json:
-    """Run one command as a case of the tool `name`, and write what it did into the contract."""
+def remarks_on(seen: Evidence, facts: Json, site: Site) -> Iterator[str]:
+    if seen.run.code:
+        yield f"it exits {seen.run.code}, and says:"
+        yield from (f"| {line}" for line in last_lines(seen.run.said(), 10))
+    if seen.any_json() is None and is_polluted(seen):
+        yield "stdout holds JSON among other text, so no caller can parse it as JSON"
+    if any(one_line(path)[1:-1] in one_line(facts) for path in (site.root, site.scratch)):
+        yield "what was recorded holds a path of this machine; `mask` it"
+
+
+def try_case(tool: Tool, site: Site, given: Json, record: list[str], notes: list[str]) -> Result:
+    """Run a tool's last case. Its result has facts if it can be added."""
 
     def study(seen: Evidence, result: Result) -> Result:
         if any(problem.key != "exit" or "exit" in given for problem in result.problems):
             return result
-        if seen.run.code:
-            said = last_lines(seen.run.stderr.data or seen.run.stdout.data, 10)
-            notes.extend([f"it exits {seen.run.code}, and says:", *(f"| {line}" for line in said)])
-        if seen.any_json() is None and is_polluted(seen):
-            notes.append("stdout holds JSON among other text, so no caller can parse it as JSON")
-        return result._replace(facts=facts_of(seen, record) | given)
+        facts = facts_of(seen, record)
+        notes.extend(remarks_on(seen, facts, site))
+        return result._replace(facts=facts | given)
 
-    def edit(current: Contract) -> str:
-        refuse_twin(drafted(current, name, argv, given))
-        return with_case(current, name, argv, dict(result.facts))
+    if skip := unmet(tool, site):
+        raise DoctorError(plain(f"not added: {tool.name} {skip.reason}"), 1)
+    return examine(tool.cases[-1], site, study)
 
-    if borrowed := borrowed_copy(drafted(contract, name, argv, given)):
+
+def add_case(
+    contract: Contract, name: str, argv: list[str], given: Json, record: list[str], notes: list[str]
+) -> Json:
+    """Run one command as a case of the tool `name`, and write what it did into the contract."""
+    if borrowed := borrowed_copy(drafted(contract, name, argv, given).cases):
         given = given | {"copy": [*borrowed, *given.get("copy", ())]}
-    refuse_twin(cases := drafted(contract, name, argv, given))
+    tool = drafted(contract, name, argv, given)
     with watching(contract, notes), open_site(contract.root, 1) as site:
-        [result] = in_parallel(lambda case: examine(case, site, study), cases[-1:], 1)
+        [result] = in_parallel(lambda each: try_case(each, site, given, record, notes), [tool], 1)
     if not result.facts:
         raise DoctorError("\n".join([f"not added: {label(result)}", *explain(result)]), 1)
+
+    def edit(current: Contract) -> str:
+        drafted(current, name, argv, given)  # another doctor may have added it meanwhile
+        return with_case(current, name, argv, dict(result.facts))
+
     rewrite(contract, edit)
     return {"tool": name, "args": result.case.args, **result.facts}
 
@@ -5328,7 +5632,6 @@ def add_case(
 # Real scripts ignore their arguments and delete things. So a script's lines are followed, into
 # its functions and its neighbours, until one answers --help or one does something else.
 
-QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
 SUBSTITUTION = r"\$\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"  # $(cd "$(dirname "$0")")
 # In a shell's `case`, the branches before that of --help
 OTHER_BRANCHES = r"(?s)(?<= in\n)(?:(?!\besac\b).)*?;;(?=\s*[^\n()]*--help[^\n()]*\))"
@@ -5339,11 +5642,12 @@ STATEMENT = r"""(?mx) ^(?! (import|from|def|class|async|function|set|export|read
     | [\w.:-]+\ *([:=]\ ?\S|\(\)\ *\{) | [])}@'"] )\S"""
 SHEBANG = r"#! *(?:\S*/env +(?:-\S+ +)*)?(?:\S*/)?(\S+)"  # its group is the interpreter
 CLOSER = r"\s*([])}]|\{$)"  # ends or opens a definition, at the definition's own indent
-LEAVES = r"\b(exit|quit|return|SystemExit)\b"
+# Lines under which an exit may not be reached, or ends only a subshell
+DETOUR = r"\s*(\} )?(if|elif|else|case|switch|for|while)\b|.*(\$\(|(^|[;)]) +\(|[^|]\| +\w+ *($|;))"
 HARMLESS_COMMANDS = """if then elif else fi for while until do done case esac in function time set
-    shopt shift local declare typeset readonly export unset trap return exit break continue true
+    shopt local declare typeset readonly export unset return exit break continue true
     false test cd pwd echo printf cat dirname basename realpath readlink command type which uname
-    date tput tr cut head tail grep wc sort awk sed getopts getopt source id whoami hostname"""
+    date tput tr cut head tail grep wc awk sed getopts getopt source id whoami hostname"""
 
 
 class Language(NamedTuple):
@@ -5359,15 +5663,18 @@ class Language(NamedTuple):
     library: str  # the file that imports a parser library
     parses: str  # where that library answers --help, and exits
     asks: str  # where the script looks for --help itself
+    reaches: str  # a line under which that test is still made, on the script's first argument
+    exits: str
     effect: str  # what asking for help must not set off
     inert: str = NEVER  # parts of a line that may look like an effect, and are none
+    skips: str = NEVER  # goes past the first argument, so a later test may not see it
 
 
 PYTHON = Language(
     suffixes=(".py",),
     interpreters=r"python[\d.]*|uv",
     program=PYTHON_PROGRAM,
-    noise=rf"""(?s)'{{3}}.*?'{{3}}|"{{3}}.*?"{{3}}|{QUOTED}|#[^\n]*""",
+    noise=PYTHON_NOISE,
     definition=r"\s*(?:async +)?(?:def|class) +(?!__)(\w+)",
     call=r"(\w+)\(",
     imports=r"^\s*(?:from +\.*([\w.]*) +)?import +\(?([\w., ]*)",
@@ -5376,6 +5683,8 @@ PYTHON = Language(
     library=r"(?m)^\s*(import .*\b|from )(argparse|optparse|docopt|(rich_)?click|typer)\b",
     parses=r"\.parse_(known_)?(intermixed_)?args\((?!\[)|\bdocopt\(|\btyper\.run\(",
     asks=r"""^\s*(el)?if .*(["']--help["']|\.help\b)""",
+    reaches=r"",  # a wrong guess does no harm, for Python is stopped at its first effect
+    exits=r"\b(exit|quit|return|SystemExit)\b",
     effect=r"""(?x) \b( mkdir | makedirs | rmtree | rmdir | unlink | rename | touch | chmod | input
         | write_text | write_bytes | urlopen | urlretrieve | connect | symlink_to | \w*FileHandler
         | os\.(remove\w*|replace|system|popen|symlink|kill|exec\w+|spawn\w+) | save\w* | to_csv
@@ -5388,6 +5697,7 @@ SHELL = Language(
     interpreters=r"(ba|da|z|k)?sh",
     program="bash",
     noise=rf"""(?sx) (?<!<)<<-?\ *["']?(\w+)["']?.*?\n\s*\1\b  # a here-document
+        | (?<==)\([^()`]*\)  # an array
         | (?<![^\s;])\#[^\n]* | '[^']*' | "(?:[^"\\$]|\\.|{SUBSTITUTION}|\$(?!\())*" """,
     definition=r"\s*(?:function +([\w:-]+)|([\w:-]+) *\(\))",
     call=r"[\w:-]+",
@@ -5396,11 +5706,14 @@ SHELL = Language(
     acts=STATEMENT,
     library=NEVER,
     parses=NEVER,
-    asks=r"""--help["']? *[|)\]]|= *["']?--help""",
-    effect=rf"""(?x) (?:^|[;&|`{{!]|\$\(|\b(?:if|elif|then|else|while|do)\ ) \s* (?:\w+=[^\s(]*\ +)*
-        (?!(?:{"|".join(HARMLESS_COMMANDS.split())}|\.)(?![\w./-]))
+    asks=r"""^(?!\s*if .*(&&| -a )).*(--help["']? *[|)\]]|= *["']?--help)""",
+    reaches=r"""\s*((while|for|case|do)\b|\{$)|[^()]*"\$@"|\s*if .*BASH_SOURCE""",
+    exits=r"\bexit\b",
+    effect=rf"""(?x) (?:^|[;&|`{{!]|\$\(|\b(?:if|elif|then|else|while|do|time|command)\ )
+        \s* (?:\w+=[^\s(]*\ +)* (?!(?:{"|".join(HARMLESS_COMMANDS.split())}|\.)(?![\w./-]))
         (?P<name>[A-Za-z_./$][^\s;&|)=(]*)(?![^\s;&|)])  # any other command
-        | >>?\ *(?!/dev/|&|>)\S+ | \bsed\ +-i | \bcat\ *(?=$|\))""",
+        | >>?\ *(?!/dev/|&|>)\S+ | \bsed\ (-\S+\ +)*(-\w*i|--in-place) | \bcat\ *(?=$|\))""",
+    skips=r"\$\{?[2-9]|\bset --",
     # A test, a sum, a variable's braces, a pattern of `case`, and two harmless uses
     inert=r"""\[\[.*?\]\]|\(\(.*?\)\)|(?<=\$)\{[^}]*\}|^[^()]*\)|git rev-parse|cat ''|["]""",
 )
@@ -5417,10 +5730,14 @@ JAVASCRIPT = Language(
     acts=r"process\.argv",
     library=r"""["'](commander|yargs)[/"']""",
     parses=r"\.parse(Async|Sync)?\((process\.argv)?\)|(?<!process)\.argv\b",
-    asks=r"""(\b(if|case)\b|===).*["']--help["']|\bif\b.*\.help\b""",
-    effect=r"""(?x) \b( (rm|rmdir|unlink|mkdir|rename|cp|copyFile|writeFile|appendFile|symlink|chmod
-        |exec|execFile|spawn|fork)(Sync)? | createWriteStream | fetch | launch | connect | listen
-        | request | createInterface )(?=\() | \bstdin\b | readFileSync\(0""",
+    asks=r"""^(?!.*&&).*((\b(if|case)\b|===).*["']--help["']|\bif\b.*\.help\b)""",
+    reaches=r"\s*(while|for|switch)\b|\s*if .*(require|meta)\.main|(?!\s*(\}|if|case|try)).*\(",
+    exits=r"\bprocess\.exit\(",
+    effect=r"""(?x) \b( (?!read|exists|l?stat|realpath|access)\w+Sync | createWriteStream | fetch
+        | rm | rmdir | unlink | mkdir | rename | cp | (copy|write|append|exec)File | symlink | chmod
+        | truncate | exec | spawn | fork | launch | connect | listen | request | createInterface
+        | process\.(on|once|kill) )(?=\() | \bstdin\b | readFileSync\(0""",
+    skips=r"argv\.slice\([3-9]|argv\[[3-9]|\.\.\.\w+\] = .*argv",
 )
 LANGUAGES = (PYTHON, SHELL, JAVASCRIPT)
 OTHER_SUFFIXES = (".ts", ".mts", ".rb", ".pl", ".php", ".ps1")  # found, but not followed
@@ -5450,9 +5767,7 @@ def without_prose(found: re.Match[str]) -> str:
     if len(found[0].split()) == 1:
         return found[0]
     if found[0][0] == '"' and "$(" in found[0]:
-        return "".join(re.findall(SUBSTITUTION, found[0])) + "".join(
-            re.findall(FILE_NAME, found[0])
-        )
+        return "".join(re.findall(SUBSTITUTION, found[0]) + re.findall(FILE_NAME, found[0]))
     return "''"
 
 
@@ -5514,7 +5829,7 @@ class Sources:
             yield from self.nearest(tail, by.path)
 
     def imported_by(self, sources: list[Source]) -> set[str]:
-        lines = ((line, source) for source in sources for line in source.code.split("\n"))
+        lines = ((line[:MAX_LINE], each) for each in sources for line in each.code.split("\n"))
         return {path for line, source in lines for path in self.imported(line, source)}
 
 
@@ -5570,16 +5885,38 @@ class Flow:
         return bool(re.search(self.language.library, self.code))
 
 
+def handling(nest: list[Step], language: Language) -> list[str]:
+    """The lines from a test for --help down to the last step, if that test is sure to be made."""
+    lines = [step.line for step in nest]
+    for number, line in enumerate(lines):
+        if re.search(language.asks, line):
+            return lines[number:]
+        if not re.match(language.reaches, line):
+            break
+    return []
+
+
+def ends_script(lines: list[str], language: Language) -> bool:
+    """Whether the lines that handle --help lead straight to an exit."""
+    first, *others = lines
+    after_test = re.split(language.asks, first)[-1]
+    is_straight = not any(re.match(DETOUR, line) for line in [after_test, *others])
+    return is_straight and bool(re.search(language.exits, lines[-1]))
+
+
 def first_effect(flow: Flow) -> tuple[str | None, bool]:
     """The first effect on the way to answering --help, and whether the script seems to answer."""
-    branch, asked, effect = None, False, None  # `branch` is the test for --help that we are under
+    language, effect, asked, skipped = flow.language, None, False, False
+    nest: list[Step] = []  # a step, after those that it lies inside
     for step in flow.of_file(flow.script):
-        if re.search(flow.language.asks, step.line):
-            branch, asked = step, True
-        elif branch and not step.is_inside(branch):
-            branch = None
+        if len(step.line) > MAX_LINE:
+            return shorten(step.line.strip(), 30), True  # which is too long to read
+        nest = [*filter(step.is_inside, nest), step]
+        skipped = skipped or bool(re.search(language.skips, step.line))
+        lines = [] if skipped else handling(nest, language)
+        asked = asked or bool(lines)
         effect = effect or flow.effect(step.line)
-        if flow.parses(step.line) or (branch and re.search(LEAVES, step.line)):
+        if flow.parses(step.line) or (lines and ends_script(lines, language)):
             return effect, True
     return effect, asked
 
@@ -5607,6 +5944,10 @@ PLAIN_FOLDERS = {"scripts", "script", "bin", "tools", "src", "skills", "lib", "b
 PLAIN_STEMS = {"main", "run", "cli", "index", "app", "__main__"}  # they need their folder's name
 BETWEEN_MODULES = r"[ .,]"  # from a.b import c
 NOT_IN_A_NAME = r"^[._-]+|[^\w.-]"
+SHOWS_USAGE = r"(?im)\busage(:|$)"
+SIGN_OF_HELP = r"(?i)usage|options|commands|--\w|<\w+>"
+INLINE_DEPENDENCIES = "# /// script"
+USUAL_SUFFIXES = ("py", "sh", "js", "mjs")
 MAX_STRAYS = 20  # other source files in a folder that is still taken for a home of scripts
 
 
@@ -5621,23 +5962,20 @@ class Find(NamedTuple):
 
     @property
     def cmd(self) -> list[str]:
-        _, interpreter, language, _ = self.source
+        path, interpreter, language, _ = self.source
         program = language.program if language else interpreter
         if language is SHELL and interpreter:
             program = interpreter
-        path = (
-            f"./{self.source.path}"
-            if self.source.path[0] == "-" or not program
-            else self.source.path
-        )
-        return [program, path] if program else [path]
+        if not program:
+            return [f"./{path}"]
+        return [program, f"./{path}" if path[0] == "-" else path]
 
 
 def within(folder: str, paths: Iterable[str]) -> list[str]:
     return [path for path in paths if folder in (".", path) or path.startswith(folder + "/")]
 
 
-def below(folder: str, glob: str) -> str:
+def glob_in(folder: str, glob: str) -> str:
     return glob if folder == "." else f"{literal_glob(folder)}/{glob}"
 
 
@@ -5649,7 +5987,7 @@ def candidates(folder: str, files: list[str]) -> list[str]:
     """The files under a folder that could be scripts, going by their paths."""
     suffixes = tuple(chain(OTHER_SUFFIXES, *(language.suffixes for language in LANGUAGES)))
     paths = [p for p in within(folder, files) if p.endswith(suffixes) or not os.path.splitext(p)[1]]
-    return not_named_by((below(folder, glob) for glob in NOT_SCRIPTS.split()), paths)
+    return not_named_by((glob_in(folder, glob) for glob in NOT_SCRIPTS.split()), paths)
 
 
 def is_script(source: Source, imported: Container[str], files: Container[str]) -> bool:
@@ -5713,20 +6051,26 @@ def is_import(line: str) -> bool:
     return line.lstrip().startswith(("from ", "import "))
 
 
-def try_help(find: Find, site: Site, timeout: float) -> Find:
+def as_help(seen: Evidence, result: Result) -> Result:
     """Some scripts answer with an exit code other than 0. If they show a usage, that will do."""
+    said = decode(seen.run.stdout.data + seen.run.stderr.data).strip()
+    if not result.problems:
+        is_help = re.search(SIGN_OF_HELP, said)
+        return result if is_help else result._replace(problems=[Problem("it prints no help")])
+    first = result.problems[0]
+    if first.key and re.search(SHOWS_USAGE, said) and can_be_exit(seen.run.code):
+        return result._replace(problems=[])
+    last = f" ({shorten(said.splitlines()[-1], 120)})" if said and first.key else ""
+    return result._replace(problems=[Problem(f"{first}{last}")])
 
-    def study(seen: Evidence, result: Result) -> Result:
-        said = decode(seen.run.stdout.data + seen.run.stderr.data).strip()
-        is_usage = re.search(USAGE_LABEL, said) and can_be_exit(seen.run.code)
-        if all(problem.key and is_usage for problem in result.problems) and said:
-            return result._replace(problems=[])
-        first = result.problems[0] if result.problems else Problem("it prints nothing")
-        last = f" ({shorten(said.splitlines()[-1], 120)})" if said and first.key else ""
-        return result._replace(problems=[Problem(f"{first}{last}")])
 
+def try_help(find: Find, site: Site, timeout: float) -> Find:
     for case in ways_to_call(find, timeout):
-        result = examine(case, site, study)
+        with new_folder(site) as folder:
+            result = examine(case, site._replace(wary=True), as_help, folder)
+            if effect := source_text(os.path.join(folder, "effect")):
+                reason = f"even with --help it tried `{effect}`, and was stopped"
+                return find._replace(left=reason, may_retry=False)
         if not result.problems:
             return find._replace(case=case._replace(exit=result.code or 0))
     return find._replace(left=f"--help fails: {explain(result)[0]}")
@@ -5735,18 +6079,29 @@ def try_help(find: Find, site: Site, timeout: float) -> Find:
 def covering_globs(folder: str, scripts: list[str], strays: list[str], allowed: int) -> list[str]:
     """Globs that name a folder's scripts, and new ones too where it holds little else."""
     scripts, strays = within(folder, scripts), within(folder, strays)
-    suffixes = {".py", ".sh", *(os.path.splitext(path)[1] for path in scripts)} - {""}
-    pattern = f"*.{{{','.join(sorted(suffix[1:] for suffix in suffixes))}}}"
-    strays = named_by([f"**/{pattern}"], strays)
-    if folder != "." and len(strays) <= max(len(scripts), allowed):
-        globs = [below(folder, f"**/{pattern}")]
-    else:
-        depth = 0 if folder == "." else folder.count("/") + 1
-        inner = {"/".join(p.split("/")[: depth + 1]) for p in scripts if p.count("/") > depth}
-        globs = [
-            glob for path in sorted(inner) for glob in covering_globs(path, scripts, strays, 0)
-        ]
+    suffixes = {*USUAL_SUFFIXES, *(os.path.splitext(path)[1][1:] for path in scripts)} - {""}
+    pattern = f"*.{{{','.join(sorted(suffixes))}}}"
+
+    def fits(glob: str) -> bool:
+        named = named_by([glob], scripts)
+        return bool(named) and len(named_by([glob], strays)) <= max(len(named), allowed)
+
+    homes = [glob_in(folder, f"**/{pattern}")] if folder != "." else []
+    globs = list(filter(fits, [*homes, glob_in(folder, f"**/scripts/**/{pattern}")]))[:1]
+    rest = not_named_by(globs, scripts)
+    depth = 0 if folder == "." else folder.count("/") + 1
+    for inner in sorted(
+        {"/".join(p.split("/")[: depth + 1]) for p in rest if p.count("/") > depth}
+    ):
+        globs += covering_globs(inner, rest, strays, 0)
     return globs + list(map(literal_glob, not_named_by(globs, scripts)))
+
+
+def whole_folders(scripts: list[str], files: list[str]) -> list[str]:
+    """Globs for folders such as bin, which hold only scripts, some with no suffix to go by."""
+    homes = {os.path.dirname(path) for path in scripts if not os.path.splitext(path)[1]} - {""}
+    globs = [glob_in(home, "*") for home in sorted(homes)]
+    return [glob for glob in globs if set(named_by([glob], files)) <= set(scripts)]
 
 
 def with_scripts(contract: Contract, folders: list[str], found: list[str], files: list[str]) -> str:
@@ -5757,10 +6112,11 @@ def with_scripts(contract: Contract, folders: list[str], found: list[str], files
         if folder in unnamed:
             globs.append(literal_glob(folder))
         elif within(folder, unnamed):
-            globs += covering_globs(folder, unnamed, strays, MAX_STRAYS)
+            globs += whole_folders(within(folder, unnamed), files)
+            globs += covering_globs(folder, not_named_by(globs, unnamed), strays, MAX_STRAYS)
     forgotten, _ = outside_contract(contract._replace(globs=[*contract.globs, *globs]), files)
     forgotten = [path for folder in folders for path in within(folder, forgotten)]
-    kinds = [below(folder, glob) for folder in folders for glob in NOT_SCRIPTS.split()]
+    kinds = [glob_in(folder, glob) for folder in folders for glob in NOT_SCRIPTS.split()]
     exceptions = [glob for glob in kinds if named_by([glob], forgotten)]
     exceptions += map(literal_glob, not_named_by(exceptions, forgotten))
     added = [*globs, *(f"!{glob}" for glob in exceptions)]
@@ -5793,15 +6149,54 @@ def with_finds(contract: Contract, cases: list[Case]) -> str:
     return with_tools(contract, texts)
 
 
-def left_document(find: Find) -> Json:
-    words = ["--add", find.name, "--", *find.cmd, "ARGUMENTS"]
-    if find.may_retry:
-        words = ["--init", find.source.path]
-    return {
-        "path": find.source.path,
-        "reason": find.left,
-        "next": f"{own_command()} {typed(words)}",
-    }
+def init_folders(contract: Contract, paths: list[str]) -> list[str]:
+    folders = [from_top(os.path.realpath(path), os.path.realpath(contract.root)) for path in paths]
+    for path, folder in zip(paths, folders):
+        if not os.path.exists(path):
+            raise DoctorError(plain(f"--init: no such path: {path}"), 3)
+        if folder.split("/")[0] == "..":
+            raise DoctorError(plain(f"--init: {path} is outside {contract.root}"))
+    return folders
+
+
+def adopt(
+    contract: Contract, finds: list[Find], jobs: int, notes: list[str]
+) -> tuple[Contract, list[Find]]:
+    """Try --help where that is safe, and put the scripts that answer under contract and lock."""
+    with watching(contract, notes), open_site(contract.root, jobs) as site:
+
+        def probe(find: Find) -> Find:
+            return find if find.left else try_help(find, site, contract.timeout)
+
+        finds = with_progress(probe, finds, jobs, lambda find: plain(find.source.path))
+        if cases := [find.case for find in finds if find.case]:
+            contract = rewrite(contract, lambda current: with_finds(current, cases))
+            names = {case.tool for case in cases}
+            checkup = Checkup(contract, [tool for tool in contract.tools if tool.name in names])
+            Examiner(checkup, site, Policy(update=True)).run({})
+            update_lock(contract, checkup.entries, ())
+            notes += checkup.notes
+            notes += (f"{label(each)} failed a second run" for each in checkup.failures())
+    return contract, finds
+
+
+def start_docs(contract: Contract) -> Iterator[str]:
+    """Write the list of tools for the agent, and tell of each step."""
+    if "AGENTS.md" in os.listdir(contract.root) and not contract.list_in:
+        rewrite(contract, lambda current: extend_top_list(current.text, "list_in", ["AGENTS.md"]))
+        yield "set list_in, so that --update keeps a list of the tools in AGENTS.md"
+    yield from update_docs(contract)
+
+
+def left_document(find: Find, root: str) -> Json:
+    path = find.source.path
+    if not find.may_retry:
+        words = ["--add", find.name, "--", *find.cmd, "ARGUMENTS"]
+    elif INLINE_DEPENDENCIES in source_text(os.path.join(root, path)):
+        words = ["--add", find.name, "--", "uv", "run", *find.cmd[1:], "--help"]
+    else:
+        words = ["--init", path]
+    return {"path": path, "reason": find.left, "next": f"{own_command()} {typed(words)}"}
 
 
 def init_lines(document: Json) -> Iterator[str]:
@@ -5913,7 +6308,7 @@ def print_document(document: Json, lines: Iterable[str], options: Namespace) -> 
 
 def run_add(contract: Contract, options: Namespace) -> int:
     notes = [] if contract.root == os.getcwd() else [f"cases run from {contract.root}"]
-    given = parse_settings(options.set)
+    given = parse_settings(options.set, options.record)
     try:
         added = add_case(contract, options.add, options.command, given, options.record, notes)
         print_document(added, [f"added to {contract.path}: {brief(added, 400)}"], options)
@@ -5922,45 +6317,13 @@ def run_add(contract: Contract, options: Namespace) -> int:
     return 0
 
 
-def init_folders(contract: Contract, paths: list[str]) -> list[str]:
-    folders = [from_top(os.path.realpath(path), os.path.realpath(contract.root)) for path in paths]
-    for path, folder in zip(paths, folders):
-        if not os.path.exists(path):
-            raise DoctorError(plain(f"--init: no such path: {path}"), 3)
-        if folder.split("/")[0] == "..":
-            raise DoctorError(plain(f"--init: {path} is outside {contract.root}"))
-    return folders
-
-
 def show_script_folders(scripts: list[Source], root: str, options: Namespace) -> int:
     folders = Counter(os.path.relpath(os.path.join(root, s.path, "..")) for s in scripts)
     lines = [f"{folder}: {count(number, 'script')}" for folder, number in sorted(folders.items())]
     lines += ["", f"Nothing was run. Choose from these: {own_command()} --init PATH ..."]
-    print_document(
-        {"folders": [{"path": f, "scripts": n} for f, n in folders.items()]}, lines, options
-    )
+    rows = [{"path": folder, "scripts": number} for folder, number in folders.items()]
+    print_document({"folders": rows}, lines, options)
     return 0
-
-
-def adopt(
-    contract: Contract, finds: list[Find], jobs: int, notes: list[str]
-) -> tuple[Contract, list[Find]]:
-    """Try --help where that is safe, and put the scripts that answer under contract and lock."""
-    with watching(contract, notes), open_site(contract.root, jobs) as site:
-
-        def probe(find: Find) -> Find:
-            return find if find.left else try_help(find, site, contract.timeout)
-
-        finds = with_progress(probe, finds, jobs, lambda find: plain(find.source.path))
-        if cases := [find.case for find in finds if find.case]:
-            contract = rewrite(contract, lambda current: with_finds(current, cases))
-            names = {case.tool for case in cases}
-            checkup = Checkup(contract, [tool for tool in contract.tools if tool.name in names])
-            Examiner(checkup, site, Policy(update=True)).run({})
-            update_lock(contract, checkup.entries, ())
-            notes += checkup.notes
-            notes += (f"{label(each)} failed a second run" for each in checkup.failures())
-    return contract, finds
 
 
 def run_init(contract: Contract, options: Namespace) -> int:
@@ -5977,17 +6340,12 @@ def run_init(contract: Contract, options: Namespace) -> int:
     if contract.tools:
         paths = [script.path for script in scripts]
         contract = rewrite(contract, lambda current: with_scripts(current, folders, paths, files))
-        if "AGENTS.md" in os.listdir(contract.root) and not contract.list_in:
-            contract = rewrite(
-                contract, lambda c: extend_top_list(c.text, "list_in", ["AGENTS.md"])
-            )
-            notes.append("set list_in, so that --update keeps a list of the tools in AGENTS.md")
-        notes += (f"wrote the list of tools in {name}" for name in update_docs(contract))
+        notes += start_docs(contract)
     else:
         notes.append("no contract was written, since it would have no tool")
     document = {
         "added": [{"name": find.name, "cmd": find.case.cmd} for find in finds if find.case],
-        "left": [left_document(find) for find in finds if find.left],
+        "left": [left_document(find, contract.root) for find in finds if find.left],
         "notes": notes,
     }
     print_document(document, init_lines(document), options)
@@ -6046,7 +6404,7 @@ def run_checks(contract: Contract, options: Namespace) -> int:
     if options.update:
         names = None if policy.every_tool else options.tools
         checkup.updated = update_lock(checkup.contract, checkup.entries, names)
-        checkup.notes += (f"wrote the list of tools in {name}" for name in update_docs(contract))
+        checkup.notes += update_docs(contract)
     report(checkup, options)
     return 0 if checkup.is_green() else 1
 

@@ -28,7 +28,7 @@ CASES = [
 LISTED = """\
 t: Read feature flags.
   run: python3 tools/t.py
-  takes: [-q|--quiet]
+  takes: [-q|--quiet] <COMMAND>
     | Owners: web, api
   list|ls [FLAGS]  # list them
     -o|--owner OWNER  whose
@@ -122,7 +122,7 @@ def many_tools(repo, number):
     )
 
 
-@pytest.mark.parametrize(("number", "runs", "helps"), [(3, 3, 3), (30, 30, 11), (200, 0, 0)])
+@pytest.mark.parametrize(("number", "runs", "helps"), [(3, 3, 3), (30, 30, 2), (200, 0, 0)])
 def test_the_list_gives_as_much_as_fits(repo, number, runs, helps):
     said = many_tools(repo, number).doctor("--list", "-j2").stdout
     assert len(said) <= 12_000
@@ -197,3 +197,18 @@ def test_coverage_names_a_guessed_map_and_a_tool_with_no_failing_case_or_output_
         True,
         ["sizes"],
     )
+
+
+def test_the_run_line_has_the_search_path_that_the_tool_needs(repo):
+    repo.write({"scripts/lib/release.py": ""})
+    env = {"PYTHONPATH": "scripts/lib", "GIT_AUTHOR_NAME": "release"}
+    said = repo.contract(cmd=["python3", "-m", "release"], env=env).doctor("--list").stdout
+    assert "run: PYTHONPATH=scripts/lib python3 -m release\n" in said
+
+
+@pytest.mark.parametrize("line_end", ["\r", "  \n\n"])
+def test_a_block_that_was_only_spaced_anew_is_not_stale(flags, line_end):
+    flags.edit("tools/contract.json", '{"tools"', '{"list_in": ["AGENTS.md"], "tools"')
+    flags.doctor("--update")
+    flags.edit("AGENTS.md", "\n", line_end)
+    assert flags.doctor("--locked").returncode == 0

@@ -72,10 +72,12 @@ def test_the_tool_does_not_notice(repo, env):
         ("p.parse_args()", "argparse.ArgumentParser(add_help=False).parse_known_args(); p.parse_args()", True),
         ("p.parse_args()", "p.print_help()", True),
         ("p = ", "if sys.argv[1] == 'secret': sys.exit()\np = ", True),
+        ("p = ", "TEMPLATE = 'puts(argv[1]);'  # not sys.argv[2]\np = ", False),
         ("p = ", "fast = '--turbo' in sys.argv\np = ", True),
         ("p.add_subparsers()", "p.add_argument('rest', nargs=argparse.REMAINDER) #", True),
         (PARSER, "import click\nclick.command()(print)()", False),
         (PARSER, "import click\nclick.command(context_settings={'ignore_unknown_options': True})(print)()", True),
+        (PARSER, "import click\nclick.Command('t', {'allow_interspersed_args': False}, params=[click.Argument(['a'], nargs=-1)])()", True),
         (PARSER, "import click\nclass G(click.Group):\n  def get_command(s, c, n): pass\nG()()", True),
     ],
     ids=lambda value: value[-30:] if isinstance(value, str) else "",
@@ -118,3 +120,130 @@ def test_a_subcommand_that_cannot_be_loaded_is_said_to_be_unguarded(repo):
     """
     done = repo.contract(HELP, script=script, cmd=[sys.executable, "tools/t.py"]).doctor("--update")
     assert "the flags of plugins bad are unguarded: its parser could not" in done.stderr
+
+
+CLICK = """import click
+@click.command()
+@click.option("--unit", type=click.Choice(["kg", "lb"], case_sensitive=False))
+def main(unit): pass
+main()
+"""
+TWO_WORDS = "import argparse, sys\np = argparse.ArgumentParser()\np.add_argument('src'); p.add_argument('dest')\n"
+EARLY = "q = argparse.ArgumentParser(add_help=False); q.add_argument('--config'); q.parse_known_args()\n"
+BY_HAND = "p.epilog = 'also:\\n  --debug  say more'; p.formatter_class = argparse.RawTextHelpFormatter\n'--debug' in sys.argv\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "old", "new", "said"),
+    [
+        (TWO_WORDS + "p.parse_known_args()", "_known", "", "no longer takes words"),
+        (TWO_WORDS + "p.add_argument('rest', nargs='...'); p.parse_args()", "...", "*", "no longer takes words"),
+        (TWO_WORDS + "p.parse_args()", "'src'); p.add_argument('dest'", "'dest'); p.add_argument('src'", "took src dest, now dest src"),
+        (TWO_WORDS + EARLY + "p.parse_args()", "--config", "--file", "--config is no longer"),
+        (TWO_WORDS + BY_HAND + "p.parse_args()", "--debug", "--loud", "--debug is no longer"),
+        (CLICK, ", case_sensitive=False", "", "--unit no longer ignores case"),
+    ],
+    ids=["known", "remainder", "order", "early parser", "by hand", "case"],
+)  # fmt: skip
+def test_breaks_beside_the_parsers_own_flags(repo, source, old, new, said):
+    page_of(repo.write({"tool.py": source}).contract(HELP, cmd=[sys.executable, "tool.py"]))
+    repo.edit("tool.py", old, new)
+    assert said in repo.doctor().stdout
+
+
+def test_subcommands_that_are_dispatched_by_hand_are_named_and_can_be_walked(repo):
+    source = """
+        import argparse
+        p = argparse.ArgumentParser()
+        p.add_argument("command", choices=["check"]); p.add_argument("rest", nargs="...")
+        rest = p.parse_args().rest
+        q = argparse.ArgumentParser(); q.add_argument("--strict"); q.parse_args(rest)
+    """
+    repo.write({"tool.py": source}).contract(HELP, cmd=[PYTHON, "tool.py"])
+    assert "the flags of check are unguarded" in repo.doctor("--update").stderr
+    page = page_of(repo.contract(HELP, cmd=[PYTHON, "tool.py"], walk=True))
+    assert "--strict" in page["commands"]["check"]["flags"]
+
+
+def test_a_case_does_not_time_out_for_having_been_asked(repo):
+    slow = "p._actions[1].choices = type('Slow', (list,), {'__len__': lambda _: __import__('time').sleep(60)})()\n"
+    repo.write({"tool.py": PARSER.replace("p.parse_args", slow + "p.parse_args")})
+    assert "source" not in page_of(repo.contract(HELP, cmd=[PYTHON, "tool.py"], timeout=2))
+
+
+VERBS = "import argparse\np = argparse.ArgumentParser()\ns = p.add_subparsers(required=1)\n"
+RUN = "s.add_parser('run', aliases=['r']).add_argument('--fast', type=float); s.add_parser('rm', aliases=[])"
+RIVALS = "import argparse\np = argparse.ArgumentParser()\ng = p\ng.add_argument('--all'); g.add_argument('x', nargs='?')"
+
+
+@pytest.mark.parametrize(
+    ("source", "edits", "said"),
+    [
+        (VERBS + RUN, {"['r']": "()", "[]": "['r']"}, "subcommand r meant run, now rm"),
+        (VERBS + RUN, {"s = ": "#", RUN: "p.add_argument('verb', choices=['run', 'r', 'rm'])"}, "run: --fast is no longer"),
+        (VERBS + RUN, {"float": "int"}, "run: --fast must now be a whole number"),
+        (RIVALS, {"g = p": "g = p.add_mutually_exclusive_group()"}, "ARGUMENT and --all can no longer be given together"),
+    ],
+    ids=["alias", "flattened", "whole", "exclusive"],
+)  # fmt: skip
+def test_breaks_in_the_shape_of_a_call(repo, source, edits, said):
+    repo.write({"tool.py": source + "\np.parse_args()"})
+    page_of(repo.contract(HELP, cmd=[PYTHON, "tool.py"]))
+    for old, new in edits.items():
+        repo.edit("tool.py", old, new)
+    assert said in repo.doctor().stdout
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("p.add_argument('--n', choices=range(5000), metavar='N')", "the choices of --n (over 1000)"),
+        ("for _ in range(12): p = p.add_subparsers().add_parser('x')", "tree was cut short"),
+    ],
+)  # fmt: skip
+def test_a_limit_that_a_parser_reaches_is_said(repo, line, said):
+    repo.write(
+        {
+            "tool.py": f"import argparse\ntop = p = argparse.ArgumentParser()\n{line}\ntop.parse_args()"
+        }
+    )
+    assert said in repo.contract(HELP, cmd=[PYTHON, "tool.py"]).doctor("--update").stderr
+
+
+def test_a_case_that_fails_only_when_asked_passes(repo):
+    picky = "import sys\nif 'Informant' in str(sys.meta_path): sys.exit(9)\n"
+    repo.write({"tool.py": picky + PARSER}).contract(HELP, cmd=[PYTHON, "tool.py"])
+    done = repo.doctor("--update")
+    assert (done.returncode, "its parser was not reached" in done.stderr) == (0, True)
+
+
+def test_another_programs_parser_is_not_taken_for_the_tools(repo):
+    repo.write(
+        {"tool.py": PARSER, "t.sh": f"{PYTHON} tool.py -h >/dev/null; echo 'usage: t [--own]'"}
+    )
+    assert list(page_of(repo.contract(HELP, cmd=["sh", "t.sh"]))["flags"]) == ["--own"]
+
+
+@pytest.mark.parametrize(
+    ("name", "source"),
+    [
+        ("t.py", "import os, sys\nif sys.argv[1] == 'clean': os.remove('kept')\n" + VERBS + "s.add_parser('clean'); p.parse_args()"),
+        ("t.sh", "[ $1 = clean ] && rm kept\necho 'Usage: t [OPTIONS] COMMAND\n\nOptions:\n  --help  Show this message and exit.\n\nCommands:\n  clean  Tidy up.'"),
+    ],
+    ids=["dispatched before its parser", "only looks like click"],
+)  # fmt: skip
+def test_a_subcommand_that_may_ignore_help_does_no_harm(repo, name, source):
+    repo.write({name: source, "kept": ""})
+    done = repo.contract(HELP, cmd=[PYTHON if name == "t.py" else "sh", name]).doctor("--update")
+    assert ((repo / "kept").exists(), "unguarded" in done.stderr) == (True, True)
+
+
+def test_a_secret_of_the_users_own_stays_out_of_the_lock(repo):
+    flag = (
+        "import os; p.add_argument('--t', default=os.environ['MY_TOKEN'], help='[%(default)s]')\n"
+    )
+    repo.write({"tool.py": PARSER.replace("p.parse_args", flag + "p.parse_args")})
+    repo.contract(HELP, cmd=[PYTHON, "tool.py"]).doctor(
+        "--update", env={"MY_TOKEN": "made-up-secret"}
+    )
+    assert '"[$MY_TOKEN]"' in (repo / "tools/contract.lock.json").read_text()
