@@ -12,7 +12,8 @@ from helpers import ENV, PYTHON, ROOT, Recorder, Repo, Work, gate_environment  #
 def pytest_configure(config):
     """Compile the commands' code once, or PYTHONDONTWRITEBYTECODE makes every test pay for it."""
     if not hasattr(config, "workerinput"):
-        subprocess.run([PYTHON, "-m", "compileall", "-q", ROOT / "tools/_tool_doctor"], check=True)
+        code = [ROOT / "doctor.py", ROOT / "tools/_tool_doctor"]
+        subprocess.run([PYTHON, "-m", "compileall", "-q", *code], check=True)
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ import time
 import zlib
 from pathlib import Path
 
+import doctor
 import pytest
 
 from _tool_doctor.readers.result import read_result
@@ -37,6 +38,11 @@ ENV = {
 }
 ENV.pop("NO_COLOR", None)
 RECORDED = ROOT / "tests/recorded"
+# As the installed command starts it: from bytecode. Compiling it would double each run.
+START_DOCTOR = f"""import sys
+sys.argv[0], sys.path[0] = {str(DOCTOR)!r}, {str(ROOT)!r}
+from doctor import main
+sys.exit(main())"""
 
 
 def lacking(what):
@@ -106,7 +112,7 @@ class Repo:
         )
 
     def doctor(self, *argv, **how):
-        done = self.run(PYTHON, DOCTOR, *argv, **how)
+        done = self.run(PYTHON, "-c", START_DOCTOR, *argv, **how)
         assert f'File "{DOCTOR}"' not in done.stderr
         return done
 
@@ -331,3 +337,33 @@ class Recorder:
         for path, stand_in in places.items():
             output = output.replace(str(path), stand_in)
         return result, output
+
+
+# ---- The doctor's records, for the tables that test its pure parts --------------------------------
+
+
+def tool_of(cmd=("t",), **keys):
+    tool = {"name": "t", "cmd": list(cmd), "cases": [{"args": [], "exit": 0, **keys}]}
+    return doctor.parse_contract("c.json", ".", json.dumps({"tools": [tool]}), 60).tools[0]
+
+
+def case_of(**keys):
+    return tool_of(**keys).cases[0]
+
+
+def evidence(printed="", errors="", code=0, script="", **keys):
+    """A run that never happened, of a case with these keys."""
+    case = case_of(**keys)
+    run = doctor.Run(code, doctor.Output(printed.encode()), doctor.Output(errors.encode()))
+    seen = doctor.Evidence(case, doctor.resolve(case, "/", ""), run, "/")
+    seen.source = script
+    return seen
+
+
+def relocked(entry):
+    """An entry as it comes back from the lock's file."""
+    return doctor.load_entry(json.loads(doctor.lock_text(doctor.dump_entry(entry))))
+
+
+def contract_of(repo):
+    return json.loads((repo / "tools/contract.json").read_bytes())["tools"]

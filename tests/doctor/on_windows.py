@@ -5,8 +5,7 @@ import os
 import subprocess
 
 import pytest
-from doctor_helpers import contract_of
-from helpers import DOCTOR, ENV
+from helpers import DOCTOR, ENV, contract_of
 
 WINE = ["wine", os.environ["WINDOWS_PYTHON"], f"Z:{DOCTOR}"]
 TOOL = ["python", "tools/t.py"]

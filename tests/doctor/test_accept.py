@@ -4,8 +4,7 @@ import json
 
 import doctor
 import pytest
-from doctor_helpers import contract_of, evidence
-from helpers import PYTHON
+from helpers import PYTHON, contract_of, evidence
 
 RED = "it stays red"
 

@@ -3,8 +3,7 @@
 import subprocess
 
 import pytest
-from doctor_helpers import contract_of
-from helpers import DOCTOR, ENV, PYTHON, need
+from helpers import DOCTOR, ENV, PYTHON, contract_of, need
 
 SCRIPT = """
     import argparse, json, sys

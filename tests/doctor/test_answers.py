@@ -4,7 +4,7 @@ import json
 
 import doctor
 import pytest
-from doctor_helpers import evidence, relocked
+from helpers import evidence, relocked
 
 
 def breaks(before, after):

@@ -6,8 +6,7 @@ import shutil
 
 import doctor
 import pytest
-from doctor_helpers import evidence
-from helpers import DOCTOR, PYTHON, need
+from helpers import DOCTOR, PYTHON, evidence, need
 
 
 def problems_of(printed, **keys):

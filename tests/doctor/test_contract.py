@@ -6,8 +6,7 @@ import random
 
 import doctor
 import pytest
-from doctor_helpers import case_of
-from helpers import PYTHON, ROOT
+from helpers import PYTHON, ROOT, case_of
 
 GOOD = '{"tools": [{"name": "t", "cmd": ["true"], "cases": [{"args": ["\u00e9"], "exit": 0}]}]}'
 STARTER = """{"tools": [{"name": "count_lines", "cmd": ["python3", "tools/count_lines.py"], "cases": [

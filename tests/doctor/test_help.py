@@ -8,8 +8,7 @@ from pathlib import Path
 
 import doctor
 import pytest
-from doctor_helpers import relocked, tool_of
-from helpers import PYTHON, need_node_modules
+from helpers import PYTHON, need_node_modules, relocked, tool_of
 
 ARGPARSE = """
     import argparse

@@ -5,8 +5,7 @@ import textwrap
 
 import doctor
 import pytest
-from doctor_helpers import contract_of
-from helpers import need
+from helpers import contract_of, need
 
 PARSER = "import argparse\nargparse.ArgumentParser().parse_args()\n"
 GUARDED = (

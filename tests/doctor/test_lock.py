@@ -5,8 +5,7 @@ import shutil
 
 import doctor
 import pytest
-from doctor_helpers import tool_of
-from helpers import PYTHON, ROOT, need
+from helpers import PYTHON, ROOT, need, tool_of
 
 LOCK = "tools/contract.lock.json"
 
