@@ -4940,8 +4940,11 @@ class Examiner:
         results, failing = by_tool(checkup.results), by_tool(checkup.failures())
         tools = {tool.name: tool for tool in checkup.contract.tools}
         for name in results:
+            passed = [result for result in results[name] if not result.problems]
             if name not in failing:
-                self.check_entry(Helps(tools[name], results[name], self.site))
+                self.check_entry(Helps(tools[name], passed, self.site))
+            elif name in self.base and not self.policy.update:  # a red case must hide no break
+                self.check_breaks(Helps(tools[name], passed, self.site))
         for name in sorted(self.base.keys() - tools.keys()) if self.policy.every_tool else ():
             self.charge(name, ("tools",), ["it has left the contract"])
         if self.policy.every_tool and not self.policy.update:
@@ -4954,12 +4957,18 @@ class Examiner:
             advice = BASE_ADVICE if self.is_earlier else ADVICE
             self.object(name, "lock", place, *map(Problem, breaks), advice)
 
+    def check_breaks(self, helps: Helps) -> tuple[Entry, list[str]]:
+        """What a tool's passing cases show, read as the base was; and how that breaks the base."""
+        base = self.base.get(helps.tool.name, Entry())
+        alike = entry_of(helps, base, alike=True)
+        breaks = [*page_breaks(base.page, alike.page), *answer_breaks(helps.results)]
+        self.charge(helps.tool.name, helps.tool.place, breaks)
+        return alike, breaks
+
     def check_entry(self, helps: Helps) -> None:
         checkup, tool = self.checkup, helps.tool
         old, base = self.lock.get(tool.name, Entry()), self.base.get(tool.name, Entry())
-        alike = entry_of(helps, base, alike=True)
-        breaks = [*page_breaks(base.page, alike.page), *answer_breaks(helps.results)]
-        self.charge(tool.name, tool.place, breaks)
+        alike, breaks = self.check_breaks(helps)
         if hidden := list(newly_hidden(base.page, alike.page)):
             note = "no longer in --help, but still accepted (and perhaps ignored)"
             checkup.notes.append(f"{tool.name}: {some(hidden)}: {note}")

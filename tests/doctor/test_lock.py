@@ -314,3 +314,12 @@ def test_a_long_warning_is_not_taken_for_a_short_help(repo):
 )
 def test_wording_loses_only_what_may_differ_between_machines(text, kept):
     assert doctor.portable(tool_of(), "/app")(text) == kept
+
+
+def test_a_red_case_hides_no_break_in_the_others(repo):
+    repo.write({"a": {"x": 1, "y": 2}, "b": ""}).contract(
+        {"args": ["a"]}, {"args": ["b"]}, cmd=["cat"]
+    )
+    repo.doctor("--update")
+    (repo / "b").unlink()
+    assert "y is gone" in repo.write({"a": {"x": 1}}).doctor().stdout

@@ -200,7 +200,7 @@ def test_amending_is_a_change(repo):
 
 @pytest.mark.parametrize(
     ("cwd", "transcript", "is_verified"),
-    [("../side", "", True), (".", "cd ../side && ls", True), (".", "ls ../side", False), (".", None, True)],
+    [("../side", "", True), (".", 'git worktree add "../side"', True), (".", "ls", False), (".", None, True)],
 )  # fmt: skip
 def test_a_worktree_is_verified_if_the_agent_worked_there(repo, cwd, transcript, is_verified):
     agent = Agent(repo, "claude", CALC)
@@ -235,14 +235,13 @@ def test_copilot_inside_vs_code_is_answered_in_that_form_too(repo):
     assert texts_blanked(agent.send(2, hook_event_name="Stop")) == BLOCK | nested
 
 
-def test_past_the_size_limit_nothing_is_copied_and_a_commit_still_hides_nothing(repo):
+def test_a_file_past_the_size_limit_is_left_out_and_the_rest_is_kept(repo):
     agent = Agent(repo, "claude", CALC)
-    agent.shell("dd of=dump bs=1048576 seek=300 count=0")
+    agent.shell("dd of=dump bs=1048576 seek=300 count=0; echo A=0 >>calc.py")
     agent.start()
-    assert "passes the limit of 256 MiB" in agent.last.stderr
+    assert "limit of 256 MiB: dump" in agent.last.stderr
     assert not list((repo / "../cache").rglob("dump"))
-    agent.shell("rm dump; echo B=0 >>calc.py; git commit -am red")
-    assert "test_b" in agent.finish()["reason"]
+    assert agent.finish() is None
 
 
 def test_a_snapshot_holds_nothing_that_a_repository_within_ignores(repo):
@@ -316,3 +315,49 @@ def test_the_baselines_gates_run_once_in_a_conversation(repo):
     repo.edit("calc.py", "B = 2", "B = 22")
     new, _, old = agent.finish()["reason"].partition("pre-existing:")
     assert ("test_b" in new, "test_a" in old) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("before", "during"),
+    [
+        ("git switch -c red; echo A=0 >>calc.py; git commit -am red; git switch -; git commit --allow-empty -m on; git switch red", "git rebase @{-1}"),
+        ("git clone . ../theirs; git remote add origin ../theirs", "cd ../theirs; git switch -c red; echo A=0 >>calc.py; git commit -am red; cd -; git fetch; git switch red"),
+    ],
+    ids=["rebased", "fetched"],
+)  # fmt: skip
+def test_commits_that_are_not_the_agents_own_are_no_change(repo, before, during):
+    agent = Agent(repo, "claude", CALC)
+    agent.shell(before)
+    agent.start()
+    agent.shell(during)
+    assert agent.finish() is None
+    agent.shell(
+        "echo B=00 >>calc.py; git commit -am worse; git update-ref refs/remotes/origin/pushed HEAD"
+    )
+    assert "test_b" in agent.finish()["reason"].partition("pre-existing:")[0]
+
+
+def test_a_branch_that_was_committed_to_and_left_is_named_once(repo):
+    agent = Agent(repo, "claude", CALC)
+    agent.start()
+    agent.shell("git switch -c work; echo B=0 >>calc.py; git commit -am red; git switch -")
+    assert "What you committed to work was not verified" in agent.finish()["reason"]
+    assert agent.finish() is None
+
+
+def test_another_diagnostic_with_the_same_code_is_news(repo):
+    agent = Agent(repo, "claude", {**CALC, "ruff.toml": ""})
+    agent.start()
+    for name in ("one", "two"):
+        agent.shell(f"echo {name} >>other.py")
+        assert name in agent.finish()["reason"]
+
+
+def test_an_old_worktree_is_verified_only_if_the_agent_acted_there(repo):
+    agent = Agent(repo, "claude", CALC)
+    agent.shell("git worktree add ../side")
+    agent.start()
+    agent.shell("echo B=0 >>../side/calc.py")
+    for command, is_verified in (("ls ../side", False), ('ls\ncd "../side"', True)):
+        repo.write({"../log": {"command": command}})
+        assert bool(agent.send(2, transcript_path=str(repo / "../log"))) == is_verified

@@ -91,6 +91,7 @@ ENGINES = {"devEngines": {"packageManager": [{"name": "npm"}, {"name": "pnpm"}]}
         ({"Makefile": "a\\:b:\nifdef X\n  c:\nendif", "LICENSE": "", "d.sh": ""}, "make e", ["make a:b", "make c", "make LICENSE", "make d"]),
         ({"Makefile": "BIN ?= $(shell pwd)/bin\nTOOL = $(BIN)/a\n$(BIN) $(TOOL):\ntest: X = 1\n$(info hi)"}, "make e", []),
         ({"Makefile": "a:\n$(foreach n,b c,$(call rule,$(n)))"}, "npm test", ["make b"]),
+        ({"Makefile": "app: $(SRCS:%.c=$(OUT)/%.o)\n\tcc"}, "make b", ["make app"]),
         ({"Makefile": "T = a\nT += b\n$(T):"}, "npm test", ["make b"]),
         ({"Makefile": "$(patsubst %/,%,$(wildcard */)):"}, "npm test", ["make b"]),
         ({"justfile": 'x := "1"\n[private]\nserve a="x:=y":\n  true'}, "just b", ["just serve"]),

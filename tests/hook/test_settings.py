@@ -64,3 +64,11 @@ def test_uninstall_keeps_what_was_edited_since(repo):
     repo.edit(".claude/settings.json", '"hooks": {', '"model": "x", "hooks": {')
     repo.tool("agent_hook", "--uninstall", "claude")
     assert json.loads((repo / ".claude/settings.json").read_text()) == {"model": "x"}
+
+
+def test_uninstall_after_an_upgrade_leaves_no_older_line(repo):
+    old = {"type": "command", "command": 'python3 "$X"/old/agent_hook.py cursor || true'}
+    repo.write({".cursor/hooks.json": {"version": 1, "model": "x", "hooks": {"stop": [old]}}})
+    for flag in ("--install", "--uninstall"):
+        repo.tool("agent_hook", flag, "cursor")
+    assert json.loads((repo / ".cursor/hooks.json").read_text()) == {"version": 1, "model": "x"}

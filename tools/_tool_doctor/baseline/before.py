@@ -68,7 +68,7 @@ def find_before(
     if not changed:  # so one run is both sides
         leaks = dict.fromkeys(results, "that is this very tree") if choice.set_aside else {}
         return Before(choice.baseline.completed(here, results), leaks)
-    known = choice.snapshot and recall(choice.snapshot)
+    known = recall(choice.snapshot) if choice.snapshot else None
     if known and not known.lacks(results):
         return Before(known.baseline, left_out=known.left_out)
     site.progress(f"copying {choice.baseline.short_commit}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 from _tool_doctor.baseline.record import SNAPSHOT, Baseline, of_working_tree
@@ -30,16 +31,25 @@ class Snapshot(NamedTuple):
     def exists(self) -> bool:
         return os.path.exists(self.record)
 
-    def take(self, root: str, *, with_files: bool = True) -> None:
-        """Without its files, it can only tell whether the tree has changed."""
+    def take(self, root: str) -> list[str]:
+        """Returns the files that were too large for it. They will count as part of the change."""
         baseline = of_working_tree(root, SNAPSHOT)
-        self.keep(baseline, root if with_files and baseline.commit else None)
+        if not baseline.commit:
+            self.keep(baseline, None)
+            return []
+        left_out = too_large(root, baseline.state)
+        state = {path: mark for path, mark in baseline.state.items() if path not in left_out}
+        self.keep(baseline._replace(state=state), root)
+        return left_out
+
+    def note(self, root: str) -> None:
+        """Keep no files, but enough to tell whether the tree has changed."""
+        self.keep(of_working_tree(root, SNAPSHOT), None)
 
     def keep(self, baseline: Baseline, source: str | None) -> None:
         """The record is written last, so an interrupted snapshot is no snapshot."""
         try:
             if source:
-                refuse_too_much(source, baseline.state)
                 overlay(source, self.files, baseline.state)
             store(self.record, baseline)
         except BaseException:
@@ -82,11 +92,16 @@ def files_at(path: str) -> Iterator[str]:
         yield from files_at(inner)
 
 
-def refuse_too_much(root: str, state: State) -> None:
-    paths = (os.path.join(root, path) for path, mark in state.items() if mark.digest)
-    files = (file for path in paths for file in files_at(path))
-    if sum(os.lstat(file).st_size for file in files) > MAX_SIZE:
-        raise ToolError(f"what is uncommitted passes the limit of {MAX_SIZE >> 20} MiB")
+def too_large(root: str, state: State) -> list[str]:
+    """The largest files, without which the others fit."""
+
+    def size(path: str) -> int:
+        return sum(os.lstat(file).st_size for file in files_at(os.path.join(root, path)))
+
+    sizes = {path: size(path) for path, mark in state.items() if mark.digest}
+    paths = sorted(sizes, key=sizes.__getitem__)
+    totals = accumulate(sizes[path] for path in paths)
+    return [path for path, total in zip(paths, totals) if total > MAX_SIZE]
 
 
 def copy_over(source: str, target: str) -> None:

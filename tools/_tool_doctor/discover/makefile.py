@@ -21,9 +21,11 @@ RULE = (
     r" *((?:\\:|[^\s#=:])(?:\\:|[^#=:])*?) *(?<!\\)::?(?![:=])([^#;]*)(?:;(.*))?"  # a\:b: c; echo
 )
 # The lines that are no rule, and surely make none: ifdef CI, GO ?= go, test: CI = 1
-NO_RULE = r"""(?x) \s*( $ | \# | \$[({](info|warning|error)\b | [^#]*?[\w)}]\ *[:?+!]*=
+NO_RULE = r"""(?x) \s*( $ | \# | \$[({](info|warning|error)\b
+    | ([^#$]|\$[({]\w+[)}])*?[\w)}]\ *[:?+!]*=
     | (ifn?(def|eq)|else|endif|[-s]?include|(un)?export|override|undefine|vpath)\b )"""
 THIS_FOLDER = r"\$[({](shell pwd|CURDIR|PWD)[)}]"
+SUBSTITUTION = r"\$[({][\w.-]+:(?:[^(){}]|\$[({]\w+[)}])*[)}]"  # $(SRCS:%.c=$(OUT)/%.o)
 IGNORES_ERRORS = r"[\t @+]*-"  # @-rm a
 # .IGNORE:    MAKEFLAGS += -i
 IGNORES_ALL = r"(?m)^(\.IGNORE *: *$|MAKEFLAGS *[:+]?=.*(?<![\w-])(-[a-z]*i|--ignore-errors))"
@@ -112,7 +114,7 @@ def recipes_in(text: str, variables: dict[str, str]) -> Iterator[tuple[str, str]
     for line in without_macros.split("\n"):
         if line.startswith("\t"):
             recipe = recipe_line(line, bool(ignores_all or set(targets) & set(ignored)))
-        elif (rule := re.match(RULE, line)) and "=" not in rule[2]:
+        elif (rule := re.match(RULE, re.sub(SUBSTITUTION, "$(_)", line))) and "=" not in rule[2]:
             names, needs, inline = rule.groups("")
             targets = expand(names, variables).replace("\\:", ":").split()
             if calls_function(names):

@@ -84,7 +84,7 @@ def unused_runner(attempt: Attempt) -> str:
     used = [program for project in nearby for program in runners_of(project)]
     if runner in used or any(has_runner(project, runner) for project in nearby):
         return ""
-    if is_installed(runner.name, attempt.tree) and not any(program.rival for program in used):
+    if is_in_node_modules(runner.name, attempt.tree) and not any(program.rival for program in used):
         return ""  # it may be wrapped, as jest is by react-scripts
     if runner.python_runner and is_python(attempt.toolchain.tree):
         used = [program for program in used if program.python_runner]
@@ -134,7 +134,7 @@ def is_python(root: Tree) -> bool:
     return any(map(root.exists, ("pyproject.toml", "setup.py", "requirements.txt")))
 
 
-def is_installed(program: str, tree: Tree) -> bool:
+def is_in_node_modules(program: str, tree: Tree) -> bool:
     return any(folder.exists(f"node_modules/.bin/{program}") for folder in tree.lineage())
 
 
@@ -161,7 +161,9 @@ def runs_without_script(attempt: Attempt) -> bool:
     if may_be_built_in(said) or (said.manager == "bun" and is_bun_file(name, tree)):
         return True
     may_be_program = (
-        not re.match(SCRIPT_LIKE, name) or is_installed(name, tree) or name in attempt.home.uses
+        not re.match(SCRIPT_LIKE, name)
+        or is_in_node_modules(name, tree)
+        or name in attempt.home.uses
     )
     if said.or_program and may_be_program:
         return True

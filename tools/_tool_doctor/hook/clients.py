@@ -39,7 +39,7 @@ class Event(NamedTuple):
     workspace: list[str]  # its folders, where the client has several
     transcript: str  # the path of the conversation's record, if there is one
     midway: bool  # whether a start is only that of a shortened context, or of a fork
-    is_pause: bool  # whether a finish only waits for work in the background
+    tasks: list[str]  # that run in the background, and for which a finish may only be waiting
     is_named: bool
 
 
@@ -142,13 +142,14 @@ def read_event(name: str, data: Any) -> Event | None:
         workspace=list(map(os.path.realpath, workspace)),
         transcript=first_text(data, "transcript_path", "transcriptPath"),
         midway=data.get("source") in ("compact", "fork"),
-        is_pause=any(map(will_wake_it, data.get("background_tasks") or ())),
+        tasks=running_tasks(data.get("background_tasks") or []),
         is_named=bool(first_text(data, *NAME_FIELDS)),
     )
 
 
-def will_wake_it(task: Any) -> bool:
-    return not isinstance(task, dict) or task.get("status") not in ENDED
+def running_tasks(tasks: list[Any]) -> list[str]:
+    records = (task if isinstance(task, dict) else {"id": task} for task in tasks)
+    return [str(task.get("id")) for task in records if task.get("status") not in ENDED]
 
 
 def answer(client: Client, event: Event, message: str) -> Json:

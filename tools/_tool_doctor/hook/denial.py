@@ -16,7 +16,7 @@ from _tool_doctor.hook.root import project_root
 def denial(event: Event, client: Client) -> str:
     """The reason to give; empty to stay silent."""
     root = project_root(event.cwd)
-    toolchain = Toolchain(root, partial(is_installed, root))
+    toolchain = Toolchain(root, partial(can_run, root))
     reason = first_mistake(event.command, event.cwd, toolchain)
     for fault in toolchain.above(".")[0].unreadable:
         print(f"agent_hook: {plain(fault)}", file=sys.stderr)
@@ -27,7 +27,7 @@ def denial(event: Event, client: Client) -> str:
     return plain(reason)
 
 
-def is_installed(root: str, program: str) -> bool:
+def can_run(root: str, program: str) -> bool:
     """On PATH, or in the project's own environment. A path is the repository's own file."""
     own = [os.path.join(root, name, "bin") for name in (".venv", "venv")]
     paths = (os.path.join(folder, program) for folder in [*os.get_exec_path(), *own])

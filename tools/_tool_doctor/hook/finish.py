@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+import sys
 import time
+from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from _tool_doctor.cli import plain, stop_on_signals
 from _tool_doctor.hook.clients import Client, Event
+from _tool_doctor.hook.history import branches_left
+from _tool_doctor.hook.memory import Memory
 from _tool_doctor.hook.root import project_root
 from _tool_doctor.hook.settings import finish_timeout
 from _tool_doctor.hook.workplaces import Workplace, has_changed, snapshot_before, workplaces
+from _tool_doctor.readers.failures import CHECK
 from _tool_doctor.run.execute import open_site
+from _tool_doctor.run.git import GitError, commit_of
 from _tool_doctor.verifier.claim import claim
 from _tool_doctor.verifier.report import details
 from _tool_doctor.verifier.verdict import Verification
@@ -18,10 +25,18 @@ from _tool_doctor.verifier.verification import verify
 
 SPARE = 0.9  # the part of the client's timeout that verifying may use
 MAX_IN_A_ROW = 3  # send-backs
+MAX_PAUSE = 600  # seconds, after which a task in the background is taken for a server
 INSTRUCTIONS = {
     "regressed": "Your change has new failures. Fix them, or say in your report that you did not.",
     "unverified": "Your change could not be verified. Your report must say so, and why.",
 }
+LEFT = "What you committed to {} was not verified. Finish there, or say so in your report."
+
+
+class News(NamedTuple):
+    root: str
+    head: str
+    details: str = ""
 
 
 def finish(event: Event, client: Client) -> str:
@@ -29,54 +44,91 @@ def finish(event: Event, client: Client) -> str:
 
     The count is our own. A client's also counts other hooks, or the whole conversation.
     """
-    if event.is_pause:
-        return ""
     stop_on_signals()
     places = workplaces(event)
     home = places[0]
     end = time.monotonic() + finish_timeout(home.root, client) * SPARE
     home.memory.touch()
+    if is_pause(event, home.memory):
+        return ""
     in_a_row = home.memory.recall("in_a_row", 0)
     home.memory.keep("in_a_row", 0)
     if in_a_row >= MAX_IN_A_ROW:
         return ""  # and the tree stays unchecked, for the next finish
-    found = {place.root: news_from(place, bool(in_a_row), end) for place in places}
-    news = {root: verification for root, verification in found.items() if verification}
+    news = [each for place in places for each in news_from(place, bool(in_a_row), end)]
     if news:
         home.memory.keep("in_a_row", in_a_row + 1)
     return message(news, project_root(event.cwd) if len(places) == 1 else "")
 
 
-def news_from(place: Workplace, was_sent_back: bool, end: float) -> Verification | None:
-    """A verification that holds a failure or a doubt of which the agent has not been told."""
+def is_pause(event: Event, memory: Memory) -> bool:
+    if not event.tasks:
+        return False
+    first_seen = dict.fromkeys(event.tasks, time.time()) | memory.recall("tasks", {})
+    memory.keep("tasks", first_seen)
+    return any(time.time() < first_seen[task] + MAX_PAUSE for task in event.tasks)
+
+
+def news_from(place: Workplace, was_sent_back: bool, end: float) -> Iterator[News]:
+    """A fault in one tree must not silence the others."""
+    place.memory.touch()
+    try:
+        verification = verify_if_changed(place, end)
+        if verification and is_untold(verification, place.memory, was_sent_back):
+            head = f"{INSTRUCTIONS[verification.verdict]}\n\n{claim(verification)}"
+            yield News(place.root, head, details(verification))
+        if branches := unverified_branches(place):
+            yield News(place.root, LEFT.format(plain(", ".join(branches))))
+    except (GitError, OSError) as error:
+        print(plain(f"agent_hook: {place.root} was not verified: {error}"), file=sys.stderr)
+
+
+def verify_if_changed(place: Workplace, end: float) -> Verification | None:
     root, memory, _ = place
     before = snapshot_before(place)
-    memory.touch()
-    if not has_changed(place, before):
-        if before and not before.differs_from(root):  # all is undone, so any failure is news again
-            memory.keep("told", [])
-            memory.checked.discard()
-        return None
-    verification = verify(open_site(root, deadline=end - time.monotonic()), snapshot=before)
-    memory.checked.take(root, with_files=False)
-    findings, told = set(findings_of(verification)), set(memory.recall("told", ()))
+    if has_changed(place, before):
+        verification = verify(open_site(root, deadline=end - time.monotonic()), snapshot=before)
+        memory.checked.note(root)
+        return verification
+    if before and not before.differs_from(root):  # all is undone, so any failure is news again
+        memory.keep("told", [])
+        memory.checked.discard()
+    return None
+
+
+def is_untold(verification: Verification, memory: Memory, was_sent_back: bool) -> bool:
+    """Whether there is news in it. What was told is forgotten once it is mended and let go."""
+    findings, told = Counter(findings_of(verification)), Counter(memory.recall("told", []))
     is_news = verification.verdict in INSTRUCTIONS and bool(findings - told)
-    memory.keep("told", sorted(findings | told if is_news and was_sent_back else findings))
-    return verification if is_news else None
+    if is_news and was_sent_back:
+        findings |= told
+    memory.keep("told", sorted(findings.elements()))
+    return is_news
 
 
 def findings_of(verification: Verification) -> Iterator[str]:
-    for outcome in verification.outcomes:
-        yield from (f"{outcome.job.key}: {failure.id}" for failure in outcome.found.new)
-        yield from (f"{outcome.job.key}: {doubt}" for doubt in outcome.found.doubts)
-    yield from map(str, verification.doubts)
+    """A test is known by its name, and a diagnostic also by its words."""
+    for job, _, found, *_ in verification.outcomes:
+        for failure in found.new:
+            yield f"{job.key}: {failure.id}: {failure.reason if failure.category == CHECK else ''}"
+        yield from (f"{job.key}: {doubt}" for doubt in found.doubts)
+    yield from (doubt.why for doubt in verification.doubts)
 
 
-def message(news: dict[str, Verification], obvious_root: str) -> str:
+def unverified_branches(place: Workplace) -> list[str]:
+    """Those that the agent committed to and left before it finished. Each is named once."""
+    root, memory, opening = place
+    left = branches_left(root, opening) if opening else {}
+    seen = memory.recall("heads", [])
+    memory.keep("heads", sorted({*seen, *left.values(), commit_of(root) or ""}))
+    return [name for name, tip in left.items() if tip not in seen]
+
+
+def message(news: list[News], obvious_root: str) -> str:
     """The details come last, as a size limit may cut them."""
-    heads, tails = [], []
-    for root, verification in news.items():
-        place = "" if root == obvious_root else plain(f"In {root}:") + "\n"
-        heads += [place + INSTRUCTIONS[verification.verdict], claim(verification)]
-        tails.append(place + details(verification))
-    return "\n\n".join(heads + tails)
+
+    def placed(root: str, text: str) -> str:
+        return text if root == obvious_root else f"In {plain(root)}:\n{text}"
+
+    heads = [placed(each.root, each.head) for each in news]
+    return "\n\n".join(heads + [placed(each.root, each.details) for each in news if each.details])

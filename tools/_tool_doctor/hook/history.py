@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 
 from _tool_doctor.hook.memory import Opening
@@ -10,6 +11,12 @@ from _tool_doctor.run.changes import state_of
 from _tool_doctor.run.git import commit_named, commit_of, git, git_output
 
 MAX_TIPS = 5000  # they must fit on a command line
+MAX_REBASED = 2000  # old commits among which a rebased one is looked for
+# In the reflog: "commit (amend): a", "merge b: Merge made by", "pull --rebase (pick): a"
+MADE = (
+    r"(?m)^(commit|cherry-pick|revert|am)\b|^[^:]*(: Merge made|\((pick|continue|fixup|squash)\))"
+)
+PICKED = r"(?m)^[^:]*\(pick\):"
 
 
 def opening_of(root: str) -> Opening:
@@ -26,18 +33,53 @@ def worktrees(root: str) -> list[str]:
     return [os.path.realpath(path) for path in paths if os.path.exists(os.path.join(path, ".git"))]
 
 
+def steps_of_head(root: str) -> dict[str, list[str]]:
+    """Each commit that HEAD has stood at, with the ways in which it got there."""
+    steps: dict[str, list[str]] = {}
+    for line in (git(root, "reflog", "show", "--format=%H %gs", "HEAD") or "").splitlines():
+        commit, _, how = line.partition(" ")
+        steps.setdefault(commit, []).append(how)
+    return steps
+
+
+def log(root: str, *revisions: str) -> list[tuple[str, str]]:
+    """Each commit, with what a rebase keeps of it."""
+    options = ("--first-parent", "--ignore-missing", "--no-show-signature", "--format=%H %at %s")
+    lines = git_output(root, "log", *options, *revisions, "--").splitlines()
+    return [(commit, sign) for commit, _, sign in (line.partition(" ") for line in lines)]
+
+
 def last_old_commit(root: str, opening: Opening) -> str | None:
-    """Where HEAD's line leaves what was there at the opening, or was pushed by then."""
+    """The commit under the agent's own. Those that it only fetched or rebased are not its own."""
     if not opening.tips or not commit_of(root):
         return None
-    since = ("rev-list", "--first-parent", "--timestamp", "--ignore-missing", "HEAD", "--not")
-    unpushed = set(git_output(root, *since, *opening.tips, "--remotes").splitlines())
-    own = 0
-    for line in git_output(root, *since, *opening.tips).splitlines():  # "1767225600 1a2b3c4"
-        if line not in unpushed and int(line.split()[0]) < int(opening.time):
-            break
-        own += 1
+    since = ("HEAD", "--not", *opening.tips)
+    new = log(root, *since)
+    if not new:
+        return commit_of(root)
+    steps, unpushed = steps_of_head(root), dict(log(root, *since, "--remotes"))
+    old_signs = {sign for _, sign in log(root, f"--max-count={MAX_REBASED}", *opening.tips)}
+
+    def is_own(commit: str, sign: str) -> bool:
+        ways = "\n".join(steps.get(commit, ()))
+        if sign in old_signs and re.search(PICKED, ways):
+            return False
+        return commit in unpushed or not steps or bool(re.search(MADE, ways))
+
+    own = max((number for number, each in enumerate(new, 1) if is_own(*each)), default=0)
     return commit_named(root, f"HEAD~{own}")
+
+
+def branches_left(root: str, opening: Opening) -> dict[str, str]:
+    """The branches that were committed to here and are checked out nowhere, with their tips."""
+    form = "--format=%(objectname) %(refname:short) %(worktreepath)"
+    rows = (git(root, "for-each-ref", "--no-merged=HEAD", form, "refs/heads") or "").splitlines()
+    idle = [row.split() for row in rows if len(row.split()) == 2]
+    moved = {name: tip for tip, name in idle if tip not in opening.tips}
+    steps = steps_of_head(root) if moved and opening.tips else {}
+    return {
+        name: tip for name, tip in moved.items() if re.search(MADE, "\n".join(steps.get(tip, ())))
+    }
 
 
 def is_ancestor(root: str, commit: str, of: str) -> bool:

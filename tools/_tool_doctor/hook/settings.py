@@ -84,7 +84,8 @@ def change_settings(root: str, client: Client, command: str | None) -> list[str]
     present = Path(path).read_bytes() if os.path.exists(path) else None
     data = saved_like(present or b"", new)
     if command:
-        keep_original(path, data, original_of(path, present, default=present))
+        if not any(our_hooks(old, event) for event in client.events.values()):
+            keep_original(path, data, present)
         write_bytes(path, data)
     else:
         is_empty = new.keys() <= {"version"} and not os.path.islink(path)

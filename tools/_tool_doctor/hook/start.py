@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 
+from _tool_doctor.baseline.snapshot import MAX_SIZE
 from _tool_doctor.cli import ToolError, plain
 from _tool_doctor.discover.project import Project
 from _tool_doctor.discover.tree import read_text
@@ -48,7 +49,9 @@ def remember(root: str, event: Event) -> None:
         memory.keep("opening", opening._replace(time=0.0))
     else:
         memory.keep("opening", opening)
-        memory.start.take(root)
+        if left_out := memory.start.take(root):
+            limit = f"the snapshot's limit of {MAX_SIZE >> 20} MiB"
+            print(f"agent_hook: past {limit}: {plain(', '.join(left_out[:5]))}", file=sys.stderr)
 
 
 def manager_section(projects: list[Project]) -> str:

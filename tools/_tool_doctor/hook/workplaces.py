@@ -19,7 +19,7 @@ from _tool_doctor.run.git import branch_of, commit_of
 
 MAX_TRANSCRIPT = 32 << 20  # bytes that are read, from its end
 # What stands before a folder that the agent acted in: cd ../b, "file_path":"/a/b/c.py"
-ACTS_IN = r"""(\bcd |-C |worktree add [^"]{0,200}?|(cwd|[Pp]ath|workdir)\\?": ?\\?")[^"\s]*?"""
+ACTS_IN = r"""(\bcd |-C |(cwd|[Pp]ath|workdir)": ?)["']?[^"\s]*?"""
 
 
 class Workplace(NamedTuple):
@@ -28,27 +28,34 @@ class Workplace(NamedTuple):
     opening: Opening | None  # of its repository; None if the hook saw no start there
 
 
+def workplace(root: str, event: Event) -> Workplace:
+    memory = Memory(root, event.conversation)
+    return Workplace(root, memory, memory.opening())
+
+
+def homes_near(here: str, event: Event) -> list[Workplace]:
+    """Where the conversation started. The agent may have moved since."""
+    around = [here, find_root(os.path.dirname(here)), find_root(client_project(here))]
+    roots = map(os.path.realpath, [*map(project_root, event.workspace), *around, *worktrees(here)])
+    places = (workplace(root, event) for root in dict.fromkeys(roots))
+    return [place for place in places if place.opening]
+
+
 def workplaces(event: Event) -> list[Workplace]:
     """Where the conversation started comes first.
 
     A repository elsewhere, into which the agent only wandered, is left out: its gates could be
     anyone's code.
     """
-
-    def place(root: str) -> Workplace:
-        memory = Memory(root, event.conversation)
-        return Workplace(root, memory, memory.opening())
-
     here = project_root(event.cwd)
-    folders = list(map(project_root, event.workspace))
-    around = [here, find_root(os.path.dirname(here)), find_root(client_project(here))]
-    near = dict.fromkeys(map(os.path.realpath, [*folders, *around, *worktrees(here)]))
-    homes = [each for each in map(place, near) if each.opening]
-    found = {each.root: each for home in homes for each in (home, *siblings(home, here, event))}
-    found |= {home.root: home for home in homes}
+    homes = homes_near(here, event)
+    others = list(map(project_root, event.workspace))
     if not homes or any(here.startswith(home.root + os.sep) for home in homes):
-        folders.append(here)
-    return [*found.values(), *(place(root) for root in dict.fromkeys(folders) if root not in found)]
+        others.append(here)
+    places = [*homes, *(each for home in homes for each in siblings(home, here, event))]
+    places += (workplace(root, event) for root in others)
+    first = {place.root: place for place in reversed(places)}
+    return [place for place in places if first[place.root] is place]
 
 
 def siblings(home: Workplace, here: str, event: Event) -> Iterator[Workplace]:
@@ -58,29 +65,34 @@ def siblings(home: Workplace, here: str, event: Event) -> Iterator[Workplace]:
     transcript = transcript_of(event, home.root) if others else None
     for root in others:
         memory = Memory(root, event.conversation)
-        if transcript is None:
-            is_its_own = root not in home.opening.worktrees
-        else:
-            name = re.escape(os.path.basename(root))
-            is_its_own = bool(re.search(rf"{ACTS_IN}(?<![\w.-]){name}(?![\w.-])", transcript))
-        if is_its_own or root == here or memory.checked.exists():
+        is_new = root not in home.opening.worktrees
+        if root == here or memory.checked.exists() or was_entered(root, is_new, transcript):
             yield Workplace(root, memory, home.opening)
 
 
+def was_entered(root: str, is_new: bool, transcript: str | None) -> bool:
+    """An old worktree may only have been listed, so more is asked than its name."""
+    if transcript is None:
+        return is_new
+    name = rf"(?<![\w.-]){re.escape(os.path.basename(root))}(?![\w.-])"
+    return bool(re.search(name if is_new else ACTS_IN + name, transcript))
+
+
 def transcript_of(event: Event, home: str) -> str | None:
-    """Without the path of the home, which may run through another worktree."""
+    """Without JSON's escapes, and without the home's path, which may run through a worktree."""
     try:
         with open(event.transcript, "rb") as file:
             file.seek(max(0, os.path.getsize(event.transcript) - MAX_TRANSCRIPT))
-            return file.read().decode(errors="replace").replace(home + os.sep, "")
+            text = file.read().decode(errors="replace")
     except OSError:
         return None
+    return text.replace("\\n", "\n").replace('\\"', '"').replace(home + os.sep, "")
 
 
 def snapshot_before(place: Workplace) -> Snapshot | None:
     """What to set the tree against. A checkout or a pull moves that, for it is no edit."""
     root, memory, opening = place
-    commit = opening and last_old_commit(root, opening)
+    commit = last_old_commit(root, opening) if opening else None
     start = memory.start.baseline() if memory.start.exists() else None
     if start and (not commit or is_same_line(root, commit, start)):
         return memory.start
