@@ -29,9 +29,11 @@ def wrong_manager(attempt: Attempt) -> str:
     if said.manager in vouched or lives_beside_others(attempt, home) or may_act_elsewhere(attempt):
         return ""
     fact = f"This project uses {vouched[0]}, not {said.manager}."
+    line = same_through(vouched[0], said, home)
     if not attempt.toolchain.can_run(vouched[0]):
-        return f"{fact} But {vouched[0]} is not on PATH: say so, unless you may install it."
-    if line := same_through(vouched[0], said, home):
+        needs = f"`{line}` needs it" if line else "it is needed"
+        return f"{fact} But {vouched[0]} is not on PATH, and {needs}: install it, or tell the user."
+    if line:
         return f"{fact} Use `{line}`."
     return fact + advice(attempt, "".join(said.scripts[:1]) + said.program.name)
 
