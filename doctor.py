@@ -5947,8 +5947,8 @@ def why_unsafe(script: Source, sources: Sources) -> str:
 
 INIT_JOBS = 4
 NOT_SCRIPTS = """**/{test,tests,__tests__,spec,fixture,fixtures,__fixtures__,testdata}/**
-    **/{vendor,third_party,node_modules}/** **/{test_*,*_test.*,*.test.*,*.spec.*,*.config.*}
-    **/{__init__,conftest,setup,noxfile}.py"""
+    **/{vendor,third_party,node_modules,_tool_doctor}/**
+    **/{test_*,*_test.*,*.test.*,*.spec.*,*.config.*} **/{__init__,conftest,setup,noxfile}.py"""
 PLAIN_FOLDERS = {"scripts", "script", "bin", "tools", "src", "skills", "lib", "bash", "python"}
 PLAIN_STEMS = {"main", "run", "cli", "index", "app", "__main__"}  # they need their folder's name
 BETWEEN_MODULES = r"[ .,]"  # from a.b import c
@@ -6024,6 +6024,8 @@ def possible_names(path: str) -> list[str]:
     """From the shortest to the surest: unpack, docx-unpack, docx-unpack.py."""
     *folders, file = path.split("/")
     stem = os.path.splitext(file)[0]
+    if stem == "__main__" and folders:
+        stem = folders.pop()
     telling = [folder for folder in folders if folder not in PLAIN_FOLDERS]
     names = [[stem]] if stem not in PLAIN_STEMS or not telling else []
     names += [[folder, stem] for folder in reversed(telling)]
@@ -6051,7 +6053,7 @@ def ways_to_call(find: Find, timeout: float) -> Iterator[Case]:
     roots = {re.split(BETWEEN_MODULES, line.strip())[1] for line in lines if is_import(line)}
     for index, folder in enumerate(folders):
         if folder in roots or ("" in roots and index == len(folders) - 1):
-            cmd = [case.cmd[0], "-m", ".".join([*folders[index:], stem])]
+            cmd = [case.cmd[0], "-m", ".".join([*folders[index:], stem]).removesuffix(".__main__")]
             yield case._replace(cmd=cmd, cwd="/".join(folders[:index]) or ".")
             return
 
@@ -6200,7 +6202,9 @@ def start_docs(contract: Contract) -> Iterator[str]:
 def left_document(find: Find, root: str) -> Json:
     path = find.source.path
     if not find.may_retry:
-        words = ["--add", find.name, "--", *find.cmd, "ARGUMENTS"]
+        *_, case = ways_to_call(find, MAX_TIMEOUT)
+        folder = [] if case.cwd == "." else ["--set", f"cwd={one_line(case.cwd)}"]
+        words = ["--add", find.name, *folder, "--", *case.cmd, "ARGUMENTS"]
     elif INLINE_DEPENDENCIES in source_text(os.path.join(root, path)):
         words = ["--add", find.name, "--", "uv", "run", *find.cmd[1:], "--help"]
     else:
@@ -6398,6 +6402,8 @@ def run_checks(contract: Contract, options: Namespace) -> int:
         checkup.entries = lock or {}
         report(checkup, options)
         return 0
+    if lock is None and contract.globs and not options.update:  # --init made one
+        checkup.notes.append("there is no lock, so only the cases are checked; run --update")
     stale_docs(contract, {})  # damaged markers stop the run before it starts
     policy = Policy(
         **{name: getattr(options, name) for name in ("update", "accept", "locked", "no_skip")},

@@ -10,5 +10,6 @@ jobs:
       - uses: actions/setup-python@v7
         with:
           python-version: "3.x"
-      # Install whatever your tools need here.
+      # Install whatever your tools need here. With no copy of doctor.py, install
+      # tool-doctor too, and call that.
       - run: python3 doctor.py --locked --no-skip

@@ -214,3 +214,14 @@ def test_the_globs_name_the_next_script_too(repo, old, new):
     repo.write({old: "#!/usr/bin/env python3\n" + PARSER}).doctor("--init", ".")
     assert repo.doctor().stderr == ""
     assert f"FAIL {new} (scripts)" in repo.write({new: "#!/bin/sh\nls"}).doctor().stdout
+
+
+def test_a_packages_main_that_is_left_is_offered_as_a_module(repo):
+    repo.write({"kit/__main__.py": "from .cli import go\nif __name__ == '__main__':\n    go()"})
+    assert "--add kit -- python3 -m kit ARGUMENTS" in repo.doctor("--init", ".").stdout
+
+
+def test_a_lock_that_has_gone_gets_a_note(scripts):
+    scripts.doctor("--init", "scripts")
+    (scripts / "tools/contract.lock.json").unlink()
+    assert "there is no lock" in scripts.doctor().stderr

@@ -72,3 +72,8 @@ def test_uninstall_after_an_upgrade_leaves_no_older_line(repo):
     for flag in ("--install", "--uninstall"):
         repo.tool("agent_hook", flag, "cursor")
     assert json.loads((repo / ".cursor/hooks.json").read_text()) == {"version": 1, "model": "x"}
+
+
+def test_install_says_when_git_ignores_the_settings(work):
+    work.commit({".gitignore": ".claude/"})
+    assert "git ignores" in work.tool("agent_hook", "--install", "claude").stderr

@@ -18,6 +18,7 @@ from _tool_doctor.discover.toolchain import find_root
 from _tool_doctor.discover.tree import read_text
 from _tool_doctor.hook.clients import CLIENTS, COMMAND, FINISH, START, Client, Json
 from _tool_doctor.hook.originals import keep_original, original_of
+from _tool_doctor.run.git import git
 
 INSTALLED = "tool-doctor-hook"
 TIMEOUTS = {START: 30, COMMAND: 10, FINISH: 600}  # seconds
@@ -40,6 +41,9 @@ def configure(name: str, *, install: bool) -> int:
     if command and command.startswith(INSTALLED) and not shutil.which(INSTALLED):
         advice = "install tool-doctor, or copy tools/ into the project and run that copy"
         print(f"agent_hook: warning: {INSTALLED} is not on PATH; {advice}", file=sys.stderr)
+    if command and git(root, "ls-files", "-oi", "--exclude-standard", "--", client.settings):
+        advice = "others get no hook unless you add it with -f"
+        print(f"agent_hook: warning: git ignores {client.settings}; {advice}", file=sys.stderr)
     return 0
 
 
