@@ -90,3 +90,13 @@ def test_neither_the_doctors_block_nor_another_contract_json_makes_a_gate(repo):
     for text, commands in [(line, ["./t.sh"]), (block, [])]:
         receipt = json.loads(repo.write({"AGENTS.md": text}).tool("toolchain_receipt").stdout)
         assert [gate["command"] for gate in receipt["gates"]] == commands
+
+
+def test_an_old_failing_case_hides_no_lost_key(work):
+    script = TOOL.replace(
+        "parser.parse_args().word", 'parser.parse_args().word or \'{"a": 1, "b": 2}\''
+    )
+    keys = {"json_keys": ["a"]}
+    work.commit().contract(HELP, keys, script=script).doctor("--update")
+    work.contract(HELP, keys, RED, script=script).commit().edit("tools/t.py", ', "b": 2', "")
+    assert ids(work.report("regressed"), "new") == ["t (lock)"]

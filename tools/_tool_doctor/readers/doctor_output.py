@@ -1,4 +1,4 @@
-"""Read the doctor's --json reports."""
+"""Read the doctor's --json report."""
 
 from __future__ import annotations
 
@@ -19,18 +19,16 @@ Json = dict[str, Any]
 
 
 def read_doctor(text: str) -> Reading:
-    """The first report is the whole run. A later one adds only breaks that the first lacks."""
     with suppress(ValueError, LookupError, TypeError):
-        reports = [json.loads(report) for report in re.findall(REPORT, text)]
-        rows = list(named(reports[0]["cases"]))
-        failures = [each for name, row in rows for each in failures_in(name, row, reports[0])]
-        breaks = dict.fromkeys(why for report in reports for why in report["breaks"])
+        report = json.loads(re.findall(REPORT, text)[0])
+        rows = list(named(report["cases"]))
+        failures = [each for name, row in rows for each in failures_in(name, row, report)]
         return Reading(
             1,
-            [*failures, *map(break_of, breaks)],
-            announced=reports[0]["failed"],
-            passed=reports[0]["passed"],
-            skipped=reports[0]["skipped"],
+            [*failures, *map(break_of, report["breaks"])],
+            announced=report["failed"],
+            passed=report["passed"],
+            skipped=report["skipped"],
             passes=[name for name, row in rows if row["ok"]],
         )
     return Reading(0, [])

@@ -14,13 +14,8 @@ OWN_DOCTOR = ("../../../doctor.py", "../../tool_doctor/doctor.py")
 
 
 def doctor_line(command: str, *flags: str) -> str:
-    """A shell line that prints the doctor's report.
-
-    The doctor does not hold a tool to its lock while one of its cases fails, so an old failure
-    would hide a new break. After a red run, the help cases are therefore run alone.
-    """
-    call = f"{runnable(command)} {shlex.join(['--json', *flags])}"
-    return f"{call} || {{ code=$?; test $code != 1 || {call} -k=--help; exit $code; }}"
+    """A shell line that prints the doctor's report."""
+    return f"{runnable(command)} {shlex.join(['--json', *flags])}"
 
 
 def runnable(command: str) -> str:
