@@ -33,6 +33,7 @@ PLAUSIBLE = {
 }
 IDLE = {"echo", "printf", "exit", "true", "false", ":", "set", "export"}
 HOUSEKEEPING = {*IDLE, *FILTERS, "rm", "rimraf", "mkdir", "touch", "cp", "mv", "source", "."}
+LOOKS = {"test", "[", "command", "which", "type", "hash", "ls", "find", "git", "cd"}
 RISKY = {"docker", "docker-compose", "podman", "sudo", "curl", "wget", "goreleaser", "kubectl"}
 SHORT_FORMS = {f"{manager} run test": f"{manager} test" for manager in ("npm", "pnpm", "yarn")}
 
@@ -165,9 +166,11 @@ def harm(name: str, steps: Sequence[Step]) -> str:
 
 def cannot_fail(name: str, steps: Sequence[Step]) -> bool:
     """Where no step is known to be the check, its name may say so, or it is the only one."""
-    if own := [step for step in steps if step.gate == name]:
-        is_muted = all(step.program.never_fails(step.args) for step in own)
-        return is_muted or not all(step.heeded for step in own)
+    own = [step for step in steps if step.gate == name]
+    if own:
+        in_earnest = [step for step in own if not step.program.never_fails(step.args)]
+        return not in_earnest or not all(step.heeded for step in in_earnest)
     work = [step for step in steps if step.program.name not in HOUSEKEEPING]
     lost = [step for step in work if not step.heeded]
-    return bool(lost) and (lost == work or any(name in step.text for step in lost))
+    is_named = any(name in step.text for step in lost if step.program.name not in LOOKS)
+    return bool(lost) and (lost == work or is_named)

@@ -14,6 +14,9 @@ MAY_BE_MORE = "*"  # the file may define scripts that could not be read
 
 # .SHELLFLAGS = -ec    set shell := ["bash", "-euc"]    and a Taskfile, whose shell always has -e
 SHELL_STOPS = r"""(?m)^(\.?SHELL\w* *[:+?]*=|set shell).*[ "']-[a-z]*e|^tasks:"""
+# SHELL = bash -o pipefail    set shell := ["bash", "-o", "pipefail"]    set: [pipefail]
+SHELL_HEEDS_PIPES = r"""(?mx) ^(?!\t) [^\#\n]*
+    ( SHELL\w*\ *[:+?]*=.* | \bset\ shell[^\]]* | \bset:(\s+-\ \w*)*.* ) pipefail"""
 
 
 class ScriptSet(NamedTuple):
@@ -50,7 +53,7 @@ def shell_settings(task_file: str) -> dict[str, str]:
     """What a task file tells the shell of all its scripts, as one more script."""
     told = {
         "set -e": re.search(SHELL_STOPS, task_file),
-        "set -o pipefail": "pipefail" in task_file,
+        "set -o pipefail": re.search(SHELL_HEEDS_PIPES, task_file),
         ONE_SHELL: ".ONESHELL:" in task_file,
     }
     lines = [line for line, holds in told.items() if holds]

@@ -4,17 +4,26 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import dropwhile, takewhile
 
-from _tool_doctor.shell.calls import KEYWORDS, NO_COMMAND, inner_line
+from _tool_doctor.shell.calls import inner_line, unwrap
 from _tool_doctor.shell.split import Command, split
 
 PIPES = ("|", "|&")
 # These pass text on, and know nothing of whether the program that wrote it failed.
 FILTERS = {"tee", "cat", "tail", "head", "sed", "grep", "sort", "uniq", "cut", "tr", "wc", "ts"}
-SUCCEEDS = {"true", ":", "echo", "printf"}
+NOTES_NOTHING = {*FILTERS, "true", ":", "echo", "printf", "exit"}
+GROUP_ENDS = ([], ["}"])
+BLOCK_DEPTH = {"if": 1, "case": 1, "fi": -1, "esac": -1}
+BLOCK_STARTS = ("then", "else", "do", "{")
 
 MAY_HIDE = r"[|;\n]|(?<![&>])&(?![&>])"  # a; b, but not a && b
 STOPS_ON_ERROR = r"(?m)(\bset|^#!\S+|^\S*sh) (\S+ )*?(-[a-z]*e[a-z]*|errexit)\b"  # set -eu
+HEEDS_PIPES = r"(?m)^(#!)?[^#\n]*(-\w*o +pipefail|PIPESTATUS)"  # set -euo pipefail
+# What takes its verdict from the text that it is piped: tap-spec, diff
+JUDGE = r"(\S+/|npx )?(tap[\w-]*|faucet|tparse|gotestfmt|diff|cmp|xargs)\b|.* -set-exit-code"
+# What a script fails with on purpose: exit $status, die "no"
+RAISES = r"(exit|return)(?! 0$)( |$)|(false|wait|test|\[\[?|die|fail\w*|fatal|abort|error)( |$)"
 
 
 def unheeded(script: str, settings: str = "") -> Iterator[list[str]]:
@@ -27,41 +36,68 @@ def unheeded(script: str, settings: str = "") -> Iterator[list[str]]:
         return
     settings = f"{settings}\n{script}"
     for index, command in enumerate(commands):
-        is_lost = not is_heeded(commands[index:], settings)
-        if (inner := inner_line(command.words)) is not None:
-            yield from unheeded(f"({inner}) || true" if is_lost else inner, " ".join(command.words))
+        is_lost, words = not is_heeded(commands[index:], settings), call_in(command)
+        if (inner := inner_line(words)) is not None:
+            yield from unheeded(f"({inner}) || true" if is_lost else inner, " ".join(words))
         elif is_lost:
-            yield command.words
+            yield words
 
 
 def is_heeded(commands: list[Command], settings: str) -> bool:
-    """Whether the first of these makes them all fail. What is not understood is trusted."""
-    end = next((n for n, each in enumerate(commands) if each.then not in PIPES), 0)
-    is_filtered = end and all(first_word(each) in FILTERS for each in commands[1 : end + 1])
-    if is_filtered and "pipefail" not in settings and "PIPESTATUS" not in settings:
+    """Whether the first of these makes them all fail. That takes something that passes it on."""
+    pipeline = joined(commands, *PIPES)
+    is_judged = all(re.match(JUDGE, text_of(each)) for each in pipeline[1:])
+    if not is_judged and not re.search(HEEDS_PIPES, settings):
         return False
-    end = next((n for n, each in enumerate(commands) if each.then not in ("&&", *PIPES)), 0)
-    last, later = commands[end], commands[end + 1 :]
+    chain = joined(commands, "&&", *PIPES)
+    last, later = chain[-1], commands[len(chain) :]
     if not later:
         return last.then != "&"
-    if later[0].words in ([], ["}"]):  # the end of a group, which then speaks for it
-        return is_heeded(later, settings)
     if last.then == "||":
-        return later[0].scope != last.scope or not swallows(later[0])
-    return bool(re.search(STOPS_ON_ERROR, settings)) or any(map(may_pass_it_on, later))
+        return is_handled(commands[0], later)
+    if ending := end_of_block(last, later):
+        return is_heeded(ending, settings)
+    is_tested = chain != pipeline or later[0].words[:1] in (["then"], ["do"])
+    stops = not is_tested and re.search(STOPS_ON_ERROR, settings)
+    return bool(stops) or any(map(raises, later))
 
 
-def first_word(command: Command) -> str:
-    return "".join(command.words[:1])
+def joined(commands: list[Command], *operators: str) -> list[Command]:
+    """The first, and those that these operators join to it."""
+    end = next((n for n, each in enumerate(commands) if each.then not in operators), 0)
+    return commands[: end + 1]
 
 
-def swallows(handler: Command) -> bool:
-    """As in `|| true`, `|| exit 0` and `|| echo failed`."""
-    succeeds = first_word(handler) in SUCCEEDS or handler.words == ["exit", "0"]
-    return succeeds and handler.then != "&&"
+def end_of_block(last: Command, later: list[Command]) -> list[Command]:
+    """Where `last` ends a group or a branch: what is left, from the word that speaks for it."""
+    if later[0].words in GROUP_ENDS:
+        return later
+    if last.then == ";;" or later[0].words[:1] in (["else"], ["elif"], ["fi"], ["esac"]):
+        depth = 1
+        for index, command in enumerate(later):
+            depth += BLOCK_DEPTH.get(text_of(command).partition(" ")[0], 0)
+            if not depth:
+                return later[index:]
+    return []
 
 
-def may_pass_it_on(command: Command) -> bool:
-    """As in `exit $status`, `wait` or any `if`."""
-    words = {"exit", "return", "wait", "test", "[", *KEYWORDS, *NO_COMMAND}
-    return first_word(command) in words and command.words != ["exit", "0"]
+def is_handled(failed: Command, later: list[Command]) -> bool:
+    """Whether what follows `||` fails in its turn, tries again, or notes it for a later exit."""
+    handler = joined(later, "&&")
+    if later[0].words[:1] == ["{"] or len(later[0].scope) > len(failed.scope):
+        handler = list(takewhile(lambda each: each.words not in GROUP_ENDS, later))
+    tries_again = " ".join(call_in(later[0])).startswith(" ".join(call_in(failed)))
+    notes_it = any(text_of(each).partition(" ")[0] not in NOTES_NOTHING for each in handler)
+    return tries_again or any(map(raises, later if notes_it else handler))
+
+
+def raises(command: Command) -> bool:
+    return bool(re.match(RAISES, text_of(command)))
+
+
+def text_of(command: Command) -> str:
+    return " ".join(dropwhile(BLOCK_STARTS.__contains__, command.words))
+
+
+def call_in(command: Command) -> list[str]:
+    return unwrap(command, None, []).words

@@ -80,7 +80,7 @@ class Walk:
     def run(self, script: Script, args: list[str], via: tuple[Script, ...], heeded: bool) -> None:
         calls, lost = calls_in(script.body), self.unheeded_in(script)
         for call in calls:
-            is_lost = any(words[-len(call.words) :] == call.words for words in lost)
+            is_lost = call.words in lost
             self.visit(call, args if call is calls[-1] else [], via, heeded and not is_lost)
 
     def unheeded_in(self, script: Script) -> list[list[str]]:
