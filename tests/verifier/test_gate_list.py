@@ -107,3 +107,17 @@ def test_a_doubt_shows_the_line_that_cures_it(work):
     report = work.write({"notes": ""}).report("unverified")
     assert report["gates"][1]["doubts"][0].startswith("it cannot fail")
     assert "1. test: `npx node --test`" in report["claim"]
+
+
+@pytest.mark.parametrize(("recipe", "verdict"), [("-sh t", "unverified"), ("sh t", "clean")])
+def test_a_listed_gate_is_followed_into_another_folder(work, recipe, verdict):
+    listed = "# Verification\n1. test: `make -C sub test`\n"
+    work.commit({"AGENTS.md": listed, "sub/Makefile": f"test:\n\t{recipe}", "sub/t": ""})
+    work.report(verdict)
+
+
+def test_a_listed_ruff_that_would_fix_is_not_run(work):
+    listed = "# Verification\n1. lint: `ruff check .`\n"
+    work.commit({"AGENTS.md": listed, "ruff.toml": "fix = true"}).write({"a.py": "import os\n"})
+    assert "--no-fix" in work.report("unverified")["claim"]
+    assert (work / "a.py").read_text() == "import os\n"

@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from _tool_doctor.discover.offer import DEFAULT_SCRIPT, Offer, ScriptSet
 from _tool_doctor.discover.project import USUAL_GATES, Gate, make_gate
 from _tool_doctor.discover.sessions import inner_steps
 from _tool_doctor.discover.suites import lacks_tests
-from _tool_doctor.discover.tree import Tree
-from _tool_doctor.discover.workspace import steps_elsewhere
+from _tool_doctor.discover.tree import Tree, UnreadableError, table
+from _tool_doctor.discover.workspace import inlined
 from _tool_doctor.shell.exits import FILTERS
 from _tool_doctor.shell.managers import ecosystem_of
 from _tool_doctor.shell.steps import Scripts, Step
@@ -104,12 +105,8 @@ class Chooser:
         for script in chosen:
             command, source = command_for(script, script_set), script_set.source or script
             gate = make_gate(name, command, source, self.scripts)
-            unfit = any(self.fixes(step) or self.strays(step, script_set) for step in gate.steps)
-            if not unfit:
+            if not any(self.strays(step, script_set) for step in gate.steps):
                 yield examined(gate, self.tree)
-
-    def fixes(self, step: Step) -> bool:
-        return step.program.name in self.offer.rewriters and "--no-fix" not in step.args
 
     def strays(self, step: Step, script_set: ScriptSet) -> bool:
         """A recipe that calls pytest bare works only inside the manager's environment."""
@@ -134,11 +131,37 @@ def gates_among(steps: Sequence[Step]) -> set[str]:
 
 
 def examined(gate: Gate, tree: Tree, *, trusted: bool = False) -> Gate:
-    """A gate with its flaw, in its own project or in any that it reaches."""
+    """A gate with its flaw, in its own project or in any that it reaches.
+
+    Unless people listed it, the members of a workspace answer for themselves whether they can fail.
+    """
     inner = inner_steps(gate.steps, tree)
-    elsewhere = harm(gate.name, list(steps_elsewhere(gate.steps, tree)))
-    found = elsewhere or flaw(gate.name, inner or gate.steps, trusted=trusted)
+    steps = inner or gate.steps
+    reached = list(inlined(steps, tree))
+    found = harm(gate.name, reached) or unasked_fixes(steps, tree)
+    found = found or flaw(gate.name, steps, trusted=trusted)
+    fans_out = any(step.elsewhere and step.elsewhere.filters for step in steps)
+    if not found and (trusted or not fans_out) and cannot_fail(gate.name, reached):
+        found = CANNOT_FAIL
     return gate._replace(inner=inner, flaw=found)
+
+
+def unasked_fixes(steps: Sequence[Step], tree: Tree) -> str:
+    may_fix = any(s.program.name == "ruff check" and "--no-fix" not in s.args for s in steps)
+    return "ruff rewrites files, unless given --no-fix" if may_fix and ruff_fixes(tree) else ""
+
+
+def ruff_fixes(tree: Tree) -> bool:
+    """Ruff obeys the nearest file that configures it."""
+    for folder in tree.aside().lineage():
+        with suppress(UnreadableError):  # which ruff then refuses too
+            own = folder.find(".ruff.toml", "ruff.toml")
+            settings = (
+                folder.toml(own) if own else table(folder.toml("pyproject.toml"), "tool", "ruff")
+            )
+            if own or settings:
+                return settings.get("fix") is True
+    return False
 
 
 def flaw(name: str, steps: Sequence[Step], *, trusted: bool = False) -> str:

@@ -46,7 +46,6 @@ class Offer(NamedTuple):
     name: str | None = None
     workspace: Sequence[str] = ()
     warnings: Sequence[str] = ()
-    rewriters: Collection[str] = ()  # programs configured to rewrite files, unless given --no-fix
 
 
 def shell_settings(task_file: str) -> dict[str, str]:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from _tool_doctor.discover.gates import ruff_fixes
 from _tool_doctor.discover.offer import Default, Offer, ScriptSet
 from _tool_doctor.discover.suites import pytest_finds_none
 from _tool_doctor.discover.toolbox import Toolbox
@@ -28,7 +29,6 @@ INI_SECTION = r"(?m)^\[(?:tool:)?(\w+)"  # [tool:pytest]
 SETUP_NAME = r"""\bname\s*=\s*["']?([\w.-]+)"""  # name="calc"
 # [tool.mypy], with "files = ..." under it
 MYPY_KNOWS_ITS_FILES = r"(?m)^\[(tool\.)?mypy\].*\n(?:(?!\[).*\n)*?(files|packages|modules) *="
-RUFF_FIXES = r"(?m)^fix *= *true"
 TEST_FILE = r"test.*\.py|.*_test\.py"  # test_calc.py, calc_test.py
 IMPORTS = r"(?m)^(import .*\b|from ){}\b"  # import os, pytest
 NOX_TESTS = r"(?m)^def (tests?)\("  # def tests(session):
@@ -70,7 +70,6 @@ def python(tree: Tree) -> Offer | None:
         name=name,
         workspace=strings(dig(pyproject, "tool", "uv", "workspace", "members")),
         warnings=lockfile_warnings(vouched),
-        rewriters=["ruff check"] if ruff_fixes(tree, configs) else [],
     )
 
 
@@ -237,17 +236,11 @@ def code_folder(tree: Tree, name: str | None) -> str:
 
 
 def lint_command(tree: Tree, configs: Sources, needs: Sources) -> Default | None:
-    if ruff_fixes(tree, configs):
-        return Default("ruff check --no-fix .", configs["ruff"])
     if source := configs.get("ruff") or needs.get("ruff"):
-        return Default("ruff check .", source)
+        return Default("ruff check --no-fix ." if ruff_fixes(tree) else "ruff check .", source)
     if source := configs.get("flake8"):
         return Default("flake8", source)
     return None
-
-
-def ruff_fixes(tree: Tree, configs: Sources) -> bool:
-    return "ruff" in configs and bool(re.search(RUFF_FIXES, tree.text(configs["ruff"])))
 
 
 def test_command(tree: Tree, configs: Sources, needs: Sources) -> Default | None:

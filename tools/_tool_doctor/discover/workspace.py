@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import partial
@@ -56,12 +56,15 @@ def is_selected(name: str, path: str, workspace_filter: str) -> bool:
 # ---- Following a command out of its project ------------------------------------------------------
 
 
-def steps_elsewhere(steps: list[Step], tree: Tree, hops: int = MAX_HOPS) -> Iterator[Step]:
-    for said in (step.elsewhere for step in steps if step.elsewhere and hops):
-        for folder in folders_of(said, tree):
-            inner = steps_in(folder, said)
-            yield from inner
-            yield from steps_elsewhere(inner, folder, hops - 1)
+def inlined(steps: Sequence[Step], tree: Tree, hops: int = MAX_HOPS) -> Iterator[Step]:
+    """The steps, with what each runs elsewhere in its place."""
+    for step in steps:
+        reached: list[Step] = []
+        if step.elsewhere and hops:
+            for folder in folders_of(step.elsewhere, tree):
+                reached += inlined(steps_in(folder, step.elsewhere), folder, hops - 1)
+        for each in reached or [step]:
+            yield each if step.heeded else each._replace(heeded=False)
 
 
 def folders_of(said: Meaning, tree: Tree) -> Iterator[Tree]:

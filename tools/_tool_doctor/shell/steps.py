@@ -80,7 +80,7 @@ class Walk:
     def run(self, script: Script, args: list[str], via: tuple[Script, ...], heeded: bool) -> None:
         calls, lost = calls_in(script.body), self.unheeded_in(script)
         for call in calls:
-            is_lost = call.words in lost
+            is_lost = call.words in lost or is_for_each_file(call.words)
             self.visit(call, args if call is calls[-1] else [], via, heeded and not is_lost)
 
     def unheeded_in(self, script: Script) -> list[list[str]]:
@@ -95,7 +95,7 @@ class Walk:
         return [each for line in script.body.split("\n") for each in unheeded(line, settings)]
 
     def visit(self, call: Call, args: list[str], via: tuple[Script, ...], heeded: bool) -> None:
-        words = call.words + args
+        words = without_find(call.words) + args
         said = meaning(words)
         if said.launcher == "make" and IGNORES_ERRORS.intersection(said.options):
             heeded = False
@@ -142,6 +142,17 @@ class Walk:
     def existing(self, launcher: str, names: list[str]) -> list[Script]:
         bodies = self.scripts.get(launcher, {})
         return [Script(launcher, name, bodies[name]) for name in names if name in bodies]
+
+
+def is_for_each_file(words: list[str]) -> bool:
+    """`find -exec t {} ;` succeeds whatever t does. With `+`, it does not."""
+    return words[0] == "find" and words[-1] == ";"
+
+
+def without_find(words: list[str]) -> list[str]:
+    """What `find -exec` runs. Any other command is as it was."""
+    actions = [n for n, word in enumerate(words[:-1]) if word in ("-exec", "-execdir")]
+    return words[actions[0] + 1 :] if words[0] == "find" and actions else words
 
 
 def scripts_elsewhere(said: Meaning, call: Call, is_local: bool) -> Meaning | None:
