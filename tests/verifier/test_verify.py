@@ -264,3 +264,25 @@ def test_a_diagnostic_is_old_only_on_the_line_where_it_was(work, saved, source, 
 def test_a_project_whose_only_gate_cannot_fail_is_not_passed_over(work):
     work.commit({**shell_gate(""), "api/setup.py": "", "api/Makefile": "test:\n\t-./t"})
     assert "it cannot fail" in work.write({"api/a.py": ""}).report("unverified")["claim"]
+
+
+@pytest.mark.parametrize(
+    ("twin", "source", "verdict"),
+    [
+        ("b.py", f"# Moved.\n{WRONG}", "clean"),
+        ("b.py", "def f():\n    return 1\n\n\ndef g():\n    return x\n", "unverified"),
+        ("lib/a.py", "def f():\n    return 1\n\n\ndef g():\n    return x\n", "unverified"),
+    ],
+)
+def test_a_diagnostic_that_is_named_from_a_subfolder(work, twin, source, verdict):
+    need("make")
+    work.commit(
+        {"Makefile": "lint:\n\tcd src && ruff check --select F", "src/a.py": WRONG, twin: ""}
+    )
+    work.write({"src/a.py": source}).report(verdict)
+
+
+def test_a_diagnostic_in_a_file_with_no_suffix(work):
+    need("make", "flake8")
+    work.commit({"Makefile": "lint:\n\tflake8 a.py bin/t", "a.py": "import os\n", "bin/t": ""})
+    assert ids(work.write({"bin/t": "print(x)\n"}).report("regressed"), "new") == ["bin/t::F821"]

@@ -8,7 +8,7 @@ from collections import Counter
 from _tool_doctor.readers.failures import CHECK, LOAD, Failure, Reading, diagnostic
 from _tool_doctor.readers.scan import first, runs_seen, total
 
-PLACE = r"(?P<file>[^\s:][^:\n]*\.\w+):(?P<line>\d+)"  # src/calc.py:3
+PLACE = r"(?P<file>[^\s:][^:\n]*\.\w+|[A-Za-z_./][^\s:]*):(?P<line>\d+)"  # a b.py:3, bin/tool:3
 ROWS = (
     rf"(?m)^{PLACE}:\d+: (?P<text>.*)",  # calc.py:3:7: F821 undefined name 'y'
     r"(?m)^(?P<file>\S+\.go):(?P<line>\d+): (?P<text>.*)",  # calc.go:3: line is too long (lll)

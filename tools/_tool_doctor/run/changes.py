@@ -67,11 +67,22 @@ def digest(text: str) -> str:
 def lines_of(folder: str, failures: list[Failure]) -> dict[str, list[int]]:
     """For each file with a diagnostic, enough to tell later which of its lines were kept."""
     found = {}
-    for file in {each.file for each in failures if each.line}:
+    for file, path in located(folder, {each.file for each in failures if each.line}).items():
         with suppress(OSError, ValueError):
-            lines = read_text(os.path.join(folder, file)).split("\n")
+            lines = read_text(os.path.join(folder, path)).split("\n")
             found[file] = [crc32("".join(line.split()).encode()) for line in lines]
     return found
+
+
+def located(folder: str, files: set[str]) -> dict[str, str]:
+    """A checker that was run further down names its files from there."""
+    paths = {file: file for file in files if os.path.isfile(os.path.join(folder, file))}
+    below = list(walk(folder)) if files - paths.keys() else []
+    for file in files - paths.keys():
+        alike = [path for path in below if path.endswith(f"/{file}")]
+        if len(alike) == 1:
+            paths[file] = alike[0]
+    return paths
 
 
 # ---- The state of a tree -------------------------------------------------------------------------

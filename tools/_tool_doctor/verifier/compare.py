@@ -26,9 +26,8 @@ class Comparison(NamedTuple):
 
 def compare(before: Result, after: Result, edits: Edits) -> Comparison:
     evidence = Evidence(before, after, edits)
-    matches = match(
-        before.failures, after.failures, Lines(before, after).stayed, evidence.is_renamed
-    )
+    lines = Lines(before, after, edits.change.files)
+    matches = match(before.failures, after.failures, lines.stayed, evidence.is_renamed)
     rewritten = [now for _, now in matches.rewritten]
     worse = [now for was, now in matches.altered if is_other_error(was, now)]
     differing = [now for was, now in matches.altered if not is_other_error(was, now)]

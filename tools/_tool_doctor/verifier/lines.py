@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from difflib import SequenceMatcher
+from posixpath import basename
 
 from _tool_doctor.readers.failures import Failure
 from _tool_doctor.readers.result import Result
 
 
 class Lines:
-    def __init__(self, before: Result, after: Result) -> None:
+    def __init__(self, before: Result, after: Result, changed: list[str]) -> None:
+        self.changed_names = set(map(basename, changed))
         self.old, self.new = before.lines, after.lines
         self.moves: dict[tuple[str, str], dict[int, int]] = {}  # by the old file and the new
 
     def stayed(self, was: Failure, now: Failure) -> bool:
         """Where either has no line, there is nothing to say against it."""
         old, new = self.old.get(was.file), self.new.get(now.file)
+        if was.line and now.line and not new:  # its file was not found, so any namesake may be it
+            return basename(now.file) not in self.changed_names
         if not (old and new and was.line and now.line):
             return True
         if (was.file, now.file) not in self.moves:
