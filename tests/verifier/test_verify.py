@@ -224,6 +224,7 @@ def test_a_suite_in_which_nothing_loads_has_run_no_test(work):
 
 UNIT = "import unittest\nclass T(unittest.TestCase):\n    def test_a(self): pass\n"
 SKIP, MORE = "    @unittest.skip('later')\n", "    def test_b(self): pass\n"
+IF_ON = UNIT.replace("    def", "    @unittest.skipUnless(ON, 'off')\n    def")
 NODE = "const {it} = require('node:test')\nit('a', () => {})\n"
 
 
@@ -231,6 +232,8 @@ NODE = "const {it} = require('node:test')\nit('a', () => {})\n"
     ("config", "file", "old", "new", "verdict"),
     [
         ({}, "test_a.py", UNIT, UNIT + SKIP + MORE, "clean"),
+        ({}, "test_a.py", UNIT, f"{UNIT}{SKIP.strip()}\nclass U(T):\n{MORE}{MORE.replace('_b', '_c')}".replace("(T)", "(unittest.TestCase)"), "clean"),
+        ({}, "test_a.py", f"ON = 1\n{IF_ON}", f"ON = 0\n{IF_ON}{SKIP}{MORE}{MORE.replace('_b', '_c')}", "unverified"),
         ({}, "test_a.py", UNIT, UNIT.replace("    def", MORE + SKIP + "    def"), "unverified"),
         ({"pytest.ini": ""}, "test_a.py", UNIT, UNIT + SKIP + MORE, "clean"),
         ({"pytest.ini": "[pytest]\naddopts = -k 'not _b'"}, "test_a.py", UNIT, UNIT + MORE, "clean"),

@@ -10,7 +10,7 @@ from _tool_doctor.readers.result import Result
 from _tool_doctor.verifier.edits import Edits, defines
 from _tool_doctor.verifier.lines import Lines
 from _tool_doctor.verifier.matching import Matches, is_other_error, match, whole_test
-from _tool_doctor.verifier.skips import only_new_tests_are_skipped
+from _tool_doctor.verifier.skips import skips_of_new_tests
 from _tool_doctor.verifier.wording import abridged
 
 MAX_NAMED = 3  # failures in one doubt
@@ -132,7 +132,7 @@ class Evidence:
         if self.passed_before:
             failing = {each.id for each in self.after.failures}
             return self.passed_before <= self.passes_now | failing
-        return only_new_tests_are_skipped(self.edits)
+        return self.after.skipped - self.before.skipped <= skips_of_new_tests(self.edits)
 
 
 def unloaded_files(result: Result) -> set[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator
 
@@ -12,6 +13,8 @@ from _tool_doctor.verifier.edits import Edits
 DECLARATION = r"""(?x) \b (?:def|class|fn|func) \ (?P<name>\w+)
     | \b x?(?:it|test|describe|suite|context) (?:\.\w+(?:\([^\n]*?\))??)* \(\s*
       (?P<quote>["'`]) (?P<title>.*?) (?P=quote)"""
+SUITE = r"class|x?(describe|suite|context)"  # at the start of a declaration
+FROM_A_TABLE = r"\.(each|for)\b|\$\{"  # it.skip.each(rows)("adds", it.skip(`adds ${n}`
 SKIP_ABOVE = r"@[\w.]*(?:[sS]kip|xfail|expectedFailure)|#\[ignore"  # @unittest.skip("why")
 # it.skip(, xit(, {skip: true}, self.skipTest(
 SKIP_WITHIN = r"""(?x) \b(?:it|test|describe|suite|context|t|ctx|this|self|pytest)
@@ -42,6 +45,21 @@ def added_skips(edits: Edits) -> Iterator[tuple[str, str, bool]]:
                 yield file, name, name in old
 
 
-def only_new_tests_are_skipped(edits: Edits) -> bool:
-    were_there = [was_there for _, _, was_there in added_skips(edits)]
-    return bool(were_there) and not any(were_there)
+def skips_of_new_tests(edits: Edits) -> float:
+    """At most how many skips the new tests account for. None, if an old test gained one."""
+    added = list(added_skips(edits))
+    if any(was_there for _, _, was_there in added):
+        return 0
+    return sum(most_tests_in(name, file, edits) for file, name, _ in added)
+
+
+def most_tests_in(name: str, file: str, edits: Edits) -> float:
+    """A new suite may hold every new test of its file, and a table any number."""
+    source = edits.text(file)
+    heads = re.finditer(DECLARATION, source)
+    head = next(each[0] for each in heads if name in (each["name"], each["title"]))
+    if re.search(FROM_A_TABLE, head):
+        return math.inf
+    if re.match(SUITE, head):
+        return len(tests_in(source).keys() - tests_in(edits.old_text(file)).keys() - {name})
+    return 1
