@@ -148,3 +148,16 @@ VITEST = {"package.json": package({}, "vitest"), "vitest.config.ts": "", "a.ts":
 )  # fmt: skip
 def test_a_test_gate_needs_tests_that_its_runner_would_find(repo, in_process, files, command):
     assert gates(repo, files).get("test") == command
+
+
+@pytest.mark.parametrize(
+    ("config", "optional"),
+    [
+        ("[options.extras_require]\ndev = mypy", False),
+        ("[options.extras_require]\ndev = black>=1; mypy", False),
+        ("[options]\nzip_safe = no\n[metadata]\nkeywords = mypy", True),
+    ],
+)
+def test_a_checker_that_is_declared_on_its_keys_line(repo, config, optional):
+    repo.write({"mypy.ini": "[mypy]", "setup.cfg": config})
+    assert Toolchain(str(repo.path)).projects()[0].gate("typecheck").optional == optional

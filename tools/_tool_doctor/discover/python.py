@@ -26,6 +26,8 @@ LIST_FILE = r".*\.(txt|in)"  # dev.in, in a folder named requirements
 REQUIREMENT = r"(?m)(?:^|[\"'])[ \t]*([A-Za-z][\w.-]*)"  # pytest>=8, on a line or in quotes
 PACKAGE_NAME = r"^[\w.-]+"  # pytest-cov>=4
 INI_SECTION = r"(?m)^\[(?:tool:)?(\w+)"  # [tool:pytest]
+SETUP_OPTIONS = r"(?ms)^\[options(?:\.extras_require)?\].*?(?=^\[|\Z)"  # up to the next section
+LISTED_INLINE = r"[=;,][ \t]*([a-z][\w.-]*)"  # dev = mypy; flake8
 SETUP_NAME = r"""\bname\s*=\s*["']?([\w.-]+)"""  # name="calc"
 # [tool.mypy], with "files = ..." under it
 MYPY_KNOWS_ITS_FILES = r"(?m)^\[(tool\.)?mypy\].*\n(?:(?!\[).*\n)*?(files|packages|modules) *="
@@ -114,6 +116,8 @@ def dependencies(tree: Tree, pyproject: dict[str, Any]) -> Sources:
     found: Sources = {}
     for file in files:
         found |= dict.fromkeys(re.findall(REQUIREMENT, tree.text(file).lower()), file)
+    options = "".join(re.findall(SETUP_OPTIONS, tree.text("setup.cfg").lower()))
+    found |= dict.fromkeys(re.findall(LISTED_INLINE, options), "setup.cfg")
     found |= dict.fromkeys(packages_in_pyproject(pyproject), "pyproject.toml")
     for package, source in list(found.items()):
         if package.startswith("pytest-") and found.get("pytest", "tox.ini") == "tox.ini":
