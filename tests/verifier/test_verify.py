@@ -125,9 +125,18 @@ def test_ruff_is_kept_from_fixing(work):
     assert (work / "a.py").read_text() == "import os\n"
 
 
-def test_a_gate_that_rewrites_the_source_is_named(work):
-    work.commit({**npm_scripts(lint="sh a.sh"), "a.sh": "echo >>a.js", "a.js": ""})
-    assert "Changed while the gates ran: a.js." in work.report("clean")["claim"]
+@pytest.mark.parametrize(
+    ("gate", "file", "verdict"),
+    [("lint", "a.js", "unverified"), ("lint", "a.svg", "clean"), ("build", "a.js", "clean")],
+)
+def test_a_gate_that_rewrites_a_file_is_named(work, gate, file, verdict):
+    work.commit({**npm_scripts(**{gate: "sh a.sh"}), "a.sh": f"echo >>{file}", file: ""})
+    assert f"hanged while the gates ran: {file}." in work.report(verdict)["claim"]
+
+
+def test_a_lockfile_that_a_gate_refreshes_is_put_back(work):
+    work.commit({**shell_gate("echo new >uv.lock"), "uv.lock": "old"}).report("clean")
+    assert (work / "uv.lock").read_text() == "old"
 
 
 def test_a_rewritten_wrapper_is_a_changed_gate(work):

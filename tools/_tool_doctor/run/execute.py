@@ -31,6 +31,7 @@ from _tool_doctor.run.python_environment import (
     own_venv,
     would_sync,
 )
+from _tool_doctor.run.rewrites import lockfiles_kept
 from _tool_doctor.shell.catalog import PROGRAMS
 
 TIMEOUT = 600.0  # seconds for each gate
@@ -95,7 +96,7 @@ class Site(NamedTuple):
         self.progress(f"{job.command} ({self.label})" if self.label else job.command)
         folder = self.folder_of(job)
         line = doctor_line(job.command, *doctor_flags) if job.is_doctor else job.command
-        with scratch_folder("run") as scratch:
+        with scratch_folder("run") as scratch, lockfiles_kept(folder, self.root):
             if line.startswith("nox "):  # which has no variable for it
                 line = line.replace("nox", f"nox --envdir {shlex.quote(scratch)}/nox", 1)
             env = self.environment_for(job, scratch)

@@ -10,9 +10,11 @@ from _tool_doctor.discover.gate_list import LIST_FILE
 from _tool_doctor.discover.gates import CANNOT_FAIL
 from _tool_doctor.run.affected import PROSE
 from _tool_doctor.run.jobs import Job
+from _tool_doctor.verifier.compare import MAX_NAMED
 from _tool_doctor.verifier.doubts import Sides
 from _tool_doctor.verifier.prompt import how_to_list, list_row
 from _tool_doctor.verifier.verdict import Doubt
+from _tool_doctor.verifier.wording import abridged
 
 
 def gaps(sides: Sides, ran: list[Job], covered: set[str], gates: Sequence[str]) -> Iterator[Doubt]:
@@ -55,3 +57,9 @@ def overlooked_projects(sides: Sides) -> Iterator[Doubt]:
         gate = project.gate("test") or project.gates[0]
         cure = how_to_list(list_row(1, gate.name, gate.command, path))
         yield Doubt(f"{path} changed, but lies past a limit of the search for projects", cure)
+
+
+def rewritten_code(files: list[str]) -> Iterator[Doubt]:
+    """What the gates passed is then not what the change wrote."""
+    if files:
+        yield Doubt(f"code changed while the gates ran: {abridged(files, MAX_NAMED)}")

@@ -8,7 +8,7 @@ from _tool_doctor.baseline.before import Choice
 from _tool_doctor.baseline.record import GIT, NONE
 from _tool_doctor.discover.gate_list import LIST_FILE
 from _tool_doctor.discover.project import GATE_NAMES, USUAL_GATES
-from _tool_doctor.run.changes import Change, State, is_test_file
+from _tool_doctor.run.changes import Change, is_test_file
 from _tool_doctor.run.jobs import Job, Survey
 from _tool_doctor.verifier.wording import (
     MAX_GATES,
@@ -64,6 +64,6 @@ def change_notes(choice: Choice, change: Change) -> Iterator[str]:
         yield f"Suppressions added in: {some(change.silenced)}."
 
 
-def rewrite_notes(here: Survey, at_start: State, at_end: State) -> Iterator[str]:
-    if files := [file for file in here.files if at_end.get(file) != at_start.get(file)]:
+def rewrite_notes(files: list[str]) -> Iterator[str]:
+    if files:
         yield f"Changed while the gates ran: {some(files)}."

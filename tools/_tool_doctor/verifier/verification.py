@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
 
 from _tool_doctor.baseline.before import choose_baseline, find_before
 from _tool_doctor.baseline.record import SAVED, Baseline, of_working_tree
@@ -13,17 +15,24 @@ from _tool_doctor.cli import ToolError
 from _tool_doctor.discover.project import CONTRACT
 from _tool_doctor.readers.result import Result
 from _tool_doctor.run.affected import affected_projects
-from _tool_doctor.run.changes import Change, change_between, state_of
+from _tool_doctor.run.changes import Change, State, change_between, state_of
 from _tool_doctor.run.execute import Site, drop_stale_bytecode
 from _tool_doctor.run.git import commit_of
 from _tool_doctor.run.jobs import Job, Survey, survey
+from _tool_doctor.run.rewrites import is_code, rewritten
 from _tool_doctor.verifier.accepted import contract_notes
 from _tool_doctor.verifier.compare import Comparison, confirmed
 from _tool_doctor.verifier.cures import cure_for
 from _tool_doctor.verifier.doubts import Sides, weigh
-from _tool_doctor.verifier.gaps import gaps
+from _tool_doctor.verifier.gaps import gaps, rewritten_code
 from _tool_doctor.verifier.notes import change_notes, gate_notes, rewrite_notes, unrun_notes
 from _tool_doctor.verifier.verdict import Outcome, Verification
+
+
+class Runs(NamedTuple):
+    results: dict[str, Result]  # by job's key
+    spoiled: list[str]  # code that changed while it was checked
+    touched: list[str]  # other files that changed, and whatever a build wrote
 
 
 def verify(
@@ -39,7 +48,7 @@ def verify(
     site = site.knowing_venvs(jobs)
 
     drop_stale_bytecode(root, change.files)
-    results = {job.key: site.run(job) for job in jobs}
+    results, spoiled, touched = run_watched(site, jobs, here.files, commit, state)
     absent = [job for job in jobs if is_absent(job, results[job.key], choice.baseline)]
     ran = [job for job in jobs if job not in absent]
     results = {job.key: results[job.key] for job in ran}
@@ -49,10 +58,23 @@ def verify(
     notes = [*gate_notes(here, jobs, covered), *unrun_notes(here, absent, covered)]
     if ran:
         notes += [*change_notes(choice, change), *contract_notes(outcomes, sides)]
-        notes += rewrite_notes(here, state, state_of(root, commit))
+        notes += rewrite_notes(touched)
     doubts = list(gaps(sides, jobs, covered, gates))
+    doubts += rewritten_code(spoiled)
     is_partial = len(ran) < len(here.jobs) or any(each.left_out for each in here.projects)
     return Verification(sides.baseline, outcomes, doubts, notes, is_partial)
+
+
+def run_watched(
+    site: Site, jobs: list[Job], files: list[str], commit: str | None, state: State
+) -> Runs:
+    runs = Runs({}, [], [])
+    for builds, stretch in groupby(jobs, key=lambda job: job.name == "build"):
+        runs.results.update({job.key: site.run(job) for job in stretch})
+        earlier, state = state, state_of(site.root, commit)
+        for file in rewritten(files, earlier, state):
+            (runs.spoiled if is_code(file) and not builds else runs.touched).append(file)
+    return runs
 
 
 def is_absent(job: Job, result: Result, baseline: Baseline) -> bool:
