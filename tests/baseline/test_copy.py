@@ -81,10 +81,22 @@ def test_a_baseline_that_reads_a_changed_file_is_not_trusted(work):
     assert "read the changed data" in work.report("unverified")["claim"]
 
 
-def test_a_gate_that_installs_is_not_run_in_the_copy(work):
+def test_a_gate_that_installs_where_it_likes_is_run_on_neither_side(work):
     need("make")
-    work.commit({"Makefile": "test:\n\t./pip install -e .\n", "pip": "#!/bin/sh\n"})
-    assert "--save-baseline" in work.write({"a.py": ""}).report("unverified")["claim"]
+    work.commit(
+        {"Makefile": "test:\n\t./pip install -e .\n\tpytest", "pip": "#!/bin/sh\ntouch ran"}
+    )
+    claim = work.write({"a.py": ""}).report("unverified")["claim"]
+    assert "would alter your environment" in claim
+    assert "1. test: `pytest`" in claim
+    assert work.verify("--save-baseline").returncode == 3
+    assert not (work / "ran").exists()
+
+
+def test_advice_to_install_is_no_install(work):
+    need("make")
+    work.commit({"Makefile": "test:\n\techo first, pip install a\n\tsh t", "t": ""})
+    work.write({"a.py": ""}).report("clean")
 
 
 def test_a_hidden_install_does_nothing_in_the_copy(work):

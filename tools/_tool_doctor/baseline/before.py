@@ -20,9 +20,7 @@ from _tool_doctor.run.execute import Site
 from _tool_doctor.run.git import GitError, commit_named, commit_of, git
 from _tool_doctor.run.jobs import Job, Survey, survey
 from _tool_doctor.run.process import scratch_folder
-from _tool_doctor.run.python_environment import Installs, installs_in
-
-REFUSAL = "it installs packages, which would alter your environment; use --save-baseline"
+from _tool_doctor.run.python_environment import REFUSAL, is_refused
 
 
 class Choice(NamedTuple):
@@ -105,8 +103,7 @@ def run_in_copy(
     in_copy = site._replace(root=copy, env=isolation.set_up(), label="baseline", is_copy=True)
     results, leaks = {}, {}
     for job in jobs:
-        is_refused = installs_in(job) is Installs.UNSTOPPABLY
-        results[job.key] = not_run(REFUSAL) if is_refused else in_copy.run(job)
+        results[job.key] = not_run(REFUSAL) if is_refused(job) else in_copy.run(job)
         leaks[job.key] = isolation.leak(job)
     return Before(baseline.completed(there, results), leaks, left_out)
 

@@ -33,6 +33,25 @@ IN_EVERY_MEMBER = r"^(pnpm|npm|yarn|bun)\b.* (-r|--recursive|--workspaces|-ws|wo
 CONFIGURED_TO_BAIL = r"""\bbail["']?\s*[:=]\s*(true|[1-9])|--bail"""  # "bail": true
 
 
+class Key(NamedTuple):
+    """What names a job. A baseline has only this, as text, of a gate that is gone."""
+
+    project: str
+    title: str
+
+    @classmethod
+    def read(cls, text: str) -> Key:
+        project, _, title = text.rpartition(":")
+        return cls(project, title)
+
+    @property
+    def name(self) -> str:
+        return self.title.partition("#")[0]
+
+    def __str__(self) -> str:
+        return f"{self.project}:{self.title}"
+
+
 class Job(NamedTuple):
     """One gate of one project, ready to run."""
 
@@ -53,7 +72,7 @@ class Job(NamedTuple):
 
     @property
     def key(self) -> str:
-        return f"{self.project}:{self.title}"
+        return str(Key(self.project, self.title))
 
     @property
     def steps(self) -> Sequence[Step]:

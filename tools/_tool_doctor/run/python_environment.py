@@ -10,6 +10,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from _tool_doctor.cli import write_text
+from _tool_doctor.discover.gates import IDLE
 from _tool_doctor.discover.installed import VENVS
 from _tool_doctor.run.jobs import Job
 from _tool_doctor.run.process import run_process
@@ -46,6 +47,8 @@ UV_WANTS = r"--all-(?:extras|groups|packages)|--(?:extra|group|package)[= ][\w.-
 # With these a recipe picks an environment itself, or notes in a file that it has installed.
 KEEPS_ITS_OWN = {"source", ".", "touch", "venv", "virtualenv", "uv venv"}
 
+REFUSAL = "it installs packages, which would alter your environment"
+
 Variables = dict[str, str]
 
 
@@ -59,7 +62,8 @@ class Installs(Enum):
 
 
 def installs_in(job: Job) -> Installs:
-    texts = [step.text for step in job.gate.steps if re.search(ANY_INSTALL, step.text)]
+    at_work = (step for step in job.gate.steps if step.program.name not in IDLE)
+    texts = [step.text for step in at_work if re.search(ANY_INSTALL, step.text)]
     others = [text for text in texts if not re.match(MANAGER_INSTALL, text)]
     if not texts:
         return Installs.NOT
@@ -67,6 +71,10 @@ def installs_in(job: Job) -> Installs:
     if KEEPS_ITS_OWN.intersection(job.programs) or not is_plain:
         return Installs.UNSTOPPABLY
     return Installs.WITH_PIP if others else Installs.WITH_MANAGER
+
+
+def is_refused(job: Job) -> bool:
+    return installs_in(job) is Installs.UNSTOPPABLY
 
 
 # ---- Where it is ---------------------------------------------------------------------------------

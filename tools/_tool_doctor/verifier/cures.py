@@ -6,7 +6,6 @@ from _tool_doctor.discover.sessions import CHOOSES
 from _tool_doctor.discover.toolbox import best_session
 from _tool_doctor.readers.result import Result
 from _tool_doctor.run.jobs import Job
-from _tool_doctor.run.python_environment import Installs, installs_in
 from _tool_doctor.verifier.doubts import Sides
 from _tool_doctor.verifier.prompt import how_to_list, list_row
 
@@ -15,9 +14,10 @@ SOME_COMMAND = "COMMAND"
 
 def cure_for(job: Job, result: Result, sides: Sides) -> str:
     """That is so when the fault lies in how the gate runs, and not in what the change did."""
-    is_ill_run = job.gate.flaw or result.doubts or installs_in(job) is Installs.UNSTOPPABLY
-    if not is_ill_run:
-        return ""
+    return other_row(job, sides) if job.gate.flaw or result.doubts else ""
+
+
+def other_row(job: Job, sides: Sides) -> str:
     return how_to_list(list_row(1, job.name, other_command(job, sides), job.project))
 
 

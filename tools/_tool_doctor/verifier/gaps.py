@@ -9,8 +9,10 @@ from collections.abc import Iterator, Sequence
 from _tool_doctor.discover.gate_list import LIST_FILE
 from _tool_doctor.discover.gates import CANNOT_FAIL
 from _tool_doctor.run.affected import PROSE
-from _tool_doctor.run.jobs import Job
+from _tool_doctor.run.jobs import Job, Key
+from _tool_doctor.run.python_environment import REFUSAL, is_refused
 from _tool_doctor.verifier.compare import MAX_NAMED
+from _tool_doctor.verifier.cures import other_row
 from _tool_doctor.verifier.doubts import Sides
 from _tool_doctor.verifier.prompt import how_to_list, list_row
 from _tool_doctor.verifier.verdict import Doubt
@@ -21,6 +23,8 @@ def gaps(sides: Sides, ran: list[Job], covered: set[str], gates: Sequence[str]) 
     for project in (each for each in sides.here.projects if each.path in covered):
         yield from map(Doubt, project.unreadable)
     yield from map(Doubt, sides.before.doubts)
+    for job in filter(is_refused, ran):
+        yield Doubt(f"{gate_named(job.key)} was not run, as {REFUSAL}", other_row(job, sides))
     yield from map(Doubt, changed_gates(sides, ran, gates))
     if sides.here.toolchain.gate_list.rows:
         yield from map(Doubt, unusable_rows(sides))
@@ -32,14 +36,17 @@ def changed_gates(sides: Sides, ran: list[Job], gates: Sequence[str]) -> Iterato
     """Those that are gone, and listed ones that changed but were not run."""
     now = {job.key: job for job in sides.here.jobs}
     for key, definition in sorted(sides.baseline.definitions.items()):
-        project, _, title = key.rpartition(":")
-        if gates and title.partition("#")[0] not in gates:
+        if gates and Key.read(key).name not in gates:
             continue
-        gate = f"{title} gate" if project == "." else f"{title} gate of {project}"
         if not (job := now.get(key)):
-            yield f"the {gate} is gone"
+            yield f"{gate_named(key)} is gone"
         elif job.gate.line and job not in ran and job.definition != definition:
-            yield f"the {gate} has changed"
+            yield f"{gate_named(key)} has changed"
+
+
+def gate_named(key: str) -> str:
+    project, title = Key.read(key)
+    return f"the {title} gate" if project == "." else f"the {title} gate of {project}"
 
 
 def unusable_rows(sides: Sides) -> Iterator[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import filterfalse, groupby
 from typing import NamedTuple
 
 from _tool_doctor.baseline.before import choose_baseline, find_before
@@ -12,6 +12,7 @@ from _tool_doctor.baseline.record import SAVED, Baseline, of_working_tree
 from _tool_doctor.baseline.saved import load_saved, store_saved
 from _tool_doctor.baseline.snapshot import Snapshot
 from _tool_doctor.cli import ToolError
+from _tool_doctor.discover.gate_list import LIST_FILE
 from _tool_doctor.discover.project import CONTRACT
 from _tool_doctor.readers.result import Result
 from _tool_doctor.run.affected import affected_projects
@@ -19,6 +20,7 @@ from _tool_doctor.run.changes import Change, State, change_between, state_of
 from _tool_doctor.run.execute import Site, drop_stale_bytecode
 from _tool_doctor.run.git import commit_of
 from _tool_doctor.run.jobs import Job, Survey, survey
+from _tool_doctor.run.python_environment import REFUSAL, is_refused
 from _tool_doctor.run.rewrites import is_code, rewritten
 from _tool_doctor.verifier.accepted import contract_notes
 from _tool_doctor.verifier.compare import Comparison, confirmed
@@ -44,7 +46,8 @@ def verify(
     commit = choice.baseline.commit
     state = state_of(root, commit)
     change = change_between(root, commit, choice.baseline.state, state)
-    jobs, covered = select(root, here, gates, change)
+    chosen, covered = select(root, here, gates, change)
+    jobs = list(filterfalse(is_refused, chosen))
     site = site.knowing_venvs(jobs)
 
     drop_stale_bytecode(root, change.files)
@@ -55,11 +58,11 @@ def verify(
     sides = Sides(site, find_before(site, choice, change.files, here, results), here, change)
     outcomes = [outcome_of(job, results[job.key], sides) for job in ran]
 
-    notes = [*gate_notes(here, jobs, covered), *unrun_notes(here, absent, covered)]
+    notes = [*gate_notes(here, chosen, covered), *unrun_notes(here, absent, covered)]
     if ran:
         notes += [*change_notes(choice, change), *contract_notes(outcomes, sides)]
         notes += rewrite_notes(touched)
-    doubts = list(gaps(sides, jobs, covered, gates))
+    doubts = list(gaps(sides, chosen, covered, gates))
     doubts += rewritten_code(spoiled)
     is_partial = len(ran) < len(here.jobs) or any(each.left_out for each in here.projects)
     return Verification(sides.baseline, outcomes, doubts, notes, is_partial)
@@ -122,7 +125,9 @@ def save_baseline(site: Site, gates: Sequence[str] = ()) -> tuple[Baseline, list
         raise ToolError(here.unreadable[0])
     if not here.jobs:
         raise ToolError("no gates were found, so verification is limited and nothing was saved", 3)
-    started, jobs = time.time(), jobs_named(here.jobs, gates)
+    started, jobs = time.time(), list(filterfalse(is_refused, jobs_named(here.jobs, gates)))
+    if not jobs:
+        raise ToolError(f"the gate was not run, as {REFUSAL}; list another in {LIST_FILE}", 3)
     drop_stale_bytecode(root, list(state_of(root, commit_of(root))))
     site = site.knowing_venvs(jobs)._replace(label="baseline")
     outcomes = [first_outcome(job, site) for job in jobs]
