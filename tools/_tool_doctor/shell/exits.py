@@ -13,7 +13,7 @@ PIPES = ("|", "|&")
 # These pass text on, and know nothing of whether the program that wrote it failed.
 FILTERS = {"tee", "cat", "tail", "head", "sed", "grep", "sort", "uniq", "cut", "tr", "wc", "ts"}
 NOTES_NOTHING = {*FILTERS, "true", ":", "echo", "printf", "exit"}
-GROUP_ENDS = ([], ["}"])
+GROUP_ENDS: list[list[str]] = [[], ["}"]]
 BLOCK_DEPTH = {"if": 1, "case": 1, "fi": -1, "esac": -1}
 BLOCK_STARTS = ("then", "else", "do", "{")
 
@@ -86,7 +86,8 @@ def is_handled(failed: Command, later: list[Command]) -> bool:
     handler = joined(later, "&&")
     if later[0].words[:1] == ["{"] or len(later[0].scope) > len(failed.scope):
         handler = list(takewhile(lambda each: each.words not in GROUP_ENDS, later))
-    tries_again = " ".join(call_in(later[0])).startswith(" ".join(call_in(failed)))
+    call = call_in(failed)
+    tries_again = bool(call) and call_in(later[0])[: len(call)] == call
     notes_it = any(text_of(each).partition(" ")[0] not in NOTES_NOTHING for each in handler)
     return tries_again or any(map(raises, later if notes_it else handler))
 
