@@ -298,3 +298,8 @@ def test_a_diagnostic_in_a_file_with_no_suffix(work):
     need("make", "flake8")
     work.commit({"Makefile": "lint:\n\tflake8 a.py bin/t", "a.py": "import os\n", "bin/t": ""})
     assert ids(work.write({"bin/t": "print(x)\n"}).report("regressed"), "new") == ["bin/t::F821"]
+
+
+def test_a_second_checker_is_named_as_not_run(work):
+    work.commit({"ruff.toml": "", "setup.cfg": "[flake8]\nselect = F", "a.py": ""})
+    assert "configured but in no gate: flake8." in work.report("clean")["claim"]

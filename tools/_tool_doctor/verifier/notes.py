@@ -9,7 +9,9 @@ from _tool_doctor.baseline.record import GIT, NONE
 from _tool_doctor.discover.gate_list import LIST_FILE
 from _tool_doctor.discover.project import GATE_NAMES, USUAL_GATES
 from _tool_doctor.run.changes import Change, is_test_file
+from _tool_doctor.run.configuration import config_names
 from _tool_doctor.run.jobs import Job, Survey
+from _tool_doctor.shell.catalog import PROGRAMS
 from _tool_doctor.verifier.wording import (
     MAX_GATES,
     abridged,
@@ -18,6 +20,8 @@ from _tool_doctor.verifier.wording import (
     prose,
     some,
 )
+
+CHECKS = ("typecheck", "lint")
 
 
 def gate_notes(here: Survey, ran: list[Job], covered: set[str]) -> Iterator[str]:
@@ -38,12 +42,26 @@ def unrun_notes(here: Survey, absent: list[Job], covered: set[str]) -> Iterator[
         yield f"Not run, being configured but not installed: {commands}."
     if left_out := left_out_gates(here):
         yield f"Not run, as {LIST_FILE} does not list them: {left_out}."
+    if idle := idle_checkers(here, covered):
+        yield f"Not run, being configured but in no gate: {', '.join(idle)}."
     gate_list = here.toolchain.gate_list
     if gate_list.faults and not gate_list.rows:
         yield f"No list of gates was used: {prose(gate_list.faults[0])}."
     if left := sorted({job.project for job in here.jobs if not job.is_needed_for(covered)}):
         names = ("the root project" if path == "." else prose(path) for path in left)
         yield f"Not run, as the change does not touch them: {', '.join(names)}."
+
+
+def idle_checkers(here: Survey, covered: set[str]) -> list[str]:
+    """The linters and type checkers that are configured, and that no gate runs."""
+    if any(job.is_opaque for job in here.jobs if job.name in CHECKS):
+        return []
+    run = config_names(program for job in here.jobs for program in job.programs)
+    checkers = config_names(name for name, each in PROGRAMS.items() if each.gate in CHECKS)
+    projects = [each for each in here.projects if each.path in covered]
+    run |= config_names(s.program.name for p in projects for g in p.left_out for s in g.steps)
+    used = {name for project in projects for name in project.uses}
+    return sorted(checkers.intersection(used, here.configuration) - run)
 
 
 def change_notes(choice: Choice, change: Change) -> Iterator[str]:
