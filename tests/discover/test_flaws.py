@@ -161,3 +161,13 @@ def test_a_test_gate_needs_tests_that_its_runner_would_find(repo, in_process, fi
 def test_a_checker_that_is_declared_on_its_keys_line(repo, config, optional):
     repo.write({"mypy.ini": "[mypy]", "setup.cfg": config})
     assert Toolchain(str(repo.path)).projects()[0].gate("typecheck").optional == optional
+
+
+@pytest.mark.parametrize(
+    ("call", "command"),
+    [("mypy $FILES", "mypy src tests"), ("mypy $OTHER", "mypy src"), ("mypy -p a", "mypy src")],
+)
+def test_a_checker_gets_the_paths_that_the_projects_script_gives_it(repo, call, command):
+    script = f'#!/bin/sh -e\nFILES="src tests"\nruff check\n{call}\nuv lock'
+    files = {"mypy.ini": "[mypy]", "src/a.py": "", "tests/a.py": "", "scripts/check": script}
+    assert gates(repo, files)["typecheck"] == command

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from _tool_doctor.discover.offer import DEFAULT_SCRIPT, Offer, ScriptSet
+from _tool_doctor.discover.own_paths import with_own_paths
 from _tool_doctor.discover.project import USUAL_GATES, Gate, make_gate
 from _tool_doctor.discover.sessions import inner_steps
 from _tool_doctor.discover.suites import lacks_tests
@@ -80,6 +81,8 @@ class Chooser:
         if default := self.offer.defaults.get(name):
             source = default.source or self.offer.source
             gate = make_gate(name, default.command, source, self.scripts)
+            if (command := with_own_paths(gate, self.task_files, self.tree)) != gate.command:
+                gate = make_gate(name, command, source, self.scripts)
             yield gate._replace(optional=default.optional, inner=inner_steps(gate.steps, self.tree))
         for script_set in self.task_files:
             yield from self.by_steps(name, script_set)
