@@ -303,3 +303,23 @@ def test_a_diagnostic_in_a_file_with_no_suffix(work):
 def test_a_second_checker_is_named_as_not_run(work):
     work.commit({"ruff.toml": "", "setup.cfg": "[flake8]\nselect = F", "a.py": ""})
     assert "configured but in no gate: flake8." in work.report("clean")["claim"]
+
+
+JEST_CONFIG = "module.exports = {roots: ['a b', 'c']}"
+TOX_INI = "[tox]\nenv_list =\n  py\n[testenv]\ncommands = pytest\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "file", "old", "new", "verdict"),
+    [
+        ("./jest", "jest.config.js", JEST_CONFIG, 'module.exports = {\n  roots: ["a b", "c",],\n};', "clean"),
+        ("./jest", "jest.config.js", JEST_CONFIG, JEST_CONFIG.replace("a b", "ab"), "unverified"),
+        ("./tox -e py", "tox.ini", TOX_INI, TOX_INI.replace("  py\n", "  py\n  docs\n"), "clean"),
+        ("./tox -e py", "tox.ini", TOX_INI, TOX_INI.replace("pytest", "pytest -k a"), "unverified"),
+        ("./tox", "tox.ini", TOX_INI, TOX_INI.replace("  py\n", "  docs\n"), "unverified"),
+    ],
+)  # fmt: skip
+def test_a_configuration_that_asks_the_same_is_no_doubt(work, command, file, old, new, verdict):
+    listed = f"# Verification\n1. test: `{command}`\n"
+    work.commit({"AGENTS.md": listed, command.split()[0]: "#!/bin/sh\n", file: old})
+    work.write({file: new}).report(verdict)

@@ -23,6 +23,7 @@ from _tool_doctor.run.git import git
 from _tool_doctor.run.jobs import Job, Survey
 from _tool_doctor.verifier.compare import Comparison, compare, distrusted
 from _tool_doctor.verifier.edits import Edits, edits_in
+from _tool_doctor.verifier.harmless import is_harmless
 from _tool_doctor.verifier.skips import added_skips
 
 SWITCH = r"(?:(?<=\bit)|(?<=\btest)|(?<=\bdescribe))\.only\b|//go:build"  # it.only(
@@ -50,7 +51,7 @@ def weigh(job: Job, result: Result, sides: Sides) -> Comparison:
     earlier = earlier_result(job, sides)
     found = compare(earlier, result, edits)
     eased = [
-        *redefinitions(job, result, sides),
+        *redefinitions(job, result, sides, edits),
         *edited_scripts(job, earlier, sides.baseline, edits),
         *switched_off_tests(job, earlier, sides.baseline, edits),
         *hidden_from_ruff(job, sides),
@@ -86,7 +87,7 @@ def is_mended(old: Failure, before: Before, edits: Edits) -> bool:
 # ---- Why a gate may no longer ask what it asked --------------------------------------------------
 
 
-def redefinitions(job: Job, result: Result, sides: Sides) -> Iterator[str]:
+def redefinitions(job: Job, result: Result, sides: Sides, edits: Edits) -> Iterator[str]:
     if job.key not in sides.baseline.definitions:
         if job.gate.line and LIST_FILE in sides.change.files and sides.baseline.kind != NONE:
             yield f"it was added to the list of gates in {LIST_FILE}"
@@ -99,8 +100,16 @@ def redefinitions(job: Job, result: Result, sides: Sides) -> Iterator[str]:
     else:
         launchers = [step.program.name for step in job.gate.steps]
         names = config_names([*job.programs, *launchers, *result.finished])
-    if files := reconfigured(old, new, names, job.project):
+    edited = reconfigured(old, new, names, job.project)
+    if files := [path for path in edited if matters(path, job, sides.baseline, edits)]:
         yield f"its configuration changed in {', '.join(files)}"
+
+
+def matters(path: str, job: Job, baseline: Baseline, edits: Edits) -> bool:
+    """Only a commit has a file's old text. Of any other, a baseline has a digest."""
+    file = posixpath.relpath(path, job.project)
+    old, new = edits.old_text(file), edits.text(file)
+    return path in baseline.state or not old or not is_harmless(job, file, old, new)
 
 
 def edited_scripts(job: Job, earlier: Result, baseline: Baseline, edits: Edits) -> Iterator[str]:
