@@ -323,3 +323,9 @@ def test_a_configuration_that_asks_the_same_is_no_doubt(work, command, file, old
     listed = f"# Verification\n1. test: `{command}`\n"
     work.commit({"AGENTS.md": listed, command.split()[0]: "#!/bin/sh\n", file: old})
     work.write({file: new}).report(verdict)
+
+
+def test_a_list_of_passes_that_was_cut_shows_no_lost_test(work):
+    tests = "def test_a(): pass\nglobals()['test_' + 'x' * 17_000_000] = lambda: None\n"
+    work.commit({"pytest.ini": "", "test_a.py": tests})
+    work.write({"test_a.py": f"def test_new(): pass\n{tests}"}).report("clean")

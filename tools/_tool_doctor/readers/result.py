@@ -103,7 +103,7 @@ def read_result(
         failures=failures,
         passed=passed,
         skipped=sum(reading.skipped for reading in readings.values()),
-        passes=[test for reading in readings.values() for test in reading.passes],
+        passes=[] if cut else [test for reading in readings.values() for test in reading.passes],
         finished=[] if cut else finished(speakers, readings, gaps),
         doubts=list(filter(None, doubts)),
         ran=not no_evidence,

@@ -113,7 +113,8 @@ class Evidence:
         return is_new and self.is_gone(was)
 
     def silenced_tests(self) -> Iterator[str]:
-        if not self.after.whole:
+        lists_no_passes = self.after.passed and not self.passes_now
+        if not self.after.whole or lists_no_passes:
             return
         if silenced := list(filter(self.is_silenced, self.before.passes)):
             yield f"passed before, and no longer runs: {', '.join(silenced[:MAX_NAMED])}"
