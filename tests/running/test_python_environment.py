@@ -161,3 +161,11 @@ def test_a_linter_that_walks_the_environment_does_so_on_both_sides(work):
     work.run(sys.executable, "-m", "venv", "--without-pip", ".venv")
     work.write({".venv/bin/helper.py": "import os\n", "a.py": "A = 1\n"})
     assert ids(work.report("clean"), "preexisting") == [".venv/bin/helper.py::F401"]
+
+
+@pytest.mark.parametrize("command", ["./nox", "env A=1 ./nox -s a", "python3 -m nox -s a"])
+def test_nox_keeps_its_environments_out_of_the_project_however_it_is_called(work, command):
+    nox = "import sys\nsys.exit(sys.argv[1:2] != ['--envdir'])"
+    listed = f"# Verification\n1. test: `{command}`\n"
+    files = {"AGENTS.md": listed, "nox.py": nox, "nox": f"#!/usr/bin/env python3\n{nox}"}
+    work.commit(files).report("clean")

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from _tool_doctor.discover.doctor_gate import CONTRACT_FILE, LOCK_FILE
 from _tool_doctor.discover.tree import Tree, UnreadableError, strings, table
 from _tool_doctor.shell.calls import unwrap
 from _tool_doctor.shell.launch import SCRIPT_SUFFIX, Launch, launched
 from _tool_doctor.shell.split import Command
 
-CONTRACT, LOCK = "tools/contract.json", "tools/contract.lock.json"
 LOCK_VERSION = 2
 
 Page = dict[str, Any]  # as the lock has it
@@ -69,7 +69,7 @@ class LockedTools:
 
 
 def contract_root(folder: str) -> str | None:
-    while not os.path.isfile(os.path.join(folder, CONTRACT)):
+    while not os.path.isfile(os.path.join(folder, CONTRACT_FILE)):
         if os.path.exists(os.path.join(folder, ".git")) or folder == os.path.dirname(folder):
             return None
         folder = os.path.dirname(folder)
@@ -78,20 +78,22 @@ def contract_root(folder: str) -> str | None:
 
 def read_tools(root: str) -> Iterator[LockedTool]:
     tree = Tree(root)
-    listed, lock = tree.json(CONTRACT).get("tools"), tree.json(LOCK)
+    listed, lock = tree.json(CONTRACT_FILE).get("tools"), tree.json(LOCK_FILE)
     if lock and lock.get("version") not in range(1, LOCK_VERSION + 1):
-        raise UnreadableError(f"{LOCK}: version {lock.get('version')} needs a newer tool-doctor")
+        raise UnreadableError(
+            f"{LOCK_FILE}: version {lock.get('version')} needs a newer tool-doctor"
+        )
     if not isinstance(listed, list):
-        raise UnreadableError(f"{CONTRACT}: expected a list of tools")
+        raise UnreadableError(f"{CONTRACT_FILE}: expected a list of tools")
     entries = lock.get("tools", {})
     if not isinstance(entries, dict):
-        raise UnreadableError(f"{LOCK}: expected an object of tools")
+        raise UnreadableError(f"{LOCK_FILE}: expected an object of tools")
     for tool in map(table, listed):
         name, cmd = str(tool.get("name")), strings(tool.get("cmd"))
         entry = entries.get(name, {})
         page = table(entry, "help")
         if not isinstance(entry, dict) or not is_page(page):
-            raise UnreadableError(f"{LOCK}: the entry of {name} is malformed")
+            raise UnreadableError(f"{LOCK_FILE}: the entry of {name} is malformed")
         if launch := launched(unwrap(Command(cmd, "", (), []), None, []).words):
             folders = [root, *(os.path.join(root, cwd) for cwd in strings(tool.get("cwd")))]
             yield LockedTool(name, cmd, launch, file_of(launch, folders), page, root)

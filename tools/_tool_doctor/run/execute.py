@@ -6,7 +6,6 @@ import glob
 import math
 import os
 import re
-import shlex
 import stat
 import tempfile
 import time
@@ -29,6 +28,7 @@ from _tool_doctor.run.python_environment import (
     has_uv_venv,
     managers_venv,
     own_venv,
+    with_nox_home,
     would_sync,
 )
 from _tool_doctor.run.rewrites import lockfiles_kept
@@ -95,10 +95,10 @@ class Site(NamedTuple):
     def run(self, job: Job, *doctor_flags: str) -> Result:
         self.progress(f"{job.command} ({self.label})" if self.label else job.command)
         folder = self.folder_of(job)
-        line = doctor_line(job.command, *doctor_flags) if job.is_doctor else job.command
         with scratch_folder("run") as scratch, lockfiles_kept(folder, self.root):
-            if line.startswith("nox "):  # which has no variable for it
-                line = line.replace("nox", f"nox --envdir {shlex.quote(scratch)}/nox", 1)
+            line = with_nox_home(job, scratch)
+            if job.is_doctor:
+                line = doctor_line(job.command, *doctor_flags)
             env = self.environment_for(job, scratch)
             seconds = min(self.timeout, self.seconds_left())
             ended = run_process(["/bin/sh", "-c", line], folder, env, seconds)
@@ -121,8 +121,15 @@ class Site(NamedTuple):
             env |= first_on_path(os.path.join(venv, "bin"), env)
         if venv and self.venvs.get(job.project):
             env["VIRTUAL_ENV"] = venv  # which its manager then uses, wherever the project lies
-        for_uv = has_uv_venv(env, self.root), job.key in self.outdated
-        return Setting(job, venv, *for_uv, scratch, self.is_copy).applied_to(env)
+        setting = Setting(
+            job,
+            venv,
+            has_uv_venv=has_uv_venv(env, self.root),
+            would_sync=job.key in self.outdated,
+            scratch=scratch,
+            is_copy=self.is_copy,
+        )
+        return setting.applied_to(env)
 
 
 def open_site(

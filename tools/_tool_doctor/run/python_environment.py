@@ -114,6 +114,16 @@ def would_sync(job: Job, env: Variables, root: str) -> bool:
 # ---- The variables of one run --------------------------------------------------------------------
 
 
+def with_nox_home(job: Job, scratch: str) -> str:
+    """The job's command. Nox has no variable for where its environments go, only a flag."""
+    line = job.command
+    for step in job.gate.steps:
+        if step.program.name == "nox" and not step.via:
+            call = step.text.removesuffix(" ".join(step.args)).strip()  # uv run nox
+            line = line.replace(call, f"{call} --envdir {shlex.quote(scratch)}/nox", 1)
+    return line
+
+
 def first_on_path(folder: str, env: Variables) -> Variables:
     return {"PATH": os.pathsep.join([folder, *os.get_exec_path(env)])}
 
@@ -155,21 +165,24 @@ class Setting(NamedTuple):
         return homes
 
     def restraints(self, env: Variables) -> Variables:
-        """In a copy, even an install that no step shows must do nothing."""
         installs = installs_in(self.job)
+        if self.would_sync or installs is Installs.WITH_PIP:
+            return self.in_a_layer(env)
+        return self.without_a_layer(env, with_manager=installs is Installs.WITH_MANAGER)
+
+    def in_a_layer(self, env: Variables) -> Variables:
+        layer = overlaid(env, self.scratch)
         if self.would_sync:
-            layer = overlaid(env, self.scratch)
             return layer | {"UV_PROJECT_ENVIRONMENT": layer["VIRTUAL_ENV"]}
-        if installs is Installs.WITH_PIP:
-            layer = overlaid(env, self.scratch)
-            return layer | without_installs(env | layer, self.scratch, OWN_INSTALLS)
-        if installs is Installs.WITH_MANAGER and self.starts_bare and "CONDA_PREFIX" not in env:
-            return {"POETRY_VIRTUALENVS_CREATE": "true"}
+        return layer | without_installs(env | layer, self.scratch, OWN_INSTALLS)
+
+    def without_a_layer(self, env: Variables, *, with_manager: bool) -> Variables:
+        """In a copy, even an install that no step shows must do nothing."""
+        if with_manager and self.starts_bare and "CONDA_PREFIX" not in env:
+            return {"POETRY_VIRTUALENVS_CREATE": "true"}  # an environment of its own takes it
         if self.is_copy and not self.job.makes_environments:
             return without_installs(env, self.scratch, ANY_INSTALLS) | {"PIP_DRY_RUN": "1"}
-        if installs is Installs.WITH_MANAGER:
-            return without_installs(env, self.scratch, ANY_INSTALLS)
-        return {}
+        return without_installs(env, self.scratch, ANY_INSTALLS) if with_manager else {}
 
 
 def overlaid(env: Variables, scratch: str) -> Variables:

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 
-from _tool_doctor.discover.locked_tools import LOCK, LockedTool, Source
+from _tool_doctor.discover.doctor_gate import LOCK_FILE
+from _tool_doctor.discover.locked_tools import LockedTool, Source
 from _tool_doctor.discover.tree import Tree, UnreadableError, read_text, table
 from _tool_doctor.run.git import git
 
@@ -36,7 +37,7 @@ def source_from(entry: str, root: str) -> Source:
 
 def edits(texts: dict[str, str], root: str) -> list[str]:
     """The lines that git says have changed. Where it cannot say, each file newer than the lock."""
-    locked_at = os.path.getmtime(os.path.join(root, LOCK))
+    locked_at = os.path.getmtime(os.path.join(root, LOCK_FILE))
     newer = [file for file in texts if os.path.getmtime(file) > locked_at]
     commit, committed_at = commit_of_lock(root)
     diff = git(root, "diff", *BARE_DIFF, commit, "--", *texts) if commit else None
@@ -50,8 +51,8 @@ def edits(texts: dict[str, str], root: str) -> list[str]:
 
 def commit_of_lock(root: str) -> tuple[str, int]:
     """The commit that made the lock what it is, and its time; nothing if it is not committed."""
-    last = git(root, "log", "-1", "--no-show-signature", "--format=%H %ct", "--", LOCK)
-    if not last or git(root, "status", "--porcelain", "--", LOCK):
+    last = git(root, "log", "-1", "--no-show-signature", "--format=%H %ct", "--", LOCK_FILE)
+    if not last or git(root, "status", "--porcelain", "--", LOCK_FILE):
         return "", 0
     commit, time = last.split()
     return commit, int(time)
