@@ -30,6 +30,8 @@ def gates(repo, files):
         ("jest --listTests", False),
         ("for f in a b; do jest $f; done", False),
         ("jest | awk 1", False),
+        ("./t | ./pretty", False),
+        ("yes | ./t", True),
         ("find . -exec jest {} ';'", False),
         ("find . -exec jest {} +", True),
         ("jest >log || cat log", False),

@@ -35,7 +35,8 @@ PLAUSIBLE = {
 }
 IDLE = {"echo", "printf", "exit", "true", "false", ":", "set", "export"}
 HOUSEKEEPING = {*IDLE, *FILTERS, "rm", "rimraf", "mkdir", "touch", "cp", "mv", "source", "."}
-LOOKS = {"test", "[", "command", "which", "type", "hash", "ls", "find", "git", "cd"}
+# These look around or feed another, so their failure is not the check's.
+LOOKS = {"test", "[", "command", "which", "type", "hash", "ls", "find", "git", "yes"}
 RISKY = {"docker", "docker-compose", "podman", "sudo", "curl", "wget", "goreleaser", "kubectl"}
 SHORT_FORMS = {f"{manager} run test": f"{manager} test" for manager in ("npm", "pnpm", "yarn")}
 
@@ -198,5 +199,7 @@ def cannot_fail(name: str, steps: Sequence[Step]) -> bool:
         return not in_earnest or not all(step.heeded for step in in_earnest)
     work = [step for step in steps if step.program.name not in HOUSEKEEPING]
     lost = [step for step in work if not step.heeded]
-    is_named = any(name in step.text for step in lost if step.program.name not in LOOKS)
-    return bool(lost) and (lost == work or is_named)
+    if suspects := [step for step in lost if step.program.name not in LOOKS]:
+        is_named = any(name in step.text for step in suspects)
+        return is_named or all(step.is_fed for step in work if step.heeded)
+    return bool(lost) and lost == work

@@ -43,6 +43,15 @@ def unheeded(script: str, settings: str = "") -> Iterator[list[str]]:
             yield words
 
 
+def fed(script: str) -> list[list[str]]:
+    """The words of each command that reads from a pipe."""
+    try:
+        commands = split(script).commands if "|" in script else []
+    except ValueError:
+        return []
+    return [call_in(each) for before, each in zip(commands, commands[1:]) if before.then in PIPES]
+
+
 def is_heeded(commands: list[Command], settings: str) -> bool:
     """Whether the first of these makes them all fail. That takes something that passes it on."""
     pipeline = joined(commands, *PIPES)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from _tool_doctor.shell.calls import Call, trace
 from _tool_doctor.shell.catalog import program_named
-from _tool_doctor.shell.exits import unheeded
+from _tool_doctor.shell.exits import fed, unheeded
 from _tool_doctor.shell.meaning import Meaning, as_program, meaning
 from _tool_doctor.shell.program import Program
 
@@ -45,6 +45,7 @@ class Step(NamedTuple):
     via: tuple[Script, ...]  # the scripts that led to it
     heeded: bool = True  # whether its failure becomes the whole command's
     elsewhere: Meaning | None = None  # the scripts that it runs in other folders
+    is_fed: bool = False  # it reads what another step prints
 
 
 def steps_of_script(script: Script, scripts: Scripts) -> list[Step]:
@@ -79,9 +80,13 @@ class Walk:
 
     def run(self, script: Script, args: list[str], via: tuple[Script, ...], heeded: bool) -> None:
         calls, lost = calls_in(script.body), self.unheeded_in(script)
+        readers = fed(script.body)
         for call in calls:
+            count = len(self.steps)
             is_lost = call.words in lost or is_for_each_file(call.words)
             self.visit(call, args if call is calls[-1] else [], via, heeded and not is_lost)
+            if call.words in readers:
+                self.steps[count:] = [step._replace(is_fed=True) for step in self.steps[count:]]
 
     def unheeded_in(self, script: Script) -> list[list[str]]:
         """A task runner stops at a failing line, and at a failing prerequisite in any case."""
