@@ -9,6 +9,7 @@ from _tool_doctor.shell.meaning import Meaning, meaning
 from _tool_doctor.shell.steps import Scripts, Step, steps_of
 
 USUAL_GATES = ("typecheck", "lint", "test", "build")  # those that any project may have
+CHECKS = ("typecheck", "lint")  # those that only read the code
 CONTRACT = "contract"  # the root's, though it checks the tools of every project
 GATE_NAMES = (*USUAL_GATES, CONTRACT)  # in the order that they run
 

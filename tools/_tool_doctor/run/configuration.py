@@ -9,9 +9,10 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
+from _tool_doctor.discover.project import CHECKS
 from _tool_doctor.discover.tree import Tree, UnreadableError, dig
 from _tool_doctor.run.changes import digest, holds, mark
-from _tool_doctor.shell.catalog import CONFIG_OF, CONFIGS
+from _tool_doctor.shell.catalog import CONFIG_OF, CONFIGS, PROGRAMS
 from _tool_doctor.shell.program import Config
 
 # Dependencies are watched as if they configured a program.
@@ -127,6 +128,11 @@ def digests(configuration: Configuration) -> Configuration:
 def config_names(programs: Iterable[str]) -> set[str]:
     first_words = (program.partition(" ")[0] for program in programs)
     return {CONFIG_OF[word].name for word in first_words if word in CONFIG_OF}
+
+
+def checker_names() -> set[str]:
+    """Of the Configs of linters and type checkers."""
+    return config_names(name for name, program in PROGRAMS.items() if program.gate in CHECKS)
 
 
 def bearing_on(configuration: Configuration, names: Collection[str], folder: str) -> dict[str, str]:

@@ -18,7 +18,7 @@ def is_harmless(job: Job, file: str, old: str, new: str) -> bool:
     if re.search(SCRIPT, file):
         return tokens(old) == tokens(new)
     if file.endswith("tox.ini") and job.gate.inner:  # so it names its own session
-        return re.sub(FOR_BARE_TOX, "", old) == re.sub(FOR_BARE_TOX, "", new)
+        return re.sub(FOR_BARE_TOX, "", old).strip() == re.sub(FOR_BARE_TOX, "", new).strip()
     return False
 
 

@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from _tool_doctor.baseline.before import Choice
 from _tool_doctor.baseline.record import GIT, NONE
 from _tool_doctor.discover.gate_list import LIST_FILE
-from _tool_doctor.discover.project import GATE_NAMES, USUAL_GATES
+from _tool_doctor.discover.project import CHECKS, GATE_NAMES, USUAL_GATES
 from _tool_doctor.run.changes import Change, is_test_file
-from _tool_doctor.run.configuration import config_names
+from _tool_doctor.run.configuration import checker_names, config_names
 from _tool_doctor.run.jobs import Job, Survey
-from _tool_doctor.shell.catalog import PROGRAMS
 from _tool_doctor.verifier.wording import (
     MAX_GATES,
     abridged,
@@ -20,8 +19,6 @@ from _tool_doctor.verifier.wording import (
     prose,
     some,
 )
-
-CHECKS = ("typecheck", "lint")
 
 
 def gate_notes(here: Survey, ran: list[Job], covered: set[str]) -> Iterator[str]:
@@ -57,11 +54,10 @@ def idle_checkers(here: Survey, covered: set[str]) -> list[str]:
     if any(job.is_opaque for job in here.jobs if job.name in CHECKS):
         return []
     run = config_names(program for job in here.jobs for program in job.programs)
-    checkers = config_names(name for name, each in PROGRAMS.items() if each.gate in CHECKS)
     projects = [each for each in here.projects if each.path in covered]
     run |= config_names(s.program.name for p in projects for g in p.left_out for s in g.steps)
     used = {name for project in projects for name in project.uses}
-    return sorted(checkers.intersection(used, here.configuration) - run)
+    return sorted(checker_names().intersection(used, here.configuration) - run)
 
 
 def change_notes(choice: Choice, change: Change) -> Iterator[str]:
