@@ -192,12 +192,14 @@ def harm(name: str, steps: Sequence[Step]) -> str:
 
 
 def cannot_fail(name: str, steps: Sequence[Step]) -> bool:
-    """Where no step is known to be the check, its name may say so, or it is the only one."""
-    own = [step for step in steps if step.gate == name]
-    if own:
+    if own := [step for step in steps if step.gate == name]:
         in_earnest = [step for step in own if not step.program.never_fails(step.args)]
         return not in_earnest or not all(step.heeded for step in in_earnest)
-    work = [step for step in steps if step.program.name not in HOUSEKEEPING]
+    return loses_its_check(name, [step for step in steps if step.program.name not in HOUSEKEEPING])
+
+
+def loses_its_check(name: str, work: list[Step]) -> bool:
+    """Where no step is known to be the check, its name may say so, or it is the only one."""
     lost = [step for step in work if not step.heeded]
     if suspects := [step for step in lost if step.program.name not in LOOKS]:
         is_named = any(name in step.text for step in suspects)
