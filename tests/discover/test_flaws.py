@@ -28,6 +28,29 @@ def gates(repo, files):
         ("sh -c jest || true", False),
         ("npm run unit | tee log", False),
         ("jest --listTests", False),
+        ("for f in a b; do jest $f; done", False),
+        ("jest | awk 1", False),
+        ("./t | ./pretty", False),
+        ("yes | ./t", True),
+        ("find . -exec jest {} ';'", False),
+        ("find . -exec jest {} +", True),
+        ("jest >log || cat log", False),
+        ("jest || (echo failed; cat log)", False),
+        ("jest || true; ./other || exit 1", False),
+        ("if jest; then echo ok; else echo failed; fi", False),
+        ("if [ -d a ]; then jest; else echo no; fi; echo done", False),
+        ("set -e; jest && echo ok; echo done", False),
+        ("for f in a b; do jest $f || exit 1; done", True),
+        ("set -e; for f in a b; do jest $f; done", True),
+        ("for f in a b; do jest $f || bad=1; done; exit $bad", True),
+        ("if jest; then echo ok; else exit 1; fi", True),
+        ("if command -v jest; then jest; else echo no; fi", True),
+        ("case $A in a) jest;; *) ava;; esac", True),
+        ("jest; if [ $? != 0 ]; then exit 1; fi", True),
+        ("jest || jest --onlyFailures", True),
+        ("jest || [ $? = 5 ]", True),
+        ("test -d a || mkdir a; ./t", True),
+        ("find tests | sort | xargs ./t", True),
         ("bash -o pipefail -c 'jest | tee log'", True),
         ("set -e; jest; echo done", True),
         ("jest; code=$?; rm -f a; exit $code", True),
@@ -59,6 +82,12 @@ def test_a_script_that_hides_its_failure(repo, body, can_fail):
         ("Makefile", ".ONESHELL:\ntest:\n\t./t\n\techo done", False),
         ("Makefile", ".ONESHELL:\n.SHELLFLAGS = -ec\ntest:\n\t./t\n\techo done", True),
         ("Makefile", "SHELL = bash -o pipefail\ntest:\n\t./t | tee log", True),
+        ("Makefile", "test:\n\t./t | tee log\nb:\n\tset -o pipefail; ./b", False),
+        (
+            "Taskfile.yml",
+            "set:\n  - pipefail\ntasks:\n  test:\n    cmds:\n      - ./t | tee log",
+            True,
+        ),
         ("justfile", "test:\n  -./t", False),
         ("justfile", "test:\n  #!/bin/sh\n  ./t\n  echo done", False),
         ("Taskfile.yml", "tasks:\n  test:\n    ignore_error: true\n    cmds:\n      - ./t", False),
@@ -80,6 +109,7 @@ def test_a_recipe_that_ignores_errors(repo, file, text, can_fail):
         ("pnpm --filter fixer lint", False),
         ("cd packages/a && pnpm lint", False),
         ("make -C packages/a tidy", False),
+        ("find . -exec ruff format {} + && eslint", False),
         ("pnpm --filter checker lint", True),
         ("pnpm -r --filter '!fixer' lint", True),
     ],
@@ -120,3 +150,26 @@ VITEST = {"package.json": package({}, "vitest"), "vitest.config.ts": "", "a.ts":
 )  # fmt: skip
 def test_a_test_gate_needs_tests_that_its_runner_would_find(repo, in_process, files, command):
     assert gates(repo, files).get("test") == command
+
+
+@pytest.mark.parametrize(
+    ("config", "optional"),
+    [
+        ("[options.extras_require]\ndev = mypy", False),
+        ("[options.extras_require]\ndev = black>=1; mypy", False),
+        ("[options]\nzip_safe = no\n[metadata]\nkeywords = mypy", True),
+    ],
+)
+def test_a_checker_that_is_declared_on_its_keys_line(repo, config, optional):
+    repo.write({"mypy.ini": "[mypy]", "setup.cfg": config})
+    assert Toolchain(str(repo.path)).projects()[0].gate("typecheck").optional == optional
+
+
+@pytest.mark.parametrize(
+    ("call", "command"),
+    [("mypy $FILES", "mypy src tests"), ("mypy $OTHER", "mypy src"), ("mypy -p a", "mypy src")],
+)
+def test_a_checker_gets_the_paths_that_the_projects_script_gives_it(repo, call, command):
+    script = f'#!/bin/sh -e\nFILES="src tests"\nruff check\n{call}\nuv lock'
+    files = {"mypy.ini": "[mypy]", "src/a.py": "", "tests/a.py": "", "scripts/check": script}
+    assert gates(repo, files)["typecheck"] == command

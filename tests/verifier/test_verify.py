@@ -125,9 +125,18 @@ def test_ruff_is_kept_from_fixing(work):
     assert (work / "a.py").read_text() == "import os\n"
 
 
-def test_a_gate_that_rewrites_the_source_is_named(work):
-    work.commit({**npm_scripts(lint="sh a.sh"), "a.sh": "echo >>a.js", "a.js": ""})
-    assert "Changed while the gates ran: a.js." in work.report("clean")["claim"]
+@pytest.mark.parametrize(
+    ("gate", "file", "verdict"),
+    [("lint", "a.js", "unverified"), ("lint", "a.svg", "clean"), ("build", "a.js", "clean")],
+)
+def test_a_gate_that_rewrites_a_file_is_named(work, gate, file, verdict):
+    work.commit({**npm_scripts(**{gate: "sh a.sh"}), "a.sh": f"echo >>{file}", file: ""})
+    assert f"hanged while the gates ran: {file}." in work.report(verdict)["claim"]
+
+
+def test_a_lockfile_that_a_gate_refreshes_is_put_back(work):
+    work.commit({**shell_gate("echo new >uv.lock"), "uv.lock": "old"}).report("clean")
+    assert (work / "uv.lock").read_text() == "old"
 
 
 def test_a_rewritten_wrapper_is_a_changed_gate(work):
@@ -224,6 +233,7 @@ def test_a_suite_in_which_nothing_loads_has_run_no_test(work):
 
 UNIT = "import unittest\nclass T(unittest.TestCase):\n    def test_a(self): pass\n"
 SKIP, MORE = "    @unittest.skip('later')\n", "    def test_b(self): pass\n"
+IF_ON = UNIT.replace("    def", "    @unittest.skipUnless(ON, 'off')\n    def")
 NODE = "const {it} = require('node:test')\nit('a', () => {})\n"
 
 
@@ -231,6 +241,8 @@ NODE = "const {it} = require('node:test')\nit('a', () => {})\n"
     ("config", "file", "old", "new", "verdict"),
     [
         ({}, "test_a.py", UNIT, UNIT + SKIP + MORE, "clean"),
+        ({}, "test_a.py", UNIT, f"{UNIT}{SKIP.strip()}\nclass U(T):\n{MORE}{MORE.replace('_b', '_c')}".replace("(T)", "(unittest.TestCase)"), "clean"),
+        ({}, "test_a.py", f"ON = 1\n{IF_ON}", f"ON = 0\n{IF_ON}{SKIP}{MORE}{MORE.replace('_b', '_c')}", "unverified"),
         ({}, "test_a.py", UNIT, UNIT.replace("    def", MORE + SKIP + "    def"), "unverified"),
         ({"pytest.ini": ""}, "test_a.py", UNIT, UNIT + SKIP + MORE, "clean"),
         ({"pytest.ini": "[pytest]\naddopts = -k 'not _b'"}, "test_a.py", UNIT, UNIT + MORE, "clean"),
@@ -264,3 +276,56 @@ def test_a_diagnostic_is_old_only_on_the_line_where_it_was(work, saved, source, 
 def test_a_project_whose_only_gate_cannot_fail_is_not_passed_over(work):
     work.commit({**shell_gate(""), "api/setup.py": "", "api/Makefile": "test:\n\t-./t"})
     assert "it cannot fail" in work.write({"api/a.py": ""}).report("unverified")["claim"]
+
+
+@pytest.mark.parametrize(
+    ("twin", "source", "verdict"),
+    [
+        ("b.py", f"# Moved.\n{WRONG}", "clean"),
+        ("b.py", "def f():\n    return 1\n\n\ndef g():\n    return x\n", "unverified"),
+        ("lib/a.py", "def f():\n    return 1\n\n\ndef g():\n    return x\n", "unverified"),
+    ],
+)
+def test_a_diagnostic_that_is_named_from_a_subfolder(work, twin, source, verdict):
+    need("make")
+    work.commit(
+        {"Makefile": "lint:\n\tcd src && ruff check --select F", "src/a.py": WRONG, twin: ""}
+    )
+    work.write({"src/a.py": source}).report(verdict)
+
+
+def test_a_diagnostic_in_a_file_with_no_suffix(work):
+    need("make", "flake8")
+    work.commit({"Makefile": "lint:\n\tflake8 a.py bin/t", "a.py": "import os\n", "bin/t": ""})
+    assert ids(work.write({"bin/t": "print(x)\n"}).report("regressed"), "new") == ["bin/t::F821"]
+
+
+def test_a_second_checker_is_named_as_not_run(work):
+    work.commit({"ruff.toml": "", "setup.cfg": "[flake8]\nselect = F", "a.py": ""})
+    assert "configured but in no gate: flake8." in work.report("clean")["claim"]
+
+
+JEST_CONFIG = "module.exports = {roots: ['a b', 'c']}"
+TOX_INI = "[tox]\nenv_list =\n  py\n[testenv]\ncommands = pytest\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "file", "old", "new", "verdict"),
+    [
+        ("./jest", "jest.config.js", JEST_CONFIG, 'module.exports = {\n  roots: ["a b", "c",],\n};', "clean"),
+        ("./jest", "jest.config.js", JEST_CONFIG, JEST_CONFIG.replace("a b", "ab"), "unverified"),
+        ("./tox -e py", "tox.ini", TOX_INI, TOX_INI.replace("  py\n", "  py\n  docs\n"), "clean"),
+        ("./tox -e py", "tox.ini", TOX_INI, TOX_INI.replace("pytest", "pytest -k a"), "unverified"),
+        ("./tox", "tox.ini", TOX_INI, TOX_INI.replace("  py\n", "  docs\n"), "unverified"),
+    ],
+)  # fmt: skip
+def test_a_configuration_that_asks_the_same_is_no_doubt(work, command, file, old, new, verdict):
+    listed = f"# Verification\n1. test: `{command}`\n"
+    work.commit({"AGENTS.md": listed, command.split()[0]: "#!/bin/sh\n", file: old})
+    work.write({file: new}).report(verdict)
+
+
+def test_a_list_of_passes_that_was_cut_shows_no_lost_test(work):
+    tests = "def test_a(): pass\nglobals()['test_' + 'x' * 17_000_000] = lambda: None\n"
+    work.commit({"pytest.ini": "", "test_a.py": tests})
+    work.write({"test_a.py": f"def test_new(): pass\n{tests}"}).report("clean")

@@ -5,13 +5,15 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from _tool_doctor.discover.offer import DEFAULT_SCRIPT, Offer, ScriptSet
+from _tool_doctor.discover.own_paths import with_own_paths
 from _tool_doctor.discover.project import USUAL_GATES, Gate, make_gate
 from _tool_doctor.discover.sessions import inner_steps
 from _tool_doctor.discover.suites import lacks_tests
-from _tool_doctor.discover.tree import Tree
-from _tool_doctor.discover.workspace import steps_elsewhere
+from _tool_doctor.discover.tree import Tree, UnreadableError, table
+from _tool_doctor.discover.workspace import inlined
 from _tool_doctor.shell.exits import FILTERS
 from _tool_doctor.shell.managers import ecosystem_of
 from _tool_doctor.shell.steps import Scripts, Step
@@ -33,6 +35,8 @@ PLAUSIBLE = {
 }
 IDLE = {"echo", "printf", "exit", "true", "false", ":", "set", "export"}
 HOUSEKEEPING = {*IDLE, *FILTERS, "rm", "rimraf", "mkdir", "touch", "cp", "mv", "source", "."}
+# These look around or feed another, so their failure is not the check's.
+LOOKS = {"test", "[", "command", "which", "type", "hash", "ls", "find", "git", "yes"}
 RISKY = {"docker", "docker-compose", "podman", "sudo", "curl", "wget", "goreleaser", "kubectl"}
 SHORT_FORMS = {f"{manager} run test": f"{manager} test" for manager in ("npm", "pnpm", "yarn")}
 
@@ -78,6 +82,8 @@ class Chooser:
         if default := self.offer.defaults.get(name):
             source = default.source or self.offer.source
             gate = make_gate(name, default.command, source, self.scripts)
+            if (command := with_own_paths(gate, self.task_files, self.tree)) != gate.command:
+                gate = make_gate(name, command, source, self.scripts)
             yield gate._replace(optional=default.optional, inner=inner_steps(gate.steps, self.tree))
         for script_set in self.task_files:
             yield from self.by_steps(name, script_set)
@@ -103,12 +109,8 @@ class Chooser:
         for script in chosen:
             command, source = command_for(script, script_set), script_set.source or script
             gate = make_gate(name, command, source, self.scripts)
-            unfit = any(self.fixes(step) or self.strays(step, script_set) for step in gate.steps)
-            if not unfit:
+            if not any(self.strays(step, script_set) for step in gate.steps):
                 yield examined(gate, self.tree)
-
-    def fixes(self, step: Step) -> bool:
-        return step.program.name in self.offer.rewriters and "--no-fix" not in step.args
 
     def strays(self, step: Step, script_set: ScriptSet) -> bool:
         """A recipe that calls pytest bare works only inside the manager's environment."""
@@ -133,11 +135,37 @@ def gates_among(steps: Sequence[Step]) -> set[str]:
 
 
 def examined(gate: Gate, tree: Tree, *, trusted: bool = False) -> Gate:
-    """A gate with its flaw, in its own project or in any that it reaches."""
+    """A gate with its flaw, in its own project or in any that it reaches.
+
+    Unless people listed it, the members of a workspace answer for themselves whether they can fail.
+    """
     inner = inner_steps(gate.steps, tree)
-    elsewhere = harm(gate.name, list(steps_elsewhere(gate.steps, tree)))
-    found = elsewhere or flaw(gate.name, inner or gate.steps, trusted=trusted)
+    steps = inner or gate.steps
+    reached = list(inlined(steps, tree))
+    found = harm(gate.name, reached) or unasked_fixes(steps, tree)
+    found = found or flaw(gate.name, steps, trusted=trusted)
+    fans_out = any(step.elsewhere and step.elsewhere.filters for step in steps)
+    if not found and (trusted or not fans_out) and cannot_fail(gate.name, reached):
+        found = CANNOT_FAIL
     return gate._replace(inner=inner, flaw=found)
+
+
+def unasked_fixes(steps: Sequence[Step], tree: Tree) -> str:
+    may_fix = any(s.program.name == "ruff check" and "--no-fix" not in s.args for s in steps)
+    return "ruff rewrites files, unless given --no-fix" if may_fix and ruff_fixes(tree) else ""
+
+
+def ruff_fixes(tree: Tree) -> bool:
+    """Ruff obeys the nearest file that configures it."""
+    for folder in tree.aside().lineage():
+        with suppress(UnreadableError):  # which ruff then refuses too
+            own = folder.find(".ruff.toml", "ruff.toml")
+            settings = (
+                folder.toml(own) if own else table(folder.toml("pyproject.toml"), "tool", "ruff")
+            )
+            if own or settings:
+                return settings.get("fix") is True
+    return False
 
 
 def flaw(name: str, steps: Sequence[Step], *, trusted: bool = False) -> str:
@@ -164,10 +192,16 @@ def harm(name: str, steps: Sequence[Step]) -> str:
 
 
 def cannot_fail(name: str, steps: Sequence[Step]) -> bool:
-    """Where no step is known to be the check, its name may say so, or it is the only one."""
     if own := [step for step in steps if step.gate == name]:
-        is_muted = all(step.program.never_fails(step.args) for step in own)
-        return is_muted or not all(step.heeded for step in own)
-    work = [step for step in steps if step.program.name not in HOUSEKEEPING]
+        in_earnest = [step for step in own if not step.program.never_fails(step.args)]
+        return not in_earnest or not all(step.heeded for step in in_earnest)
+    return loses_its_check(name, [step for step in steps if step.program.name not in HOUSEKEEPING])
+
+
+def loses_its_check(name: str, work: list[Step]) -> bool:
+    """Where no step is known to be the check, its name may say so, or it is the only one."""
     lost = [step for step in work if not step.heeded]
-    return bool(lost) and (lost == work or any(name in step.text for step in lost))
+    if suspects := [step for step in lost if step.program.name not in LOOKS]:
+        is_named = any(name in step.text for step in suspects)
+        return is_named or all(step.is_fed for step in work if step.heeded)
+    return bool(lost) and lost == work

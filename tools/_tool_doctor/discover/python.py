@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from _tool_doctor.discover.gates import ruff_fixes
 from _tool_doctor.discover.offer import Default, Offer, ScriptSet
 from _tool_doctor.discover.suites import pytest_finds_none
 from _tool_doctor.discover.toolbox import Toolbox
@@ -25,10 +26,11 @@ LIST_FILE = r".*\.(txt|in)"  # dev.in, in a folder named requirements
 REQUIREMENT = r"(?m)(?:^|[\"'])[ \t]*([A-Za-z][\w.-]*)"  # pytest>=8, on a line or in quotes
 PACKAGE_NAME = r"^[\w.-]+"  # pytest-cov>=4
 INI_SECTION = r"(?m)^\[(?:tool:)?(\w+)"  # [tool:pytest]
+SETUP_OPTIONS = r"(?ms)^\[options(?:\.extras_require)?\].*?(?=^\[|\Z)"  # up to the next section
+LISTED_INLINE = r"[=;,][ \t]*([a-z][\w.-]*)"  # dev = mypy; flake8
 SETUP_NAME = r"""\bname\s*=\s*["']?([\w.-]+)"""  # name="calc"
 # [tool.mypy], with "files = ..." under it
 MYPY_KNOWS_ITS_FILES = r"(?m)^\[(tool\.)?mypy\].*\n(?:(?!\[).*\n)*?(files|packages|modules) *="
-RUFF_FIXES = r"(?m)^fix *= *true"
 TEST_FILE = r"test.*\.py|.*_test\.py"  # test_calc.py, calc_test.py
 IMPORTS = r"(?m)^(import .*\b|from ){}\b"  # import os, pytest
 NOX_TESTS = r"(?m)^def (tests?)\("  # def tests(session):
@@ -70,7 +72,6 @@ def python(tree: Tree) -> Offer | None:
         name=name,
         workspace=strings(dig(pyproject, "tool", "uv", "workspace", "members")),
         warnings=lockfile_warnings(vouched),
-        rewriters=["ruff check"] if ruff_fixes(tree, configs) else [],
     )
 
 
@@ -115,6 +116,8 @@ def dependencies(tree: Tree, pyproject: dict[str, Any]) -> Sources:
     found: Sources = {}
     for file in files:
         found |= dict.fromkeys(re.findall(REQUIREMENT, tree.text(file).lower()), file)
+    options = "".join(re.findall(SETUP_OPTIONS, tree.text("setup.cfg").lower()))
+    found |= dict.fromkeys(re.findall(LISTED_INLINE, options), "setup.cfg")
     found |= dict.fromkeys(packages_in_pyproject(pyproject), "pyproject.toml")
     for package, source in list(found.items()):
         if package.startswith("pytest-") and found.get("pytest", "tox.ini") == "tox.ini":
@@ -237,17 +240,11 @@ def code_folder(tree: Tree, name: str | None) -> str:
 
 
 def lint_command(tree: Tree, configs: Sources, needs: Sources) -> Default | None:
-    if ruff_fixes(tree, configs):
-        return Default("ruff check --no-fix .", configs["ruff"])
     if source := configs.get("ruff") or needs.get("ruff"):
-        return Default("ruff check .", source)
+        return Default("ruff check --no-fix ." if ruff_fixes(tree) else "ruff check .", source)
     if source := configs.get("flake8"):
         return Default("flake8", source)
     return None
-
-
-def ruff_fixes(tree: Tree, configs: Sources) -> bool:
-    return "ruff" in configs and bool(re.search(RUFF_FIXES, tree.text(configs["ruff"])))
 
 
 def test_command(tree: Tree, configs: Sources, needs: Sources) -> Default | None:

@@ -10,6 +10,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from _tool_doctor.cli import write_text
+from _tool_doctor.discover.gates import IDLE
 from _tool_doctor.discover.installed import VENVS
 from _tool_doctor.run.jobs import Job
 from _tool_doctor.run.process import run_process
@@ -46,6 +47,8 @@ UV_WANTS = r"--all-(?:extras|groups|packages)|--(?:extra|group|package)[= ][\w.-
 # With these a recipe picks an environment itself, or notes in a file that it has installed.
 KEEPS_ITS_OWN = {"source", ".", "touch", "venv", "virtualenv", "uv venv"}
 
+REFUSAL = "it installs packages, which would alter your environment"
+
 Variables = dict[str, str]
 
 
@@ -59,7 +62,8 @@ class Installs(Enum):
 
 
 def installs_in(job: Job) -> Installs:
-    texts = [step.text for step in job.gate.steps if re.search(ANY_INSTALL, step.text)]
+    at_work = (step for step in job.gate.steps if step.program.name not in IDLE)
+    texts = [step.text for step in at_work if re.search(ANY_INSTALL, step.text)]
     others = [text for text in texts if not re.match(MANAGER_INSTALL, text)]
     if not texts:
         return Installs.NOT
@@ -67,6 +71,10 @@ def installs_in(job: Job) -> Installs:
     if KEEPS_ITS_OWN.intersection(job.programs) or not is_plain:
         return Installs.UNSTOPPABLY
     return Installs.WITH_PIP if others else Installs.WITH_MANAGER
+
+
+def is_refused(job: Job) -> bool:
+    return installs_in(job) is Installs.UNSTOPPABLY
 
 
 # ---- Where it is ---------------------------------------------------------------------------------
@@ -104,6 +112,16 @@ def would_sync(job: Job, env: Variables, root: str) -> bool:
 
 
 # ---- The variables of one run --------------------------------------------------------------------
+
+
+def with_nox_home(job: Job, scratch: str) -> str:
+    """The job's command. Nox has no variable for where its environments go, only a flag."""
+    line = job.command
+    for step in job.gate.steps:
+        if step.program.name == "nox" and not step.via:
+            call = step.text.removesuffix(" ".join(step.args)).strip()  # uv run nox
+            line = line.replace(call, f"{call} --envdir {shlex.quote(scratch)}/nox", 1)
+    return line
 
 
 def first_on_path(folder: str, env: Variables) -> Variables:
@@ -147,21 +165,24 @@ class Setting(NamedTuple):
         return homes
 
     def restraints(self, env: Variables) -> Variables:
-        """In a copy, even an install that no step shows must do nothing."""
         installs = installs_in(self.job)
+        if self.would_sync or installs is Installs.WITH_PIP:
+            return self.in_a_layer(env)
+        return self.without_a_layer(env, with_manager=installs is Installs.WITH_MANAGER)
+
+    def in_a_layer(self, env: Variables) -> Variables:
+        layer = overlaid(env, self.scratch)
         if self.would_sync:
-            layer = overlaid(env, self.scratch)
             return layer | {"UV_PROJECT_ENVIRONMENT": layer["VIRTUAL_ENV"]}
-        if installs is Installs.WITH_PIP:
-            layer = overlaid(env, self.scratch)
-            return layer | without_installs(env | layer, self.scratch, OWN_INSTALLS)
-        if installs is Installs.WITH_MANAGER and self.starts_bare and "CONDA_PREFIX" not in env:
-            return {"POETRY_VIRTUALENVS_CREATE": "true"}
+        return layer | without_installs(env | layer, self.scratch, OWN_INSTALLS)
+
+    def without_a_layer(self, env: Variables, *, with_manager: bool) -> Variables:
+        """In a copy, even an install that no step shows must do nothing."""
+        if with_manager and self.starts_bare and "CONDA_PREFIX" not in env:
+            return {"POETRY_VIRTUALENVS_CREATE": "true"}  # an environment of its own takes it
         if self.is_copy and not self.job.makes_environments:
             return without_installs(env, self.scratch, ANY_INSTALLS) | {"PIP_DRY_RUN": "1"}
-        if installs is Installs.WITH_MANAGER:
-            return without_installs(env, self.scratch, ANY_INSTALLS)
-        return {}
+        return without_installs(env, self.scratch, ANY_INSTALLS) if with_manager else {}
 
 
 def overlaid(env: Variables, scratch: str) -> Variables:

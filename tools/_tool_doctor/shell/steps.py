@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from _tool_doctor.shell.calls import Call, trace
 from _tool_doctor.shell.catalog import program_named
-from _tool_doctor.shell.exits import unheeded
+from _tool_doctor.shell.exits import fed, unheeded
 from _tool_doctor.shell.meaning import Meaning, as_program, meaning
 from _tool_doctor.shell.program import Program
 
@@ -45,6 +45,7 @@ class Step(NamedTuple):
     via: tuple[Script, ...]  # the scripts that led to it
     heeded: bool = True  # whether its failure becomes the whole command's
     elsewhere: Meaning | None = None  # the scripts that it runs in other folders
+    is_fed: bool = False  # it reads what another step prints
 
 
 def steps_of_script(script: Script, scripts: Scripts) -> list[Step]:
@@ -79,9 +80,13 @@ class Walk:
 
     def run(self, script: Script, args: list[str], via: tuple[Script, ...], heeded: bool) -> None:
         calls, lost = calls_in(script.body), self.unheeded_in(script)
+        readers = fed(script.body)
         for call in calls:
-            is_lost = any(words[-len(call.words) :] == call.words for words in lost)
+            count = len(self.steps)
+            is_lost = call.words in lost or is_for_each_file(call.words)
             self.visit(call, args if call is calls[-1] else [], via, heeded and not is_lost)
+            if call.words in readers:
+                self.steps[count:] = [step._replace(is_fed=True) for step in self.steps[count:]]
 
     def unheeded_in(self, script: Script) -> list[list[str]]:
         """A task runner stops at a failing line, and at a failing prerequisite in any case."""
@@ -95,7 +100,7 @@ class Walk:
         return [each for line in script.body.split("\n") for each in unheeded(line, settings)]
 
     def visit(self, call: Call, args: list[str], via: tuple[Script, ...], heeded: bool) -> None:
-        words = call.words + args
+        words = without_find(call.words) + args
         said = meaning(words)
         if said.launcher == "make" and IGNORES_ERRORS.intersection(said.options):
             heeded = False
@@ -142,6 +147,17 @@ class Walk:
     def existing(self, launcher: str, names: list[str]) -> list[Script]:
         bodies = self.scripts.get(launcher, {})
         return [Script(launcher, name, bodies[name]) for name in names if name in bodies]
+
+
+def is_for_each_file(words: list[str]) -> bool:
+    """`find -exec t {} ;` succeeds whatever t does. With `+`, it does not."""
+    return words[0] == "find" and words[-1] == ";"
+
+
+def without_find(words: list[str]) -> list[str]:
+    """What `find -exec` runs. Any other command is as it was."""
+    actions = [n for n, word in enumerate(words[:-1]) if word in ("-exec", "-execdir")]
+    return words[actions[0] + 1 :] if words[0] == "find" and actions else words
 
 
 def scripts_elsewhere(said: Meaning, call: Call, is_local: bool) -> Meaning | None:

@@ -10,7 +10,7 @@ from _tool_doctor.readers.result import Result
 from _tool_doctor.verifier.edits import Edits, defines
 from _tool_doctor.verifier.lines import Lines
 from _tool_doctor.verifier.matching import Matches, is_other_error, match, whole_test
-from _tool_doctor.verifier.skips import only_new_tests_are_skipped
+from _tool_doctor.verifier.skips import skips_of_new_tests
 from _tool_doctor.verifier.wording import abridged
 
 MAX_NAMED = 3  # failures in one doubt
@@ -26,9 +26,8 @@ class Comparison(NamedTuple):
 
 def compare(before: Result, after: Result, edits: Edits) -> Comparison:
     evidence = Evidence(before, after, edits)
-    matches = match(
-        before.failures, after.failures, Lines(before, after).stayed, evidence.is_renamed
-    )
+    lines = Lines(before, after, edits.change.files)
+    matches = match(before.failures, after.failures, lines.stayed, evidence.is_renamed)
     rewritten = [now for _, now in matches.rewritten]
     worse = [now for was, now in matches.altered if is_other_error(was, now)]
     differing = [now for was, now in matches.altered if not is_other_error(was, now)]
@@ -114,7 +113,8 @@ class Evidence:
         return is_new and self.is_gone(was)
 
     def silenced_tests(self) -> Iterator[str]:
-        if not self.after.whole:
+        lists_no_passes = self.after.passed and not self.passes_now
+        if not self.after.whole or lists_no_passes:
             return
         if silenced := list(filter(self.is_silenced, self.before.passes)):
             yield f"passed before, and no longer runs: {', '.join(silenced[:MAX_NAMED])}"
@@ -133,7 +133,7 @@ class Evidence:
         if self.passed_before:
             failing = {each.id for each in self.after.failures}
             return self.passed_before <= self.passes_now | failing
-        return only_new_tests_are_skipped(self.edits)
+        return self.after.skipped - self.before.skipped <= skips_of_new_tests(self.edits)
 
 
 def unloaded_files(result: Result) -> set[str]:

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from _tool_doctor.baseline.before import Choice
 from _tool_doctor.baseline.record import GIT, NONE
 from _tool_doctor.discover.gate_list import LIST_FILE
-from _tool_doctor.discover.project import GATE_NAMES, USUAL_GATES
-from _tool_doctor.run.changes import Change, State, is_test_file
+from _tool_doctor.discover.project import CHECKS, GATE_NAMES, USUAL_GATES
+from _tool_doctor.run.changes import Change, is_test_file
+from _tool_doctor.run.configuration import checker_names, config_names
 from _tool_doctor.run.jobs import Job, Survey
 from _tool_doctor.verifier.wording import (
     MAX_GATES,
@@ -38,12 +39,25 @@ def unrun_notes(here: Survey, absent: list[Job], covered: set[str]) -> Iterator[
         yield f"Not run, being configured but not installed: {commands}."
     if left_out := left_out_gates(here):
         yield f"Not run, as {LIST_FILE} does not list them: {left_out}."
+    if idle := idle_checkers(here, covered):
+        yield f"Not run, being configured but in no gate: {', '.join(idle)}."
     gate_list = here.toolchain.gate_list
     if gate_list.faults and not gate_list.rows:
         yield f"No list of gates was used: {prose(gate_list.faults[0])}."
     if left := sorted({job.project for job in here.jobs if not job.is_needed_for(covered)}):
         names = ("the root project" if path == "." else prose(path) for path in left)
         yield f"Not run, as the change does not touch them: {', '.join(names)}."
+
+
+def idle_checkers(here: Survey, covered: set[str]) -> list[str]:
+    """The linters and type checkers that are configured, and that no gate runs."""
+    if any(job.is_opaque for job in here.jobs if job.name in CHECKS):
+        return []
+    run = config_names(program for job in here.jobs for program in job.programs)
+    projects = [each for each in here.projects if each.path in covered]
+    run |= config_names(s.program.name for p in projects for g in p.left_out for s in g.steps)
+    used = {name for project in projects for name in project.uses}
+    return sorted(checker_names().intersection(used, here.configuration) - run)
 
 
 def change_notes(choice: Choice, change: Change) -> Iterator[str]:
@@ -64,6 +78,6 @@ def change_notes(choice: Choice, change: Change) -> Iterator[str]:
         yield f"Suppressions added in: {some(change.silenced)}."
 
 
-def rewrite_notes(here: Survey, at_start: State, at_end: State) -> Iterator[str]:
-    if files := [file for file in here.files if at_end.get(file) != at_start.get(file)]:
+def rewrite_notes(files: list[str]) -> Iterator[str]:
+    if files:
         yield f"Changed while the gates ran: {some(files)}."
