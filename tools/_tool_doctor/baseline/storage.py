@@ -44,12 +44,12 @@ def load(path: str) -> Baseline | None:
             document = json.load(file)
         version = document["version"]
         if version != VERSION:
-            problem = f"has version {version}, and this reads version {VERSION}"
+            problem = f"has version {version!r}, and this reads version {VERSION}"
             raise ToolError(f"{path} {problem}; {advice}")
         return loaded_baseline(document)
     except FileNotFoundError:
         return None
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+    except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
         raise ToolError(f"{path} is not a baseline that can be read; {advice}") from None
 
 
