@@ -4101,7 +4101,8 @@ class Walk:
 
     def is_stub(self, row: Page) -> bool:
         """A script that looks at its arguments first may build only the parser that it needs."""
-        return row.open and not row.commands and not row.positionals and len(row.flags) < 2
+        is_bare = not row.commands and not row.positionals and len(row.flags) < 2
+        return is_bare and row.open and row.library == "argparse"  # click is asked for each one
 
     def obstacle(self, trail: Trail) -> str:
         old = self.old(trail)

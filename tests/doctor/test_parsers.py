@@ -247,3 +247,16 @@ def test_a_secret_of_the_users_own_stays_out_of_the_lock(repo):
         "--update", env={"MY_TOKEN": "made-up-secret"}
     )
     assert '"[$MY_TOKEN]"' in (repo / "tools/contract.lock.json").read_text()
+
+
+def test_an_open_click_group_is_still_run_only_once(repo):
+    source = """
+        import click
+        open('runs', 'a').write('x')
+        class Own(click.Group):
+            def parse_args(self, *args): return super().parse_args(*args)
+        Own(commands=[click.Command('go')])()
+    """
+    page = page_of(repo.write({"tool.py": source}).contract(HELP, cmd=[sys.executable, "tool.py"]))
+    assert (page["open"], (repo / "runs").read_text()) == (True, "x")
+    assert "unread" not in page["commands"]["go"]  # as it would be, had a second run been stopped
