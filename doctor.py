@@ -1364,6 +1364,10 @@ def source_text(path: str) -> str:
     return ""
 
 
+def script_text(case: Case, root: str) -> str:
+    return "".join(source_text(os.path.join(root, file)) for file in script_files(case, root))
+
+
 def is_plain_file(path: str) -> bool:
     return os.path.isfile(path) and not os.path.islink(path)
 
@@ -1736,8 +1740,7 @@ class Evidence:
         """The tool's own source, where that is a file of the repository."""
         if self.source is None:
             up_to_script = self.case._replace(cmd=self.case.cmd[: self.call.script + 1])
-            files = script_files(up_to_script, self.root)
-            self.source = "".join(source_text(os.path.join(self.root, file)) for file in files)
+            self.source = script_text(up_to_script, self.root)
         return self.source
 
     def stream(self, name: str) -> str:
@@ -2805,11 +2808,10 @@ def alias_breaks(name: str, was: Page, names: Mapping[str, str]) -> Iterator[str
             yield f"subcommand {alias} meant {name}, now {names[alias]}"
 
 
-def flattening_breaks(was: Page, new: Page) -> Iterator[str]:
-    """A subcommand that has become a mere choice keeps only the flags of its parser."""
-    if new.source == "parser":
-        for spellings, flag in was.flags.items():
-            yield from flag_breaks(spellings.split(), flag, new, spelled(new.flags))
+def flag_set_breaks(old: Page, new: Page) -> Iterator[str]:
+    entries = spelled(new.flags)
+    for spellings, flag in old.flags.items():
+        yield from flag_breaks(spellings.split(), flag, new, entries)
 
 
 def command_breaks(old: Page, new: Page) -> Iterator[str]:
@@ -2822,7 +2824,8 @@ def command_breaks(old: Page, new: Page) -> Iterator[str]:
         elif was.hidden and was.case:
             continue  # only a case named it, and the contract has dropped that
         elif is_still_named(name, new):
-            yield from (f"{name}: {why}" for why in flattening_breaks(was, new))
+            if new.source == "parser":  # as a mere choice, it keeps only its parser's flags
+                yield from (f"{name}: {why}" for why in flag_set_breaks(was, new))
             continue
         yield from alias_breaks(name, was, names)
 
@@ -2831,8 +2834,7 @@ def parameter_breaks(old: Page, new: Page) -> Iterator[str]:
     entries = spelled(new.flags)
     if old.lenient and not new.open:
         yield "it no longer takes words that it does not declare"
-    for spellings, flag in old.flags.items():
-        yield from flag_breaks(spellings.split(), flag, new, entries)
+    yield from flag_set_breaks(old, new)
     yield from required_breaks(old, new, entries)
     yield from exclusive_breaks(old, new, entries)
     yield from positional_breaks(old, new)
@@ -2989,8 +2991,7 @@ class Learner:
         inner = common_keys(values) if len(keys) > 1 else set()
         return bool(inner) and self.are_written(inner) and not self.are_written(keys)
 
-    def guess(self, objects: list[Json], path: str) -> set[str]:
-        keys = set().union(*objects)
+    def guess(self, keys: set[str], objects: list[Json], path: str) -> set[str]:
         names = name_like(keys)
         if 2 * len(names) <= len(keys):
             return names if self.are_written(names) else set()
@@ -3007,7 +3008,7 @@ class Learner:
             return name_like(keys) | old.keys.keys()
         if old.pinned and 2 * numbered(keys) < len(keys) and not self.are_written(keys):
             return set()
-        return self.guess(objects, path)
+        return self.guess(keys, objects, path)
 
     def learn_key(self, key: str, objects: list[Json], old: Shape, path: str) -> Shape | None:
         values = [found[key] for found in objects if key in found]
@@ -3945,7 +3946,7 @@ def with_heirs(lock: Lock, tools: Iterable[Tool]) -> Lock:
     lock = dict(lock)
     for tool in (tool for tool in tools if tool.name in lock):
         answers = dict(lock[tool.name].answers)
-        orphans = [name for name in answers if name not in {case.id for case in tool.cases}]
+        orphans = answers.keys() - {case.id for case in tool.cases}
         for case in (case for case in tool.cases if case.id not in answers):
             alike = [name for name in orphans if is_same_call(case, name, answers[name])]
             if len(alike) == 1:
@@ -4009,8 +4010,7 @@ class Helps:
 
     def is_by_hand(self, page: Page) -> bool:
         """A page may only look like a library's. Then its row for --help stands in the script."""
-        files = script_files(self.tool.cases[0], self.site.root)
-        source = "".join(source_text(os.path.join(self.site.root, file)) for file in files)
+        source = script_text(self.tool.cases[0], self.site.root)
         return any(line.strip() in source for line in page.text.split("\n") if "--help  " in line)
 
     def usage(self) -> Page:

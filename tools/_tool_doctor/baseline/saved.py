@@ -7,7 +7,7 @@ import os
 from _tool_doctor.baseline.record import SAVED, Baseline
 from _tool_doctor.baseline.storage import load, store
 from _tool_doctor.cli import write_text
-from _tool_doctor.run.git import branch_of, git, is_repository
+from _tool_doctor.run.git import branch_of, git, is_ancestor, is_repository
 
 OWN_FOLDER = ".tool-doctor"  # holds it where there is no .git to hold it
 DETACHED = "a detached HEAD"
@@ -39,6 +39,6 @@ def why_unfit(root: str, saved: Baseline) -> str:
     branch = branch_of(root)
     if branch != saved.branch:
         return f"it is from {saved.branch or DETACHED}, and this is {branch or DETACHED}"
-    if git(root, "merge-base", "--is-ancestor", "--end-of-options", saved.commit, "HEAD") is None:
+    if not is_ancestor(root, saved.commit, "HEAD"):
         return f"its commit {saved.short_commit} is no longer in this branch's history"
     return ""

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from functools import partial
 
 from _tool_doctor.cli import plain
+from _tool_doctor.discover.installed import is_installed
 from _tool_doctor.discover.toolchain import Toolchain
+from _tool_doctor.discover.tree import Tree
 from _tool_doctor.guard.judge import first_mistake, mistake_everywhere
 from _tool_doctor.hook.clients import Client, Event
 from _tool_doctor.hook.root import project_root
@@ -28,7 +29,5 @@ def denial(event: Event, client: Client) -> str:
 
 
 def can_run(root: str, program: str) -> bool:
-    """On PATH, or in the project's own environment. A path is the repository's own file."""
-    own = [os.path.join(root, name, "bin") for name in (".venv", "venv")]
-    paths = (os.path.join(folder, program) for folder in [*os.get_exec_path(), *own])
-    return "/" in program or any(map(os.path.isfile, paths))
+    """A path is the repository's own file."""
+    return "/" in program or is_installed(program, Tree(root))

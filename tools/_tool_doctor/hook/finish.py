@@ -90,8 +90,8 @@ def verify_if_changed(place: Workplace, end: float) -> Verification | None:
         verification = verify(open_site(root, deadline=end - time.monotonic()), snapshot=before)
         memory.checked.note(root)
         return verification
-    if before and not before.differs_from(root):  # all is undone, so any failure is news again
-        memory.keep("told", [])
+    if before and memory.checked.exists() and not before.differs_from(root):
+        memory.keep("told", [])  # all is undone, so any failure is news again
         memory.checked.discard()
     return None
 

@@ -33,12 +33,12 @@ def worktrees(root: str) -> list[str]:
     return [os.path.realpath(path) for path in paths if os.path.exists(os.path.join(path, ".git"))]
 
 
-def steps_of_head(root: str) -> dict[str, list[str]]:
-    """Each commit that HEAD has stood at, with the ways in which it got there."""
-    steps: dict[str, list[str]] = {}
+def steps_of_head(root: str) -> dict[str, str]:
+    """Each commit that HEAD has stood at, with a line for each way in which it got there."""
+    steps: dict[str, str] = {}
     for line in (git(root, "reflog", "show", "--format=%H %gs", "HEAD") or "").splitlines():
         commit, _, how = line.partition(" ")
-        steps.setdefault(commit, []).append(how)
+        steps[commit] = steps.get(commit, "") + how + "\n"
     return steps
 
 
@@ -51,17 +51,17 @@ def log(root: str, *revisions: str) -> list[tuple[str, str]]:
 
 def last_old_commit(root: str, opening: Opening) -> str | None:
     """The commit under the agent's own. Those that it only fetched or rebased are not its own."""
-    if not opening.tips or not commit_of(root):
+    if not opening.tips or not (head := commit_of(root)):
         return None
     since = ("HEAD", "--not", *opening.tips)
     new = log(root, *since)
     if not new:
-        return commit_of(root)
+        return head
     steps, unpushed = steps_of_head(root), dict(log(root, *since, "--remotes"))
     old_signs = {sign for _, sign in log(root, f"--max-count={MAX_REBASED}", *opening.tips)}
 
     def is_own(commit: str, sign: str) -> bool:
-        ways = "\n".join(steps.get(commit, ()))
+        ways = steps.get(commit, "")
         if sign in old_signs and re.search(PICKED, ways):
             return False
         return commit in unpushed or not steps or bool(re.search(MADE, ways))
@@ -77,13 +77,7 @@ def branches_left(root: str, opening: Opening) -> dict[str, str]:
     idle = [row.split() for row in rows if len(row.split()) == 2]
     moved = {name: tip for tip, name in idle if tip not in opening.tips}
     steps = steps_of_head(root) if moved and opening.tips else {}
-    return {
-        name: tip for name, tip in moved.items() if re.search(MADE, "\n".join(steps.get(tip, ())))
-    }
-
-
-def is_ancestor(root: str, commit: str, of: str) -> bool:
-    return git(root, "merge-base", "--is-ancestor", commit, of) is not None
+    return {name: tip for name, tip in moved.items() if re.search(MADE, steps.get(tip, ""))}
 
 
 def was_written_since(root: str, commit: str, moment: float) -> bool:

@@ -11,11 +11,11 @@ from _tool_doctor.baseline.record import SNAPSHOT, Baseline
 from _tool_doctor.baseline.snapshot import Snapshot
 from _tool_doctor.discover.toolchain import find_root
 from _tool_doctor.hook.clients import Event
-from _tool_doctor.hook.history import is_ancestor, last_old_commit, was_written_since, worktrees
+from _tool_doctor.hook.history import last_old_commit, was_written_since, worktrees
 from _tool_doctor.hook.memory import Memory, Opening
 from _tool_doctor.hook.root import client_project, project_root
 from _tool_doctor.run.changes import digest, state_of
-from _tool_doctor.run.git import branch_of, commit_of
+from _tool_doctor.run.git import branch_of, commit_of, is_ancestor
 
 MAX_TRANSCRIPT = 32 << 20  # bytes that are read, from its end
 # What stands before a folder that the agent acted in: cd ../b, "file_path":"/a/b/c.py"

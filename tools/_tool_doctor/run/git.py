@@ -80,3 +80,7 @@ def commit_named(root: str, ref: str) -> str | None:
 
 def branch_of(root: str) -> str | None:
     return git(root, "symbolic-ref", "--quiet", "--short", "HEAD")
+
+
+def is_ancestor(root: str, commit: str, of: str) -> bool:
+    return git(root, "merge-base", "--is-ancestor", "--end-of-options", commit, of) is not None
