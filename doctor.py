@@ -3707,14 +3707,17 @@ class Informant:
 
 def forbid_effects(folder: str, root: str) -> None:
     """Stop a script that is only being tried before it changes anything, and say what it tried."""
-    effects, free = tuple(EFFECTS.split()), (folder, os.devnull, os.environ["TMPDIR"])
+    effects = tuple(EFFECTS.split())
+    free = (os.path.dirname(folder), os.devnull)  # the run's temporary folders lie side by side
 
     def is_package_loading() -> bool:
         frame: Any = sys._getframe()
         while frame and frame.f_code.co_name != "<module>":
             frame = frame.f_back
-        file = os.path.abspath(frame.f_code.co_filename) if frame else root
-        return "-packages" in file or not file.startswith(root)
+        if not frame or frame.f_globals.get("__name__") == "__main__":
+            return False
+        file = os.path.abspath(frame.f_code.co_filename)
+        return "site-packages" in file.split(os.sep) or not file.startswith(root)
 
     def audit(event: str, args: tuple[Any, ...]) -> None:
         writes = event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR)

@@ -110,6 +110,23 @@ def test_a_subcommand_that_is_built_only_when_it_is_called_is_walked(repo):
     assert "--late" in page_of(repo)["commands"]["go"]["flags"]
 
 
+@pytest.mark.parametrize(
+    ("path", "env"),
+    [
+        ("tool.py", {}),
+        ("tool.py", {"TMPDIR": None}),
+        ("tool.py", {"TMPDIR": ""}),
+        ("our-packages/tool.py", {}),
+        ("../installed.py", {}),
+    ],
+)
+def test_a_subcommand_that_acts_before_its_help_is_stopped(repo, path, env):
+    acts = 'p.add_subparsers().add_parser("go")\nif "go" in sys.argv: open("made", "w") #'
+    repo.write({path: PARSER.replace("p.add_subparsers()", acts)})
+    done = repo.contract(HELP, cmd=[PYTHON, path], env=env).doctor("--update")
+    assert ("go is partly unguarded" in done.stderr, (repo / "made").exists()) == (True, False)
+
+
 def test_a_subcommand_that_cannot_be_loaded_is_said_to_be_unguarded(repo):
     script = """
         import click
