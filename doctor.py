@@ -3265,10 +3265,6 @@ def dump_entry(entry: Entry, worded: bool = True) -> Json:
     return stored
 
 
-def dump_lock(lock: Lock, worded: bool = True) -> Json:
-    return {name: dump_entry(entry, worded) for name, entry in lock.items()}
-
-
 def parse_lock(path: str, text: str) -> Lock:
     document = parse_document(path, text, lock_rule)
     return {name: load_entry(tool, document["version"]) for name, tool in document["tools"].items()}
@@ -3341,26 +3337,6 @@ def changes(old: Any, new: Any, place: tuple[str, ...] = ()) -> Iterator[Change]
         yield Change(place, old, new)
 
 
-def update_lock(contract: Contract, entries: Lock, names: Container[str] | None) -> list[Change]:
-    """Write `entries` into the lock, and say what changed.
-
-    Tools that have left the contract leave the lock too: all of them, or those in `names`.
-    """
-    with sole_writer(contract.path):
-        lock = read_lock(contract.lock_path) or {}
-        gone = lock.keys() - {tool.name for tool in reread(contract).tools}
-        dropped = {name for name in gone if names is None or name in names}
-        new = {name: lock[name] for name in lock.keys() - dropped}
-        for tool in (tool for tool in contract.tools if tool.name in entries):
-            page = reworded(entries[tool.name].page, portable(tool, contract.root))
-            new[tool.name] = entries[tool.name]._replace(page=page)
-        if (stored := dump_lock(new)) != dump_lock(lock):
-            newline = line_end(read_text(contract.lock_path)) if lock else "\n"
-            text = lock_text({"version": LOCK_VERSION, "tools": stored}) + "\n"
-            write_text(contract.lock_path, text.replace("\n", newline))
-    return list(changes(dump_lock(lock, worded=False), dump_lock(new, worded=False)))
-
-
 def was_seen_by_version_1(change: Change, library: str) -> bool:
     """Whether the rules of version 1 would have found this change too. They saw less."""
     _, part, *steps = change.place
@@ -3377,6 +3353,36 @@ def lag(name: str, old: Entry, new: Entry) -> list[Change]:
     if old.version == 1:
         return [each for each in found if was_seen_by_version_1(each, new.page.library)]
     return list(found)
+
+
+def lock_changes(old: Lock, new: Lock) -> Iterator[Change]:
+    """A migration is one change, however much more the new version records."""
+    for name in sorted(old.keys() | new.keys()):
+        if name in old and name in new:
+            yield from changes(old[name].version, new[name].version, (name, "version"))
+            yield from lag(name, old[name], new[name])
+        else:
+            yield Change((name,), old.get(name), new.get(name))
+
+
+def update_lock(contract: Contract, entries: Lock, names: Container[str] | None) -> list[Change]:
+    """Write `entries` into the lock, and say what changed.
+
+    Tools that have left the contract leave the lock too: all of them, or those in `names`.
+    """
+    with sole_writer(contract.path):
+        lock = read_lock(contract.lock_path) or {}
+        gone = lock.keys() - {tool.name for tool in reread(contract).tools}
+        dropped = {name for name in gone if names is None or name in names}
+        new = {name: lock[name] for name in lock.keys() - dropped}
+        for tool in (tool for tool in contract.tools if tool.name in entries):
+            page = reworded(entries[tool.name].page, portable(tool, contract.root))
+            new[tool.name] = entries[tool.name]._replace(page=page)
+        if (stored := each_value(dump_entry, new)) != each_value(dump_entry, lock):
+            newline = line_end(read_text(contract.lock_path)) if lock else "\n"
+            text = lock_text({"version": LOCK_VERSION, "tools": stored}) + "\n"
+            write_text(contract.lock_path, text.replace("\n", newline))
+    return list(lock_changes(lock, new))
 
 
 # ---- Inside a Python tool: its parser describes itself -------------------------------------------

@@ -219,7 +219,9 @@ def test_a_lock_of_version_1_guards_what_it_did(old_lock, old, new, said):
 def test_update_migrates_a_lock_tool_by_tool_and_keeps_a_map_made_by_hand(old_lock):
     assert "breaks" not in old_lock.doctor("--update", "other").stdout
     assert old_lock.doctor("--locked").returncode == 0
-    assert "breaks" not in old_lock.doctor("--update").stdout
+    said = old_lock.doctor("--update").stdout
+    assert "~ t > version: 1 -> 2" in said
+    assert ("breaks" in said, "source" in said) == (False, False)
     assert '"version": 1' not in (old_lock / LOCK).read_text()
     assert old_lock.write({"data": "bo"}).doctor("--locked").returncode == 0
     old_lock.edit("tools/t.py", '"name": "", ', "")
