@@ -29,6 +29,7 @@ from __future__ import annotations
 import codecs
 import errno
 import functools
+import gc
 import io
 import itertools
 import json
@@ -6468,6 +6469,7 @@ def prepare_signals() -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    gc.freeze()  # or the collector goes through all that was imported, and again at the exit
     prepare_streams()
     options = parse_arguments(list(sys.argv[1:] if argv is None else argv))
     prepare_signals()
