@@ -2748,6 +2748,18 @@ def exclusive_breaks(old: Page, new: Page, entries: Spellings) -> Iterator[str]:
                 yield f"{pair[0]} and {pair[1]} can no longer be given together"
 
 
+def greed_breaks(old: Page, new: Page, entries: Spellings) -> Iterator[str]:
+    """A flag that may take more words than it did swallows the positional that follows it."""
+    if new.source != "parser" or not (old.positionals or old.commands):
+        return
+    for spellings, was in old.flags.items():
+        name = spellings.split()[-1]
+        now = new.flags[entries[name]] if name in entries else was
+        gains_one = (was.value, now.value) == ("no", "optional")
+        if gains_one or (now.arity == "many" and was.arity != "many"):
+            yield f"{name} now takes the word after it as a value"
+
+
 def arguments_of(page: Page, other: Page) -> Sequence[Parameter] | None:
     """A page's positionals. Set against one that has no subcommands, its own count as one more."""
     if not page.commands or other.commands:
@@ -2767,6 +2779,23 @@ def most_arguments(positionals: Sequence[Parameter]) -> float:
     return float("inf") if any(each.many for each in positionals) else len(positionals)
 
 
+def filled(positionals: Sequence[Parameter], words: int) -> Iterator[str]:
+    """The positionals that so many words go to: the required ones, and the first of the rest."""
+    spare = words - needed(positionals)
+    for each in positionals:
+        if each.required or spare > 0:
+            yield each.name
+        spare -= not each.required
+
+
+def has_moved(was: Sequence[Parameter], now: Sequence[Parameter]) -> bool:
+    """Whether a word of some old call would now miss its positional, which is still there."""
+    before, after = [each.name for each in was], [each.name for each in now]
+    kept = {name for name in before if before.count(name) == after.count(name)}
+    calls = (zip(filled(was, n), filled(now, n)) for n in range(needed(was), len(was) + 1))
+    return any(old != new and old in kept for old, new in chain.from_iterable(calls))
+
+
 def lineup_break(was: Sequence[Parameter], now: Sequence[Parameter]) -> str | None:
     """How the number or the order of the positionals has changed."""
     required = [each.name for each in now if each.required]
@@ -2774,9 +2803,9 @@ def lineup_break(was: Sequence[Parameter], now: Sequence[Parameter]) -> str | No
         return f"needed {count(needed(was), 'argument')}, now {len(required)}: {' '.join(required)}"
     if most_arguments(now) < most_arguments(was):
         return f"now takes at most {count(len(now), 'argument')}"
-    before, after = [each.name for each in was], [each.name for each in now]
-    if before != after and sorted(before) == sorted(after):
-        return f"took {' '.join(before)}, now {' '.join(after)}"
+    if has_moved(was, now):
+        before, after = (" ".join(each.name for each in lineup) for lineup in (was, now))
+        return f"took {before}, now {after}"
     return None
 
 
@@ -2838,6 +2867,7 @@ def parameter_breaks(old: Page, new: Page) -> Iterator[str]:
     yield from flag_set_breaks(old, new)
     yield from required_breaks(old, new, entries)
     yield from exclusive_breaks(old, new, entries)
+    yield from greed_breaks(old, new, entries)
     yield from positional_breaks(old, new)
 
 
@@ -3281,6 +3311,8 @@ def read_lock(path: str) -> Lock | None:
 def base_lock(contract: Contract, ref: str, notes: list[str]) -> Lock:
     """The lock as it was where this branch left `ref`."""
     folder, name = os.path.split(os.path.abspath(contract.lock_path))
+    if git(folder, "rev-parse") is None:
+        raise DoctorError(plain(f"--base: git finds no repository at {folder}"), 3)
     found = git(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", ref + "^{commit}")
     if not found:
         branch = ref.removeprefix("origin/")
@@ -4941,9 +4973,9 @@ class Examiner:
                 if (result.tool, result.case.id, problem.key) in revised:
                     why = f"its {problem.key} is still not met; `mask` what varies from run to run"
                 elif problem.key:
-                    why = f"its {problem.key} cannot be derived from what it did; edit it"
+                    why = f"its {problem.key} cannot be derived, or the run looks faulty; edit it"
                 else:
-                    why = "it did not run as a tool should, and that is never accepted"
+                    why = "it crashed, or left nothing to check, and that is never accepted"
                 self.checkup.notes.append(f"{label(result)} stays red: {why}")
 
     def check_lock(self) -> None:

@@ -192,7 +192,6 @@ CHANGES = {
         ('"-l", "--lang"', '"--lang", help="deprecated"); new.add_argument("-l", "--language"', HARMLESS),
         ('"--out"', '"--out", nargs=2', "new: --out took 1 values, now 2"),
         ('"--out"', '"--out", nargs="?"', HARMLESS),
-        ('"--out"', '"--out", nargs="+"', HARMLESS),
         ('help="where"', 'metavar="FILE|URL", help="(choices: 1, 2) [required]"', HARMLESS),
         ('("name")', '("title", nargs="+")', HARMLESS),
         ('"new", aliases=["n"]', '"create", aliases=["n", "new"]', HARMLESS),
@@ -279,6 +278,7 @@ CHANGES = {
     ],
 }  # fmt: skip
 ONLY_A_PARSER_KNOWS = [
+    ("argparse", '"--out"', '"--out", nargs="+"', "new: --out now takes the word after it as a value"),
     ("argparse", '["py", "go"]', '["py"], metavar="L"', "new: --lang no longer accepts go"),
     ("argparse", '"--out"', '"--out", type=int', "new: --out must now be a whole number"),
     ("argparse", '("name")', '("name", type=float)', "new: argument 1 must now be a number"),

@@ -270,6 +270,11 @@ def test_a_base_that_is_not_there_is_exit_3(branch):
     assert (done.returncode, "git fetch origin gone" in done.stderr) == (3, True)
 
 
+def test_base_needs_a_repository(repo):
+    done = repo.contract().doctor("--base", "main")
+    assert (done.returncode, "git finds no repository" in done.stderr) == (3, True)
+
+
 def test_a_case_that_is_given_other_things_is_still_compared(repo):
     repo.write({"data": {"a": 1, "b": 2}}).contract(cmd=["cat", "data"]).doctor("--update")
     repo.write({"data": {"a": 1}}).contract(cmd=["cat", "data"], env={"TZ": "UTC"})

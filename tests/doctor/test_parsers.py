@@ -212,6 +212,32 @@ def test_breaks_in_the_shape_of_a_call(repo, source, edits, said):
 
 
 @pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("-q:0 file", "-q:? file", "-q now takes the word after it as a value"),
+        ("--n file", "--n:+ file", "--n now takes the word after it as a value"),
+        ("-q:0 --n", "-q:? --n:+ file:?", ""),
+        ("out:?", "mode:? out:?", "took out, now mode out"),
+        ("src dest", "dest source", "took src dest, now dest source"),
+        ("src out:?", "src mode:? out:?", "took src out, now src mode out"),
+        ("src", "mode:? src", ""),
+        ("src dest", "source dest more:?", ""),
+    ],
+)
+def test_a_word_of_an_old_call_must_go_where_it_went(repo, old, new, said):
+    source = """
+        import argparse
+        p = argparse.ArgumentParser()
+        for name, _, nargs in (word.partition(":") for word in open("words").read().split()):
+            p.add_argument(name, **{"action": "count"} if nargs == "0" else {"nargs": nargs or None})
+        p.parse_args()
+    """
+    page_of(repo.write({"tool.py": source, "words": old}).contract(HELP, cmd=[PYTHON, "tool.py"]))
+    done = repo.write({"words": new}).doctor()
+    assert (done.returncode, said in done.stdout) == (1 if said else 0, True)
+
+
+@pytest.mark.parametrize(
     ("line", "said"),
     [
         ("p.add_argument('--n', choices=range(5000), metavar='N')", "the choices of --n (over 1000)"),
