@@ -5128,10 +5128,10 @@ def synopsis(page: Page, every_flag: bool = True) -> str:
     return " ".join([*words, *map(positional_text, page.positionals or ())])
 
 
-def parameter_lines(page: Page, width: int) -> Iterator[str]:
+def parameter_lines(page: Page, with_flags: bool, width: int) -> Iterator[str]:
     for positional in filter(lambda each: each.help, page.positionals or ()):
         yield f"{positional.name}  {shorten(positional.help, width)}"
-    for spellings, flag in page.flags.items():
+    for spellings, flag in page.flags.items() if with_flags else ():
         yield f"{flag_text(spellings, flag)}  {shorten(flag.help, width)}".rstrip()
     entries = spelled(page.flags)
     for group in sorted(set(page.exclusive).difference(page.required)):
@@ -5175,10 +5175,9 @@ def page_opening(trail: Trail, page: Page, every_flag: bool, width: int) -> list
 def page_versions(trail: Trail, page: Page, program: str) -> dict[int, list[str]]:
     has_rows = bool(unsaid_flags(page)) or any(flag.help for flag in page.flags.values())
     opening = page_opening(trail, page, not has_rows, MAX_PAGE)
-    with_rows = page if has_rows else page._replace(flags={})
 
     def rows(width: int) -> list[str]:
-        return [*opening, *(f"    {line}" for line in parameter_lines(with_rows, width))]
+        return [*opening, *(f"    {line}" for line in parameter_lines(page, has_rows, width))]
 
     lines, notes = rows(MAX_PAGE), page.notes.splitlines()
     return {
@@ -6411,17 +6410,20 @@ def run_init(contract: Contract, options: Namespace) -> int:
 
 def report(checkup: Checkup, options: Namespace) -> None:
     contract = checkup.contract
-    if options.list:
-        document = overview(checkup, functools.partial(tool_document, root=contract.root))
+    if options.list and options.json:
+        text = json_text(overview(checkup, functools.partial(tool_document, root=contract.root)))
+    elif options.list:
         text = list_text(checkup, float("inf") if options.tools else MAX_LIST)
     elif options.coverage:
         document = overview(checkup, holes) | {"excepted": excepted_scripts(contract)}
-        text = coverage_text(document, checkup)
+        text = json_text(document) if options.json else coverage_text(document, checkup)
+    elif options.json:
+        text = json_text(checkup_document(checkup))
+        annotate(checkup.failures(), contract, sys.stderr)
     else:
-        document = checkup_document(checkup) if options.json else {}
         text = checkup_text(checkup, options.update)
-        annotate(checkup.failures(), contract, sys.stderr if options.json else sys.stdout)
-    print(json_text(document) if options.json else text, flush=True)
+        annotate(checkup.failures(), contract, sys.stdout)
+    print(text, flush=True)
     show_notes(checkup.notes)
     if options.junit is not None:
         write_text(options.junit, junit_text(checkup))
