@@ -85,6 +85,10 @@ def test_add_changes_nothing_else_and_runs_nothing_else(repo):
         (["t", "--set", "cwd={tmp}", "--", "true"], 2, """given as 'cwd="{tmp}"'"""),
         (["t", "--set", "stdn=null", "--", "true"], 2, 'did you mean "stdin"?'),
         (["t", "--record", "files", "--", "true", "x"], 1, "it wrote nothing in {tmp}"),
+        (["n", "--record", "stdout", "--", "printf", "\\377"], 1, "it is not UTF-8"),
+        (["t", "--record", "stdout", "--set", 'stdout=""', "--", "true"], 2, "does not go with"),
+        (["n", "--", "./tools"], 1, "it is a directory"),
+        (["n", "--", "echo hi"], 1, "`cmd` needs a string for each word"),
     ],
 )
 def test_add_refuses(repo, argv, code, cause):
@@ -92,6 +96,14 @@ def test_add_refuses(repo, argv, code, cause):
     done = repo.doctor("--add", *argv)
     assert (done.returncode, contract_of(repo)) == (code, before)
     assert cause in done.stderr
+
+
+def test_add_keeps_a_contract_big_endian(repo):
+    path = repo.contract(cmd=["true"]) / "tools/contract.json"
+    path.write_bytes(("\ufeff" + path.read_text()).encode("utf-16-be"))
+    repo.doctor("--add", "t", "--", "true", "more")
+    assert '"more"'.encode("utf-16-be") in path.read_bytes()
+    assert path.read_bytes().startswith(b"\xfe\xff\0{")
 
 
 def test_add_takes_keys_and_records_golden_text_and_files(repo):

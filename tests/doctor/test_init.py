@@ -5,7 +5,7 @@ import textwrap
 
 import doctor
 import pytest
-from helpers import contract_of, need
+from helpers import DOCTOR, contract_of, need
 
 PARSER = "import argparse\nargparse.ArgumentParser().parse_args()\n"
 GUARDED = (
@@ -219,6 +219,29 @@ def test_the_globs_name_the_next_script_too(repo, old, new):
 def test_a_packages_main_that_is_left_is_offered_as_a_module(repo):
     repo.write({"kit/__main__.py": "from .cli import go\nif __name__ == '__main__':\n    go()"})
     assert "--add kit -- python3 -m kit ARGUMENTS" in repo.doctor("--init", ".").stdout
+
+
+def test_scripts_deep_among_other_source_get_a_glob_for_their_own_folder(repo):
+    repo.write({"dev/kit/a.py": PARSER, **{f"dev/app/m{n}.py": "X = 1" for n in range(30)}})
+    repo.doctor("--init", ".")
+    scripts = json.loads((repo / "tools/contract.json").read_text())["scripts"]
+    assert scripts == ["dev/kit/**/*.{js,mjs,py,sh}"]
+
+
+def test_a_script_with_inline_dependencies_is_offered_through_uv(repo):
+    repo.write({"a.py": "# /// script\n# ///\nimport not_installed\n" + PARSER})
+    assert "--add a -- uv run a.py --help" in repo.doctor("--init", "a.py").stdout
+
+
+def test_a_copy_of_the_doctor_is_no_script_of_the_repository(repo):
+    repo.write({"bin/a.py": PARSER, "bin/doctor.py": DOCTOR.read_bytes()})
+    assert repo.doctor("--init", "bin").stdout.endswith("1 tool added, 0 left\n")
+
+
+def test_a_glob_that_names_no_file_gets_a_note(scripts):
+    scripts.doctor("--init", "scripts")
+    scripts.edit("tools/contract.json", "scripts/**", "script/**")
+    assert "names no file" in scripts.doctor().stderr
 
 
 def test_a_lock_that_has_gone_gets_a_note(scripts):

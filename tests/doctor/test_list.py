@@ -52,6 +52,26 @@ def test_list_shows_the_surface_with_its_help_and_the_calls_that_teach(flags):
     assert flags.doctor("--list").stdout == LISTED
 
 
+def test_list_says_what_is_required_what_is_exclusive_and_what_a_call_is_given(repo):
+    script = """
+        import argparse
+        p = argparse.ArgumentParser()
+        p.add_argument("--at", nargs=2, required=True); p.add_argument("--tag", nargs="+")
+        for names, required in ((["--all", "--one"], True), (["--fast", "--safe"], False)):
+            group = p.add_mutually_exclusive_group(required=required)
+            for name in names: group.add_argument(name, action="store_true")
+        p.parse_args()
+    """
+    call = {"args": ["--all", "--at", "1", "2"], "stdin": "hi"}
+    repo.contract({"args": ["--help"]}, call, script=script, requires=[["true"]]).doctor("--update")
+    assert repo.doctor("--list", "--no-run").stdout.splitlines()[2:6] == [
+        "  requires: true",
+        "  takes: (--all | --one) --at AT AT [--fast] [--safe] [--tag TAG...]",
+        "    at most one of: --fast, --safe",
+        '  works: --all --at 1 2 (with stdin "hi")',
+    ]
+
+
 def test_no_run_answers_from_the_lock_and_says_so(flags):
     flags.doctor("--update")
     (flags / "tools/t.py").unlink()

@@ -270,6 +270,15 @@ def test_a_base_that_is_not_there_is_exit_3(branch):
     assert (done.returncode, "git fetch origin gone" in done.stderr) == (3, True)
 
 
+def test_a_branch_that_starts_the_lock_breaks_nothing(repo):
+    need("git")
+    repo.run("sh", "-c", "git init -b main && git commit --allow-empty -m one")
+    repo.contract().doctor("--update")
+    done = repo.doctor("--base", "main", env={"GITHUB_STEP_SUMMARY": "summary"})
+    assert (done.returncode, "there was no lock at" in done.stderr) == (0, True)
+    assert "**Additions: 1**\n\n- `t`" in (repo / "summary").read_text()
+
+
 def test_base_needs_a_repository(repo):
     done = repo.contract().doctor("--base", "main")
     assert (done.returncode, "git finds no repository" in done.stderr) == (3, True)
@@ -285,6 +294,27 @@ def test_what_only_a_dropped_case_guarded_is_named(repo):
     repo.write({"data": {"a": 1}}).contract({"args": ["data"]}, cmd=["cat"]).doctor("--update")
     done = repo.contract({"args": ["./data"]}, cmd=["cat"]).doctor("--update")
     assert "t: not compared, for no case shows it now: the JSON of data" in done.stderr
+
+
+def test_flags_that_only_a_dropped_help_case_guarded_are_named(repo):
+    script = "print('usage: t [--fast]')"
+    repo.contract({"args": ["--help"]}, script=script).doctor("--update")
+    done = repo.contract({"args": ["x"]}, script=script).doctor("--update")
+    assert "not compared, for no case shows it now: the flags of the tool" in done.stderr
+
+
+def test_an_update_of_some_cases_keeps_the_flags_that_it_did_not_see(repo):
+    repo.contract({"args": ["--help"]}, {"args": ["go"]}, script="print('usage: t [--fast]')")
+    repo.doctor("--update")
+    repo.edit("tools/t.py", "--fast", "--slow")
+    assert "0 changes" in repo.doctor("--update", "-k", "go").stdout
+    assert "--fast is no longer in --help" in repo.doctor().stdout
+
+
+def test_the_records_of_json_lines_are_locked(repo):
+    repo.contract({"jsonl": True}, cmd=["cat", "data"]).write({"data": '{"a": 1}\n{"a": 2}'})
+    repo.doctor("--update")
+    assert "a is gone" in repo.write({"data": '{"b": 1}'}).doctor().stdout
 
 
 def test_update_names_a_new_guess_and_a_map_that_is_not_there(repo):

@@ -17,10 +17,13 @@ COMMANDS = "Usage: t <command>\n\nCommands:\n  install  Install it\n"
         (COMMANDS + "  Sync!    Do it\n", ["install"], ["Sync!"]),
         (COMMANDS + "\nCompatibility:\n  t-legacy  The old name\n", ["install"], []),
         (COMMANDS + "\nOptions:\n  -v   Talk\n  +x   Trace\n", ["install"], ["+x"]),
+        ("Usage: t <command>\n\nAll commands:\n    add, ls, rm\n", ["add", "ls", "rm"], []),
         ("Usage:\n  t list [--json]\n  t put <id>\n  t -V\n", ["list", "put"], []),
         ("usage: t start|stop [options]", ["start", "stop"], []),
         ("usage: t file [-v]", [], []),
         ("usage: t [-h]\n" + "x" * 3000, [], ["x" * 27 + "... (over 2000 characters)"]),
+        ("usage: t [-h]" + "\n       [--more]" * 3000, [], ["its usage (over 20000 characters)"]),
+        ("usage: t [-h]\n" + ("x" * 999 + "\n") * 1100, [], ["all past 1 MiB"]),
     ],
     ids=lambda value: value[-24:] if isinstance(value, str) else "",
 )
@@ -40,6 +43,23 @@ def test_a_row_is_read_or_else_named(text, commands, unread):
 )
 def test_the_verbs_of_a_usage_are_guarded(old, new, problems):
     text = "Usage:\n  t list [--json]\n  t put <id>\n"
+    pages = (doctor.read_page(each, ["t"]) for each in (text, text.replace(old, new)))
+    assert list(doctor.page_breaks(*pages)) == problems
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "problems"),
+    [
+        ("<json|text>", "<json>", ["--as no longer accepts text"]),
+        ("<json|text>", "<format>", []),
+        ("  -v   Talk", "  -v was removed", ["-v is no longer in --help"]),
+        ("[--all | name]", "<name>", ["needed 0 arguments, now 1: name"]),
+    ],
+)
+def test_a_page_that_was_written_by_hand_is_guarded(old, new, problems):
+    text = (
+        "Usage: t [--all | name]\n\nOptions:\n  --all  Every\n  --as <json|text>  How\n  -v   Talk"
+    )
     pages = (doctor.read_page(each, ["t"]) for each in (text, text.replace(old, new)))
     assert list(doctor.page_breaks(*pages)) == problems
 
