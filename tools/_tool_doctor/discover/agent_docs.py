@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from _tool_doctor.discover.doctor_gate import without_block
 from _tool_doctor.discover.gates import flaw, gates_among
 from _tool_doctor.discover.markdown import code_in
 from _tool_doctor.discover.project import Gate, make_gate
@@ -46,7 +47,7 @@ def mentions(tree: Tree) -> Iterator[Mention]:
             texts.setdefault(tree.text(name), name)
     for text, source in texts.items():
         if text:
-            yield from mentions_in(text, source)
+            yield from mentions_in(without_block(text), source)
 
 
 def mentions_in(text: str, source: str) -> Iterator[Mention]:
@@ -68,7 +69,7 @@ def documented_gates(tree: Tree, scripts: Scripts, uses: set[str]) -> Iterator[G
     for command, context, source in mentions(tree):
         if re.search(COMPOUND, command):
             continue
-        gate = make_gate("", command, tree.path(source), scripts)
+        gate = make_gate("", command, source, scripts)
         if flaw("test", gate.steps) or is_narrowed(gate.said):
             continue
         is_own = is_declared(gate.said, scripts) or runs_file(command, tree)

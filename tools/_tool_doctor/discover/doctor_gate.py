@@ -44,7 +44,3 @@ def says(path: str, words: str) -> bool:
 def without_block(markdown: str) -> str:
     """The block's lines are tools, and never gates. The other lines keep their numbers."""
     return re.sub(BLOCK, lambda block: "\n" * block[0].count("\n"), markdown)
-
-
-def is_only_in_block(command: str, markdown: str) -> bool:
-    return command in markdown and command not in without_block(markdown)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from _tool_doctor.discover.agent_docs import documented_gates
-from _tool_doctor.discover.doctor_gate import contract_gate, is_only_in_block
+from _tool_doctor.discover.doctor_gate import contract_gate
 from _tool_doctor.discover.ecosystems import ECOSYSTEMS
 from _tool_doctor.discover.gates import Chooser
 from _tool_doctor.discover.offer import Offer, ScriptSet
@@ -91,10 +91,13 @@ def main_offer(offers: list[Offer], tree: Tree, scripts: Scripts) -> Offer:
 
 def gates_of(tree: Tree, chooser: Chooser, uses: set[str]) -> list[Gate]:
     """The docs only fill gaps, and only at the root."""
-    gates = [gate._replace(source=tree.path(gate.source)) for gate in chooser.gates()]
+    found = chooser.gates()
     if tree.folder == ".":
-        for gate in documented_gates(tree, chooser.scripts, uses):
-            if not is_only_in_block(gate.command, tree.text(gate.source)):
-                gates.append(gate)
-        gates += filter(None, [contract_gate(tree.root)])
-    return in_order(sorted(gates, key=lambda gate: bool(gate.flaw)))
+        found += documented_gates(tree, chooser.scripts, uses)
+        found += filter(None, [contract_gate(tree.root)])
+    best: dict[str, Gate] = {}
+    for gate in sorted(found, key=lambda gate: bool(gate.flaw)):
+        best.setdefault(gate.name, gate)
+    gates = list(best.values())
+    gates += chooser.second_checkers(gates)
+    return in_order([gate._replace(source=tree.path(gate.source)) for gate in gates])

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from _tool_doctor.discover.offer import DEFAULT_SCRIPT, Offer, ScriptSet
+from _tool_doctor.discover.offer import DEFAULT_SCRIPT, Default, Offer, ScriptSet
 from _tool_doctor.discover.own_paths import with_own_paths
 from _tool_doctor.discover.project import USUAL_GATES, Gate, make_gate
 from _tool_doctor.discover.sessions import inner_steps
@@ -62,6 +62,16 @@ class Chooser:
         """The best for each name. Their sources are from the project's folder."""
         return list(filter(None, map(self.best, USUAL_GATES)))
 
+    def second_checkers(self, gates: list[Gate]) -> Iterator[Gate]:
+        """One more gate for each checker that none of these runs, nor may run unseen."""
+        run = {checker for gate in gates for checker in checkers_in(gate)}
+        opaque = {gate.name for gate in gates if gate.name not in gates_among(gate.final_steps)}
+        for name, default in self.offer.checkers:
+            gate = self.gate_for(name, default)
+            if name not in opaque and not checkers_in(gate) <= run:
+                run |= checkers_in(gate)
+                yield gate
+
     def best(self, name: str) -> Gate | None:
         """One that cannot fail comes last, and keeps that flaw."""
         weak = None
@@ -80,13 +90,16 @@ class Chooser:
         for script_set in self.task_files:
             yield from self.by_name(name, script_set)
         if default := self.offer.defaults.get(name):
-            source = default.source or self.offer.source
-            gate = make_gate(name, default.command, source, self.scripts)
-            if (command := with_own_paths(gate, self.task_files, self.tree)) != gate.command:
-                gate = make_gate(name, command, source, self.scripts)
-            yield gate._replace(optional=default.optional, inner=inner_steps(gate.steps, self.tree))
+            yield self.gate_for(name, default)
         for script_set in self.task_files:
             yield from self.by_steps(name, script_set)
+
+    def gate_for(self, name: str, default: Default) -> Gate:
+        source = default.source or self.offer.source
+        gate = make_gate(name, default.command, source, self.scripts)
+        if (command := with_own_paths(gate, self.task_files, self.tree)) != gate.command:
+            gate = make_gate(name, command, source, self.scripts)
+        return gate._replace(optional=default.optional, inner=inner_steps(gate.steps, self.tree))
 
     def by_name(self, name: str, script_set: ScriptSet) -> Iterator[Gate]:
         """Scripts whose name says that they are the gate, best first."""
@@ -132,6 +145,11 @@ def command_for(script: str, script_set: ScriptSet) -> str:
 
 def gates_among(steps: Sequence[Step]) -> set[str]:
     return {step.gate for step in steps if step.gate}
+
+
+def checkers_in(gate: Gate) -> set[str]:
+    """By their configurations, since two that share one are the same check."""
+    return {step.program.config.name for step in gate.final_steps if step.program.config}
 
 
 def examined(gate: Gate, tree: Tree, *, trusted: bool = False) -> Gate:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from _tool_doctor.shell.steps import ONE_SHELL, SETTINGS
@@ -35,17 +35,22 @@ class Default(NamedTuple):
     source: str = ""  # the file that proves it, if that is not the manifest
     optional: bool = False  # it is configured, but nothing says that it must be installed
 
+    @property
+    def program(self) -> str:
+        return self.command.split()[0]
+
 
 class Offer(NamedTuple):
     manager: str | None
     source: str  # its manifest
-    defaults: dict[str, Default | None]  # by gate
+    defaults: Mapping[str, Default | None]  # by gate
     scripts: ScriptSet | None = None
     vouched: Sequence[str] = ()  # managers that a lockfile or a manifest names
     uses: Collection[str] = ()
     name: str | None = None
     workspace: Sequence[str] = ()
     warnings: Sequence[str] = ()
+    checkers: Sequence[tuple[str, Default]] = ()  # all that it configures and has, with their gates
 
 
 def shell_settings(task_file: str) -> dict[str, str]:
@@ -59,6 +64,6 @@ def shell_settings(task_file: str) -> dict[str, str]:
     return {SETTINGS: "\n".join(lines)} if lines else {}
 
 
-def defaults(**commands: str | None) -> dict[str, Default | None]:
+def defaults(**commands: str | None) -> dict[str, Default]:
     """Commands that the manifest itself proves, by gate."""
     return {gate: Default(command) for gate, command in commands.items() if command}

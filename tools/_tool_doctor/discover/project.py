@@ -25,6 +25,10 @@ class Gate(NamedTuple):
     flaw: str = ""  # why it cannot serve
     line: int = 0  # of AGENTS.md, if people listed it there
 
+    @property
+    def final_steps(self) -> Sequence[Step]:
+        return self.inner or self.steps
+
 
 class Project(NamedTuple):
     path: str  # from the root, which is "."
@@ -64,6 +68,4 @@ def make_gate(name: str, command: str, source: str, scripts: Scripts) -> Gate:
 
 
 def in_order(gates: list[Gate]) -> list[Gate]:
-    """The first gate of each name, in the order that they run."""
-    first = {gate.name: gate for gate in reversed(gates)}
-    return [first[name] for name in GATE_NAMES if name in first]
+    return sorted(gates, key=lambda gate: GATE_NAMES.index(gate.name))

@@ -12,13 +12,13 @@ from _tool_doctor.discover.offer import Default, Offer, ScriptSet
 from _tool_doctor.discover.suites import pytest_finds_none
 from _tool_doctor.discover.toolbox import Toolbox
 from _tool_doctor.discover.tree import Tree, dig, strings, table
-from _tool_doctor.shell.catalog import CONFIGS
+from _tool_doctor.shell.catalog import CONFIGS, PYTHON
 from _tool_doctor.shell.managers import MANAGERS, managers_of
 
 MANIFESTS = """pyproject.toml setup.py setup.cfg manage.py tox.ini pytest.ini noxfile.py Pipfile
     requirements.txt requirements-dev.txt"""
 ROOT_CONFIGS = ("conftest.py", "ruff.toml", ".ruff.toml", "mypy.ini")  # lower down, no project
-OTHER_TYPE_CHECKERS = ("pyright", "basedpyright", "ty check")  # after mypy, in this order
+TYPE_CHECKERS = [program.name for program in PYTHON if program.gate == "typecheck"]
 SAMPLED_TESTS = 3  # files read to see which runner they import
 
 REQUIREMENTS_FILE = r".*requirements.*\.(txt|in)"  # requirements-dev.txt
@@ -30,7 +30,7 @@ SETUP_OPTIONS = r"(?ms)^\[options(?:\.extras_require)?\].*?(?=^\[|\Z)"  # up to 
 LISTED_INLINE = r"[=;,][ \t]*([a-z][\w.-]*)"  # dev = mypy; flake8
 SETUP_NAME = r"""\bname\s*=\s*["']?([\w.-]+)"""  # name="calc"
 # [tool.mypy], with "files = ..." under it
-MYPY_KNOWS_ITS_FILES = r"(?m)^\[(tool\.)?mypy\].*\n(?:(?!\[).*\n)*?(files|packages|modules) *="
+MYPY_FILES = r"(?m)^\[(tool\.)?mypy\].*\n(?:(?!\[).*\n)*?(files|packages|modules) *="
 TEST_FILE = r"test.*\.py|.*_test\.py"  # test_calc.py, calc_test.py
 IMPORTS = r"(?m)^(import .*\b|from ){}\b"  # import os, pytest
 NOX_TESTS = r"(?m)^def (tests?)\("  # def tests(session):
@@ -47,14 +47,15 @@ def python(tree: Tree) -> Offer | None:
     configs, needs = configured(tree, pyproject), dependencies(tree, pyproject)
     name, vouched = project_name(tree, pyproject), vouched_managers(tree, pyproject)
     manager = vouched[0] if vouched else implied_manager(pyproject)
-    bare = {
-        "typecheck": typecheck_command(tree, name, configs),
-        "lint": lint_command(tree, configs, needs),
-        "test": test_command(tree, configs, needs),
-    }
     declared = [package for package, file in needs.items() if file != "tox.ini"]
-    toolbox = Toolbox(tree, name or "", declared, configs, bool(manager))
-    commands = {gate: placed(gate, default, toolbox, manager) for gate, default in bare.items()}
+    toolbox = Toolbox(tree, name or "", declared, configs, manager)
+    bare = {
+        "typecheck": list(typecheck_commands(tree, name, configs)),
+        "lint": list(lint_commands(tree, configs, needs)),
+    }
+    commands = {gate: toolbox.placed(gate, found[0]) for gate, found in bare.items() if found}
+    if test := test_command(tree, configs, needs):
+        commands["test"] = toolbox.placed("test", test)
     if not manager and (config := hatch_test_config(tree)):
         manager, commands["test"] = "hatch", Default("hatch test", config)
     scripts = pdm_scripts(pyproject) or hatch_scripts(tree, pyproject)
@@ -72,6 +73,7 @@ def python(tree: Tree) -> Offer | None:
         name=name,
         workspace=strings(dig(pyproject, "tool", "uv", "workspace", "members")),
         warnings=lockfile_warnings(vouched),
+        checkers=list(toolbox.checkers_among(bare)),
     )
 
 
@@ -168,27 +170,6 @@ def lockfile_warnings(vouched: list[str]) -> list[str]:
     return [f"two lockfiles, {lockfiles}; taking {vouched[0]}"]
 
 
-def placed(gate: str, default: Default | None, box: Toolbox, manager: str | None) -> Default | None:
-    if not default:
-        return None
-    optional = gate != "test" and default.command.split()[0] not in box.declared
-    return box.session_for(gate, default) or run_by(manager, default._replace(optional=optional))
-
-
-def run_by(manager: str | None, default: Default) -> Default:
-    if manager:
-        return default._replace(command=f"{MANAGERS[manager].execute} {default.command}")
-    if default.command.startswith("python ") and not is_on_path("python"):  # as on a Mac
-        return default._replace(command=default.command.replace("python", "python3", 1))
-    return default
-
-
-def is_on_path(program: str) -> bool:
-    import shutil  # slow to import, and few projects need it
-
-    return bool(shutil.which(program))
-
-
 def hatch_test_config(tree: Tree) -> str | None:
     files = [
         file for file in ("pyproject.toml", "hatch.toml") if "envs.hatch-test" in tree.text(file)
@@ -222,14 +203,11 @@ def hatch_scripts(tree: Tree, pyproject: dict[str, Any]) -> ScriptSet | None:
 # ---- Its gates -----------------------------------------------------------------------------------
 
 
-def typecheck_command(tree: Tree, name: str | None, configs: Sources) -> Default | None:
-    if source := configs.get("mypy"):
-        knows_files = re.search(MYPY_KNOWS_ITS_FILES, tree.text(source))
-        return Default("mypy" if knows_files else f"mypy {code_folder(tree, name)}", source)
-    for command in OTHER_TYPE_CHECKERS:
+def typecheck_commands(tree: Tree, name: str | None, configs: Sources) -> Iterator[Default]:
+    for command in TYPE_CHECKERS:
         if source := configs.get(command.split()[0]):
-            return Default(command, source)
-    return None
+            needs_path = command == "mypy" and not re.search(MYPY_FILES, tree.text(source))
+            yield Default(f"mypy {code_folder(tree, name)}" if needs_path else command, source)
 
 
 def code_folder(tree: Tree, name: str | None) -> str:
@@ -239,12 +217,11 @@ def code_folder(tree: Tree, name: str | None) -> str:
     return package if package.isidentifier() and tree.exists(package) else "."
 
 
-def lint_command(tree: Tree, configs: Sources, needs: Sources) -> Default | None:
+def lint_commands(tree: Tree, configs: Sources, needs: Sources) -> Iterator[Default]:
     if source := configs.get("ruff") or needs.get("ruff"):
-        return Default("ruff check --no-fix ." if ruff_fixes(tree) else "ruff check .", source)
+        yield Default("ruff check --no-fix ." if ruff_fixes(tree) else "ruff check .", source)
     if source := configs.get("flake8"):
-        return Default("flake8", source)
-    return None
+        yield Default("flake8", source)
 
 
 def test_command(tree: Tree, configs: Sources, needs: Sources) -> Default | None:

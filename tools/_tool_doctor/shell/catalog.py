@@ -14,6 +14,13 @@ PYRIGHT = Config(
     keys={"pyproject.toml": "tool.pyright"},
     signs=("pyrightconfig.json",),
 )
+TY = Config("ty", files=r"ty\.toml", keys={"pyproject.toml": "tool.ty"}, signs=("ty.toml",))
+PYREFLY = Config(
+    "pyrefly",
+    files=r"pyrefly\.toml",
+    keys={"pyproject.toml": "tool.pyrefly"},
+    signs=("pyrefly.toml",),
+)
 DJANGO = Program(
     "manage.py test",
     "test",
@@ -98,8 +105,8 @@ PYTHON = [
     ),
     Program("pyright", "typecheck", config=PYRIGHT, reader="linter", needs_environment=True),
     Program("basedpyright", "typecheck", config=PYRIGHT, reader="linter"),
-    Program("ty check", "typecheck", config=Config("ty", keys={"pyproject.toml": "tool.ty"})),
-    Program("pyrefly check", "typecheck"),
+    Program("ty check", "typecheck", config=TY),
+    Program("pyrefly check", "typecheck", config=PYREFLY),
     Program(
         "ruff check",
         "lint",
