@@ -106,6 +106,18 @@ def test_blocked(receipt, line, reason):
     assert reason in refusal(line, ".", read_receipt(receipt))
 
 
+@pytest.mark.parametrize(
+    "form", ["npm run {} --workspaces --if-present", "pnpm -r --if-present {}"]
+)
+def test_across_a_workspace_some_member_must_have_the_script(repo, form):
+    manager = form.split()[0]
+    root = {"packageManager": manager, "workspaces": ["a"], "scripts": {"lint": "eslint"}}
+    repo.write({"package.json": root, "a/package.json": {"scripts": {"build": "tsup"}}})
+    toolchain = Toolchain(str(repo.path))
+    assert refusal(form.format("build"), ".", toolchain) == ""
+    assert "with --if-present" in refusal(form.format("lint"), ".", toolchain)
+
+
 def test_what_it_prints_of_an_allowed_line(guard):
     done = guard("pnpm t")
     assert (done.returncode, done.stdout, done.stderr) == (0, "allowed: pnpm t\n", "")

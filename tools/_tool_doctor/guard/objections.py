@@ -27,7 +27,7 @@ def objection(attempt: Attempt) -> str:
     for said in (attempt.said, attempt.resolved):
         if steps := gate_steps(said, attempt):
             wrong_way = other_manager(said, attempt) or other_meaning(said, attempt)
-            return wrong_way or hollowness(said, attempt.call, steps)
+            return wrong_way or hollowness(said, attempt, steps)
     return f"`{shown(attempt.call)}` is not one of the gates"
 
 
@@ -97,11 +97,11 @@ def steps_of_scripts(said: Meaning, project: Project) -> list[Step]:
     names = list(said.scripts)
     if said.launcher == "just":  # its further words are parameters, unless they are recipes
         names += [arg for arg in said.args if arg in project.scripts.get("just", ())]
-    runs = [steps_of_script(said.launcher, name, project) for name in names]
+    runs = [checks_of_script(said.launcher, name, project) for name in names]
     return [step for steps in runs for step in steps] if all(runs) else []
 
 
-def steps_of_script(launcher: str, name: str, project: Project) -> list[Step]:
+def checks_of_script(launcher: str, name: str, project: Project) -> list[Step]:
     """What a script runs, if it is a gate, or if a gate runs checks through it."""
     checks = []
     for gate in project.gates:
@@ -119,8 +119,11 @@ def steps_of_script(launcher: str, name: str, project: Project) -> list[Step]:
 # ---- Would it prove anything? --------------------------------------------------------------------
 
 
-def hollowness(said: Meaning, call: Call, steps: list[Step]) -> str:
+def hollowness(said: Meaning, attempt: Attempt, steps: list[Step]) -> str:
     """Why this run of a gate would prove nothing."""
+    call = attempt.call
+    if said.filters and is_in_a_member(said, attempt):  # it is usual that others lack the script
+        said = said._replace(options=tuple(each for each in said.options if each != "--if-present"))
     if any(UNKNOWN in word for word in call.words):
         return "a variable hides what it would run"
     args, is_direct = forwarded(said, call), not said.scripts
@@ -136,6 +139,10 @@ def hollowness(said: Meaning, call: Call, steps: list[Step]) -> str:
     ]
     culprit = next(filter(None, culprits), None)
     return f"with {culprit}, a pass would prove nothing" if culprit else ""
+
+
+def is_in_a_member(said: Meaning, attempt: Attempt) -> bool:
+    return any(steps_of_scripts(said, each) for each in attempt.projects if each.is_member)
 
 
 def forwarded(said: Meaning, call: Call) -> list[str]:
@@ -155,8 +162,6 @@ def own_options(said: Meaning, call: Call) -> list[str]:
         name, _, value = variable.partition("=")
         if name == "MAKEFLAGS":
             options.append("-" + value.lstrip("-"))
-    if said.filters:  # across a workspace, it is usual that some members lack a script
-        return [option for option in options if option != "--if-present"]
     return options
 
 
