@@ -40,6 +40,10 @@ def gates(repo, files):
         ("if jest; then echo ok; else echo failed; fi", False),
         ("if [ -d a ]; then jest; else echo no; fi; echo done", False),
         ("set -e; jest && echo ok; echo done", False),
+        ("set -e; set +e; jest; echo done", False),
+        ("set +e; rm a; set -e; jest; echo done", True),
+        ("set -e; (set +e; rm a); jest; echo done", True),
+        ("set -e; set +e; jest; code=$?; set -e; exit $code", True),
         ("for f in a b; do jest $f || exit 1; done", True),
         ("set -e; for f in a b; do jest $f; done", True),
         ("for f in a b; do jest $f || bad=1; done; exit $bad", True),
@@ -89,6 +93,7 @@ def test_a_script_that_hides_its_failure(repo, body, can_fail):
             True,
         ),
         ("justfile", "test:\n  -./t", False),
+        ("pyproject.toml", "[tool.hatch.envs.default.scripts]\ntest = ['- ./t']", False),
         ("justfile", "test:\n  #!/bin/sh\n  ./t\n  echo done", False),
         ("Taskfile.yml", "tasks:\n  test:\n    ignore_error: true\n    cmds:\n      - ./t", False),
         ("Taskfile.yml", "tasks:\n  test:\n    cmds:\n      - ./t; echo done", True),
@@ -123,6 +128,27 @@ def test_a_gate_that_reaches_a_member_which_rewrites_files(repo, lint, is_gate):
         "packages/b/package.json": package({"lint": "eslint"}, name="checker"),
     }
     assert ("lint" in gates(repo, files)) == is_gate
+
+
+@pytest.mark.parametrize(
+    "body", ["sudo jest", "env A=1 sudo -u a ./t", "sudo sh -c jest", "sudo npm run unit"]
+)
+def test_a_script_that_calls_sudo_is_no_gate(repo, body):
+    found = gates(repo, {"package.json": package({"test": body, "unit": "ava"})})
+    assert found.get("test") != "npm test"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"pyproject.toml": "[tool.hatch.envs.default.scripts]\ntidy = 'black .'\nlint = ['tidy']"},
+        {"ruff.toml": "fix = true", "tox.ini": "[testenv:lint]\ncommands = ruff check"},
+        {"noxfile.py": "@nox.session\ndef tests(s):\n    s.run('pytest', '--snapshot-update')\n"},
+    ],
+)
+def test_a_python_script_or_session_that_rewrites_files_is_no_gate(repo, monkeypatch, files):
+    monkeypatch.setenv("PATH", str(repo / "nowhere"))
+    assert gates(repo, {**files, ".venv/bin/tox": ""}) in ({}, {"test": "tox"})
 
 
 UNITTEST = "import unittest\nclass T(unittest.TestCase): ..."

@@ -37,7 +37,7 @@ IDLE = {"echo", "printf", "exit", "true", "false", ":", "set", "export"}
 HOUSEKEEPING = {*IDLE, *FILTERS, "rm", "rimraf", "mkdir", "touch", "cp", "mv", "source", "."}
 # These look around or feed another, so their failure is not the check's.
 LOOKS = {"test", "[", "command", "which", "type", "hash", "ls", "find", "git", "yes"}
-RISKY = {"docker", "docker-compose", "podman", "sudo", "curl", "wget", "goreleaser", "kubectl"}
+RISKY = {"docker", "docker-compose", "podman", "curl", "wget", "goreleaser", "kubectl"}
 SHORT_FORMS = {f"{manager} run test": f"{manager} test" for manager in ("npm", "pnpm", "yarn")}
 
 NO_GATE = r"fix|watch|update|write|debug|staged|^pre|^post"  # lint:fix, pretest
@@ -68,7 +68,7 @@ class Chooser:
         opaque = {gate.name for gate in gates if gate.name not in gates_among(gate.final_steps)}
         for name, default in self.offer.checkers:
             gate = self.gate_for(name, default)
-            if name not in opaque and not checkers_in(gate) <= run:
+            if name not in opaque and not gate.flaw and not checkers_in(gate) <= run:
                 run |= checkers_in(gate)
                 yield gate
 
@@ -99,7 +99,9 @@ class Chooser:
         gate = make_gate(name, default.command, source, self.scripts)
         if (command := with_own_paths(gate, self.task_files, self.tree)) != gate.command:
             gate = make_gate(name, command, source, self.scripts)
-        return gate._replace(optional=default.optional, inner=inner_steps(gate.steps, self.tree))
+        if gate.said.program.makes_environments:  # and runs there what the project wrote
+            gate = examined(gate, self.tree)
+        return gate._replace(optional=default.optional)
 
     def by_name(self, name: str, script_set: ScriptSet) -> Iterator[Gate]:
         """Scripts whose name says that they are the gate, best first."""
@@ -193,11 +195,17 @@ def flaw(name: str, steps: Sequence[Step], *, trusted: bool = False) -> str:
     """
     if harmful := harm(name, steps):
         return harmful
-    if not trusted and (risky := [step for step in steps if step.program.name in RISKY]):
-        return f"it calls {risky[0].program.name}"
+    if not trusted and (risky := risky_program(steps)):
+        return f"it calls {risky}"
     if all(step.program.name in IDLE for step in steps):
         return "it checks nothing"
     return CANNOT_FAIL if cannot_fail(name, steps) else ""
+
+
+def risky_program(steps: Sequence[Step]) -> str:
+    if any(step.as_root for step in steps):
+        return "sudo"
+    return next((step.program.name for step in steps if step.program.name in RISKY), "")
 
 
 def harm(name: str, steps: Sequence[Step]) -> str:

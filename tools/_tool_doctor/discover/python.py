@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from _tool_doctor.discover.gates import ruff_fixes
+from _tool_doctor.discover.makefile import recipe_line
 from _tool_doctor.discover.offer import Default, Offer, ScriptSet
 from _tool_doctor.discover.suites import pytest_finds_none
 from _tool_doctor.discover.toolbox import Toolbox
@@ -195,9 +196,18 @@ def hatch_scripts(tree: Tree, pyproject: dict[str, Any]) -> ScriptSet | None:
         if environment == "hatch-test":  # its scripts are for `hatch test` alone
             continue
         prefix = "" if environment == "default" else f"{environment}:"
-        for name, lines in table(settings, "scripts").items():
-            bodies[prefix + name] = re.sub(HATCH_ARGUMENTS, r"\1", "\n".join(strings(lines)))
+        scripts = table(settings, "scripts")
+        for name, lines in scripts.items():
+            others = scripts.keys() - {name}
+            body = "\n".join(hatch_line(line, prefix, others) for line in strings(lines))
+            bodies[prefix + name] = body
     return ScriptSet("hatch", bodies, source, "hatch run ") if bodies else None
+
+
+def hatch_line(line: str, prefix: str, scripts: set[str]) -> str:
+    """As in a recipe, a dash before it ignores its failure. It may start with a script's name."""
+    command = recipe_line(re.sub(HATCH_ARGUMENTS, r"\1", line))
+    return f"hatch run {prefix}{command}" if command.partition(" ")[0] in scripts else command
 
 
 # ---- Its gates -----------------------------------------------------------------------------------

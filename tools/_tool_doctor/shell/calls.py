@@ -51,6 +51,7 @@ class Call(NamedTuple):
     cwd: str | None  # None where it cannot be known
     env: list[str]  # the variables set for it, as NAME=value
     writes: list[str]
+    as_root: bool = False  # it is behind sudo
 
 
 class Trace(NamedTuple):
@@ -75,11 +76,15 @@ def trace(text: str, cwd: str | None, depth: int = 0) -> Trace:
             folders[command.scope] = after_cd(here, call.words[1:])
         elif (inner_text := inner_line(call.words)) is not None:
             inner = trace(inner_text, call.cwd, depth + 1)
-            calls += [each._replace(env=call.env + each.env) for each in inner.calls]
+            calls += [within(call, each) for each in inner.calls]
             doubts += inner.doubts
         elif call.words or call.writes:
             calls.append(call)
     return Trace(calls, doubts)
+
+
+def within(shell: Call, call: Call) -> Call:
+    return call._replace(env=shell.env + call.env, as_root=shell.as_root or call.as_root)
 
 
 def is_hidden(command: Command, later: list[Command]) -> bool:
@@ -112,7 +117,7 @@ def move(cwd: str | None, target: str) -> str | None:
 
 def unwrap(command: Command, cwd: str | None, doubts: list[str]) -> Call:
     """A command without its keywords, variables and wrappers. They may add to `doubts`."""
-    words, env = command.words, []
+    words, env, as_root = command.words, [], False
     while words:
         first, rest = words[0], words[1:]
         name = posixpath.basename(first)
@@ -125,10 +130,11 @@ def unwrap(command: Command, cwd: str | None, doubts: list[str]) -> Call:
         elif name in WRAPPERS and not re.match(LOOKS_UP, " ".join(words[:2])):
             if name == "xargs":
                 doubts.append("xargs may run nothing")
+            as_root = as_root or name == "sudo"
             words, cwd = wrapped(name, rest, cwd)
         else:
             break
-    return Call(words, cwd, env, command.writes)
+    return Call(words, cwd, env, command.writes, as_root)
 
 
 def wrapped(wrapper: str, args: list[str], cwd: str | None) -> tuple[list[str], str | None]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from itertools import dropwhile, takewhile
+from typing import NamedTuple
 
 from _tool_doctor.shell.calls import inner_line, unwrap
 from _tool_doctor.shell.split import Command, split
@@ -19,11 +20,17 @@ BLOCK_STARTS = ("then", "else", "do", "{")
 
 MAY_HIDE = r"[|;\n]|(?<![&>])&(?![&>])"  # a; b, but not a && b
 STOPS_ON_ERROR = r"(?m)(\bset|^#!\S+|^\S*sh) (\S+ )*?(-[a-z]*e[a-z]*|errexit)\b"  # set -eu
+SWITCHES_STOPPING = r"set (?:\S+ )*?([-+])([a-z]*e|o errexit)"  # set +e
 HEEDS_PIPES = r"(?m)^(#!)?[^#\n]*(-\w*o +pipefail|PIPESTATUS)"  # set -euo pipefail
 # What takes its verdict from the text that it is piped: tap-spec, diff
 JUDGE = r"(\S+/|npx )?(tap[\w-]*|faucet|tparse|gotestfmt|diff|cmp|xargs)\b|.* -set-exit-code"
 # What a script fails with on purpose: exit $status, die "no"
 RAISES = r"(exit|return)(?! 0$)( |$)|(false|wait|test|\[\[?|die|fail\w*|fatal|abort|error)( |$)"
+
+
+class Shell(NamedTuple):
+    stops: bool  # at a command that fails
+    heeds_pipes: bool
 
 
 def unheeded(script: str, settings: str = "") -> Iterator[list[str]]:
@@ -34,9 +41,13 @@ def unheeded(script: str, settings: str = "") -> Iterator[list[str]]:
         commands = split(script).commands
     except ValueError:
         return
-    settings = f"{settings}\n{script}"
+    told = f"{settings}\n{script}"
+    shell = Shell(bool(re.search(STOPS_ON_ERROR, told)), bool(re.search(HEEDS_PIPES, told)))
     for index, command in enumerate(commands):
-        is_lost, words = not is_heeded(commands[index:], settings), call_in(command)
+        words = call_in(command)
+        if not command.scope and (switch := re.match(SWITCHES_STOPPING, " ".join(words))):
+            shell = shell._replace(stops=switch[1] == "-")
+        is_lost = not is_heeded(commands[index:], shell)
         if (inner := inner_line(words)) is not None:
             yield from unheeded(f"({inner}) || true" if is_lost else inner, " ".join(words))
         elif is_lost:
@@ -52,11 +63,11 @@ def fed(script: str) -> list[list[str]]:
     return [call_in(each) for before, each in zip(commands, commands[1:]) if before.then in PIPES]
 
 
-def is_heeded(commands: list[Command], settings: str) -> bool:
+def is_heeded(commands: list[Command], shell: Shell) -> bool:
     """Whether the first of these makes them all fail. That takes something that passes it on."""
     pipeline = joined(commands, *PIPES)
     is_judged = all(re.match(JUDGE, text_of(each)) for each in pipeline[1:])
-    if not is_judged and not re.search(HEEDS_PIPES, settings):
+    if not is_judged and not shell.heeds_pipes:
         return False
     chain = joined(commands, "&&", *PIPES)
     last, later = chain[-1], commands[len(chain) :]
@@ -65,10 +76,9 @@ def is_heeded(commands: list[Command], settings: str) -> bool:
     if last.then == "||":
         return is_handled(commands[0], later)
     if ending := end_of_block(last, later):
-        return is_heeded(ending, settings)
+        return is_heeded(ending, shell)
     is_tested = chain != pipeline or later[0].words[:1] in (["then"], ["do"])
-    stops = not is_tested and re.search(STOPS_ON_ERROR, settings)
-    return bool(stops) or any(map(raises, later))
+    return (shell.stops and not is_tested) or any(map(raises, later))
 
 
 def joined(commands: list[Command], *operators: str) -> list[Command]:

@@ -46,6 +46,7 @@ class Step(NamedTuple):
     heeded: bool = True  # whether its failure becomes the whole command's
     elsewhere: Meaning | None = None  # the scripts that it runs in other folders
     is_fed: bool = False  # it reads what another step prints
+    as_root: bool = False
 
 
 def steps_of_script(script: Script, scripts: Scripts) -> list[Step]:
@@ -87,6 +88,8 @@ class Walk:
             self.visit(call, args if call is calls[-1] else [], via, heeded and not is_lost)
             if call.words in readers:
                 self.steps[count:] = [step._replace(is_fed=True) for step in self.steps[count:]]
+            if call.as_root:
+                self.steps[count:] = [step._replace(as_root=True) for step in self.steps[count:]]
 
     def unheeded_in(self, script: Script) -> list[list[str]]:
         """A task runner stops at a failing line, and at a failing prerequisite in any case."""
