@@ -48,6 +48,7 @@ def guard(repo, receipt):
         "pnpm unit",
         "pnpm exec vitest run 'a b.test.ts' -t 'x; y'",
         "pnpm --filter ui test",
+        "pnpm --filter '!nobody' test",
         "(cd packages/ui && pnpm jest) && pnpm test;",
         "cd api && uv run --frozen python -m pytest -x && uv run ruff check",
         "make -C svc -j 4 test",

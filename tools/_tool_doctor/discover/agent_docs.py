@@ -91,7 +91,7 @@ def is_declared(said: Meaning, scripts: Scripts) -> bool:
 
 def runs_file(command: str, tree: Tree) -> bool:
     paths = [word for word in command.split()[:2] if re.search(FILE_WORD, word)]
-    return bool(paths) and tree.exists(paths[0].removeprefix("./"))
+    return bool(paths) and tree.exists(paths[0])
 
 
 def topics_of(command: str, context: str) -> set[str]:

@@ -175,15 +175,6 @@ def cmake(tree: Tree) -> Offer | None:
     return Offer("cmake", "CMakeLists.txt", defaults(test=test, build=build))
 
 
-def meson(tree: Tree) -> Offer | None:
-    text = tree.text("meson.build")
-    if not text:
-        return None
-    test = "meson setup build && meson test -C build" if re.search(MESON_TESTS, text) else None
-    build = "meson setup build && meson compile -C build"
-    return Offer("meson", "meson.build", defaults(test=test, build=build))
-
-
 ECOSYSTEMS: list[Ecosystem] = [
     python,
     rust,
@@ -203,6 +194,12 @@ ECOSYSTEMS: list[Ecosystem] = [
     deno,
     node,
     cmake,
-    meson,
+    simple(
+        "meson",
+        "meson.build",
+        MESON_TESTS,
+        test="meson setup build && meson test -C build",
+        build="meson setup build && meson compile -C build",
+    ),
     simple("autotools", "Makefile.am", AUTOMAKE_TESTS, test="make check", build="make"),
 ]

@@ -31,7 +31,14 @@ def read_project(tree: Tree, *, in_any_case: bool = False) -> Project | None:
     if offers or counts:
         task_files, faults = ask_each(TASK_FILES.values(), tree)
         unreadable += faults
-    scripts = all_scripts(offers, task_files)
+    return project_of(tree, offers, task_files, unreadable)
+
+
+def project_of(
+    tree: Tree, offers: list[Offer], task_files: list[ScriptSet], unreadable: list[str]
+) -> Project:
+    script_sets = task_files + [offer.scripts for offer in offers if offer.scripts]
+    scripts = {each.launcher: each.bodies for each in script_sets}
     main = main_offer(offers, tree, scripts)
     uses = {package for offer in offers for package in offer.uses}
     project = Project(
@@ -65,11 +72,6 @@ def ask_each(
         except RecursionError:
             unreadable.append(f"cannot read a manifest in {tree.folder}: it nests too deeply")
     return found, unreadable
-
-
-def all_scripts(offers: list[Offer], task_files: list[ScriptSet]) -> Scripts:
-    script_sets = task_files + [offer.scripts for offer in offers if offer.scripts]
-    return {each.launcher: each.bodies for each in script_sets}
 
 
 def vouched_managers(offers: list[Offer]) -> dict[str, list[str]]:

@@ -31,7 +31,6 @@ def node(tree: Tree) -> Offer | None:
     vouched, warnings = vouched_managers(tree)
     manager = vouched[0] if vouched else "npm"
     uses = dependencies(tree)
-    workspace = workspace_patterns(tree, manifest)
     execute = MANAGERS[manager].execute
     commands = {
         "typecheck": typescript_command(tree, execute) if "typescript" in uses else None,
@@ -45,7 +44,7 @@ def node(tree: Tree) -> Offer | None:
         vouched,
         uses,
         name="".join(strings(manifest.get("name"))) or None,
-        workspace=workspace,
+        workspace=workspace_patterns(tree, manifest),
         warnings=warnings,
     )
 

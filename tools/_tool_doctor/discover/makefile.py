@@ -6,8 +6,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from _tool_doctor.discover.offer import DEFAULT_SCRIPT, MAY_BE_MORE, ScriptSet, shell_settings
+from _tool_doctor.discover.offer import DEFAULT_SCRIPT, MAY_BE_MORE, ScriptSet
 from _tool_doctor.discover.tree import Tree
+from _tool_doctor.shell.steps import ONE_SHELL, SETTINGS
 
 MAX_VALUE, MAX_LINE = 200, 2000  # characters, so that expanding cannot explode
 MAX_DEPTH = 3  # variables within variables
@@ -32,6 +33,11 @@ IGNORES_ALL = r"(?m)^(\.IGNORE *: *$|MAKEFLAGS *[:+]?=.*(?<![\w-])(-[a-z]*i|--ig
 IGNORED_TARGETS = r"(?m)^\.IGNORE *:(.*)"  # .IGNORE: test
 OPEN_TARGET = r"[^./]*%[^./]*$|[^/]*\$[^/]*$|\.DEFAULT$"  # test-%, $(NAMES); not $(BIN)/a
 NOT_A_COMMAND = r"\.|.*%"  # .PHONY, %.o
+# .SHELLFLAGS = -ec    set shell := ["bash", "-euc"]    and a Taskfile, whose shell always has -e
+SHELL_STOPS = r"""(?m)^(\.?SHELL\w* *[:+?]*=|set shell).*[ "']-[a-z]*e|^tasks:"""
+# SHELL = bash -o pipefail    set shell := ["bash", "-o", "pipefail"]    set: [pipefail]
+SHELL_HEEDS_PIPES = r"""(?mx) ^(?!\t) [^\#\n]*
+    ( SHELL\w*\ *[:+?]*=.* | \bset\ shell[^\]]* | \bset:(\s+-\ \w*)*.* ) pipefail"""
 
 
 def make_targets(tree: Tree) -> ScriptSet | None:
@@ -100,6 +106,17 @@ def recipe_line(line: str, ignores_errors: bool = False) -> str:
     if command and (ignores_errors or re.match(IGNORES_ERRORS, line)):
         return f"{command} || true"
     return command
+
+
+def shell_settings(task_file: str) -> dict[str, str]:
+    """What a task file tells the shell of all its scripts, as one more script."""
+    told = {
+        "set -e": re.search(SHELL_STOPS, task_file),
+        "set -o pipefail": re.search(SHELL_HEEDS_PIPES, task_file),
+        ONE_SHELL: ".ONESHELL:" in task_file,
+    }
+    lines = [line for line, holds in told.items() if holds]
+    return {SETTINGS: "\n".join(lines)} if lines else {}
 
 
 def recipes_in(text: str, variables: dict[str, str]) -> Iterator[tuple[str, str]]:

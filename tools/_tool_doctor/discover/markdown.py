@@ -155,10 +155,15 @@ def code_in_block(lines: list[str], block: Code) -> Iterator[Code]:
             at += 1
             continue
         text, end = command_at(lines, at)
-        is_exempt = block.is_exempt or any(EXEMPTION in each for each in lines[at:end])
-        is_exempt = is_exempt or (at > 0 and lines[at - 1] == f"# {EXEMPTION}")
+        is_exempt = block.is_exempt or is_marked(lines, at, end)
         yield block._replace(text=text, line=number, before=before, is_exempt=is_exempt)
         at = end
+
+
+def is_marked(lines: list[str], start: int, end: int) -> bool:
+    """Whether a command is exempted, by a comment after it or above it."""
+    is_above = start > 0 and lines[start - 1] == f"# {EXEMPTION}"
+    return is_above or any(EXEMPTION in line for line in lines[start:end])
 
 
 def command_at(lines: list[str], start: int) -> tuple[str, int]:

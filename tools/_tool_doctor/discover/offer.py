@@ -2,21 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
-
-from _tool_doctor.shell.steps import ONE_SHELL, SETTINGS
 
 # Two names with a meaning of their own among a file's scripts
 DEFAULT_SCRIPT = ""  # what runs when no name is given
 MAY_BE_MORE = "*"  # the file may define scripts that could not be read
-
-# .SHELLFLAGS = -ec    set shell := ["bash", "-euc"]    and a Taskfile, whose shell always has -e
-SHELL_STOPS = r"""(?m)^(\.?SHELL\w* *[:+?]*=|set shell).*[ "']-[a-z]*e|^tasks:"""
-# SHELL = bash -o pipefail    set shell := ["bash", "-o", "pipefail"]    set: [pipefail]
-SHELL_HEEDS_PIPES = r"""(?mx) ^(?!\t) [^\#\n]*
-    ( SHELL\w*\ *[:+?]*=.* | \bset\ shell[^\]]* | \bset:(\s+-\ \w*)*.* ) pipefail"""
 
 
 class ScriptSet(NamedTuple):
@@ -51,17 +42,6 @@ class Offer(NamedTuple):
     workspace: Sequence[str] = ()
     warnings: Sequence[str] = ()
     checkers: Sequence[tuple[str, Default]] = ()  # all that it configures and has, with their gates
-
-
-def shell_settings(task_file: str) -> dict[str, str]:
-    """What a task file tells the shell of all its scripts, as one more script."""
-    told = {
-        "set -e": re.search(SHELL_STOPS, task_file),
-        "set -o pipefail": re.search(SHELL_HEEDS_PIPES, task_file),
-        ONE_SHELL: ".ONESHELL:" in task_file,
-    }
-    lines = [line for line, holds in told.items() if holds]
-    return {SETTINGS: "\n".join(lines)} if lines else {}
 
 
 def defaults(**commands: str | None) -> dict[str, Default]:

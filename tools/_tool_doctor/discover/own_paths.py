@@ -33,7 +33,7 @@ def with_own_paths(default: Gate, script_sets: list[ScriptSet], tree: Tree) -> s
 
 
 def paths_given(program: str, script: str, tree: Tree) -> list[str]:
-    """None, unless they are all that it is given."""
+    """Empty, unless paths are all that it is given."""
     steps = steps_of(expanded(script), {})
     args = [arg for step in steps if step.program.name == program for arg in step.args]
     return args if all(map(tree.aside().exists, args)) else []

@@ -59,11 +59,8 @@ def python(tree: Tree) -> Offer | None:
         commands["test"] = toolbox.placed("test", test)
     if not manager and (config := hatch_test_config(tree)):
         manager, commands["test"] = "hatch", Default("hatch test", config)
-    scripts = pdm_scripts(pyproject) or hatch_scripts(tree, pyproject)
-    if scripts and manager in (None, scripts.launcher):
+    if scripts := scripts_under(manager, tree, pyproject):
         manager = scripts.launcher
-    else:
-        scripts = None
     return Offer(
         manager,
         source,
@@ -176,6 +173,12 @@ def hatch_test_config(tree: Tree) -> str | None:
         file for file in ("pyproject.toml", "hatch.toml") if "envs.hatch-test" in tree.text(file)
     ]
     return files[-1] if files else None
+
+
+def scripts_under(manager: str | None, tree: Tree, pyproject: dict[str, Any]) -> ScriptSet | None:
+    """Those of pdm or hatch, unless the project has another manager."""
+    scripts = pdm_scripts(pyproject) or hatch_scripts(tree, pyproject)
+    return scripts if scripts and manager in (None, scripts.launcher) else None
 
 
 def pdm_scripts(pyproject: dict[str, Any]) -> ScriptSet | None:

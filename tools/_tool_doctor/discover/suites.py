@@ -67,10 +67,7 @@ def pytest_finds_none(tree: Tree) -> bool:
     if re.search(COLLECTS_MORE, config):
         return False
     patterns = setting("python_files", config) or PYTEST_FILES
-    paths = [path.strip("/").removeprefix("./") for path in setting("testpaths", config)]
-    searched = [path for path in paths if tree.exists(path) and path != "."]
-    if len(searched) < len(paths):  # a glob, or a folder that is gone: then anything may be
-        searched = []
+    searched = test_paths(tree, config)
 
     def is_test(path: str) -> bool:
         is_searched = not searched or any(path.startswith(f"{each}/") for each in searched)
@@ -80,6 +77,12 @@ def pytest_finds_none(tree: Tree) -> bool:
     return has_only_other_code(tree, PYTHON_SOURCE, is_test)
 
 
+def test_paths(tree: Tree, config: str) -> list[str]:
+    """Empty if one is a glob, or a folder that is gone: then anything may be searched."""
+    paths = [path.strip("/").removeprefix("./") for path in setting("testpaths", config)]
+    return paths if all(path != "." and tree.exists(path) for path in paths) else []
+
+
 def setting(name: str, config: str) -> list[str]:
     return re.findall(SETTING_WORD, " ".join(re.findall(SETTING.format(name), config)))
 
@@ -87,7 +90,6 @@ def setting(name: str, config: str) -> list[str]:
 def javascript_finds_none(tree: Tree) -> bool:
     if any(re.search(NAMES_ITS_TESTS, tree.text(name)) for name in tree.named(JS_CONFIG)):
         return False
-
     return has_only_other_code(tree, JS_SOURCE, re.compile(JS_TEST).search)
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 
-from _tool_doctor.discover.makefile import make_targets, recipe_line
-from _tool_doctor.discover.offer import DEFAULT_SCRIPT, MAY_BE_MORE, ScriptSet, shell_settings
+from _tool_doctor.discover.makefile import make_targets, recipe_line, shell_settings
+from _tool_doctor.discover.offer import DEFAULT_SCRIPT, MAY_BE_MORE, ScriptSet
 from _tool_doctor.discover.tree import Tree
 
 TEMPLATE = r"\{\{.*?\}\}"  # {{args}}, in both just and Task

@@ -22,9 +22,12 @@ class Toolbox(NamedTuple):
 
     def placed(self, gate: str, bare: Default) -> Default:
         """A gate's command, through a session if its program is of no use outside one."""
-        session = None if self.is_at_hand(bare.program) else self.session_for(gate)
+        has_sessions = any(launcher in self.configs for launcher in CHOOSES)
+        is_missing = has_sessions and not self.is_at_hand(bare.program)
+        if is_missing and (session := self.session_for(gate)):
+            return session
         optional = gate != "test" and bare.program not in self.declared
-        return session or self.direct(bare._replace(optional=optional))
+        return self.direct(bare._replace(optional=optional))
 
     def checkers_among(self, bare: dict[str, list[Default]]) -> Iterator[tuple[str, Default]]:
         """Those that are configured and within reach. Nothing says that each must be run."""

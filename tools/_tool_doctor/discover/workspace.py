@@ -74,12 +74,17 @@ def folders_of(said: Meaning, tree: Tree) -> Iterator[Tree]:
     if not said.filters:
         yield home.aside()
         return
-    barred = [each[1:] for each in said.filters if each.startswith("!")]
-    wanted = [each for each in said.filters if each != "*" and not each.startswith("!")] or ["*"]
     for name, member in named_members(home):
-        selects = partial(is_selected, name, member.folder)
-        if any(map(selects, wanted)) and not any(map(selects, barred)):
+        if passes(said.filters, name, member.folder):
             yield member
+
+
+def passes(filters: Sequence[str], name: str, path: str) -> bool:
+    """Whether some filter selects a member, and none that starts with "!" does."""
+    barred = [each[1:] for each in filters if each.startswith("!")]
+    wanted = [each for each in filters if each != "*" and not each.startswith("!")] or ["*"]
+    selects = partial(is_selected, name, path)
+    return any(map(selects, wanted)) and not any(map(selects, barred))
 
 
 def named_members(tree: Tree) -> Iterator[tuple[str, Tree]]:

@@ -8,9 +8,11 @@ from typing import NamedTuple
 from _tool_doctor.discover.project import Project
 from _tool_doctor.discover.toolchain import Toolchain
 from _tool_doctor.discover.tree import Tree
-from _tool_doctor.discover.workspace import is_selected
+from _tool_doctor.discover.workspace import passes
 from _tool_doctor.shell.calls import Call, move
 from _tool_doctor.shell.meaning import Meaning, as_program, meaning
+
+MAX_ADVISED = 4  # gates named in one message
 
 
 class Attempt(NamedTuple):
@@ -31,6 +33,19 @@ class Attempt(NamedTuple):
     @property
     def holders(self) -> list[Project]:
         return self.toolchain.above(self.folder)
+
+    def advice(self, hint: str) -> str:
+        """A sentence with the gate that `hint` sounds like, or else with the first few."""
+        commands = self.toolchain.commands(self.folder)
+        alike = [line for name, line in commands if name[:4] in hint]
+        lines = alike or [line for _, line in commands]
+        usable = [f"`{line}`" for line in lines if self.toolchain.can_run(program_of(line))]
+        return f" Use {' or '.join(usable[:MAX_ADVISED])}." if usable else ""
+
+
+def program_of(line: str) -> str:
+    words = line.rpartition("&& ")[2].split()
+    return next((word for word in words if "=" not in word), "")
 
 
 def locate(call: Call, toolchain: Toolchain) -> Attempt | None:
@@ -59,17 +74,12 @@ def home_of(said: Meaning, holders: list[Project]) -> Project:
 
 
 def selected(filters: tuple[str, ...], home: Project, toolchain: Toolchain) -> list[Project]:
-    wanted = [each for each in filters if each != "*"] or ["*"]
     return [
         project
         for project in toolchain.projects()
-        if (project.is_member or project is home or "." in wanted)
-        and any(matches(project, each) for each in wanted)
+        if (project.is_member or project is home or "." in filters)
+        and passes(filters, project.name or "", project.path)
     ]
-
-
-def matches(project: Project, workspace_filter: str) -> bool:
-    return is_selected(project.name or "", project.path, workspace_filter)
 
 
 def resolve(said: Meaning, projects: list[Project]) -> Meaning:

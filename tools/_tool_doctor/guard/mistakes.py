@@ -9,15 +9,9 @@ from _tool_doctor.discover.offer import MAY_BE_MORE
 from _tool_doctor.discover.project import Project
 from _tool_doctor.discover.task_files import TASK_FILES
 from _tool_doctor.discover.tree import Tree, UnreadableError
-from _tool_doctor.guard.advice import advice
 from _tool_doctor.guard.attempt import Attempt
 from _tool_doctor.guard.side_effects import may_add_commands, may_change_manager
-from _tool_doctor.guard.understanding import (
-    is_bun_file,
-    is_understood,
-    may_be_built_in,
-    stems_in,
-)
+from _tool_doctor.guard.understanding import is_bun_file, is_understood, may_be_built_in, stems_in
 from _tool_doctor.guard.wrong_manager import wrong_manager
 from _tool_doctor.shell.calls import Call
 from _tool_doctor.shell.managers import MANAGERS
@@ -34,7 +28,7 @@ SCRIPT_LIKE = r".*:|test|lint|type|check|build|dev$|start$|format|fmt$|e2e|verif
 # -j4, --silent: options that leave a task runner's targets as they are
 SIMPLE_OPTION = r"-(C|[jskBrRv]+\d*)$|--(directory|jobs|silent|no-print|keep|verbose)"
 FILE_OR_UNKNOWN = r"[./\0]"  # out/a.o, $TARGET
-HAS_TESTS = r"(.*[._-])?(test|spec)s?([._-].*)?\.{}"  # test_a.py, a.spec.js
+PYTHON_TEST = r"(.*[._-])?(test|spec)s?([._-].*)?\.py"  # test_a.py
 
 
 def mistake(attempt: Attempt, earlier: list[Call]) -> str:
@@ -71,7 +65,7 @@ def missing(attempt: Attempt) -> str:
     if attempt.resolved.program.rival:
         return unused_runner(attempt)
     if said.program.name in ("npm build", "npm lint"):
-        return f"`{said.program.name}` is not a command of npm.{advice(attempt, said.program.name)}"
+        return f"`{said.program.name}` is not a command of npm.{attempt.advice(said.program.name)}"
     if said.launcher in ("package", "deno"):
         return missing_script(attempt)
     if said.launcher in TASK_RUNNERS:
@@ -84,30 +78,31 @@ def unused_runner(attempt: Attempt) -> str:
     used = [program for project in nearby for program in runners_of(project)]
     if runner in used or any(has_runner(project, runner) for project in nearby):
         return ""
-    if is_in_node_modules(runner.name, attempt.tree) and not any(program.rival for program in used):
-        return ""  # it may be wrapped, as jest is by react-scripts
-    if runner.python_runner and is_python(attempt.toolchain.tree):
-        used = [program for program in used if program.python_runner]
-    if not used or has_tests_of_another_language(attempt, used):
+    if not is_displaced(attempt, used):
         return ""
-    instead = advice(attempt, "test")
+    instead = attempt.advice("test")
     if not instead and runner.name == "unittest":
         return ""  # it is all that can be run here
     return f"This project does not use {runner.name}.{instead}"
 
 
-def has_tests_of_another_language(attempt: Attempt, used: list[Program]) -> bool:
-    """Such tests need no manifest: Python's, say, in a project that tests its JavaScript."""
-    runner, tree = attempt.resolved.program, attempt.tree
-    if any(program.python_runner == runner.python_runner for program in used):
-        return False
-    if not runner.python_runner and runner.name != "node --test":
-        return False
-    pattern = HAS_TESTS.format("py" if runner.python_runner else "[cm]?[jt]s")
+def is_displaced(attempt: Attempt, used: list[Program]) -> bool:
+    """Whether the runners in use leave no tests for the one that is called."""
+    runner = attempt.resolved.program
+    if is_in_node_modules(runner.name, attempt.tree) and not any(each.rival for each in used):
+        return False  # it may be wrapped, as jest is by react-scripts
+    if not runner.python_runner or any(each.python_runner for each in used):
+        return bool(used)
+    return bool(used) and not is_python(attempt.toolchain.tree) and not has_python_tests(attempt)
+
+
+def has_python_tests(attempt: Attempt) -> bool:
+    """They need no manifest, so a project that tests its JavaScript may have some too."""
+    tree = attempt.tree
     named = [word for word in attempt.resolved.args if tree.exists(word)]
     folders = [".", *tree.folders(), *named]
-    in_folders = any(tree.at(folder).named(pattern) for folder in folders)
-    return in_folders or any(re.fullmatch(pattern, posixpath.basename(word)) for word in named)
+    in_folders = any(tree.at(folder).named(PYTHON_TEST) for folder in folders)
+    return in_folders or any(re.fullmatch(PYTHON_TEST, posixpath.basename(word)) for word in named)
 
 
 def projects_near(attempt: Attempt) -> list[Project]:
@@ -148,7 +143,7 @@ def missing_script(attempt: Attempt) -> str:
     if not projects or name in known or not is_understood(attempt) or runs_without_script(attempt):
         return ""
     listed = f" There are: {', '.join(sorted(known)[:MAX_LISTED])}." if known else ""
-    return f"There is no script `{name}` here.{listed}{advice(attempt, name)}"
+    return f"There is no script `{name}` here.{listed}{attempt.advice(name)}"
 
 
 def runs_without_script(attempt: Attempt) -> bool:
@@ -160,16 +155,16 @@ def runs_without_script(attempt: Attempt) -> bool:
         return True
     if may_be_built_in(said) or (said.manager == "bun" and is_bun_file(name, tree)):
         return True
-    may_be_program = (
-        not re.match(SCRIPT_LIKE, name)
-        or is_in_node_modules(name, tree)
-        or name in attempt.home.uses
-    )
-    if said.or_program and may_be_program:
+    if said.or_program and may_be_program(name, attempt):
         return True
     if name == "start":
         return tree.exists("server.js")
     return "." in name and tree.exists(name)
+
+
+def may_be_program(name: str, attempt: Attempt) -> bool:
+    is_installed = name in attempt.home.uses or is_in_node_modules(name, attempt.tree)
+    return is_installed or not re.match(SCRIPT_LIKE, name)
 
 
 def missing_target(attempt: Attempt) -> str:
@@ -187,7 +182,7 @@ def missing_target(attempt: Attempt) -> str:
     absent = next((name for name in names if name not in task_file.bodies), None)
     if absent is None or MAY_BE_MORE in task_file.bodies:
         return ""
-    return f"{task_file.source} has no target `{absent}`.{advice(attempt, absent)}"
+    return f"{task_file.source} has no target `{absent}`.{attempt.advice(absent)}"
 
 
 def target_names(said: Meaning, tree: Tree) -> list[str]:
@@ -201,7 +196,7 @@ def target_names(said: Meaning, tree: Tree) -> list[str]:
 def missing_task_file(attempt: Attempt, target: str) -> str:
     if attempt.said.launcher == "task":  # also the name of other programs
         return ""
-    return f"There is no {attempt.said.launcher} file here.{advice(attempt, target)}"
+    return f"There is no {attempt.said.launcher} file here.{attempt.advice(target)}"
 
 
 def missing_file(attempt: Attempt) -> str:
@@ -215,4 +210,4 @@ def missing_file(attempt: Attempt) -> str:
     is_looked_for_here = file in words or f"./{file}" in words
     if not is_looked_for_here or attempt.tree.exists(file):
         return ""
-    return f"There is no {file} here.{advice(attempt, ' '.join(words))}"
+    return f"There is no {file} here.{attempt.advice(' '.join(words))}"

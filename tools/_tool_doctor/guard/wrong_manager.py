@@ -5,13 +5,8 @@ from __future__ import annotations
 import posixpath
 
 from _tool_doctor.discover.project import Project
-from _tool_doctor.guard.advice import advice
 from _tool_doctor.guard.attempt import Attempt
-from _tool_doctor.guard.understanding import (
-    has_known_options,
-    is_bun_file,
-    may_be_built_in,
-)
+from _tool_doctor.guard.understanding import has_known_options, is_bun_file, may_be_built_in
 from _tool_doctor.shell.managers import ecosystem_of
 from _tool_doctor.shell.meaning import Meaning
 
@@ -35,7 +30,7 @@ def wrong_manager(attempt: Attempt) -> str:
         return f"{fact} But {vouched[0]} is not on PATH, and {needs}: install it, or tell the user."
     if line:
         return f"{fact} Use `{line}`."
-    return fact + advice(attempt, "".join(said.scripts[:1]) + said.program.name)
+    return fact + attempt.advice("".join(said.scripts[:1]) + said.program.name)
 
 
 def lives_beside_others(attempt: Attempt, home: Project) -> bool:

@@ -40,8 +40,7 @@ LAUNCHERS = {
 RUNS_NO_SCRIPT = {"-", "-c", "-e", "-p", "--eval", "--print", "--run", "--test", "--filter"}
 
 VERSION = r"[\d.]*(\.exe)?$"  # of python3.12
-# build.py
-SCRIPT_SUFFIX = r"\.(py|sh|bash|zsh|[cm]?[jt]s|rb|pl|php|ps1|swift|R)\b"
+SCRIPT_SUFFIX = r"\.(py|sh|bash|zsh|[cm]?[jt]s|rb|pl|php|ps1|swift|R)\b"  # of build.py
 
 
 class Launch(NamedTuple):
