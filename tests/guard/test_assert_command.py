@@ -48,6 +48,7 @@ def guard(repo, receipt):
         "pnpm unit",
         "pnpm exec vitest run 'a b.test.ts' -t 'x; y'",
         "pnpm --filter ui test",
+        "pnpm --filter '!nobody' test",
         "(cd packages/ui && pnpm jest) && pnpm test;",
         "cd api && uv run --frozen python -m pytest -x && uv run ruff check",
         "make -C svc -j 4 test",
@@ -104,6 +105,18 @@ def test_allowed(receipt, line):
 )
 def test_blocked(receipt, line, reason):
     assert reason in refusal(line, ".", read_receipt(receipt))
+
+
+@pytest.mark.parametrize(
+    "form", ["npm run {} --workspaces --if-present", "pnpm -r --if-present {}"]
+)
+def test_across_a_workspace_some_member_must_have_the_script(repo, form):
+    manager = form.split()[0]
+    root = {"packageManager": manager, "workspaces": ["a"], "scripts": {"lint": "eslint"}}
+    repo.write({"package.json": root, "a/package.json": {"scripts": {"build": "tsup"}}})
+    toolchain = Toolchain(str(repo.path))
+    assert refusal(form.format("build"), ".", toolchain) == ""
+    assert "with --if-present" in refusal(form.format("lint"), ".", toolchain)
 
 
 def test_what_it_prints_of_an_allowed_line(guard):

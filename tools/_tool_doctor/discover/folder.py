@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from _tool_doctor.discover.agent_docs import documented_gates
-from _tool_doctor.discover.doctor_gate import contract_gate, is_only_in_block
+from _tool_doctor.discover.doctor_gate import contract_gate
 from _tool_doctor.discover.ecosystems import ECOSYSTEMS
 from _tool_doctor.discover.gates import Chooser
 from _tool_doctor.discover.offer import Offer, ScriptSet
@@ -31,7 +31,14 @@ def read_project(tree: Tree, *, in_any_case: bool = False) -> Project | None:
     if offers or counts:
         task_files, faults = ask_each(TASK_FILES.values(), tree)
         unreadable += faults
-    scripts = all_scripts(offers, task_files)
+    return project_of(tree, offers, task_files, unreadable)
+
+
+def project_of(
+    tree: Tree, offers: list[Offer], task_files: list[ScriptSet], unreadable: list[str]
+) -> Project:
+    script_sets = task_files + [offer.scripts for offer in offers if offer.scripts]
+    scripts = {each.launcher: each.bodies for each in script_sets}
     main = main_offer(offers, tree, scripts)
     uses = {package for offer in offers for package in offer.uses}
     project = Project(
@@ -67,11 +74,6 @@ def ask_each(
     return found, unreadable
 
 
-def all_scripts(offers: list[Offer], task_files: list[ScriptSet]) -> Scripts:
-    script_sets = task_files + [offer.scripts for offer in offers if offer.scripts]
-    return {each.launcher: each.bodies for each in script_sets}
-
-
 def vouched_managers(offers: list[Offer]) -> dict[str, list[str]]:
     return {ecosystem_of(offer.manager): list(offer.vouched) for offer in offers if offer.vouched}
 
@@ -91,10 +93,13 @@ def main_offer(offers: list[Offer], tree: Tree, scripts: Scripts) -> Offer:
 
 def gates_of(tree: Tree, chooser: Chooser, uses: set[str]) -> list[Gate]:
     """The docs only fill gaps, and only at the root."""
-    gates = [gate._replace(source=tree.path(gate.source)) for gate in chooser.gates()]
+    found = chooser.gates()
     if tree.folder == ".":
-        for gate in documented_gates(tree, chooser.scripts, uses):
-            if not is_only_in_block(gate.command, tree.text(gate.source)):
-                gates.append(gate)
-        gates += filter(None, [contract_gate(tree.root)])
-    return in_order(sorted(gates, key=lambda gate: bool(gate.flaw)))
+        found += documented_gates(tree, chooser.scripts, uses)
+        found += filter(None, [contract_gate(tree.root)])
+    best: dict[str, Gate] = {}
+    for gate in sorted(found, key=lambda gate: bool(gate.flaw)):
+        best.setdefault(gate.name, gate)
+    gates = list(best.values())
+    gates += chooser.second_checkers(gates)
+    return in_order([gate._replace(source=tree.path(gate.source)) for gate in gates])

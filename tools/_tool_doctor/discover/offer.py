@@ -2,21 +2,12 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
-
-from _tool_doctor.shell.steps import ONE_SHELL, SETTINGS
 
 # Two names with a meaning of their own among a file's scripts
 DEFAULT_SCRIPT = ""  # what runs when no name is given
 MAY_BE_MORE = "*"  # the file may define scripts that could not be read
-
-# .SHELLFLAGS = -ec    set shell := ["bash", "-euc"]    and a Taskfile, whose shell always has -e
-SHELL_STOPS = r"""(?m)^(\.?SHELL\w* *[:+?]*=|set shell).*[ "']-[a-z]*e|^tasks:"""
-# SHELL = bash -o pipefail    set shell := ["bash", "-o", "pipefail"]    set: [pipefail]
-SHELL_HEEDS_PIPES = r"""(?mx) ^(?!\t) [^\#\n]*
-    ( SHELL\w*\ *[:+?]*=.* | \bset\ shell[^\]]* | \bset:(\s+-\ \w*)*.* ) pipefail"""
 
 
 class ScriptSet(NamedTuple):
@@ -35,30 +26,24 @@ class Default(NamedTuple):
     source: str = ""  # the file that proves it, if that is not the manifest
     optional: bool = False  # it is configured, but nothing says that it must be installed
 
+    @property
+    def program(self) -> str:
+        return self.command.split()[0]
+
 
 class Offer(NamedTuple):
     manager: str | None
     source: str  # its manifest
-    defaults: dict[str, Default | None]  # by gate
+    defaults: Mapping[str, Default | None]  # by gate
     scripts: ScriptSet | None = None
     vouched: Sequence[str] = ()  # managers that a lockfile or a manifest names
     uses: Collection[str] = ()
     name: str | None = None
     workspace: Sequence[str] = ()
     warnings: Sequence[str] = ()
+    checkers: Sequence[tuple[str, Default]] = ()  # all that it configures and has, with their gates
 
 
-def shell_settings(task_file: str) -> dict[str, str]:
-    """What a task file tells the shell of all its scripts, as one more script."""
-    told = {
-        "set -e": re.search(SHELL_STOPS, task_file),
-        "set -o pipefail": re.search(SHELL_HEEDS_PIPES, task_file),
-        ONE_SHELL: ".ONESHELL:" in task_file,
-    }
-    lines = [line for line, holds in told.items() if holds]
-    return {SETTINGS: "\n".join(lines)} if lines else {}
-
-
-def defaults(**commands: str | None) -> dict[str, Default | None]:
+def defaults(**commands: str | None) -> dict[str, Default]:
     """Commands that the manifest itself proves, by gate."""
     return {gate: Default(command) for gate, command in commands.items() if command}
