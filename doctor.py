@@ -2033,6 +2033,7 @@ def dialect_of(text: str) -> Dialect:
 # -- Its lines and rows
 
 LONG_LIST = r"\{[^{}]{200,}\}|\[[^][ ]{200,}\]"  # {a,b,c}, [a|b|c]
+COMMENT_MARK = r"(?m)^#+ ?"
 BOX_EDGE = r"(?m)^╭─+ (.*?) ─*╮$|^╰─+╯$"  # ╭─ Options ──╮
 STARRED_ROW = r"(?m)^│ \* (.*)│$"  # │ *  --name  TEXT │
 CELL = rf"(?:{FLAG},?)+(?= )|{VALUE}(?: {VALUE})*(?=  | │)|(?!{TAG})[a-z<\[]\S*(?=  +[^\s│])"
@@ -2068,9 +2069,10 @@ def unbox(text: str) -> str:
 
 def lines_of(text: str) -> tuple[list[str], list[str]]:
     """A page's lines, and the limits that it reached. A long line loses its lists first."""
-    lines, limits = text.expandtabs().split("\n"), []
-    if len(text.encode()) >= MAX_PAGE:
-        limits.append(f"all past {MAX_PAGE >> 20} MiB")
+    limits = [f"all past {MAX_PAGE >> 20} MiB"] if len(text.encode()) >= MAX_PAGE else []
+    if text.lstrip().startswith("#"):  # a script that prints its own opening comment
+        text = re.sub(COMMENT_MARK, "", text)
+    lines = text.expandtabs().split("\n")
     for number, line in enumerate(lines):
         if len(line) > MAX_LINE:
             lines[number] = re.sub(LONG_LIST, "{…}", line)[:MAX_LINE]
@@ -4876,9 +4878,13 @@ def uncompared(old: Entry, new: Entry) -> Iterator[str]:
     for trail, page in pages(old.page):
         if page.read and page.case and not now.get(trail, Page()).read:
             yield f"the flags of {' '.join(trail) or 'the tool'}"
-    for name, answer in old.answers.items():
-        if answer.shape and name not in new.answers:
-            yield f"the JSON of {re.sub(ID_ENDING, '', name) or '(no arguments)'}"
+    calls = {re.sub(ID_ENDING, "", name) for name in new.answers.keys() - old.answers.keys()}
+    for name in sorted(old.answers.keys() - new.answers.keys()):
+        call = re.sub(ID_ENDING, "", name)
+        if old.answers[name].shape:
+            yield f"the JSON of {call or '(no arguments)'}"
+        elif call in calls:  # which is now given other things, and exits otherwise
+            yield f"the exit code of {call or '(no arguments)'}"
 
 
 def blind_spots(tool: Tool, entry: Entry, old: Entry) -> Iterator[str]:
@@ -5684,8 +5690,10 @@ def add_case(
 # its functions and its neighbours, until one answers --help or one does something else.
 
 SUBSTITUTION = r"\$\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"  # $(cd "$(dirname "$0")")
+IN_A_CASE = r"(?!\bcase |\besac\b)(?s:.)"  # one character
+INNER_CASE = rf"\bcase (?:{IN_A_CASE})*esac"
 # In a shell's `case`, the branches before that of --help
-OTHER_BRANCHES = r"(?s)(?<= in\n)(?:(?!\besac\b).)*?;;(?=\s*[^\n()]*--help[^\n()]*\))"
+OTHER_BRANCHES = rf"(?<= in\n)(?:{INNER_CASE}|{IN_A_CASE})*?;;(?=\s*[^\n()]*--help[^\n()]*\))"
 FILE_NAME = r'/[\w.-]+(?="$)'  # at the end of a string
 OUR_OWN = r"_tool_doctor|tool-doctor \{VERSION\}"  # in the source of this project's commands
 # A line at the top level that neither imports, defines nor assigns

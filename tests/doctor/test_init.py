@@ -52,6 +52,8 @@ def in_main(lines):
         ("a.sh", "shift\n" + CASE.format("exit") + "rm x", "`shift`"),
         ("a.sh", "trap 'rm x' EXIT\n" + CASE.format("exit"), "`trap`"),
         ("a.sh", CASE.format("exit").replace("$1", "$2") + "rm x", NO_HELP),
+        ("a.sh", CASE.format("exit").replace("make all", 'case "$2" in\n    a) rm x ;;\n  esac'), SAFE),
+        ("a.sh", 'case "$1" in\n  a) ;;\n  b)\n' + textwrap.indent(CASE.format("exit"), "    ").replace("$1", "$2") + "esac\nmake", NO_HELP),
         ("a.sh", in_main(CASE.format("exit")) + 'main "$@"\nrm x', SAFE),
         ("a.sh", in_main(CASE.format("exit")) + "main\nrm x", NO_HELP),
         ("a.sh", in_main(CASE.format("return")) + 'main "$@"\nrm x', "`rm`"),

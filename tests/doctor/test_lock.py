@@ -296,6 +296,12 @@ def test_what_only_a_dropped_case_guarded_is_named(repo):
     assert "t: not compared, for no case shows it now: the JSON of data" in done.stderr
 
 
+def test_a_call_that_is_given_other_things_and_exits_otherwise_is_named(repo):
+    repo.contract({"args": ["go"]}).doctor("--update")
+    repo.contract({"args": ["go"], "exit": 1, "env": {"TZ": "UTC"}}, script="sys.exit(1)")
+    assert "no case shows it now: the exit code of go" in repo.doctor("--update").stderr
+
+
 def test_flags_that_only_a_dropped_help_case_guarded_are_named(repo):
     script = "print('usage: t [--fast]')"
     repo.contract({"args": ["--help"]}, script=script).doctor("--update")

@@ -21,6 +21,7 @@ COMMANDS = "Usage: t <command>\n\nCommands:\n  install  Install it\n"
         ("Usage:\n  t list [--json]\n  t put <id>\n  t -V\n", ["list", "put"], []),
         ("usage: t start|stop [options]", ["start", "stop"], []),
         ("usage: t file [-v]", [], []),
+        ("# Usage: t <command>\n#\n# Commands:\n#   go  Do it\n\nset -e\n", ["go"], []),
         ("usage: t [-h]\n" + "x" * 3000, [], ["x" * 27 + "... (over 2000 characters)"]),
         ("usage: t [-h]" + "\n       [--more]" * 3000, [], ["its usage (over 20000 characters)"]),
         ("usage: t [-h]\n" + ("x" * 999 + "\n") * 1100, [], ["all past 1 MiB"]),
