@@ -20,7 +20,8 @@ from collections.abc import Sequence
 
 # This runs before every shell command, so all else is imported only once it is needed.
 try:
-    from _tool_doctor.hook.clients import CLIENTS, FINISH, START, Client, Event, answer, read_event
+    from _tool_doctor.hook import clients
+    from _tool_doctor.hook.clients import CLIENTS, FINISH, START, Client, Event, Reply
 except ModuleNotFoundError as error:
     print(f"agent_hook: {error}; copy all of _tool_doctor/ beside it", file=sys.stderr)
     sys.exit(2 if {"--install", "--uninstall"} & set(sys.argv) else 0)
@@ -48,11 +49,11 @@ def may_call_a_tool(event: Event) -> bool:
     return any(name.removesuffix(".py") in event.command for name in names)
 
 
-def message_for(event: Event, client: Client) -> str:
+def reply_to(event: Event, client: Client) -> Reply:
     if event.moment == START:
         from _tool_doctor.hook.start import start
 
-        return start(event, tools=os.path.dirname(os.path.realpath(__file__)))
+        return Reply(start(event, tools=os.path.dirname(os.path.realpath(__file__))))
     if event.moment == FINISH:
         from _tool_doctor.hook.finish import finish
 
@@ -61,21 +62,21 @@ def message_for(event: Event, client: Client) -> str:
         from _tool_doctor.hook.tool_calls import tool_denial
 
         if reason := tool_denial(event, client):
-            return reason
+            return Reply(reason)
     if re.search(OF_INTEREST, event.command):
         from _tool_doctor.hook.denial import denial
 
-        return denial(event, client)
-    return ""
+        return Reply(denial(event, client))
+    return Reply("")
 
 
 def handle_event(name: str) -> int:
     """Silence is the neutral answer. "Allow" would skip the user's own permission prompt."""
     client = CLIENTS[name]
     try:
-        event = read_event(name, json.loads(sys.stdin.buffer.read(MAX_EVENT)))
-        if event and (message := message_for(event, client)):
-            print(json.dumps(answer(client, event, message)), flush=True)
+        event = clients.read_event(name, json.loads(sys.stdin.buffer.read(MAX_EVENT)))
+        if event and (reply := reply_to(event, client)).text:
+            print(json.dumps(clients.answer(client, event, reply)), flush=True)
     except (Exception, KeyboardInterrupt) as error:  # a fault here must never block the user
         from _tool_doctor.cli import last_words
 

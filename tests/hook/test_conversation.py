@@ -361,3 +361,73 @@ def test_an_old_worktree_is_verified_only_if_the_agent_acted_there(repo):
     for command, is_verified in (("ls ../side", False), ('ls\ncd "../side"', True)):
         repo.write({"../log": {"command": command}})
         assert bool(agent.send(2, transcript_path=str(repo / "../log"))) == is_verified
+
+
+PARSER = """
+import argparse
+parser = argparse.ArgumentParser()
+parser.add_argument("--one")
+parser.add_argument("--two")
+parser.parse_args()
+"""
+
+
+def under_contract(repo, client="claude", committed=True):
+    agent = Agent(repo, client, {"doctor.py": (ROOT / "doctor.py").read_bytes()})
+    repo.contract({"args": ["--help"]}, script=PARSER).doctor("--update")
+    if committed:
+        agent.commit()
+    return agent
+
+
+def relock(repo, old, new):
+    repo.edit("tools/t.py", old, new)
+    assert repo.doctor("--update").returncode == 0
+
+
+@pytest.mark.parametrize("committed", [True, False])
+def test_each_break_that_is_taken_into_the_lock_is_told_once(repo, committed):
+    agent = under_contract(repo, committed=committed)
+    agent.start()
+    relock(repo, "parser.parse", "parser.add_argument('--more')\nparser.parse")
+    assert agent.finish() is None
+    repo.edit("tools/t.py", "--one", "--first")
+    assert "new failures" in agent.finish()["reason"]
+    repo.doctor("--update")
+    answer = agent.finish(again=True)
+    assert "t: --one is no longer in --help" in answer["systemMessage"]
+    assert answer["systemMessage"] in answer["reason"]
+    agent.commit()
+    repo.write({"NOTES.md": ""})
+    assert agent.finish(again=True) is None
+    relock(repo, "--two", "--second")
+    notice = agent.finish()["systemMessage"]
+    assert ("--one" in notice, "--two" in notice) == (False, True)
+
+
+def test_a_break_that_was_accepted_before_the_conversation_is_not_the_agents(repo):
+    agent = under_contract(repo)
+    relock(repo, "--one", "--first")
+    agent.start()
+    relock(repo, "parser.parse", "parser.add_argument('--more')\nparser.parse")
+    assert agent.finish() is None
+
+
+def test_a_deleted_lock_is_told_once(repo):
+    agent = under_contract(repo, "copilot")
+    agent.start()
+    (repo / "tools/contract.lock.json").unlink()
+    answer = agent.finish()
+    assert texts_blanked(answer) == BLOCK
+    assert "tools/contract.lock.json was deleted" in answer["reason"]
+    repo.write({"NOTES.md": ""})
+    assert agent.finish(again=True) is None
+
+
+def test_a_lock_that_cannot_be_compared_is_no_quiet_pass(repo):
+    agent = under_contract(repo)
+    repo.write({"AGENTS.md": "# Verification\n1. test: `sh check.sh`", "check.sh": ""})
+    agent.commit()
+    agent.start()
+    relock(repo, "--one", "--first")
+    assert "could not be told" in agent.finish()["systemMessage"]

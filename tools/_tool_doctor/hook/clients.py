@@ -28,6 +28,7 @@ class Client(NamedTuple):
     timeout_key: str = "timeout"
     limit: int = 10_000  # characters in an answer
     knows_cwd: bool = True  # whether an event says where its command will run
+    tells_user: bool = False  # whether it shows an answer's `systemMessage`
     in_editor: Mapping[str, Answer] = {}  # what else to answer to an event that carries its name
 
 
@@ -41,6 +42,11 @@ class Event(NamedTuple):
     midway: bool  # whether a start is only that of a shortened context, or of a fork
     tasks: list[str]  # that run in the background, and for which a finish may only be waiting
     is_named: bool
+
+
+class Reply(NamedTuple):
+    text: str  # for the agent; empty to stay silent
+    notice: str = ""  # for the user
 
 
 def context(text: str) -> Json:
@@ -73,6 +79,7 @@ CLAUDE = Client(
     ("Bash",),
     {START: context, COMMAND: tool_use_denied, FINISH: block},
     default_timeout=600,
+    tells_user=True,
 )
 CLIENTS = {
     "claude": CLAUDE,
@@ -84,6 +91,7 @@ CLIENTS = {
         {START: context, COMMAND: deny, FINISH: deny},
         default_timeout=60,
         ticks=1000,
+        tells_user=True,
     ),
     "copilot": Client(
         ".github/hooks/tool-doctor.json",
@@ -152,12 +160,19 @@ def running_tasks(tasks: list[Any]) -> list[str]:
     return [str(task.get("id")) for task in records if task.get("status") not in ENDED]
 
 
-def answer(client: Client, event: Event, message: str) -> Json:
+def answer(client: Client, event: Event, reply: Reply) -> Json:
     """Copilot reads one form, and inside VS Code another. An event with a name may be either's."""
-    if len(message) > client.limit:
-        message = message[: client.limit - 10].rpartition("\n")[0] + "\n[cut]"
-    other = client.in_editor.get(event.moment) if event.is_named else None
-    return client.answers[event.moment](message) | (other(message) if other else {})
+    text = within(client.limit, reply.text)
+    fields = client.answers[event.moment](text)
+    if event.is_named and event.moment in client.in_editor:
+        fields |= client.in_editor[event.moment](text)
+    if reply.notice and client.tells_user:
+        fields["systemMessage"] = within(client.limit, reply.notice)
+    return fields
+
+
+def within(limit: int, text: str) -> str:
+    return text if len(text) <= limit else text[: limit - 10].rpartition("\n")[0] + "\n[cut]"
 
 
 def moment_of(data: Json) -> str | None:

@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from _tool_doctor.cli import plain, stop_on_signals
-from _tool_doctor.hook.clients import Client, Event
+from _tool_doctor.hook.clients import Client, Event, Reply
 from _tool_doctor.hook.history import branches_left
+from _tool_doctor.hook.lock import concessions
 from _tool_doctor.hook.memory import Memory
 from _tool_doctor.hook.root import project_root
 from _tool_doctor.hook.settings import finish_timeout
@@ -31,16 +32,18 @@ INSTRUCTIONS = {
     "unverified": "Your change could not be verified. Your report must say so, and why.",
 }
 LEFT = "What you committed to {} was not verified. Finish there, or say so in your report."
+CONCEDED = "Your change altered the lock. If that is meant, keep it, and put this in your report:"
 
 
 class News(NamedTuple):
     root: str
     head: str
     details: str = ""
+    notice: str = ""  # for the user
 
 
-def finish(event: Event, client: Client) -> str:
-    """Why the agent must go back; empty if it may stop.
+def finish(event: Event, client: Client) -> Reply:
+    """Why the agent must go back, if it must.
 
     The count is our own. A client's also counts other hooks, or the whole conversation.
     """
@@ -50,15 +53,15 @@ def finish(event: Event, client: Client) -> str:
     end = time.monotonic() + finish_timeout(home.root, client) * SPARE
     home.memory.touch()
     if is_pause(event, home.memory):
-        return ""
+        return Reply("")
     in_a_row = home.memory.recall("in_a_row", 0)
     home.memory.keep("in_a_row", 0)
     if in_a_row >= MAX_IN_A_ROW:
-        return ""  # and the tree stays unchecked, for the next finish
+        return Reply("")  # and the tree stays unchecked, for the next finish
     news = [each for place in places for each in news_from(place, bool(in_a_row), end)]
     if news:
         home.memory.keep("in_a_row", in_a_row + 1)
-    return message(news, project_root(event.cwd) if len(places) == 1 else "")
+    return reply(news, project_root(event.cwd) if len(places) == 1 else "")
 
 
 def is_pause(event: Event, memory: Memory) -> bool:
@@ -73,27 +76,30 @@ def news_from(place: Workplace, was_sent_back: bool, end: float) -> Iterator[New
     """A fault in one tree must not silence the others."""
     place.memory.touch()
     try:
-        verification = verify_if_changed(place, end)
-        if verification and is_untold(verification, place.memory, was_sent_back):
-            head = f"{INSTRUCTIONS[verification.verdict]}\n\n{claim(verification)}"
-            yield News(place.root, head, details(verification))
+        yield from news_of_change(place, was_sent_back, end)
         if branches := unverified_branches(place):
             yield News(place.root, LEFT.format(plain(", ".join(branches))))
     except (GitError, OSError) as error:
         print(plain(f"agent_hook: {place.root} was not verified: {error}"), file=sys.stderr)
 
 
-def verify_if_changed(place: Workplace, end: float) -> Verification | None:
+def news_of_change(place: Workplace, was_sent_back: bool, end: float) -> Iterator[News]:
     root, memory, _ = place
     before = snapshot_before(place)
-    if has_changed(place, before):
-        verification = verify(open_site(root, deadline=end - time.monotonic()), snapshot=before)
-        memory.checked.note(root)
-        return verification
-    if before and memory.checked.exists() and not before.differs_from(root):
-        memory.keep("told", [])  # all is undone, so any failure is news again
-        memory.checked.discard()
-    return None
+    if not has_changed(place, before):
+        if before and memory.checked.exists() and not before.differs_from(root):
+            memory.keep("told", [])  # all is undone, so any failure is news again
+            memory.checked.discard()
+        return
+    site = open_site(root, deadline=end - time.monotonic())
+    verification = verify(site, snapshot=before)
+    conceded = concessions(verification, site, before)
+    memory.checked.note(root)
+    if is_untold(verification, memory, was_sent_back):
+        head = f"{INSTRUCTIONS[verification.verdict]}\n\n{claim(verification)}"
+        yield News(root, head, details(verification))
+    if notice := "\n".join(memory.unseen("conceded", conceded)):
+        yield News(root, f"{CONCEDED}\n\n{notice}", notice=notice)
 
 
 def is_untold(verification: Verification, memory: Memory, was_sent_back: bool) -> bool:
@@ -119,16 +125,17 @@ def unverified_branches(place: Workplace) -> list[str]:
     """Those that the agent committed to and left before it finished. Each is named once."""
     root, memory, opening = place
     left = branches_left(root, opening) if opening else {}
-    seen = memory.recall("heads", [])
-    memory.keep("heads", sorted({*seen, *left.values(), commit_of(root) or ""}))
-    return [name for name, tip in left.items() if tip not in seen]
+    unseen = memory.unseen("heads", [*left.values(), commit_of(root) or ""])
+    return [name for name, tip in left.items() if tip in unseen]
 
 
-def message(news: list[News], obvious_root: str) -> str:
+def reply(news: list[News], obvious_root: str) -> Reply:
     """The details come last, as a size limit may cut them."""
 
     def placed(root: str, text: str) -> str:
         return text if root == obvious_root else f"In {plain(root)}:\n{text}"
 
     heads = [placed(each.root, each.head) for each in news]
-    return "\n\n".join(heads + [placed(each.root, each.details) for each in news if each.details])
+    tails = [placed(each.root, each.details) for each in news if each.details]
+    notices = [placed(each.root, each.notice) for each in news if each.notice]
+    return Reply("\n\n".join(heads + tails), "\n\n".join(notices))

@@ -62,6 +62,12 @@ class Memory:
             return json.load(file)
         return default
 
+    def unseen(self, name: str, items: list[str]) -> list[str]:
+        """Those that were never given under this name before."""
+        seen = self.recall(name, [])
+        self.keep(name, sorted({*seen, *items}))
+        return [item for item in items if item not in seen]
+
     def opening(self) -> Opening | None:
         """None if the conversation did not start here. A snapshot alone tells part of it."""
         if fields := self.recall("opening"):
