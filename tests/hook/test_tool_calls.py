@@ -5,7 +5,7 @@ import os
 import shlex
 
 import pytest
-from helpers import PYTHON, Repo
+from helpers import DOCTOR, PYTHON, Repo
 
 from _tool_doctor.hook.clients import CLIENTS, read_event
 from _tool_doctor.hook.tool_calls import tool_denial
@@ -131,8 +131,13 @@ def test_the_answer_has_the_usage_and_the_nearest_name(locked):
     assert json.loads(done.stdout)["reason"].splitlines() == [
         "`t show` has no flag `--fromat`. Did you mean `--format`?",
         "usage: python3 t.py show [--color [{always}]] [--format {json,text}] [--tags {blue,red} ...] {keys,rows}",
-        "If the tool has changed since it was locked, run `doctor.py --update`.",
+        "If the tool has changed since it was locked, run `tool-doctor --update`.",
     ]
+
+
+def test_the_answer_names_the_repositorys_own_doctor(repo):
+    lock(repo, SIMPLE, {"scripts/doctor.py": DOCTOR.read_bytes()})
+    assert reason(repo, "python3 t.py --odd").endswith("`python3 scripts/doctor.py --update`.")
 
 
 def test_the_usage_has_both_halves_of_a_switch_and_each_value(locked):

@@ -6,6 +6,7 @@ import os
 import posixpath
 
 from _tool_doctor.cli import plain
+from _tool_doctor.discover.doctor_gate import INSTALLED_DOCTOR, contract_gate
 from _tool_doctor.discover.locked_tools import LockedTool, LockedTools, file_of
 from _tool_doctor.discover.tree import UnreadableError
 from _tool_doctor.docs.files import Files
@@ -16,7 +17,7 @@ from _tool_doctor.hook.clients import Client, Event
 from _tool_doctor.shell.calls import Call
 from _tool_doctor.shell.launch import Launch, launched
 
-IF_IT_IS_NEW = "If the tool has changed since it was locked, run `doctor.py --update`."
+IF_IT_IS_NEW = "If the tool has changed since it was locked, run `{} --update`."
 
 
 def tool_denial(event: Event, client: Client) -> str:
@@ -48,7 +49,9 @@ def first_refusal(tool: LockedTool, args: list[str]) -> str:
 
     for refusal in refusals:
         if is_certain(refusal, tool, source_of(tool)):
-            lines = [complaint(tool, refusal), f"usage: {usage(tool, refusal)}", IF_IT_IS_NEW]
+            doctor = contract_gate(tool.root)
+            advice = IF_IT_IS_NEW.format(doctor.command if doctor else INSTALLED_DOCTOR)
+            lines = [complaint(tool, refusal), f"usage: {usage(tool, refusal)}", advice]
             return "\n".join(map(plain, lines))
     return ""
 
