@@ -204,6 +204,21 @@ def test_a_rename_is_reported_though_the_old_name_might_mean_something_else(work
     ]
 
 
+@pytest.mark.parametrize(
+    ("manifest", "text", "launcher"),
+    [
+        ("taskfile.yaml", "tasks:\n  lint:\n    cmd: ruff check\n", "task"),
+        ("Taskfile.dist.yml", "tasks:\n  lint:\n    cmd: ruff check\n", "task"),
+        ("JUSTFILE", "lint:\n  ruff check\n", "just"),
+        ("deno.json", '{"tasks": {"lint": "ruff check"}}', "deno task"),
+    ],
+)
+def test_a_rename_is_followed_in_each_kind_of_manifest(work, manifest, text, launcher):
+    work.commit({manifest: text}).commit({manifest: text.replace("lint", "style")})
+    found = messages(work, "AGENTS.md", f"`{launcher} lint`")
+    assert found == ["1: There is no target `lint`. It is now `style`."]
+
+
 def test_a_skill_meant_a_common_name_outside_it_only_if_it_named_that_at_the_time(work):
     text = "`python main.py`"
     work.commit({"old/SKILL.md": text, "main.py": "a = 1"}).git("rm", "main.py")

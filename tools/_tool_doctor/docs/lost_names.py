@@ -41,7 +41,7 @@ def successor(name: str, bodies: dict[str, str], manifest: str, files: Files) ->
     if not loss:
         return None
     heirs = [new for new in loss.in_its_place if new in bodies]
-    if ".json" in manifest:
+    if manifest.endswith("package.json"):
         try:
             old = table(json.loads(files.text_before(manifest, loss.commit)), "scripts")
         except ValueError:

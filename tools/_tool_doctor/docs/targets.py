@@ -23,9 +23,13 @@ from _tool_doctor.shell.meaning import Meaning
 MANIFESTS = {
     "package": ("package.json",),
     "deno": ("deno.json", "deno.jsonc"),
-    "make": ("Makefile", "makefile", "GNUmakefile"),
-    "just": ("justfile", "Justfile", ".justfile"),
-    "task": ("Taskfile.yml", "Taskfile.yaml"),
+    "make": ("GNUmakefile", "makefile", "Makefile"),
+    "just": ("justfile", "Justfile", ".justfile", "JUSTFILE"),
+    "task": tuple(
+        f"{stem}.{suffix}"
+        for stem in ("Taskfile", "taskfile", "Taskfile.dist")
+        for suffix in ("yml", "yaml")
+    ),
 }
 WRITE_MAKEFILES = ("CMakeLists.txt", "configure", "configure.ac", "Makefile.PL", "config.m4")
 
