@@ -21,10 +21,10 @@ import sys
 from collections.abc import Iterator, Sequence
 
 try:
-    from _tool_doctor.cli import ToolError, plain, run_main
+    from _tool_doctor.cli import ToolError, annotation, plain, plural, run_main
     from _tool_doctor.discover.toolchain import Toolchain, find_root
     from _tool_doctor.discover.tree import UnreadableError
-    from _tool_doctor.docs.check import Checker, Problem
+    from _tool_doctor.docs.check import Checker
     from _tool_doctor.docs.doc import agent_docs
     from _tool_doctor.docs.finding import NOT_AT_ALL, SCRIPT_ONLY, WHOLLY
 except ModuleNotFoundError as error:
@@ -45,17 +45,6 @@ def named_docs(names: list[str], root: str) -> Iterator[str]:
         yield "/".join(parts)
 
 
-def annotation(problem: Problem) -> str:
-    """A workflow command, for GitHub Actions."""
-    file, message = (plain(text).replace("%", "%25") for text in (problem.file, problem.message))
-    file = file.replace(":", "%3A").replace(",", "%2C")
-    return f"::error file={file},line={problem.line}::{message}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
-
-
 def report(checker: Checker, docs: int, as_json: bool) -> Iterator[str]:
     problems, extents = checker.problems, checker.extents
     checked = extents[WHOLLY] + extents[SCRIPT_ONLY]
@@ -73,11 +62,11 @@ def report(checker: Checker, docs: int, as_json: bool) -> Iterator[str]:
     for problem in problems:
         yield plain(f"{problem.file}:{problem.line}: {problem.message}")
         if os.getenv("GITHUB_ACTIONS") == "true":
-            yield annotation(problem)
+            yield annotation("error", problem.message, file=problem.file, line=problem.line)
     partly = f" ({extents[SCRIPT_ONLY]} without their arguments)" if extents[SCRIPT_ONLY] else ""
     yield (
-        f"{counted(len(problems), 'problem')} in {counted(docs, 'file')}: "
-        f"checked {counted(checked, 'command')}{partly}, could not judge {extents[NOT_AT_ALL]}"
+        f"{plural(len(problems), 'problem')} in {plural(docs, 'file')}: "
+        f"checked {plural(checked, 'command')}{partly}, could not judge {extents[NOT_AT_ALL]}"
     )
 
 

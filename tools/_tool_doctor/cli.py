@@ -15,6 +15,9 @@ UNSAFE = (
     r"[\0-\x08\n-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
     r"|(?<=##)\[|^\s*::"
 )
+# What a workflow command must escape
+IN_A_MESSAGE = str.maketrans({"%": "%25", "\n": "%0A"})
+IN_A_PROPERTY = str.maketrans({"%": "%25", ":": "%3A", ",": "%2C"})
 
 
 class ToolError(Exception):
@@ -34,6 +37,18 @@ def plain(text: str) -> str:
         return "\\" + escaped if is_command else escaped
 
     return re.sub(UNSAFE, escape, text)
+
+
+def plural(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def annotation(level: str, message: str, **properties: object) -> str:
+    """A workflow command, for GitHub Actions."""
+    given = {name: plain(str(value)) for name, value in properties.items() if value}
+    head = ",".join(f"{name}={value.translate(IN_A_PROPERTY)}" for name, value in given.items())
+    text = "\n".join(map(plain, message.split("\n")))
+    return f"::{level} {head}::{text.translate(IN_A_MESSAGE)}"
 
 
 def write_text(path: str, text: str) -> None:

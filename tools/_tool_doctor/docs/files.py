@@ -13,7 +13,6 @@ MAX_HISTORY = 2000  # commits searched for a file that is gone
 MAX_WALKED = 200_000  # files, where there is no git
 NOT_OURS = {".git", "node_modules", ".venv", "venv", "site-packages", "__pycache__"}
 UNCOMMITTED = "HEAD"
-BARE_DIFF = ("-U0", "--no-color", "--no-ext-diff", "--no-textconv", "--no-renames")
 
 
 class Files:
@@ -121,6 +120,8 @@ class Files:
 
     def hunks(self, path: str) -> Iterator[tuple[str, str]]:
         """Each run of lines that was changed in a file, the last first, with its commit."""
+        from _tool_doctor.run.tool_source import BARE_DIFF  # as late as git itself
+
         uncommitted = "".join(self.git("diff", *BARE_DIFF, "HEAD", "--", path) or ())
         commits = self.log(*BARE_DIFF, "--format=%x00%H", "--", path)
         for row in (f"{UNCOMMITTED}\n{uncommitted}", *commits):
