@@ -26,7 +26,7 @@ try:
     from _tool_doctor.discover.tree import UnreadableError
     from _tool_doctor.docs.check import Checker
     from _tool_doctor.docs.doc import agent_docs
-    from _tool_doctor.docs.finding import NOT_AT_ALL, SCRIPT_ONLY, WHOLLY
+    from _tool_doctor.docs.examples import NOT_AT_ALL, SCRIPT_ONLY, WHOLLY
 except ModuleNotFoundError as error:
     print(f"check_docs: {error}; copy all of _tool_doctor/ beside it", file=sys.stderr)
     sys.exit(2)

@@ -47,7 +47,7 @@ def lines_in(path: str) -> int | None:
             if "\0" in chunk:
                 return None
             lines, last = lines + chunk.count("\n"), chunk[-1]
-    return lines + (last != "\n")
+    return lines if last == "\n" else lines + 1
 
 
 def count(argv: Sequence[str] | None) -> int:

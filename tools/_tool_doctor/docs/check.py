@@ -11,16 +11,22 @@ from _tool_doctor.discover.locked_tools import LockedTool, LockedTools
 from _tool_doctor.discover.markdown import SHELL_LANGUAGES
 from _tool_doctor.discover.toolchain import Toolchain
 from _tool_doctor.docs.doc import Doc, read_doc
-from _tool_doctor.docs.examples import Example, examples_in
+from _tool_doctor.docs.examples import (
+    NOT_AT_ALL,
+    SCRIPT_ONLY,
+    WHOLLY,
+    Example,
+    Finding,
+    examples_in,
+)
 from _tool_doctor.docs.files import Files
-from _tool_doctor.docs.finding import NOT_AT_ALL, SCRIPT_ONLY, WHOLLY, Finding
 from _tool_doctor.docs.scripts import ONLY_RUN, find_script
 from _tool_doctor.docs.targets import MANIFESTS, Target
 from _tool_doctor.shell.launch import SCRIPT_SUFFIX, Launch, launched
 from _tool_doctor.shell.meaning import meaning
 from _tool_doctor.shell.split import UNKNOWN
 
-PROGRAM_PATH = r"(?!/)[^ ]+/[\w-]+"  # scripts/setup
+RUNNABLE = rf"{SCRIPT_SUFFIX}$|^(?!/)[^ ]+/[\w-]+$"  # a.py, scripts/setup
 
 
 class Problem(NamedTuple):
@@ -92,7 +98,7 @@ def names_a_file(launch: Launch, example: Example) -> bool:
     target = launch.target
     if launch.is_module:
         return True
-    if not re.search(f"{SCRIPT_SUFFIX}$", target) and not re.fullmatch(PROGRAM_PATH, target):
+    if not re.search(RUNNABLE, target):
         return False
     is_in_shell = example.code.language in SHELL_LANGUAGES
     if launch.is_interpreted or target.startswith("./") or is_in_shell:

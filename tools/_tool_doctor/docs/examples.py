@@ -14,6 +14,7 @@ from _tool_doctor.shell.launch import SCRIPT_SUFFIX
 from _tool_doctor.shell.split import UNKNOWN
 
 MAX_COMMAND = 10_000  # characters
+WHOLLY, SCRIPT_ONLY, NOT_AT_ALL = "wholly", "script only", "not at all"
 
 # What may be a call at all: it has a path, a script or a launcher, and is no lone name
 WORTH_READING = rf"""(?x) \./ | (^|\s)[\w.~$"{{<-]\S*/ | {SCRIPT_SUFFIX}
@@ -74,18 +75,21 @@ class Example(NamedTuple):
         return self.code.text.partition(" #")[2]
 
 
+class Finding(NamedTuple):
+    extent: str  # how far an example could be checked: WHOLLY, SCRIPT_ONLY or NOT_AT_ALL
+    messages: tuple[str, ...] = ()
+
+
 def examples_in(text: str, programs: list[str]) -> Iterator[Example | None]:
     """Each call, and None for a script's line that cannot be read. `programs` have no path."""
     block, cwd = 0, "."
     for code in code_in(text):
-        is_call = re.search(WORTH_READING, code.text) or any(p in code.text for p in programs)
-        if code.is_exempt or not is_call or not (code.block or is_more_than_a_name(code.text)):
+        if code.is_exempt or not may_be_a_call(code, programs):
             continue
         goes_on = code.block and code.block == block and not re.match(STARTS_AFRESH, code.text)
         start = cwd if goes_on else "."
-        line = code.text if code.language in SHELL_LANGUAGES else first_column(code.text)
         try:
-            calls, end = calls_in(line, start)
+            calls, end = calls_in(first_column(code), start)
         except ValueError:
             if code.language and re.search(SCRIPT_SUFFIX, code.text):
                 yield None
@@ -96,12 +100,18 @@ def examples_in(text: str, programs: list[str]) -> Iterator[Example | None]:
                 yield Example(code, call, calls[:index], moved_here=call.cwd != start)
 
 
-def is_more_than_a_name(span: str) -> bool:
-    return " " in span or span.startswith("./")
+def may_be_a_call(code: Code, programs: list[str]) -> bool:
+    """In prose, a lone word is only a name."""
+    text = code.text
+    if not (code.block or " " in text or text.startswith("./")):
+        return False
+    return bool(re.search(WORTH_READING, text)) or any(name in text for name in programs)
 
 
-def first_column(line: str) -> str:
-    return re.sub(SECOND_COLUMN, "", line) if "  " in line and len(line) <= MAX_COMMAND else line
+def first_column(code: Code) -> str:
+    if code.language in SHELL_LANGUAGES or "  " not in code.text or len(code.text) > MAX_COMMAND:
+        return code.text
+    return re.sub(SECOND_COLUMN, "", code.text)
 
 
 @cache

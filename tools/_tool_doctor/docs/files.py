@@ -6,6 +6,7 @@ import os
 import posixpath
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
+from itertools import islice
 
 from _tool_doctor.discover.tree import Tree
 
@@ -41,7 +42,7 @@ class Files:
         """All that git does not ignore."""
         rows = self.git("ls-files", "-z", "-t", "-cdo", "--exclude-standard")
         if rows is None:
-            return sorted(path for path, _ in zip(self.walk(), range(MAX_WALKED)))
+            return sorted(islice(self.walk(), MAX_WALKED))
         paths = {row[2:] for row in rows} - {row[2:] for row in rows if row[0] == "R"}
         return sorted(path for path in paths if NOT_OURS.isdisjoint(path.split("/")))
 
@@ -84,9 +85,6 @@ class Files:
 
     def gone_as(self, tail: str) -> list[str]:
         return ending_in(tail, self.gone_by_name)
-
-    def names_in(self, folder: str) -> list[str]:
-        return sorted(self.tree.at(folder).entries())
 
     def is_ignored(self, path: str) -> bool:
         """Such a file is made or fetched, so a checkout rightly lacks it."""

@@ -42,7 +42,7 @@ class Spelling(NamedTuple):
 
 def find_script(launch: Launch, example: Example, doc: Doc, files: Files) -> Found:
     spellings = list(spellings_of(launch, example))
-    near = []
+    near = []  # filled as it goes, since the later places cost a call of git
     for path in (path for each in spellings for path in places(each.tail, doc, files)):
         if files.has(path):
             return Found(path)
@@ -101,8 +101,9 @@ def places(tail: str, doc: Doc, files: Files) -> Iterator[str]:
     """Where a path may lead, the likeliest first. It may be that of a skill once installed."""
     parts = tail.split("/")
     is_relative = parts[0] not in ("", "~")
-    for folder in dict.fromkeys([doc.home, *doc.folders]) if is_relative else ():
-        yield posixpath.normpath(f"{folder}/{tail}")
+    if is_relative:
+        folders = dict.fromkeys([doc.home, *doc.folders])
+        yield from (posixpath.normpath(f"{folder}/{tail}") for folder in folders)
     for index, name in enumerate(parts[:-1]):
         rest = "/".join(parts[index + 1 :])
         if name in doc.skill_names:
@@ -110,8 +111,8 @@ def places(tail: str, doc: Doc, files: Files) -> Iterator[str]:
         elif index and parts[index - 1] == "skills":
             others = files.present_as(f"{name}/{SKILL}")
             yield from (path.removesuffix(SKILL) + rest for path in others)
-    for start in () if is_relative else range(2, len(parts) - MIN_SHARED + 1):
-        yield "/".join(parts[start:])  # as in the writer's own clone
+    if not is_relative:  # as in the writer's own clone
+        yield from ("/".join(parts[start:]) for start in range(2, len(parts) - MIN_SHARED + 1))
 
 
 def lost_file(spelling: Spelling, near: list[str], doc: Doc, files: Files) -> str | None:
@@ -148,13 +149,14 @@ def absence(spelling: Spelling, near: list[str], example: Example, doc: Doc, fil
     is_definite = doc.is_about_here and not spelling.is_loose and not example.is_hedged
     for path in near:
         folder, name = posixpath.split(path)
-        beside = [each for each in files.names_in(folder) if re.search(SCRIPT_SUFFIX, each)]
-        if longer := [each for each in beside if each.startswith(f"{name}.")]:
-            is_fault = re.search(ADDS_A_SUFFIX, " ".join(example.call.words)) is None
+        names = sorted(files.tree.at(folder).entries())
+        beside = [each for each in names if re.search(SCRIPT_SUFFIX, each)]
+        if longer := next((each for each in beside if each.startswith(f"{name}.")), None):
+            is_fault = not re.search(ADDS_A_SUFFIX, " ".join(example.call.words))
         else:
-            is_fault = bool(is_definite and beside) and not may_be_anothers(path, files)
+            is_fault = is_definite and bool(beside) and not may_be_anothers(path, files)
         if is_fault and not is_made(path, doc, files):
-            hint = f" Did you mean {longer[0]}?" if longer else ""
+            hint = f" Did you mean {longer}?" if longer else ""
             return Found(problem=f"There is no {path}.{hint}")
     return Found()
 

@@ -11,9 +11,8 @@ from typing import NamedTuple
 from _tool_doctor.discover.markdown import code_in
 from _tool_doctor.discover.toolchain import Toolchain
 from _tool_doctor.docs.doc import Doc
-from _tool_doctor.docs.examples import Example
+from _tool_doctor.docs.examples import NOT_AT_ALL, WHOLLY, Example, Finding
 from _tool_doctor.docs.files import Files
-from _tool_doctor.docs.finding import NOT_AT_ALL, WHOLLY, Finding
 from _tool_doctor.docs.lost_names import losses, successor
 from _tool_doctor.guard.attempt import Attempt, locate
 from _tool_doctor.guard.mistakes import SCRIPT_LIKE, cannot_be_judged, missing, only_asks

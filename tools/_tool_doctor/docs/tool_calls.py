@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 
 from _tool_doctor.discover.locked_tools import LockedTool, commands_of
-from _tool_doctor.docs.examples import Example
-from _tool_doctor.docs.finding import SCRIPT_ONLY, WHOLLY, Finding
+from _tool_doctor.docs.examples import SCRIPT_ONLY, WHOLLY, Example, Finding
 from _tool_doctor.guard.arguments import Reading, Refusal
 from _tool_doctor.guard.lock_age import is_certain
 from _tool_doctor.guard.misuse import complaint

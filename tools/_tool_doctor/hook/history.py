@@ -74,7 +74,7 @@ def branches_left(root: str, opening: Opening) -> dict[str, str]:
     """The branches that were committed to here and are checked out nowhere, with their tips."""
     form = "--format=%(objectname) %(refname:short) %(worktreepath)"
     rows = (git(root, "for-each-ref", "--no-merged=HEAD", form, "refs/heads") or "").splitlines()
-    idle = [row.split() for row in rows if len(row.split()) == 2]
+    idle = [fields for fields in map(str.split, rows) if len(fields) == 2]  # with no worktree
     moved = {name: tip for tip, name in idle if tip not in opening.tips}
     steps = steps_of_head(root) if moved and opening.tips else {}
     return {name: tip for name, tip in moved.items() if re.search(MADE, steps.get(tip, ""))}

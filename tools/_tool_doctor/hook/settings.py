@@ -10,14 +10,15 @@ import re
 import shlex
 import shutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from _tool_doctor.cli import ToolError, plain, write_bytes
+from _tool_doctor.cli import ToolError, plain, write_bytes, write_text
 from _tool_doctor.discover.toolchain import find_root
 from _tool_doctor.discover.tree import read_text
 from _tool_doctor.hook.clients import CLIENTS, COMMAND, FINISH, START, Client, Json
-from _tool_doctor.hook.originals import keep_original, original_of
+from _tool_doctor.hook.memory import cache_path
 from _tool_doctor.run.git import git
 
 INSTALLED = "tool-doctor-hook"
@@ -106,6 +107,21 @@ def saved_like(old: bytes, settings: Json) -> bytes:
     text = json.dumps(settings, indent=indent[1] if indent else 2, ensure_ascii=False) + "\n"
     newline = "\r\n" if "\r\n" in old_text else "\n"
     return text.replace("\n", newline).encode(encoding, "backslashreplace")
+
+
+def keep_original(path: str, installed: bytes, original: bytes | None) -> None:
+    """So that --uninstall can give back the same bytes. None stands for no file."""
+    with suppress(OSError):  # without it, --uninstall still takes the hooks out
+        stored = None if original is None else original.hex()
+        write_text(cache_path("settings", path, installed), json.dumps(stored))
+
+
+def original_of(path: str, installed: bytes | None, default: bytes | None) -> bytes | None:
+    """What --install made this content from; `default` if it did not, or not on this machine."""
+    with suppress(OSError, ValueError), open(cache_path("settings", path, installed)) as file:
+        stored = json.load(file)
+        return None if stored is None else bytes.fromhex(stored)
+    return default
 
 
 def put_back(path: str, data: bytes | None) -> None:

@@ -8,8 +8,8 @@ import sys
 
 from _tool_doctor.baseline.snapshot import MAX_SIZE
 from _tool_doctor.cli import ToolError, plain
+from _tool_doctor.discover.doctor_gate import has_contract, is_doctor
 from _tool_doctor.discover.project import Project
-from _tool_doctor.discover.tree import read_text
 from _tool_doctor.hook.clients import Event
 from _tool_doctor.hook.history import opening_of
 from _tool_doctor.hook.memory import Memory
@@ -72,9 +72,8 @@ def find_verifier(tools: str) -> str:
 
 def tool_section(root: str, doctor: str) -> str:
     """What the doctor says of the project's tools, if there are both a doctor and a contract."""
-    present = os.path.isfile(doctor) and os.path.exists(os.path.join(root, "tools/contract.json"))
-    if not present or "tool-doctor" not in read_text(doctor):
-        return ""  # another doctor.py is not ours to run
+    if not is_doctor(doctor) or not has_contract(root):
+        return ""
     argv = [sys.executable, doctor, "--list", "--no-run"]
     done = subprocess.run(argv, cwd=root, capture_output=True, timeout=LIST_TIMEOUT, check=False)
     sys.stderr.write(done.stderr.decode(errors="replace"))

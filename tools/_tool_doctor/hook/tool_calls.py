@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import posixpath
 
 from _tool_doctor.cli import plain
@@ -62,5 +61,5 @@ def is_unmistakable(launch: Launch, tool: LockedTool) -> bool:
 
 
 def may_edit_a_tool(call: Call) -> bool:
-    written = [*call.writes, *(call.words if EDITORS.intersection(call.words[:1]) else ())]
-    return not is_inert(call) or any(os.path.splitext(path)[1] == ".py" for path in written)
+    edited = call.words if call.words and call.words[0] in EDITORS else []
+    return not is_inert(call) or any(path.endswith(".py") for path in [*call.writes, *edited])

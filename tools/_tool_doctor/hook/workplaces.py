@@ -52,10 +52,11 @@ def workplaces(event: Event) -> list[Workplace]:
     others = list(map(project_root, event.workspace))
     if not homes or any(here.startswith(home.root + os.sep) for home in homes):
         others.append(here)
-    places = [*homes, *(each for home in homes for each in siblings(home, here, event))]
-    places += (workplace(root, event) for root in others)
-    first = {place.root: place for place in reversed(places)}
-    return [place for place in places if first[place.root] is place]
+    beside = [each for home in homes for each in siblings(home, here, event)]
+    places: dict[str, Workplace] = {}
+    for place in [*homes, *beside, *(workplace(root, event) for root in others)]:
+        places.setdefault(place.root, place)
+    return list(places.values())
 
 
 def siblings(home: Workplace, here: str, event: Event) -> Iterator[Workplace]:
@@ -98,8 +99,8 @@ def snapshot_before(place: Workplace) -> Snapshot | None:
         return memory.start
     if not opening or not commit:
         return None
-    differing = state_of(root, commit)
-    carried = {path: start.state[path] for path in differing if start and path in start.state}
+    uncommitted = start.state if start else {}
+    carried = {path: uncommitted[path] for path in state_of(root, commit) if path in uncommitted}
     moved = memory.snapshot(digest(repr((commit, carried))))
     if not moved.exists():
         baseline = Baseline(SNAPSHOT, commit, branch_of(root), opening.time, carried, {}, {}, {})
