@@ -8,13 +8,13 @@ from pathlib import Path
 from _tool_doctor.baseline.snapshot import Snapshot
 from _tool_doctor.cli import plain, write_bytes
 from _tool_doctor.discover.doctor_gate import CONTRACT_FILE, LOCK_FILE
+from _tool_doctor.readers.doctor_output import is_break
 from _tool_doctor.readers.result import Result
 from _tool_doctor.run.changes import state_of
 from _tool_doctor.run.execute import Site
 from _tool_doctor.run.git import run_git
 from _tool_doctor.run.jobs import Job
 from _tool_doctor.run.process import scratch_folder
-from _tool_doctor.verifier.accepted import breaks_in
 from _tool_doctor.verifier.verdict import Verification
 
 DELETED = f"{LOCK_FILE} was deleted, so the doctor now checks only the cases."
@@ -48,7 +48,9 @@ def accepted(then: Result, now: Result) -> list[str]:
     """A break that the new lock still has is a failure, and is told as one."""
     if not then.finished:
         return [UNKNOWN]
-    return [ACCEPTED.format(plain(why)) for why in breaks_in(then) if why not in breaks_in(now)]
+    failing = {each.reason for each in now.failures}
+    breaks = (each.reason for each in then.failures if is_break(each))
+    return [ACCEPTED.format(plain(why)) for why in breaks if why not in failing]
 
 
 def lock_in(root: str) -> bytes:
