@@ -6,6 +6,7 @@ import os
 import posixpath
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
+from itertools import islice
 
 from _tool_doctor.discover.tree import Tree
 
@@ -13,7 +14,6 @@ MAX_HISTORY = 2000  # commits searched for a file that is gone
 MAX_WALKED = 200_000  # files, where there is no git
 NOT_OURS = {".git", "node_modules", ".venv", "venv", "site-packages", "__pycache__"}
 UNCOMMITTED = "HEAD"
-BARE_DIFF = ("-U0", "--no-color", "--no-ext-diff", "--no-textconv", "--no-renames")
 
 
 class Files:
@@ -42,7 +42,7 @@ class Files:
         """All that git does not ignore."""
         rows = self.git("ls-files", "-z", "-t", "-cdo", "--exclude-standard")
         if rows is None:
-            return sorted(path for path, _ in zip(self.walk(), range(MAX_WALKED)))
+            return sorted(islice(self.walk(), MAX_WALKED))
         paths = {row[2:] for row in rows} - {row[2:] for row in rows if row[0] == "R"}
         return sorted(path for path in paths if NOT_OURS.isdisjoint(path.split("/")))
 
@@ -86,9 +86,6 @@ class Files:
     def gone_as(self, tail: str) -> list[str]:
         return ending_in(tail, self.gone_by_name)
 
-    def names_in(self, folder: str) -> list[str]:
-        return sorted(self.tree.at(folder).entries())
-
     def is_ignored(self, path: str) -> bool:
         """Such a file is made or fetched, so a checkout rightly lacks it."""
         return bool(self.git("--no-literal-pathspecs", "check-ignore", "--no-index", "--", path))
@@ -121,6 +118,8 @@ class Files:
 
     def hunks(self, path: str) -> Iterator[tuple[str, str]]:
         """Each run of lines that was changed in a file, the last first, with its commit."""
+        from _tool_doctor.run.tool_source import BARE_DIFF  # as late as git itself
+
         uncommitted = "".join(self.git("diff", *BARE_DIFF, "HEAD", "--", path) or ())
         commits = self.log(*BARE_DIFF, "--format=%x00%H", "--", path)
         for row in (f"{UNCOMMITTED}\n{uncommitted}", *commits):
