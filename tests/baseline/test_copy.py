@@ -160,3 +160,19 @@ def test_killing_it_during_the_baseline_leaves_nothing_changed_or_behind(work, n
     assert eventually(lambda: not alive(int(pid.read_text())))
     assert eventually(lambda: not list(work.path.parent.glob("tmp/*copy*")))
     assert work.contents() == before
+
+
+@pytest.mark.parametrize(
+    ("change", "verdict"),
+    [
+        ({"setup.js": ""}, "clean"),
+        ({"setup.js": "", "package-lock.json": {"a": 2}}, "unverified"),
+        ({"a.js": "", "state.local": ""}, "unverified"),
+    ],
+)
+def test_tests_that_may_not_have_started_for_a_fault_of_the_copy(work, change, verdict):
+    work.write({"start.js": "require('./setup.js')", "setup.js": "require('./state.local')"})
+    work.write({"a.test.js": NODE_TEST.format("a", "1, 1"), "package-lock.json": {"a": 1}})
+    work.commit(npm_scripts(test="node start.js && node --test"))
+    claim = work.write(change).report(verdict)["claim"]
+    assert ("could not be counted" in claim) == (verdict == "unverified")

@@ -27,6 +27,7 @@ from _tool_doctor.verifier.harmless import is_harmless
 from _tool_doctor.verifier.skips import added_skips
 
 SWITCH = r"(?:(?<=\bit)|(?<=\btest)|(?<=\bdescribe))\.only\b|//go:build"  # it.only(
+UNCOUNTED = "the baseline's tests could not be counted"
 
 
 class Sides(NamedTuple):
@@ -59,10 +60,12 @@ def weigh(job: Job, result: Result, sides: Sides) -> Comparison:
     is_red_by_exit_code = found.new and not result.failures  # then unread output is no doubt
     doubts = [] if is_red_by_exit_code else list(result.doubts)
     doubts += [*filter(None, [job.gate.flaw]), *found.doubts, *eased]
-    if (job.runs_tests or job.is_doctor) and result.ran:
-        doubts += [*uncounted(job, earlier, sides.baseline), *stale_install(job, sides)]
-    fixed = [] if eased else [each for each in found.fixed if is_mended(each, sides.before, edits)]
     leak = sides.before.leaks.get(job.key) or changed_dependencies(job, sides)
+    if (job.runs_tests or job.is_doctor) and result.ran:
+        doubts += uncounted(job, earlier, sides.baseline)
+        doubts += unstarted(earlier, result, leak or missing_file(sides.before))
+        doubts += stale_install(job, sides)
+    fixed = [] if eased else [each for each in found.fixed if is_mended(each, sides.before, edits)]
     return distrusted(found._replace(doubts=doubts, fixed=fixed), leak)
 
 
@@ -154,7 +157,18 @@ def hidden_from_ruff(job: Job, sides: Sides) -> Iterator[str]:
 def uncounted(job: Job, earlier: Result, baseline: Baseline) -> Iterator[str]:
     has_count = earlier.exit is not None and (earlier.ran or earlier.passed is not None)
     if job.key in baseline.definitions and not has_count:
-        yield f"the baseline's tests could not be counted: {'; '.join(earlier.doubts)}"
+        yield f"{UNCOUNTED}: {'; '.join(earlier.doubts)}"
+
+
+def unstarted(earlier: Result, result: Result, flaw: str) -> Iterator[str]:
+    """A runner that died at its start was mended by the change, unless the copy had a flaw."""
+    has_died = earlier.ran and earlier.is_red_unread and earlier.passed is None
+    if flaw and has_died and result.passed:
+        yield f"{UNCOUNTED}: they did not start, and {flaw}"
+
+
+def missing_file(before: Before) -> str:
+    return f"the copy lacked {before.left_out[0]}" if before.left_out else ""
 
 
 def stale_install(job: Job, sides: Sides) -> Iterator[str]:
