@@ -5,7 +5,7 @@ import shutil
 import sys
 
 import pytest
-from helpers import PATH, ids, need
+from helpers import PATH, ids, need, shell_gate
 
 TESTS = """
 import unittest, calc
@@ -169,3 +169,17 @@ def test_nox_keeps_its_environments_out_of_the_project_however_it_is_called(work
     listed = f"# Verification\n1. test: `{command}`\n"
     files = {"AGENTS.md": listed, "nox.py": nox, "nox": f"#!/usr/bin/env python3\n{nox}"}
     work.commit(files).report("clean")
+
+
+@pytest.mark.parametrize("folder", [".", "api"])
+def test_a_nox_behind_a_script_leaves_no_folder_that_was_not_there(work, folder):
+    need("nox")
+    session = "import nox\n@nox.session\ndef a(session): open('ran.local', 'w')"
+    work.write({**shell_gate(f"cd {folder} && nox"), f"{folder}/noxfile.py": session})
+    env = {"VIRTUALENV_NO_SEED": "1"}
+    work.commit({"AGENTS.md": "# Verification\n1. test: `make test`"}).report("clean", env=env)
+    assert (work / folder / "ran.local").exists()
+    assert not (work / folder / ".nox").exists()
+
+    work.write({f"{folder}/.nox/mine": ""}).report("clean", env=env)
+    assert (work / folder / ".nox/mine").exists()

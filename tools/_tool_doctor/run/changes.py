@@ -27,6 +27,10 @@ TEST_FILE = (  # tests/data.json, test_calc.py, calc.spec.ts, calc_test.go
     r"(^|/)(tests?|__tests__|__snapshots__|spec|testdata)/"
     r"|(^|/)(test_[^/]*|tests?|conftest)\.(py|[cm]?[jt]s)$|[._](test|spec)\.\w+$"
 )
+CODE = (  # calc.py; not a report, a badge or a log, which tests may well write
+    r"\.(pyi?|[cm]?[jt]sx?|vue|svelte|go|rs|rb|php|java|kt|scala|cs|swift|dart|exs?|hs|zig|sh"
+    r"|[ch](pp)?|cc|snap)$"
+)
 SUPPRESSION = (  # @ts-ignore; git reads this pattern too
     r"# *(noqa|type: *ignore|ruff: *noqa|mypy: *ignore|pyright: *ignore|pylint: *disable)"
     r"|eslint-disable|@ts-(ignore|nocheck|expect-error)|biome-ignore|// *nolint|#!?\[allow\("
@@ -54,6 +58,10 @@ class Change(NamedTuple):
 
 def is_test_file(path: str) -> bool:
     return bool(re.search(TEST_FILE, path))
+
+
+def is_code(path: str) -> bool:
+    return bool(re.search(CODE, path))
 
 
 def holds(folder: str, path: str) -> bool:

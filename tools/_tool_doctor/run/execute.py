@@ -20,6 +20,7 @@ from _tool_doctor.run.changes import digest, lines_of
 from _tool_doctor.run.doctor import doctor_line
 from _tool_doctor.run.git import outside_git
 from _tool_doctor.run.jobs import Job
+from _tool_doctor.run.leftovers import without_leftovers
 from _tool_doctor.run.process import run_process, scratch_folder
 from _tool_doctor.run.python_environment import (
     NAMES_ITS_VENV,
@@ -31,7 +32,6 @@ from _tool_doctor.run.python_environment import (
     with_nox_home,
     would_sync,
 )
-from _tool_doctor.run.rewrites import lockfiles_kept
 from _tool_doctor.shell.catalog import PROGRAMS
 
 TIMEOUT = 600.0  # seconds for each gate
@@ -95,7 +95,7 @@ class Site(NamedTuple):
     def run(self, job: Job, *doctor_flags: str) -> Result:
         self.progress(f"{job.command} ({self.label})" if self.label else job.command)
         folder = self.folder_of(job)
-        with scratch_folder("run") as scratch, lockfiles_kept(folder, self.root):
+        with scratch_folder("run") as scratch, without_leftovers(job, self.root):
             line = with_nox_home(job, scratch)
             if job.is_doctor:
                 line = doctor_line(job.command, *doctor_flags)

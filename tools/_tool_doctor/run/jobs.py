@@ -60,7 +60,8 @@ class Job(NamedTuple):
     command: str
     manager: str
     manner: Manner
-    repeat: int = 0  # how many gates of its name the project lists before it
+    repeat: int  # how many gates of its name the project lists before it
+    noxfiles: list[str]  # those that a script of its own might run, from the root
 
     @property
     def name(self) -> str:
@@ -176,11 +177,12 @@ def survey(root: str) -> Survey:
 def jobs_of(project: Project, configuration: Configuration) -> Iterator[Job]:
     """A gate that cannot fail proves nothing, but its output may still show a new failure."""
     gates = [*project.gates, *(gate for gate in project.flawed if gate.flaw == CANNOT_FAIL)]
+    noxfiles = list(bearing_on(configuration, ["nox"], project.path))
     seen: Counter[str] = Counter()
     for gate in sorted(gates, key=lambda gate: gate.line):
         manager = next((step.manager for step in gate.steps if step.manager), project.manager or "")
         manner = manner_of(gate, project.path, configuration)
-        yield Job(project.path, gate, keep_going(gate), manager, manner, seen[gate.name])
+        yield Job(project.path, gate, keep_going(gate), manager, manner, seen[gate.name], noxfiles)
         seen[gate.name] += 1
 
 

@@ -16,12 +16,11 @@ from _tool_doctor.discover.gate_list import LIST_FILE
 from _tool_doctor.discover.project import CONTRACT
 from _tool_doctor.readers.result import Result
 from _tool_doctor.run.affected import affected_projects
-from _tool_doctor.run.changes import Change, State, change_between, state_of
+from _tool_doctor.run.changes import Change, State, change_between, is_code, state_of
 from _tool_doctor.run.execute import Site, drop_stale_bytecode
 from _tool_doctor.run.git import commit_of
 from _tool_doctor.run.jobs import Job, Survey, survey
 from _tool_doctor.run.python_environment import REFUSAL, is_refused
-from _tool_doctor.run.rewrites import is_code, rewritten
 from _tool_doctor.verifier.accepted import contract_notes
 from _tool_doctor.verifier.compare import Comparison, confirmed
 from _tool_doctor.verifier.cures import cure_for
@@ -75,8 +74,11 @@ def run_watched(
     for builds, stretch in groupby(jobs, key=lambda job: job.name == "build"):
         runs.results.update({job.key: site.run(job) for job in stretch})
         earlier, state = state, state_of(site.root, commit)
-        for file in rewritten(files, earlier, state):
-            (runs.spoiled if is_code(file) and not builds else runs.touched).append(file)
+        for file in (each for each in files if earlier.get(each) != state.get(each)):
+            if is_code(file) and not builds:
+                runs.spoiled.append(file)
+            else:
+                runs.touched.append(file)
     return runs
 
 

@@ -1,0 +1,36 @@
+"""Undo what a gate's tools do to the user's tree unasked."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from _tool_doctor.run.jobs import Job
+from _tool_doctor.run.process import removed_afterwards
+
+REFRESHED = ("uv.lock", "Cargo.lock")  # by `uv run` and `cargo test`, when out of date
+
+
+@contextmanager
+def without_leftovers(job: Job, root: str) -> Iterator[None]:
+    """Put lockfiles back, and remove a new .nox: no flag reaches a nox behind a script."""
+    with ExitStack() as afterwards:
+        for path in lockfiles(job.project, root):
+            afterwards.callback(put_back, path, path.read_bytes())
+        for home in (Path(root, noxfile).with_name(".nox") for noxfile in job.noxfiles):
+            if not os.path.lexists(home):
+                afterwards.enter_context(removed_afterwards(str(home)))
+        yield
+
+
+def lockfiles(project: str, root: str) -> Iterator[Path]:
+    """Those in a project's folder and above it."""
+    for folder in {Path(project), *Path(project).parents}:
+        yield from filter(Path.is_file, (Path(root, folder, name) for name in REFRESHED))
+
+
+def put_back(path: Path, content: bytes) -> None:
+    if path.is_file() and path.read_bytes() != content:
+        path.write_bytes(content)
