@@ -100,3 +100,20 @@ def test_an_old_failing_case_hides_no_lost_key(work):
     work.commit().contract(HELP, keys, script=script).doctor("--update")
     work.contract(HELP, keys, RED, script=script).commit().edit("tools/t.py", ', "b": 2', "")
     assert ids(work.report("regressed"), "new") == ["t (lock)"]
+
+
+def test_a_break_is_printed_once(work):
+    under_contract(work).edit("tools/t.py", "--old", "--new")
+    assert work.verify().stdout.count("--old is no longer in --help") == 1
+
+
+def test_no_other_command_is_offered_for_a_lock_that_cannot_be_read(work):
+    under_contract(work).commit({"tools/contract.lock.json": "{"})
+    assert "To set the gates" not in work.report("unverified")["claim"]
+
+
+def test_a_tool_that_is_named_after_its_file_is_no_python_test(work):
+    tool = {"name": "tools/t.py", "script": f"{TOOL}def main(): ...\n"}
+    work.commit().contract({}, HELP, **tool).doctor("--update")
+    work.commit().contract(ECHO, HELP, **tool).edit("tools/t.py", "...", "pass")
+    work.report("clean")

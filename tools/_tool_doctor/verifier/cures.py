@@ -14,7 +14,9 @@ SOME_COMMAND = "COMMAND"
 
 def cure_for(job: Job, result: Result, sides: Sides) -> str:
     """That is so when the fault lies in how the gate runs, and not in what the change did."""
-    return other_row(job, sides) if job.gate.flaw or result.doubts else ""
+    if job.gate.flaw or (result.doubts and not job.is_doctor):
+        return other_row(job, sides)
+    return ""
 
 
 def other_row(job: Job, sides: Sides) -> str:

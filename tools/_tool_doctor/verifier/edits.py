@@ -18,7 +18,7 @@ from _tool_doctor.run.git import git
 
 PARAMETERS = r"[\[ ]"  # where they begin, in test_add[1-2] and "test_add (n=1)"
 SCOPE_SEPARATOR = r"::|\."  # Calc::test_add, test_calc.Calc.test_add
-PYTHON_DEFINITION = r"(def|class) {}\b"  # def test_add
+PYTHON_DEFINITION = r"\b(?:def|class) (\w+)"  # def test_add
 STRING_LITERAL = r"[\"'`]{}[\"'`]"  # it('adds', ...)
 
 
@@ -84,4 +84,4 @@ def declares(source: str, test: Failure) -> bool:
 def defines(source: str, name: str) -> bool:
     """Whether Python source has a test's function, and the class around it."""
     parts = re.split(SCOPE_SEPARATOR, re.split(PARAMETERS, name)[0])[-2:]
-    return all(re.search(PYTHON_DEFINITION.format(re.escape(part)), source) for part in parts)
+    return set(parts) <= set(re.findall(PYTHON_DEFINITION, source))

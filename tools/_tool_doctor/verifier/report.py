@@ -79,8 +79,9 @@ def heading(outcome: Outcome) -> str:
 def failure_lines(label: str, failures: list[Failure], excerpts: int = 0) -> Iterator[str]:
     for index, failure in enumerate(failures[:MAX_LISTED]):
         headline = failure.reason.partition("\n")[0] or "failed"
-        yield f"  {label}: {failure.id}: {headline}"[:MAX_WIDTH]
-        if index < excerpts:
+        line = f"  {label}: {failure.id}: {headline}"[:MAX_WIDTH]
+        yield line
+        if index < excerpts and failure.excerpt not in line:
             yield from quoted(failure.excerpt)
     if len(failures) > MAX_LISTED:
         yield f"  {label}: {len(failures) - MAX_LISTED} more; --json lists them all"
