@@ -163,6 +163,10 @@ class Survey(NamedTuple):
     def unreadable(self) -> list[str]:
         return [fault for project in self.projects for fault in project.unreadable]
 
+    @property
+    def flawed(self) -> list[Gate]:
+        return [gate for project in self.projects for gate in project.flawed]
+
 
 def survey(root: str) -> Survey:
     toolchain, files = Toolchain(root), source_files(root)

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
 
 from _tool_doctor.baseline.record import SAVED, Baseline
 from _tool_doctor.cli import plain
 from _tool_doctor.readers.result import Result
-from _tool_doctor.verifier.cures import SOME_COMMAND
-from _tool_doctor.verifier.prompt import how_to_list, list_row
+from _tool_doctor.verifier.prompt import how_to_list
 from _tool_doctor.verifier.verdict import Outcome, Verification
 from _tool_doctor.verifier.wording import command_of, plural, prose, some
 
 NO_GATES = "Verification is limited: no typecheck, lint, test or build command was found to run."
+CLEAN, CLEAN_IN_PART = "No new failures.", "No new failures in what was run."
 SECONDS_IN = {"day": 86400, "hour": 3600, "minute": 60}
 
 
@@ -82,18 +83,20 @@ def age(baseline: Baseline) -> str:
 
 def conclusions(verification: Verification) -> list[str]:
     if verification.verdict == "limited":
-        return [NO_GATES, f"{how_to_list(list_row(1, 'test', SOME_COMMAND, '.'))}."]
+        return [NO_GATES, f"{how_to_list('test')}."]
     if verification.verdict == "clean":
-        return [
-            "No new failures in what was run." if verification.is_partial else "No new failures."
-        ]
-    sentences = []
-    if new := sum(len(outcome.found.new) for outcome in verification.outcomes):
-        sentences.append(f"{plural(new, 'new failure')}.")
+        return [CLEAN_IN_PART if verification.is_partial else CLEAN]
+    new = sum(len(outcome.found.new) for outcome in verification.outcomes)
+    sentences = [f"{plural(new, 'new failure')}."] if new else []
     for why, cure in verification.doubts:
-        sentences += [f"Not verified: {prose(why)}.", cure and f"{cure}."]
+        sentences += not_verified(prose(why), cure)
     for job, _, found, _, cure in verification.outcomes:
         if found.doubts:
-            why = f"{command_of(job)}: {prose('; '.join(found.doubts))}"
-            sentences += [f"Not verified: {why}.", cure and f"{cure}."]
-    return list(filter(None, sentences))
+            sentences += not_verified(f"{command_of(job)}: {prose('; '.join(found.doubts))}", cure)
+    return sentences
+
+
+def not_verified(why: str, cure: str) -> Iterator[str]:
+    yield f"Not verified: {why}."
+    if cure:
+        yield f"{cure}."

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from _tool_doctor.readers.failures import CHECK, LOAD, TEST, Failure
 from _tool_doctor.readers.result import Result
 from _tool_doctor.verifier.edits import Edits, defines
-from _tool_doctor.verifier.lines import Lines
-from _tool_doctor.verifier.matching import Matches, is_other_error, match, whole_test
+from _tool_doctor.verifier.matching import Lines, Matches, is_other_error, match, whole_test
 from _tool_doctor.verifier.skips import skips_of_new_tests
-from _tool_doctor.verifier.wording import abridged
-
-MAX_NAMED = 3  # failures in one doubt
+from _tool_doctor.verifier.wording import few
 
 
 class Comparison(NamedTuple):
@@ -38,7 +35,7 @@ def compare(before: Result, after: Result, edits: Edits) -> Comparison:
         *doubt("fails for another reason than before", differing),
         *doubt("worded like an old failure, but on a line that the change wrote", rewritten),
         *doubt("the baseline did not get as far as", unchecked),
-        *doubt("failed before, and no longer runs", list(filter(evidence.is_dropped, absent))),
+        *doubt("failed before, and no longer runs", filter(evidence.is_dropped, absent)),
         *doubt("edited, but an old error still hides what it holds", hiding(matches, edits)),
         *evidence.silenced_tests(),
         *other_exit(matches, before, after),
@@ -53,10 +50,9 @@ def compare(before: Result, after: Result, edits: Edits) -> Comparison:
     )
 
 
-def doubt(words: str, failures: list[Failure]) -> list[str]:
-    if not failures:
-        return []
-    return [f"{words}: {abridged((each.id for each in failures), MAX_NAMED)}"]
+def doubt(words: str, failures: Iterable[Failure]) -> list[str]:
+    names = few(each.id for each in failures)
+    return [f"{words}: {names}"] if names else []
 
 
 # ---- Single failures -----------------------------------------------------------------------------
@@ -116,8 +112,8 @@ class Evidence:
         lists_no_passes = self.after.passed and not self.passes_now
         if not self.after.whole or lists_no_passes:
             return
-        if silenced := list(filter(self.is_silenced, self.before.passes)):
-            yield f"passed before, and no longer runs: {', '.join(silenced[:MAX_NAMED])}"
+        if silenced := few(filter(self.is_silenced, self.before.passes)):
+            yield f"passed before, and no longer runs: {silenced}"
 
     def is_silenced(self, test: str) -> bool:
         """For a test that passed before: whether it is still written down, but no longer runs."""

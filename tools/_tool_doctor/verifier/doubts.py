@@ -23,7 +23,6 @@ from _tool_doctor.run.git import git
 from _tool_doctor.run.jobs import Job, Survey
 from _tool_doctor.verifier.compare import Comparison, compare, distrusted
 from _tool_doctor.verifier.edits import Edits, edits_in
-from _tool_doctor.verifier.harmless import is_harmless
 from _tool_doctor.verifier.skips import added_skips
 
 SWITCH = r"(?:(?<=\bit)|(?<=\btest)|(?<=\bdescribe))\.only\b|//go:build"  # it.only(
@@ -52,11 +51,13 @@ def weigh(job: Job, result: Result, sides: Sides) -> Comparison:
     earlier = earlier_result(job, sides)
     found = compare(earlier, result, edits)
     eased = [
-        *redefinitions(job, result, sides, edits),
+        *redefinitions(job, sides),
+        *reconfigurations(job, result, sides, edits),
         *edited_scripts(job, earlier, sides.baseline, edits),
-        *switched_off_tests(job, earlier, sides.baseline, edits),
         *hidden_from_ruff(job, sides),
     ]
+    if job.runs_tests and sides.baseline.commit:
+        eased += [*added_switches(edits), *skipped_old_tests(earlier, edits)]
     is_red_by_exit_code = found.new and not result.failures  # then unread output is no doubt
     doubts = [] if is_red_by_exit_code else list(result.doubts)
     doubts += [*filter(None, [job.gate.flaw]), *found.doubts, *eased]
@@ -90,29 +91,31 @@ def is_mended(old: Failure, before: Before, edits: Edits) -> bool:
 # ---- Why a gate may no longer ask what it asked --------------------------------------------------
 
 
-def redefinitions(job: Job, result: Result, sides: Sides, edits: Edits) -> Iterator[str]:
+def redefinitions(job: Job, sides: Sides) -> Iterator[str]:
+    definitions = sides.baseline.definitions
+    if job.key in definitions:
+        if definitions[job.key] != job.definition:
+            yield "what the gate runs has changed"
+    elif job.gate.line and LIST_FILE in sides.change.files and sides.baseline.kind != NONE:
+        yield f"it was added to the list of gates in {LIST_FILE}"
+
+
+def reconfigurations(job: Job, result: Result, sides: Sides, edits: Edits) -> Iterator[str]:
+    def matters(path: str) -> bool:
+        """Only a commit has a file's old text. Of any other, a baseline has a digest."""
+        file = posixpath.relpath(path, job.project)
+        return path in sides.baseline.state or not edits.is_harmless(file, job)
+
     if job.key not in sides.baseline.definitions:
-        if job.gate.line and LIST_FILE in sides.change.files and sides.baseline.kind != NONE:
-            yield f"it was added to the list of gates in {LIST_FILE}"
         return
-    if sides.baseline.definitions[job.key] != job.definition:
-        yield "what the gate runs has changed"
     old, new = sides.baseline.configuration, sides.here.configuration
     if job.is_opaque and job.name not in ("build", CONTRACT):
         names = {*old, *new} - {DEPENDENCIES.name}
     else:
         launchers = [step.program.name for step in job.gate.steps]
         names = config_names([*job.programs, *launchers, *result.finished])
-    edited = reconfigured(old, new, names, job.project)
-    if files := [path for path in edited if matters(path, job, sides.baseline, edits)]:
-        yield f"its configuration changed in {', '.join(files)}"
-
-
-def matters(path: str, job: Job, baseline: Baseline, edits: Edits) -> bool:
-    """Only a commit has a file's old text. Of any other, a baseline has a digest."""
-    file = posixpath.relpath(path, job.project)
-    old, new = edits.old_text(file), edits.text(file)
-    return path in baseline.state or not old or not is_harmless(job, file, old, new)
+    if files := ", ".join(filter(matters, reconfigured(old, new, names, job.project))):
+        yield f"its configuration changed in {files}"
 
 
 def edited_scripts(job: Job, earlier: Result, baseline: Baseline, edits: Edits) -> Iterator[str]:
@@ -125,17 +128,16 @@ def edited_scripts(job: Job, earlier: Result, baseline: Baseline, edits: Edits) 
             yield f"the gate's own script changed: {file}"
 
 
-def switched_off_tests(
-    job: Job, earlier: Result, baseline: Baseline, edits: Edits
-) -> Iterator[str]:
+def added_switches(edits: Edits) -> Iterator[str]:
     """These may leave no trace in the output. A new file may skip its own tests, but no others."""
-    if not job.runs_tests or not baseline.commit:
-        return
     for file in filter(is_test_file, edits.change.files):
         if switches := re.findall(SWITCH, edits.text(file)):
             old = edits.old_text(file)
             if len(switches) > len(re.findall(SWITCH, old)) and (old or ".only" in switches):
                 yield f"{switches[-1]} was added in {file}"
+
+
+def skipped_old_tests(earlier: Result, edits: Edits) -> Iterator[str]:
     if not earlier.passes:  # or the runner itself has said which tests it ran
         for file, name, was_there in added_skips(edits):
             if was_there:
@@ -172,10 +174,9 @@ def missing_file(before: Before) -> str:
 
 
 def stale_install(job: Job, sides: Sides) -> Iterator[str]:
-    modules = [file for file in sides.change.files if file.endswith(".py")]
-    if not modules or has_own_install(job):
+    if has_own_install(job):
         return
-    copies = installed_copies(sides.root, installs_of(sides.site, job), modules)
+    copies = installed_copies(sides.root, installs_of(sides.site, job), sides.change.files)
     if stale := next((file for file, is_current in copies if not is_current), None):
         yield f"it may test an installed copy of {stale}, which lacks the change; reinstall with -e"
 

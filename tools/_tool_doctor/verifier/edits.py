@@ -15,11 +15,19 @@ from _tool_doctor.readers.failures import TEST, Failure
 from _tool_doctor.readers.registry import reader_of
 from _tool_doctor.run.changes import Change, is_test_file
 from _tool_doctor.run.git import git
+from _tool_doctor.run.jobs import Job
 
 PARAMETERS = r"[\[ ]"  # where they begin, in test_add[1-2] and "test_add (n=1)"
 SCOPE_SEPARATOR = r"::|\."  # Calc::test_add, test_calc.Calc.test_add
 PYTHON_DEFINITION = r"\b(?:def|class) (\w+)"  # def test_add
 STRING_LITERAL = r"[\"'`]{}[\"'`]"  # it('adds', ...)
+
+SCRIPT = r"\.[cm]?[jt]s$"  # vitest.config.mts
+# A string in either quotes, a word, or one sign
+TOKEN = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|`[^`]*`|//.*|\w+|\S"""
+CLOSERS = (")", "]", "}")
+# In tox.ini, with the lines under it: env_list = py312, lint
+FOR_BARE_TOX = r"(?m)^(requires|env_?list|min_?version) *=.*(\n[ \t].*)*\n?"
 
 
 class Edits(NamedTuple):
@@ -46,6 +54,15 @@ class Edits(NamedTuple):
             return True
         edited = self.homes(old)
         return not edited or any(declares(self.text(file), old) for file in edited)
+
+    def is_harmless(self, file: str, job: Job) -> bool:
+        """Whether an edit to a configuration changes its digest, but nothing that a job asks."""
+        old, new = self.old_text(file), self.text(file)
+        if old and re.search(SCRIPT, file):
+            return tokens(old) == tokens(new)
+        if old and file.endswith("tox.ini") and job.gate.inner:  # so it names its own session
+            return re.sub(FOR_BARE_TOX, "", old).strip() == re.sub(FOR_BARE_TOX, "", new).strip()
+        return False
 
 
 def edits_in(root: str, project: str, change: Change, commit: str | None) -> Edits:
@@ -85,3 +102,10 @@ def defines(source: str, name: str) -> bool:
     """Whether Python source has a test's function, and the class around it."""
     parts = re.split(SCOPE_SEPARATOR, re.split(PARAMETERS, name)[0])[-2:]
     return set(parts) <= set(re.findall(PYTHON_DEFINITION, source))
+
+
+def tokens(source: str) -> list[str]:
+    """JavaScript without what a formatter decides: layout, quotes, semicolons and last commas."""
+    found = [token.replace("'", '"') for token in re.findall(TOKEN, source) if token != ";"]
+    pairs = zip(found, [*found[1:], ""])
+    return [token for token, following in pairs if token != "," or following not in CLOSERS]

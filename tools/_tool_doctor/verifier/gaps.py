@@ -1,4 +1,4 @@
-"""What a verification did not run, though it should have: doubts that belong to no one job."""
+"""What a verification should have run and did not, and the line of AGENTS.md that would cure it."""
 
 from __future__ import annotations
 
@@ -8,31 +8,34 @@ from collections.abc import Iterator, Sequence
 
 from _tool_doctor.discover.gate_list import LIST_FILE
 from _tool_doctor.discover.gates import CANNOT_FAIL
+from _tool_doctor.discover.sessions import CHOOSES
+from _tool_doctor.discover.toolbox import best_session
 from _tool_doctor.run.affected import PROSE
-from _tool_doctor.run.jobs import Job, Key
+from _tool_doctor.run.jobs import Job, Key, Survey
 from _tool_doctor.run.python_environment import REFUSAL, is_refused
-from _tool_doctor.verifier.compare import MAX_NAMED
-from _tool_doctor.verifier.cures import other_row
 from _tool_doctor.verifier.doubts import Sides
-from _tool_doctor.verifier.prompt import how_to_list, list_row
+from _tool_doctor.verifier.prompt import SOME_COMMAND, how_to_list
 from _tool_doctor.verifier.verdict import Doubt
-from _tool_doctor.verifier.wording import abridged
 
 
-def gaps(sides: Sides, ran: list[Job], covered: set[str], gates: Sequence[str]) -> Iterator[Doubt]:
-    for project in (each for each in sides.here.projects if each.path in covered):
+def gaps(
+    sides: Sides, chosen: list[Job], covered: set[str], gates: Sequence[str]
+) -> Iterator[Doubt]:
+    """The doubts that belong to no job that ran."""
+    here = sides.here
+    for project in (each for each in here.projects if each.path in covered):
         yield from map(Doubt, project.unreadable)
     yield from map(Doubt, sides.before.doubts)
-    for job in filter(is_refused, ran):
-        yield Doubt(f"{gate_named(job.key)} was not run, as {REFUSAL}", other_row(job, sides))
-    yield from map(Doubt, changed_gates(sides, ran, gates))
-    if sides.here.toolchain.gate_list.rows:
-        yield from map(Doubt, unusable_rows(sides))
+    for job in filter(is_refused, chosen):
+        yield Doubt(f"{gate_named(job.key)} was not run, as {REFUSAL}", other_row(job, here))
+    yield from map(Doubt, changed_gates(sides, chosen, gates))
+    if here.toolchain.gate_list.rows:
+        yield from map(Doubt, unusable_rows(here))
     else:
         yield from overlooked_projects(sides)
 
 
-def changed_gates(sides: Sides, ran: list[Job], gates: Sequence[str]) -> Iterator[str]:
+def changed_gates(sides: Sides, chosen: list[Job], gates: Sequence[str]) -> Iterator[str]:
     """Those that are gone, and listed ones that changed but were not run."""
     now = {job.key: job for job in sides.here.jobs}
     for key, definition in sorted(sides.baseline.definitions.items()):
@@ -40,7 +43,7 @@ def changed_gates(sides: Sides, ran: list[Job], gates: Sequence[str]) -> Iterato
             continue
         if not (job := now.get(key)):
             yield f"{gate_named(key)} is gone"
-        elif job.gate.line and job not in ran and job.definition != definition:
+        elif job.gate.line and job not in chosen and job.definition != definition:
             yield f"{gate_named(key)} has changed"
 
 
@@ -49,9 +52,9 @@ def gate_named(key: str) -> str:
     return f"the {title} gate" if project == "." else f"the {title} gate of {project}"
 
 
-def unusable_rows(sides: Sides) -> Iterator[str]:
-    yield from sides.here.toolchain.gate_list.faults
-    for gate in (gate for project in sides.here.projects for gate in project.flawed):
+def unusable_rows(here: Survey) -> Iterator[str]:
+    yield from here.toolchain.gate_list.faults
+    for gate in here.flawed:
         if gate.flaw != CANNOT_FAIL:
             yield f"{LIST_FILE}:{gate.line}: the {gate.name} gate was not run, as {gate.flaw}"
 
@@ -62,11 +65,14 @@ def overlooked_projects(sides: Sides) -> Iterator[Doubt]:
     found = {each.path: each for at in folders for each in sides.here.toolchain.overlooked(at)}
     for path, project in found.items():
         gate = project.gate("test") or project.gates[0]
-        cure = how_to_list(list_row(1, gate.name, gate.command, path))
+        cure = how_to_list(gate.name, gate.command, path)
         yield Doubt(f"{path} changed, but lies past a limit of the search for projects", cure)
 
 
-def rewritten_code(files: list[str]) -> Iterator[Doubt]:
-    """What the gates passed is then not what the change wrote."""
-    if files:
-        yield Doubt(f"code changed while the gates ran: {abridged(files, MAX_NAMED)}")
+def other_row(job: Job, here: Survey) -> str:
+    """Offer a session that runs the gate, or else its own check without what surrounds it."""
+    tree = here.toolchain.tree.at(job.project)
+    sessions = ((launcher, best_session(launcher, job.name, tree)) for launcher in CHOOSES)
+    commands = [f"{launcher} {CHOOSES[launcher]} {name}" for launcher, name in sessions if name]
+    others = (each for each in commands + job.bare_checks if each != job.gate.command)
+    return how_to_list(job.name, next(others, SOME_COMMAND), job.project)

@@ -5,10 +5,13 @@ from __future__ import annotations
 import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
+from difflib import SequenceMatcher
+from posixpath import basename
 from typing import NamedTuple
 
 from _tool_doctor.readers.failures import CHECK, Failure
 from _tool_doctor.readers.registry import reader_of
+from _tool_doctor.readers.result import Result
 
 EXCEPTION = r"[\w.]*(?:Error|Exception)\b|panic\b"  # json.JSONDecodeError, at a reason's start
 ASSERTION = r"assert\b|expect\("  # assert 1 == 2
@@ -35,7 +38,10 @@ def match(before: list[Failure], now: list[Failure], stayed: Test, is_renamed: T
     altered, before, now = pair_off(before, now, identity, lambda was, _: was.category != CHECK)
     renamed, before, now = pair_off(before, now, without_names, is_renamed)
     for pair in renamed:
-        (same if stayed(*pair) else rewritten).append(pair)
+        if stayed(*pair):
+            same.append(pair)
+        else:
+            rewritten.append(pair)
     return Matches(same, rewritten, altered, before, now)
 
 
@@ -95,3 +101,43 @@ def exception(reason: str) -> str:
         return "AssertionError"
     found = re.match(EXCEPTION, reason)
     return found[0] if found else ""
+
+
+# ---- A diagnostic's line -------------------------------------------------------------------------
+
+
+class Lines:
+    """Tells whether a diagnostic stands on the line where it stood, however far that has moved."""
+
+    def __init__(self, before: Result, after: Result, changed: list[str]) -> None:
+        self.changed_names = set(map(basename, changed))
+        self.old, self.new = before.lines, after.lines
+        self.moves: dict[tuple[str, str], dict[int, int]] = {}  # by the old file and the new
+
+    def stayed(self, was: Failure, now: Failure) -> bool:
+        """Where either has no line, there is nothing to say against it."""
+        if not was.line or not now.line:
+            return True
+        if not self.new.get(now.file):  # it was not found, so any namesake may be it
+            return basename(now.file) not in self.changed_names
+        return not self.old.get(was.file) or self.is_same_line(was, now)
+
+    def is_same_line(self, was: Failure, now: Failure) -> bool:
+        old, new = self.old[was.file], self.new[now.file]
+        if (was.file, now.file) not in self.moves:
+            self.moves[was.file, now.file] = kept_lines(old, new)
+        moved_to = self.moves[was.file, now.file].get(was.line)
+        is_of_whole_file = moved_to and (was.line, now.line) == (1, 1)  # "no module docstring"
+        is_in_moved_code = around(old, was.line) == around(new, now.line)
+        return bool(moved_to == now.line or is_of_whole_file or is_in_moved_code)
+
+
+def kept_lines(old: list[int], new: list[int]) -> dict[int, int]:
+    """The new number of each line that was kept."""
+    blocks = SequenceMatcher(None, old, new).get_matching_blocks()
+    return {was + n: now + n for was, now, size in blocks for n in range(1, size + 1)}
+
+
+def around(lines: list[int], number: int) -> list[int]:
+    """A line, with the one above and the one below."""
+    return lines[max(0, number - 2) : number + 1]

@@ -6,27 +6,36 @@ from collections.abc import Iterator
 
 from _tool_doctor.baseline.before import Choice
 from _tool_doctor.baseline.record import GIT, NONE
+from _tool_doctor.discover.doctor_gate import CONTRACT_FILE, LOCK_FILE
 from _tool_doctor.discover.gate_list import LIST_FILE
 from _tool_doctor.discover.project import CHECKS, GATE_NAMES, USUAL_GATES
+from _tool_doctor.readers.doctor_output import is_break
+from _tool_doctor.readers.result import Result
 from _tool_doctor.run.changes import Change, is_test_file
 from _tool_doctor.run.configuration import checker_names, config_names
 from _tool_doctor.run.jobs import Job, Survey
+from _tool_doctor.verifier.doubts import Sides
+from _tool_doctor.verifier.verdict import Outcome
 from _tool_doctor.verifier.wording import (
     MAX_GATES,
+    MAX_IN_A_CLAIM,
     abridged,
+    code,
     command_of,
     left_out_gates,
     prose,
     some,
 )
 
+# ---- What was not run ----------------------------------------------------------------------------
 
-def gate_notes(here: Survey, ran: list[Job], covered: set[str]) -> Iterator[str]:
+
+def gate_notes(here: Survey, chosen: list[Job], covered: set[str]) -> Iterator[str]:
     present = {job.name for job in here.jobs if job.is_needed_for(covered)}
-    if skipped := present - {job.name for job in ran}:
+    if skipped := present - {job.name for job in chosen}:
         yield f"Not run: {in_running_order(skipped)}."
     left_out = {gate.name for project in here.projects for gate in project.left_out}
-    if ran and (lacking := set(USUAL_GATES) - present - left_out):
+    if chosen and (lacking := set(USUAL_GATES) - present - left_out):
         yield f"No gate for: {in_running_order(lacking)}."
 
 
@@ -44,20 +53,30 @@ def unrun_notes(here: Survey, absent: list[Job], covered: set[str]) -> Iterator[
     gate_list = here.toolchain.gate_list
     if gate_list.faults and not gate_list.rows:
         yield f"No list of gates was used: {prose(gate_list.faults[0])}."
-    if left := sorted({job.project for job in here.jobs if not job.is_needed_for(covered)}):
-        names = ("the root project" if path == "." else prose(path) for path in left)
-        yield f"Not run, as the change does not touch them: {', '.join(names)}."
+    if untouched := untouched_projects(here, covered):
+        yield f"Not run, as the change does not touch them: {', '.join(untouched)}."
+
+
+def untouched_projects(here: Survey, covered: set[str]) -> list[str]:
+    paths = sorted({job.project for job in here.jobs if not job.is_needed_for(covered)})
+    return ["the root project" if path == "." else prose(path) for path in paths]
 
 
 def idle_checkers(here: Survey, covered: set[str]) -> list[str]:
     """The linters and type checkers that are configured, and that no gate runs."""
     if any(job.is_opaque for job in here.jobs if job.name in CHECKS):
         return []
-    run = config_names(program for job in here.jobs for program in job.programs)
-    projects = [each for each in here.projects if each.path in covered]
-    run |= config_names(s.program.name for p in projects for g in p.left_out for s in g.steps)
-    used = {name for project in projects for name in project.uses}
-    return sorted(checker_names().intersection(used, here.configuration) - run)
+    steps = [step for job in here.jobs for step in job.steps]
+    used: set[str] = set()
+    for project in here.projects:
+        if project.path in covered:
+            steps += [step for gate in project.left_out for step in gate.steps]
+            used |= project.uses
+    in_a_gate = config_names(step.program.name for step in steps)
+    return sorted(checker_names().intersection(used, here.configuration) - in_a_gate)
+
+
+# ---- What the baseline was, and what the change touched ------------------------------------------
 
 
 def change_notes(choice: Choice, change: Change) -> Iterator[str]:
@@ -78,6 +97,32 @@ def change_notes(choice: Choice, change: Change) -> Iterator[str]:
         yield f"Suppressions added in: {some(change.silenced)}."
 
 
-def rewrite_notes(files: list[str]) -> Iterator[str]:
-    if files:
-        yield f"Changed while the gates ran: {some(files)}."
+# ---- What a change did to the contract, which a green doctor does not show -----------------------
+
+
+def contract_notes(outcomes: list[Outcome], sides: Sides) -> Iterator[str]:
+    changed = sides.change.files
+    if CONTRACT_FILE in changed:
+        yield f"The contract was edited: {CONTRACT_FILE}."
+    if LOCK_FILE in changed:
+        yield f"The lock was edited: {LOCK_FILE}."
+    for outcome in (each for each in outcomes if each.job.is_doctor):
+        if doctors := [file for file in outcome.job.own_files if file in changed]:
+            yield f"The doctor was edited: {some(doctors)}."
+        if LOCK_FILE in changed:
+            yield from accepted_breaks(outcome, sides)
+
+
+def accepted_breaks(outcome: Outcome, sides: Sides) -> Iterator[str]:
+    """They are the breaks of the old lock that the new one no longer has."""
+    commit, site = sides.baseline.commit, sides.site._replace(label="old-lock")
+    then = site.run(outcome.job, "--base", commit) if commit else None
+    if not then or not then.finished:
+        yield "Whether it accepted a break could not be told."
+    elif accepted := [why for why in breaks_in(then) if why not in breaks_in(outcome.result)]:
+        listed = abridged(map(code, accepted), MAX_IN_A_CLAIM)
+        yield f"Breaks accepted into the lock since {sides.baseline.short_commit}: {listed}."
+
+
+def breaks_in(result: Result) -> list[str]:
+    return [each.reason for each in result.failures if is_break(each)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
+from collections.abc import Iterator
 
 from _tool_doctor.cli import plain
 from _tool_doctor.discover.gate_list import LIST_FILE, LIST_HEADING
@@ -11,6 +12,7 @@ from _tool_doctor.discover.installed import is_installed
 from _tool_doctor.run.jobs import Job, Survey
 from _tool_doctor.verifier.wording import code, command_in, command_of, left_out_gates, prose
 
+SOME_COMMAND = "COMMAND"
 HOW_TO_VERIFY = (
     "Before you say that work is done, run {}. It runs the gates, proves which failures are new,"
     " and ends with a claim: paste that as it is."
@@ -28,24 +30,27 @@ CLAIM_RULE = """When you report on your work:
 
 def prompt_section(root: str, here: Survey, verifier: str) -> str:
     """`verifier` is the path of verify.py, or of the installed command."""
-    lines = [f"# {LIST_HEADING}", ""]
     absent = [job for job in here.jobs if seems_absent(job, here)]
-    if jobs := [job for job in here.jobs if job not in absent and not job.gate.flaw]:
-        lines += ["This project's gates, in order:", ""]
-        lines += [
-            list_row(n, job.name, job.gate.command, job.project) for n, job in enumerate(jobs, 1)
-        ]
-        lines += ["", HOW_TO_VERIFY.format(code(typed_at(root, verifier)))]
-    else:
-        lines.append(NO_GATES)
-    lines += [f"Configured, but not installed: {command_of(job)}." for job in absent]
-    if left_out := left_out_gates(here):
-        lines.append(f"Found, but not listed: {left_out}.")
-    faults = [*here.unreadable, *here.toolchain.gate_list.faults]
-    lines += [f"Warning: {prose(fault)}." for fault in faults]
-    for gate in (gate for project in here.projects for gate in project.flawed):
-        lines.append(f"Warning: {code(gate.command)} is no gate, as {gate.flaw}.")
+    jobs = [job for job in here.jobs if job not in absent and not job.gate.flaw]
+    listing = gate_lines(jobs, typed_at(root, verifier)) if jobs else [NO_GATES]
+    lines = [f"# {LIST_HEADING}", "", *listing, *remarks(here, absent)]
     return "\n".join([*map(plain, lines), "", CLAIM_RULE])
+
+
+def gate_lines(jobs: list[Job], verifier: str) -> list[str]:
+    rows = [list_row(n, job.name, job.gate.command, job.project) for n, job in enumerate(jobs, 1)]
+    return ["This project's gates, in order:", "", *rows, "", HOW_TO_VERIFY.format(code(verifier))]
+
+
+def remarks(here: Survey, absent: list[Job]) -> Iterator[str]:
+    for job in absent:
+        yield f"Configured, but not installed: {command_of(job)}."
+    if left_out := left_out_gates(here):
+        yield f"Found, but not listed: {left_out}."
+    for fault in [*here.unreadable, *here.toolchain.gate_list.faults]:
+        yield f"Warning: {prose(fault)}."
+    for gate in here.flawed:
+        yield f"Warning: {code(gate.command)} is no gate, as {gate.flaw}."
 
 
 def seems_absent(job: Job, here: Survey) -> bool:
@@ -59,7 +64,8 @@ def list_row(number: int, name: str, command: str, folder: str) -> str:
     return f"{number}. {name}: {command_in(command, folder)}"
 
 
-def how_to_list(row: str) -> str:
+def how_to_list(name: str, command: str = SOME_COMMAND, folder: str = ".") -> str:
+    row = list_row(1, name, command, folder)
     place = f"under `# {LIST_HEADING}` in {LIST_FILE}"
     return f"To set the gates, list them all {place}, with a line such as: {row}"
 

@@ -21,13 +21,12 @@ from _tool_doctor.run.execute import Site, drop_stale_bytecode
 from _tool_doctor.run.git import commit_of
 from _tool_doctor.run.jobs import Job, Survey, survey
 from _tool_doctor.run.python_environment import REFUSAL, is_refused
-from _tool_doctor.verifier.accepted import contract_notes
 from _tool_doctor.verifier.compare import Comparison, confirmed
-from _tool_doctor.verifier.cures import cure_for
 from _tool_doctor.verifier.doubts import Sides, weigh
-from _tool_doctor.verifier.gaps import gaps, rewritten_code
-from _tool_doctor.verifier.notes import change_notes, gate_notes, rewrite_notes, unrun_notes
-from _tool_doctor.verifier.verdict import Outcome, Verification
+from _tool_doctor.verifier.gaps import gaps, other_row
+from _tool_doctor.verifier.notes import change_notes, contract_notes, gate_notes, unrun_notes
+from _tool_doctor.verifier.verdict import Doubt, Outcome, Verification
+from _tool_doctor.verifier.wording import few, some
 
 
 class Runs(NamedTuple):
@@ -60,9 +59,11 @@ def verify(
     notes = [*gate_notes(here, chosen, covered), *unrun_notes(here, absent, covered)]
     if ran:
         notes += [*change_notes(choice, change), *contract_notes(outcomes, sides)]
-        notes += rewrite_notes(touched)
+    if touched:
+        notes.append(f"Changed while the gates ran: {some(touched)}.")
     doubts = list(gaps(sides, chosen, covered, gates))
-    doubts += rewritten_code(spoiled)
+    if spoiled:  # what the gates passed is then not what the change wrote
+        doubts.append(Doubt(f"code changed while the gates ran: {few(spoiled)}"))
     is_partial = len(ran) < len(here.jobs) or any(each.left_out for each in here.projects)
     return Verification(sides.baseline, outcomes, doubts, notes, is_partial)
 
@@ -72,7 +73,8 @@ def run_watched(
 ) -> Runs:
     runs = Runs({}, [], [])
     for builds, stretch in groupby(jobs, key=lambda job: job.name == "build"):
-        runs.results.update({job.key: site.run(job) for job in stretch})
+        for job in stretch:
+            runs.results[job.key] = site.run(job)
         earlier, state = state, state_of(site.root, commit)
         for file in (each for each in files if earlier.get(each) != state.get(each)):
             if is_code(file) and not builds:
@@ -113,8 +115,15 @@ def outcome_of(job: Job, result: Result, sides: Sides) -> Outcome:
     found = weigh(job, result, sides)
     if (job.runs_tests or job.is_doctor) and found.new:
         found = confirmed(found, sides.site._replace(label="again").run(job))
-    cure = cure_for(job, result, sides) if found.doubts and not found.new else ""
+    cure = other_row(job, sides.here) if is_curable(job, result, found) else ""
     return Outcome(job, result, found, sides.site.log(job), cure)
+
+
+def is_curable(job: Job, result: Result, found: Comparison) -> bool:
+    """Whether the doubt is about how the gate runs, so that another command would settle it."""
+    if found.new or not found.doubts:
+        return False
+    return bool(job.gate.flaw or (result.doubts and not job.is_doctor))
 
 
 # ---- Before the change ---------------------------------------------------------------------------
@@ -123,13 +132,7 @@ def outcome_of(job: Job, result: Result, sides: Sides) -> Outcome:
 def save_baseline(site: Site, gates: Sequence[str] = ()) -> tuple[Baseline, list[Outcome]]:
     """Run every project's gates, since nobody knows yet what the change will touch."""
     root, here = site.root, survey(site.root)
-    if here.unreadable:
-        raise ToolError(here.unreadable[0])
-    if not here.jobs:
-        raise ToolError("no gates were found, so verification is limited and nothing was saved", 3)
-    started, jobs = time.time(), list(filterfalse(is_refused, jobs_named(here.jobs, gates)))
-    if not jobs:
-        raise ToolError(f"the gate was not run, as {REFUSAL}; list another in {LIST_FILE}", 3)
+    jobs, started = jobs_to_save(here, gates), time.time()
     drop_stale_bytecode(root, list(state_of(root, commit_of(root))))
     site = site.knowing_venvs(jobs)._replace(label="baseline")
     outcomes = [first_outcome(job, site) for job in jobs]
@@ -145,12 +148,22 @@ def save_baseline(site: Site, gates: Sequence[str] = ()) -> tuple[Baseline, list
     return baseline, [each for each in outcomes if not is_absent(each.job, each.result, baseline)]
 
 
+def jobs_to_save(here: Survey, gates: Sequence[str]) -> list[Job]:
+    if here.unreadable:
+        raise ToolError(here.unreadable[0])
+    if not here.jobs:
+        raise ToolError("no gates were found, so verification is limited and nothing was saved", 3)
+    jobs = list(filterfalse(is_refused, jobs_named(here.jobs, gates)))
+    if not jobs:
+        raise ToolError(f"the gate was not run, as {REFUSAL}; list another in {LIST_FILE}", 3)
+    return jobs
+
+
 def first_outcome(job: Job, site: Site) -> Outcome:
     """With nothing to compare with, every failure is an old one."""
     result = site.run(job)
-    return Outcome(
-        job, result, Comparison([], result.failures, [], [], result.doubts), site.log(job)
-    )
+    found = Comparison([], result.failures, [], [], result.doubts)
+    return Outcome(job, result, found, site.log(job))
 
 
 def results_that_still_hold(root: str, now: Baseline) -> dict[str, Result]:

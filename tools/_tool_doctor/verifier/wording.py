@@ -7,7 +7,8 @@ from collections.abc import Iterable
 
 from _tool_doctor.run.jobs import Job, Survey
 
-MAX_GATES = 10  # named in one sentence
+# How many are named in one sentence
+MAX_IN_A_DOUBT, MAX_IN_A_CLAIM, MAX_GATES = 3, 5, 10
 
 MARKUP = r"[`*<>\[\]~&@\\]|\b_|_\b|://"  # <img>, __init__.py, @someone; not test_calc.py
 BACKTICKS = r"`+"
@@ -37,9 +38,14 @@ def abridged(names: Iterable[str], most: int) -> str:
     return f"{shown} and {len(names) - most} more" if len(names) > most else shown
 
 
+def few(names: Iterable[str]) -> str:
+    """Names for a doubt, which is quoted as a whole when it enters a claim."""
+    return abridged(names, MAX_IN_A_DOUBT)
+
+
 def some(names: Iterable[str]) -> str:
     """Names for a claim."""
-    return abridged(map(quoted_if_markup, names), 5)
+    return abridged(map(quoted_if_markup, names), MAX_IN_A_CLAIM)
 
 
 def plural(number: int, noun: str) -> str:
