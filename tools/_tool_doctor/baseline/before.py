@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from _tool_doctor.baseline.checkout import CopyError, check_out
 from _tool_doctor.baseline.furnish import furnish, is_build_output
 from _tool_doctor.baseline.isolation import Isolation
 from _tool_doctor.baseline.record import NONE, SAVED, Baseline, of_commit
-from _tool_doctor.baseline.reuse import Known, recall, remember
 from _tool_doctor.baseline.saved import load_saved, why_unfit
 from _tool_doctor.baseline.snapshot import Snapshot, overlay
-from _tool_doctor.cli import ToolError
+from _tool_doctor.baseline.storage import load, store
+from _tool_doctor.cli import ToolError, write_text
 from _tool_doctor.readers.result import Result, not_run
 from _tool_doctor.run.changes import holds
 from _tool_doctor.run.execute import Site
@@ -21,6 +23,8 @@ from _tool_doctor.run.git import GitError, commit_named, commit_of, git
 from _tool_doctor.run.jobs import Job, Survey, survey
 from _tool_doctor.run.process import scratch_folder
 from _tool_doctor.run.python_environment import REFUSAL, is_refused
+
+RESULTS, LEFT_OUT = "results.json", "left_out.json"  # in a snapshot's folder
 
 
 class Choice(NamedTuple):
@@ -66,22 +70,17 @@ def find_before(
     if not changed:  # so one run is both sides
         leaks = dict.fromkeys(results, "that is this very tree") if choice.set_aside else {}
         return Before(choice.baseline.completed(here, results), leaks)
-    known = recall(choice.snapshot) if choice.snapshot else None
-    if known and not known.lacks(results):
-        return Before(known.baseline, left_out=known.left_out)
+    run = partial(from_a_copy, site, choice, changed)
+    return only_once(run, set(results), choice.snapshot) if choice.snapshot else run(set(results))
+
+
+def from_a_copy(site: Site, choice: Choice, changed: list[str], keys: set[str]) -> Before:
     site.progress(f"copying {choice.baseline.short_commit}")
-    keys = known.lacks(results) if known else set(results)
     try:
         with scratch_folder("copy") as scratch:
-            before = run_in_copy(site, choice, changed, keys, scratch)
+            return run_in_copy(site, choice, changed, keys, scratch)
     except (CopyError, GitError, OSError) as error:
         return Before(choice.baseline, doubts=[f"the baseline could not be copied: {error}"])
-    if known:
-        together = known.baseline.results | before.baseline.results
-        before = before._replace(baseline=before.baseline._replace(results=together))
-    if choice.snapshot:
-        remember(choice.snapshot, Known(before.baseline, before.left_out), before.leaks)
-    return before
 
 
 def run_in_copy(
@@ -113,3 +112,41 @@ def builds_needed(jobs: list[Job], left_out: list[str]) -> list[Job]:
     outputs = list(filter(is_build_output, left_out))
     builds = (job for job in jobs if job.name == "build")
     return [job for job in builds if any(holds(job.project, path) for path in outputs)]
+
+
+# ---- What the gates have already said of a snapshot ----------------------------------------------
+
+
+def only_once(run: Callable[[set[str]], Before], keys: set[str], snapshot: Snapshot) -> Before:
+    """Run only the jobs that the snapshot defines, and for which it has no result yet."""
+    known = recall(snapshot)
+    results = known.baseline.results if known else {}
+    if known:
+        keys = keys.intersection(known.baseline.definitions).difference(results)
+        if not keys:
+            return known
+    before = run(keys)
+    if not before.doubts:
+        together = before.baseline._replace(results=results | before.baseline.results)
+        before = before._replace(baseline=together)
+        remember(snapshot, before)
+    return before
+
+
+def recall(snapshot: Snapshot) -> Before | None:
+    baseline = load(os.path.join(snapshot.folder, RESULTS))
+    if not baseline:
+        return None
+    with open(os.path.join(snapshot.folder, LEFT_OUT)) as file:
+        return Before(baseline, left_out=json.load(file))
+
+
+def remember(snapshot: Snapshot, before: Before) -> None:
+    """A run that the change reached, or that lacked time or a tool, may go better next time."""
+    sound = {
+        key: result
+        for key, result in before.baseline.results.items()
+        if result.exit is not None and not result.lacks_tool and not before.leaks.get(key)
+    }
+    write_text(os.path.join(snapshot.folder, LEFT_OUT), json.dumps(before.left_out))
+    store(os.path.join(snapshot.folder, RESULTS), before.baseline._replace(results=sound))

@@ -79,9 +79,8 @@ def paths_in(path: str) -> Iterator[str]:
 
 def first_edit(root: str, changed: list[str], default: float) -> float:
     paths = (os.path.join(root, file) for file in changed)
-    return min(
-        (os.lstat(path).st_ctime for path in paths if os.path.lexists(path)), default=default
-    )
+    times = (os.lstat(path).st_ctime for path in paths if os.path.lexists(path))
+    return min(times, default=default)
 
 
 def lacking(root: str, copy: str) -> Iterator[tuple[str, bool]]:

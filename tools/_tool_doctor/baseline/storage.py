@@ -67,7 +67,7 @@ def loaded_baseline(document: Json) -> Baseline:
         time=float(int(document["time"])),
         state={path: Mark(str(digest), int(count)) for path, (digest, count) in state.items()},
         configuration={name: texts(files) for name, files in document["settings"].items()},
-        definitions=dict(document["gates"]),
+        definitions=texts(document["gates"]),
         results={key: loaded_result(fields) for key, fields in document["results"].items()},
     )
 

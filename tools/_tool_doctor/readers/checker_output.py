@@ -1,10 +1,10 @@
-"""Read the output of type checkers and linters: mypy, ruff, tsc, eslint, and coverage limits."""
+"""Read the output of type checkers and linters: mypy, ruff, tsc and eslint."""
 
 from __future__ import annotations
 
 import re
 
-from _tool_doctor.readers.failures import CHECK, LOAD, Reading, diagnostic, failure, masked
+from _tool_doctor.readers.failures import CHECK, LOAD, Reading, diagnostic, masked
 from _tool_doctor.readers.scan import UNINDENTED, runs_seen, sections, total
 
 # ---- mypy ----------------------------------------------------------------------------------------
@@ -99,17 +99,3 @@ def read_eslint(text: str) -> Reading:
                 warnings.append(each)
     announced = sum(total(f"{level}s?", ends) for level in levels)
     return Reading(len(ends), found, announced, warnings=warnings)
-
-
-# ---- Coverage ------------------------------------------------------------------------------------
-
-# FAIL Required test coverage of 90% not reached    ERROR: Coverage for lines (80%) does not meet
-COVERAGE = r"(?m)^(?:FAIL Required test coverage|ERROR: Coverage for|Jest: .*threshold).*"
-PERCENTAGE = r"[\d.]+%"  # 87.5%
-
-
-def read_coverage(text: str) -> Reading:
-    """A missed threshold turns a run red, and old failing tests must not cover for that."""
-    lines = re.findall(COVERAGE, text)
-    found = [masked(failure(CHECK, "", "coverage", line), PERCENTAGE, "?%") for line in lines]
-    return Reading(runs_seen([], found), found)

@@ -68,9 +68,8 @@ def rows_in(summary: str, details: dict[str, list[str]]) -> Iterator[tuple[re.Ma
     def is_row(row: re.Match[str]) -> bool:
         return bool(row["count"] or re.match(NODE_ID, row["id"]) or row["id"] in details)
 
-    return cut_at(
-        list(filter(is_row, re.finditer(ROW, summary, re.MULTILINE))), summary, AFTER_ROWS
-    )
+    rows = list(filter(is_row, re.finditer(ROW, summary, re.MULTILINE)))
+    return cut_at(rows, summary, AFTER_ROWS)
 
 
 def sort_rows(

@@ -6,13 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from _tool_doctor.readers.cargo_output import read_cargo_test, read_rustc
-from _tool_doctor.readers.checker_output import (
-    read_coverage,
-    read_eslint,
-    read_mypy,
-    read_ruff,
-    read_tsc,
-)
+from _tool_doctor.readers.checker_output import read_eslint, read_mypy, read_ruff, read_tsc
 from _tool_doctor.readers.doctor_output import read_doctor
 from _tool_doctor.readers.failures import Failure, Reading
 from _tool_doctor.readers.go_output import read_go_build, read_go_test, read_go_vet
@@ -21,9 +15,9 @@ from _tool_doctor.readers.linter_output import read_linter
 from _tool_doctor.readers.mocha_output import read_mocha
 from _tool_doctor.readers.node_output import read_node
 from _tool_doctor.readers.pytest_output import read_pytest
-from _tool_doctor.readers.session_output import read_idle_sessions
 from _tool_doctor.readers.unittest_output import read_unittest
 from _tool_doctor.readers.vitest_output import read_vitest
+from _tool_doctor.readers.wrapper_output import read_coverage, read_idle_sessions
 
 
 class Reader(NamedTuple):

@@ -12,9 +12,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from _tool_doctor.readers.failures import TEST, Failure, Reading, filled_lines
-from _tool_doctor.readers.registry import ALWAYS_TRIED, LINTER, READERS
+from _tool_doctor.readers.registry import ALWAYS_TRIED, LINTER, READERS, Reader
 from _tool_doctor.readers.scan import with_short_lines
 
+NO_TESTS = "it ran no tests"
 TAIL_LINES, TAIL_CHARACTERS = 20, 4000
 CANNOT_EXECUTE = (126, 127)  # a shell's exit codes
 KILLED = (134, 137, 139, 143)  # a shell's, after SIGABRT, SIGKILL, SIGSEGV and SIGTERM
@@ -89,40 +90,45 @@ def read_result(
         for name, reading in readings_of(text, speakers).items()
     }
     failures = failures_in(readings)
-    passed = passed_in(readings)
     gaps = {name: gap(name, reading, manner.fails_fast) for name, reading in readings.items()}
     no_evidence = why_no_evidence(code, text, readings)
-    doubts = [no_evidence or exit_gap(code, readings) or hidden_steps(code, speakers, readings)]
-    doubts += gaps.values()
-    if passed == 0 and failures and not any(each.category == TEST for each in failures):
-        doubts.append("it ran no tests")
-    if cut and (code or failures):
-        doubts.append("its output was too long to read")
-    return Result(
+    first_doubt = no_evidence or exit_gap(code, readings) or hidden_steps(code, speakers, readings)
+    doubts = [first_doubt, *gaps.values(), nothing_loaded(readings, failures)]
+    result = Result(
         exit=code,
         failures=failures,
-        passed=passed,
+        passed=passed_in(readings),
         skipped=sum(reading.skipped for reading in readings.values()),
-        passes=[] if cut else [test for reading in readings.values() for test in reading.passes],
-        finished=[] if cut else finished(speakers, readings, gaps),
+        passes=[test for reading in readings.values() for test in reading.passes],
+        finished=finished(speakers, readings, gaps),
         doubts=list(filter(None, doubts)),
         ran=not no_evidence,
         tail="\n".join(filled_lines(text[-TAIL_CHARACTERS:])[-TAIL_LINES:]),
     )
+    return with_lost_output(result) if cut else result
+
+
+def with_lost_output(result: Result) -> Result:
+    """What was lost matters only if something failed."""
+    lost = ["its output was too long to read"] if result.exit or result.failures else []
+    return result._replace(passes=[], finished=[], doubts=result.doubts + lost)
 
 
 def readings_of(text: str, speakers: list[str]) -> Readings:
-    """Behind a program that has no reader, any runner may be speaking."""
-    others = ALWAYS_TRIED if READERS.keys() >= set(speakers) else READERS.keys() - {LINTER}
-    names = [name for name in READERS if name in speakers or name in others]
     short = with_short_lines(text)
-    readers = {name: READERS[name] for name in names}
-    tried = {name: each.read(text if each.whole_lines else short) for name, each in readers.items()}
+    readers = readers_for(speakers).items()
+    tried = {name: each.read(text if each.whole_lines else short) for name, each in readers}
     if LINTER in tried:
         tried = without_shared_rows(tried, speakers)
     seen = [name for name, reading in tried.items() if reading.runs]
     included = {other for name in seen for other in READERS[name].includes}
     return {name: tried[name] for name in seen if name not in included}
+
+
+def readers_for(speakers: list[str]) -> dict[str, Reader]:
+    """Behind a program that has no reader, any runner may be speaking."""
+    others = ALWAYS_TRIED if READERS.keys() >= set(speakers) else READERS.keys() - {LINTER}
+    return {name: each for name, each in READERS.items() if name in speakers or name in others}
 
 
 def without_shared_rows(readings: Readings, speakers: list[str]) -> Readings:
@@ -166,6 +172,9 @@ def passed_in(readings: Readings) -> int | None:
     return sum(counts) if counts else None
 
 
+# ---- What a run leaves unproved ------------------------------------------------------------------
+
+
 def gap(name: str, reading: Reading, fails_fast: bool) -> str:
     """Why a program's failures may not be all that there are."""
     read = len(reading.failures) + reading.implied
@@ -187,7 +196,12 @@ def why_no_evidence(code: int | None, text: str, readings: Readings) -> str:
     if missing := missing_tool(code, text):
         return f"a tool is missing ({missing})"
     is_unread = any(reading.announced for reading in readings.values())
-    return "it ran no tests" if passed_in(readings) == 0 and not is_unread else ""
+    return NO_TESTS if passed_in(readings) == 0 and not is_unread else ""
+
+
+def nothing_loaded(readings: Readings, failures: list[Failure]) -> str:
+    has_only_errors = failures and all(each.category != TEST for each in failures)
+    return NO_TESTS if has_only_errors and passed_in(readings) == 0 else ""
 
 
 def missing_tool(code: int, text: str) -> str:

@@ -40,17 +40,13 @@ def owners_of(file: str, projects: list[Project]) -> set[str]:
         return set()
     nearest = max(holders, key=lambda project: len(project.path.lstrip(".")))
     members = {each.path for each in projects if each.is_member and holds(nearest.path, each.path)}
-    if nearest.test_command:
-        return {nearest.path} | members
-    return {nearest.path} | members | tested(holders)
+    tested = {project.path for project in holders if project.test_command}
+    stand_ins = set() if nearest.test_command else tested
+    return {nearest.path} | members | stand_ins
 
 
 def counts(project: Project) -> bool:
     return bool(project.has_own_gates or project.flawed or project.is_member or project.unreadable)
-
-
-def tested(projects: list[Project]) -> set[str]:
-    return {project.path for project in projects if project.test_command}
 
 
 def with_dependents(root: str, changed: set[str], projects: list[Project]) -> set[str]:

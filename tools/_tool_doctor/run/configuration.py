@@ -72,12 +72,12 @@ def configuration_files(files: list[str]) -> Iterator[str]:
 
 def text_for(config: Config, tree: Tree, name: str) -> str:
     """What a file says to one program, without its comments and layout."""
+    is_own = re.fullmatch(config.files, name)
     try:
         parts = shared_parts(config, tree, name)
-        if re.fullmatch(config.files, name):
+        if is_own:
             parts.append(own_text(config, tree, name))
     except UnreadableError:  # malformed or huge, so any edit counts
-        is_own = re.fullmatch(config.files, name)
         return mark(os.path.join(tree.root, tree.path(name))).digest if is_own else ""
     if config.name == "pytest":
         parts = [re.sub(PYTEST_MARKERS, "", part) for part in parts]

@@ -6,7 +6,10 @@ import glob
 import math
 import os
 import re
+import shlex
+import shutil
 import stat
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -14,10 +17,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from _tool_doctor.cli import ToolError, write_text
+from _tool_doctor.discover.doctor_gate import INSTALLED_DOCTOR, is_doctor
 from _tool_doctor.readers.result import Result, read_result
 from _tool_doctor.readers.scan import tidy
 from _tool_doctor.run.changes import digest, lines_of
-from _tool_doctor.run.doctor import doctor_line
 from _tool_doctor.run.git import outside_git
 from _tool_doctor.run.jobs import Job
 from _tool_doctor.run.leftovers import without_leftovers
@@ -44,6 +47,9 @@ ALWAYS = {
 }
 SEEDS = {"PYTHONHASHSEED": "0", "TOX_HASH_SEED": "1"}  # so that a set prints alike on both sides
 FOR_TESTS = {"CI": "true"}  # whole reasons from pytest; no watching, and no snapshots written
+
+# Where the doctor of this release lies, from this folder: as a script, and once installed
+OWN_DOCTOR = ("../../../doctor.py", "../../tool_doctor/doctor.py")
 
 # FORCE_COLOR, CLICOLOR_FORCE, PY_COLORS; and what makes a runner report to a CI or to a parent
 DISTURBING = r"(FORCE_|CLI|TERM_)COLOR|_COLORS$|^(GITHUB_ACTIONS|NODE_TEST_CONTEXT|MAKEFLAGS)$"
@@ -96,9 +102,7 @@ class Site(NamedTuple):
         self.progress(f"{job.command} ({self.label})" if self.label else job.command)
         folder = self.folder_of(job)
         with scratch_folder("run") as scratch, without_leftovers(job, self.root):
-            line = with_nox_home(job, scratch)
-            if job.is_doctor:
-                line = doctor_line(job.command, *doctor_flags)
+            line = doctor_line(job, doctor_flags) if job.is_doctor else with_nox_home(job, scratch)
             env = self.environment_for(job, scratch)
             seconds = min(self.timeout, self.seconds_left())
             ended = run_process(["/bin/sh", "-c", line], folder, env, seconds)
@@ -130,6 +134,16 @@ class Site(NamedTuple):
             is_copy=self.is_copy,
         )
         return setting.applied_to(env)
+
+
+def doctor_line(job: Job, flags: Sequence[str]) -> str:
+    """Ask for a report. Our own doctor stands in for an installed one that is not on PATH."""
+    program, space, arguments = job.command.partition(" ")
+    if program == INSTALLED_DOCTOR and not shutil.which(program):
+        here = os.path.dirname(os.path.realpath(__file__))
+        if own := next(filter(is_doctor, (os.path.join(here, path) for path in OWN_DOCTOR)), None):
+            program = shlex.join([sys.executable, own])
+    return f"{program}{space}{arguments} {shlex.join(['--json', *flags])}"
 
 
 def open_site(

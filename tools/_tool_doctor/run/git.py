@@ -30,8 +30,10 @@ def run_git(root: str, *args: str) -> subprocess.CompletedProcess[bytes]:
 
 def git(root: str, *args: str) -> str | None:
     """What a git command prints, or None if it fails."""
-    done = run_git(root, *args)
-    return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
+    try:
+        return git_output(root, *args)
+    except GitError:
+        return None
 
 
 def git_output(root: str, *args: str) -> str:

@@ -115,9 +115,8 @@ class Job(NamedTuple):
     def bare_checks(self) -> list[str]:
         """What to type for each of its own checks, without the scripts around them."""
         checks = [step for step in self.gate.steps if step.gate == self.name and step.via]
-        prefix = (
-            MANAGERS[self.manager].execute if ecosystem_of(self.manager) == "javascript" else ""
-        )
+        is_javascript = ecosystem_of(self.manager) == "javascript"
+        prefix = MANAGERS[self.manager].execute if is_javascript else ""
         return [f"{prefix} {step.text}".strip() for step in checks if UNKNOWN not in step.text]
 
     @property
@@ -138,9 +137,8 @@ class Job(NamedTuple):
 
     @property
     def makes_environments(self) -> bool:
-        return self.manager == "hatch" or any(
-            step.program.makes_environments for step in self.gate.steps
-        )
+        programs = (step.program for step in self.gate.steps)
+        return self.manager == "hatch" or any(each.makes_environments for each in programs)
 
     @property
     def imports_project(self) -> bool:

@@ -64,9 +64,9 @@ class Installs(Enum):
 def installs_in(job: Job) -> Installs:
     at_work = (step for step in job.gate.steps if step.program.name not in IDLE)
     texts = [step.text for step in at_work if re.search(ANY_INSTALL, step.text)]
-    others = [text for text in texts if not re.match(MANAGER_INSTALL, text)]
     if not texts:
         return Installs.NOT
+    others = [text for text in texts if not re.match(MANAGER_INSTALL, text)]
     is_plain = all(re.match(PIP_INSTALL, text) for text in others)
     if KEEPS_ITS_OWN.intersection(job.programs) or not is_plain:
         return Installs.UNSTOPPABLY
