@@ -85,8 +85,8 @@ def masked(found: Failure, pattern: str, mask: str) -> Failure:
     return found._replace(reason=re.sub(pattern, mask, found.reason))
 
 
-def load_failures(failures: list[Failure]) -> int:
-    """How many there are, for the runners that leave them out of their own count."""
+def unloaded(failures: list[Failure]) -> int:
+    """How many files did not load, for the runners that leave them out of their own count."""
     return sum(each.category == LOAD for each in failures)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from _tool_doctor.readers.failures import LOAD, TEST, Failure, Reading, failure, load_failures
+from _tool_doctor.readers.failures import LOAD, TEST, Failure, Reading, failure, unloaded
 from _tool_doctor.readers.scan import (
     JS_FILE,
     JS_STACK,
@@ -32,7 +32,7 @@ def read_jest(text: str) -> Reading:
     return Reading(
         runs_seen(ends, "No tests found" in text),
         failures,
-        announced=total("failed", tests) + load_failures(failures),
+        announced=total("failed", tests) + unloaded(failures),
         passed=total("passed", tests),
         skipped=total("skipped|todo", tests),
         stopped=why_stopped([suites for suites, _ in ends], failures),

@@ -4,15 +4,7 @@ from __future__ import annotations
 
 import re
 
-from _tool_doctor.readers.failures import (
-    CHECK,
-    LOAD,
-    TEST,
-    Failure,
-    Reading,
-    failure,
-    load_failures,
-)
+from _tool_doctor.readers.failures import CHECK, LOAD, TEST, Failure, Reading, failure, unloaded
 from _tool_doctor.readers.scan import JS_STACK, before, runs_seen, sections, total
 
 # "      Tests  1 failed | 2 passed (3)", and perhaps "     Errors  1 error"
@@ -38,7 +30,7 @@ def read_vitest(text: str) -> Reading:
     return Reading(
         runs_seen(ends, "No test files found" in text),
         failures,
-        announced=counted + load_failures(failures),
+        announced=counted + unloaded(failures),
         passed=passed,
         skipped=skipped,
         stopped="vitest did not run every test" if is_unfinished else "",

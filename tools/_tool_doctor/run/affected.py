@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from contextlib import suppress
 
 from _tool_doctor.discover.project import Project
-from _tool_doctor.discover.tree import read_text
-from _tool_doctor.run.changes import holds
+from _tool_doctor.run.changes import holds, text_of
 
 MANIFESTS = ("package.json", "pyproject.toml", "Cargo.toml", "go.mod", "requirements.txt")
 
@@ -62,11 +60,7 @@ def with_dependents(root: str, changed: set[str], projects: list[Project]) -> se
 
 
 def manifest_text(root: str, folder: str) -> str:
-    texts = []
-    for name in MANIFESTS:
-        with suppress(OSError, ValueError):
-            texts.append(read_text(os.path.join(root, folder, name)))
-    return "\n".join(texts)
+    return "\n".join(text_of(root, folder, name) for name in MANIFESTS)
 
 
 def depends_on(dependent: Project, manifest: str, project: Project) -> bool:

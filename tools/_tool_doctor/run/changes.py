@@ -72,6 +72,13 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
+def text_of(*path: str) -> str:
+    """Empty for a file that is not there, or cannot be read."""
+    with suppress(OSError, ValueError):
+        return read_text(os.path.join(*path))
+    return ""
+
+
 def lines_of(folder: str, failures: list[Failure]) -> dict[str, list[int]]:
     """For each file with a diagnostic, enough to tell later which of its lines were kept."""
     found = {}

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from _tool_doctor.run.jobs import Job
-from _tool_doctor.run.process import removed_afterwards
+from _tool_doctor.run.process import REMOVE, afterwards
 
 REFRESHED = ("uv.lock", "Cargo.lock")  # by `uv run` and `cargo test`, when out of date
 
@@ -16,12 +16,12 @@ REFRESHED = ("uv.lock", "Cargo.lock")  # by `uv run` and `cargo test`, when out 
 @contextmanager
 def without_leftovers(job: Job, root: str) -> Iterator[None]:
     """Put lockfiles back, and remove a new .nox: no flag reaches a nox behind a script."""
-    with ExitStack() as afterwards:
+    with ExitStack() as undo:
         for path in lockfiles(job.project, root):
-            afterwards.callback(put_back, path, path.read_bytes())
+            undo.callback(put_back, path, path.read_bytes())
         for home in (Path(root, noxfile).with_name(".nox") for noxfile in job.noxfiles):
             if not os.path.lexists(home):
-                afterwards.enter_context(removed_afterwards(str(home)))
+                undo.enter_context(afterwards(REMOVE, str(home)))
         yield
 
 

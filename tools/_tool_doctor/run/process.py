@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 MAX_OUTPUT = 16 << 20  # bytes kept: the first half of these, and the last
@@ -37,14 +37,10 @@ def afterwards(script: str, argument: str) -> Iterator[None]:
         yield
 
 
-def removed_afterwards(path: str) -> AbstractContextManager[None]:
-    return afterwards(REMOVE, path)
-
-
 @contextmanager
 def scratch_folder(purpose: str) -> Iterator[str]:
     path = os.path.realpath(tempfile.mkdtemp(prefix=f"tool-doctor-{purpose}-"))
-    with removed_afterwards(path):
+    with afterwards(REMOVE, path):
         yield path
 
 

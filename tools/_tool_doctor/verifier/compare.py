@@ -65,9 +65,8 @@ class Evidence:
         self.before, self.after, self.edits = before, after, edits
         self.passed_before, self.passes_now = set(before.passes), set(after.passes)
         self.unloaded_before, self.unloaded_now = unloaded_files(before), unloaded_files(after)
-        self.functions_run = set(
-            map(function_of, [*after.passes, *map(whole_test, after.failures)])
-        )
+        ran = [*after.passes, *map(whole_test, after.failures)]
+        self.functions_run = set(map(function_of, ran))
 
     def was_checked(self, now: Failure) -> bool:
         """Whether the baseline would have shown this failure, had it been there."""
@@ -185,15 +184,9 @@ def lost_tests(evidence: Evidence) -> list[str]:
 
 def tests_run(result: Result) -> int:
     """A test counts once, however many of its subtests fail."""
-    failed, parents = [], set()
-    for failure in result.failures:
-        if failure.category != TEST:
-            continue
-        if whole_test(failure) == failure.id:
-            failed.append(failure.id)
-        else:
-            parents.add(whole_test(failure))
-    failed += parents.difference(failed)
+    tests = [each for each in result.failures if each.category == TEST]
+    failed = [each.id for each in tests if whole_test(each) == each.id]  # namesakes count each
+    failed += set(map(whole_test, tests)).difference(failed)
     passes = set(result.passes)  # pytest counts a test as passed though its subtests fail
     return (result.passed or 0) + sum(test not in passes for test in failed)
 

@@ -63,8 +63,8 @@ def weigh(job: Job, result: Result, sides: Sides) -> Comparison:
     doubts += [*filter(None, [job.gate.flaw]), *found.doubts, *eased]
     leak = sides.before.leaks.get(job.key) or changed_dependencies(job, sides)
     if (job.runs_tests or job.is_doctor) and result.ran:
-        doubts += uncounted(job, earlier, sides.baseline)
-        doubts += unstarted(earlier, result, leak or missing_file(sides.before))
+        if job.key in sides.baseline.definitions:
+            doubts += uncounted(earlier, result, sides.before, leak)
         doubts += stale_install(job, sides)
     fixed = [] if eased else [each for each in found.fixed if is_mended(each, sides.before, edits)]
     return distrusted(found._replace(doubts=doubts, fixed=fixed), leak)
@@ -156,21 +156,15 @@ def hidden_from_ruff(job: Job, sides: Sides) -> Iterator[str]:
 # ---- Why a run may prove less than it seems to ---------------------------------------------------
 
 
-def uncounted(job: Job, earlier: Result, baseline: Baseline) -> Iterator[str]:
-    has_count = earlier.exit is not None and (earlier.ran or earlier.passed is not None)
-    if job.key in baseline.definitions and not has_count:
-        yield f"{UNCOUNTED}: {'; '.join(earlier.doubts)}"
-
-
-def unstarted(earlier: Result, result: Result, flaw: str) -> Iterator[str]:
+def uncounted(earlier: Result, result: Result, before: Before, leak: str) -> Iterator[str]:
     """A runner that died at its start was mended by the change, unless the copy had a flaw."""
-    has_died = earlier.ran and earlier.is_red_unread and earlier.passed is None
-    if flaw and has_died and result.passed:
-        yield f"{UNCOUNTED}: they did not start, and {flaw}"
-
-
-def missing_file(before: Before) -> str:
-    return f"the copy lacked {before.left_out[0]}" if before.left_out else ""
+    if earlier.exit is not None and earlier.passed is not None:
+        return
+    flaws = [leak] if leak else [f"the copy lacked {path}" for path in before.left_out]
+    if not earlier.ran:
+        yield f"{UNCOUNTED}: {'; '.join(earlier.doubts)}"
+    elif earlier.is_red_unread and result.passed and flaws:
+        yield f"{UNCOUNTED}: they did not start, and {flaws[0]}"
 
 
 def stale_install(job: Job, sides: Sides) -> Iterator[str]:

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import os
 import posixpath
 import re
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
-from _tool_doctor.discover.tree import read_text
 from _tool_doctor.readers.failures import TEST, Failure
 from _tool_doctor.readers.registry import reader_of
-from _tool_doctor.run.changes import Change, is_test_file
+from _tool_doctor.run.changes import Change, is_test_file, text_of
 from _tool_doctor.run.git import git
 from _tool_doctor.run.jobs import Job
 
@@ -67,12 +64,6 @@ class Edits(NamedTuple):
 
 def edits_in(root: str, project: str, change: Change, commit: str | None) -> Edits:
     @cache
-    def text(file: str) -> str:
-        with suppress(OSError, ValueError):
-            return read_text(os.path.join(root, project, file))
-        return ""
-
-    @cache
     def old_text(file: str) -> str:
         if not commit:
             return ""
@@ -87,7 +78,7 @@ def edits_in(root: str, project: str, change: Change, commit: str | None) -> Edi
         set(map(relative, change.deleted)),
         list(map(relative, change.silenced)),
     )
-    return Edits(seen_from_project, text, old_text)
+    return Edits(seen_from_project, cache(partial(text_of, root, project)), old_text)
 
 
 def declares(source: str, test: Failure) -> bool:

@@ -21,7 +21,7 @@ WORD = r"\w+"
 SUBTEST = r"^([^\[]*?(?:\w\[.*?\])?) [(\[].*"  # test_a[x y] (n=1), whose test is test_a[x y]
 
 Pair = tuple[Failure, Failure]  # as it was, and as it is
-Test = Callable[[Failure, Failure], bool]
+Relation = Callable[[Failure, Failure], bool]
 
 
 class Matches(NamedTuple):
@@ -32,7 +32,9 @@ class Matches(NamedTuple):
     only_now: list[Failure]
 
 
-def match(before: list[Failure], now: list[Failure], stayed: Test, is_renamed: Test) -> Matches:
+def match(
+    before: list[Failure], now: list[Failure], stayed: Relation, is_renamed: Relation
+) -> Matches:
     same, before, now = pair_off(before, now, wording, stayed)
     rewritten, before, now = pair_off(before, now, wording)
     altered, before, now = pair_off(before, now, identity, lambda was, _: was.category != CHECK)
@@ -49,7 +51,7 @@ def pair_off(
     before: list[Failure],
     now: list[Failure],
     key: Callable[[Failure], Hashable],
-    allowed: Test = lambda was, now: True,
+    allowed: Relation = lambda was, now: True,
 ) -> tuple[list[Pair], list[Failure], list[Failure]]:
     """The failures that agree in `key`, one for one, and what is left of each list."""
     waiting: dict[Hashable, deque[Failure]] = defaultdict(deque)
