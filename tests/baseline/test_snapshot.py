@@ -48,3 +48,14 @@ def test_a_baseline_that_cannot_be_copied_is_unverified(work, snapshot):
     verification = verify(open_site(str(work.write({"draft": "2"}).path)), snapshot=snapshot)
     assert verification.verdict == "unverified"
     assert "could not be copied" in claim(verification)
+
+
+def test_each_gate_runs_on_a_snapshot_once_whenever_it_is_first_needed(work, snapshot):
+    starts, root = work.path.parent / "starts", str(work.path)
+    rows = "# Verification\n1. lint: `sh a.sh lint`\n2. test: `sh a.sh test`"
+    work.commit({"AGENTS.md": rows, "a.sh": f"test -e new || echo $1 >>{starts}"})
+    snapshot.take(root)
+    work.write({"new": ""})
+    for gates in (["lint"], [], []):
+        assert verify(open_site(root), gates, snapshot=snapshot).verdict == "clean"
+    assert starts.read_text() == "lint\ntest\n"
