@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from contextlib import suppress
 
 from _tool_doctor.discover.project import Project
-from _tool_doctor.discover.tree import read_text
-from _tool_doctor.run.changes import holds
+from _tool_doctor.run.changes import holds, text_of
 
 MANIFESTS = ("package.json", "pyproject.toml", "Cargo.toml", "go.mod", "requirements.txt")
 
@@ -40,17 +38,13 @@ def owners_of(file: str, projects: list[Project]) -> set[str]:
         return set()
     nearest = max(holders, key=lambda project: len(project.path.lstrip(".")))
     members = {each.path for each in projects if each.is_member and holds(nearest.path, each.path)}
-    if nearest.test_command:
-        return {nearest.path} | members
-    return {nearest.path} | members | tested(holders)
+    tested = {project.path for project in holders if project.test_command}
+    stand_ins = set() if nearest.test_command else tested
+    return {nearest.path} | members | stand_ins
 
 
 def counts(project: Project) -> bool:
     return bool(project.has_own_gates or project.flawed or project.is_member or project.unreadable)
-
-
-def tested(projects: list[Project]) -> set[str]:
-    return {project.path for project in projects if project.test_command}
 
 
 def with_dependents(root: str, changed: set[str], projects: list[Project]) -> set[str]:
@@ -66,11 +60,7 @@ def with_dependents(root: str, changed: set[str], projects: list[Project]) -> se
 
 
 def manifest_text(root: str, folder: str) -> str:
-    texts = []
-    for name in MANIFESTS:
-        with suppress(OSError, ValueError):
-            texts.append(read_text(os.path.join(root, folder, name)))
-    return "\n".join(texts)
+    return "\n".join(text_of(root, folder, name) for name in MANIFESTS)
 
 
 def depends_on(dependent: Project, manifest: str, project: Project) -> bool:

@@ -60,7 +60,8 @@ class Job(NamedTuple):
     command: str
     manager: str
     manner: Manner
-    repeat: int = 0  # how many gates of its name the project lists before it
+    repeat: int  # how many gates of its name the project lists before it
+    noxfiles: list[str]  # those that a script of its own might run, from the root
 
     @property
     def name(self) -> str:
@@ -114,9 +115,8 @@ class Job(NamedTuple):
     def bare_checks(self) -> list[str]:
         """What to type for each of its own checks, without the scripts around them."""
         checks = [step for step in self.gate.steps if step.gate == self.name and step.via]
-        prefix = (
-            MANAGERS[self.manager].execute if ecosystem_of(self.manager) == "javascript" else ""
-        )
+        is_javascript = ecosystem_of(self.manager) == "javascript"
+        prefix = MANAGERS[self.manager].execute if is_javascript else ""
         return [f"{prefix} {step.text}".strip() for step in checks if UNKNOWN not in step.text]
 
     @property
@@ -137,9 +137,8 @@ class Job(NamedTuple):
 
     @property
     def makes_environments(self) -> bool:
-        return self.manager == "hatch" or any(
-            step.program.makes_environments for step in self.gate.steps
-        )
+        programs = (step.program for step in self.gate.steps)
+        return self.manager == "hatch" or any(each.makes_environments for each in programs)
 
     @property
     def imports_project(self) -> bool:
@@ -162,6 +161,10 @@ class Survey(NamedTuple):
     def unreadable(self) -> list[str]:
         return [fault for project in self.projects for fault in project.unreadable]
 
+    @property
+    def flawed(self) -> list[Gate]:
+        return [gate for project in self.projects for gate in project.flawed]
+
 
 def survey(root: str) -> Survey:
     toolchain, files = Toolchain(root), source_files(root)
@@ -176,11 +179,12 @@ def survey(root: str) -> Survey:
 def jobs_of(project: Project, configuration: Configuration) -> Iterator[Job]:
     """A gate that cannot fail proves nothing, but its output may still show a new failure."""
     gates = [*project.gates, *(gate for gate in project.flawed if gate.flaw == CANNOT_FAIL)]
+    noxfiles = list(bearing_on(configuration, ["nox"], project.path))
     seen: Counter[str] = Counter()
     for gate in sorted(gates, key=lambda gate: gate.line):
         manager = next((step.manager for step in gate.steps if step.manager), project.manager or "")
         manner = manner_of(gate, project.path, configuration)
-        yield Job(project.path, gate, keep_going(gate), manager, manner, seen[gate.name])
+        yield Job(project.path, gate, keep_going(gate), manager, manner, seen[gate.name], noxfiles)
         seen[gate.name] += 1
 
 

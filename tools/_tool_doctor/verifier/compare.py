@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from _tool_doctor.readers.failures import CHECK, LOAD, TEST, Failure
 from _tool_doctor.readers.result import Result
 from _tool_doctor.verifier.edits import Edits, defines
-from _tool_doctor.verifier.lines import Lines
-from _tool_doctor.verifier.matching import Matches, is_other_error, match, whole_test
+from _tool_doctor.verifier.matching import Lines, Matches, is_other_error, match, whole_test
 from _tool_doctor.verifier.skips import skips_of_new_tests
-from _tool_doctor.verifier.wording import abridged
-
-MAX_NAMED = 3  # failures in one doubt
+from _tool_doctor.verifier.wording import few
 
 
 class Comparison(NamedTuple):
@@ -38,7 +35,7 @@ def compare(before: Result, after: Result, edits: Edits) -> Comparison:
         *doubt("fails for another reason than before", differing),
         *doubt("worded like an old failure, but on a line that the change wrote", rewritten),
         *doubt("the baseline did not get as far as", unchecked),
-        *doubt("failed before, and no longer runs", list(filter(evidence.is_dropped, absent))),
+        *doubt("failed before, and no longer runs", filter(evidence.is_dropped, absent)),
         *doubt("edited, but an old error still hides what it holds", hiding(matches, edits)),
         *evidence.silenced_tests(),
         *other_exit(matches, before, after),
@@ -53,10 +50,9 @@ def compare(before: Result, after: Result, edits: Edits) -> Comparison:
     )
 
 
-def doubt(words: str, failures: list[Failure]) -> list[str]:
-    if not failures:
-        return []
-    return [f"{words}: {abridged((each.id for each in failures), MAX_NAMED)}"]
+def doubt(words: str, failures: Iterable[Failure]) -> list[str]:
+    names = few(each.id for each in failures)
+    return [f"{words}: {names}"] if names else []
 
 
 # ---- Single failures -----------------------------------------------------------------------------
@@ -69,9 +65,8 @@ class Evidence:
         self.before, self.after, self.edits = before, after, edits
         self.passed_before, self.passes_now = set(before.passes), set(after.passes)
         self.unloaded_before, self.unloaded_now = unloaded_files(before), unloaded_files(after)
-        self.functions_run = set(
-            map(function_of, [*after.passes, *map(whole_test, after.failures)])
-        )
+        ran = [*after.passes, *map(whole_test, after.failures)]
+        self.functions_run = set(map(function_of, ran))
 
     def was_checked(self, now: Failure) -> bool:
         """Whether the baseline would have shown this failure, had it been there."""
@@ -116,8 +111,8 @@ class Evidence:
         lists_no_passes = self.after.passed and not self.passes_now
         if not self.after.whole or lists_no_passes:
             return
-        if silenced := list(filter(self.is_silenced, self.before.passes)):
-            yield f"passed before, and no longer runs: {', '.join(silenced[:MAX_NAMED])}"
+        if silenced := few(filter(self.is_silenced, self.before.passes)):
+            yield f"passed before, and no longer runs: {silenced}"
 
     def is_silenced(self, test: str) -> bool:
         """For a test that passed before: whether it is still written down, but no longer runs."""
@@ -189,15 +184,9 @@ def lost_tests(evidence: Evidence) -> list[str]:
 
 def tests_run(result: Result) -> int:
     """A test counts once, however many of its subtests fail."""
-    failed, parents = [], set()
-    for failure in result.failures:
-        if failure.category != TEST:
-            continue
-        if whole_test(failure) == failure.id:
-            failed.append(failure.id)
-        else:
-            parents.add(whole_test(failure))
-    failed += parents.difference(failed)
+    tests = [each for each in result.failures if each.category == TEST]
+    failed = [each.id for each in tests if whole_test(each) == each.id]  # namesakes count each
+    failed += set(map(whole_test, tests)).difference(failed)
     passes = set(result.passes)  # pytest counts a test as passed though its subtests fail
     return (result.passed or 0) + sum(test not in passes for test in failed)
 
