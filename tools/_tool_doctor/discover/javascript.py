@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from _tool_doctor.discover.offer import Default, Offer, ScriptSet, defaults
+from _tool_doctor.discover.offer import MANIFESTS, Default, Offer, ScriptSet, defaults
 from _tool_doctor.discover.tree import Tree, UnreadableError, dig, strings, table
 from _tool_doctor.shell.managers import MANAGERS, managers_of
 
@@ -128,7 +128,7 @@ def test_command(tree: Tree, execute: str, uses: set[str]) -> Default | None:
 
 
 def deno(tree: Tree) -> Offer | None:
-    source = tree.find("deno.json", "deno.jsonc")
+    source = tree.find(*MANIFESTS["deno"])
     node_lockfiles = (file for name in NODE_MANAGERS for file in MANAGERS[name].lockfiles)
     if not source or any(map(tree.exists, node_lockfiles)):
         return None

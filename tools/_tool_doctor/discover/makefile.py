@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from _tool_doctor.discover.offer import DEFAULT_SCRIPT, MAY_BE_MORE, ScriptSet
+from _tool_doctor.discover.offer import DEFAULT_SCRIPT, MANIFESTS, MAY_BE_MORE, ScriptSet
 from _tool_doctor.discover.tree import Tree
 from _tool_doctor.shell.steps import ONE_SHELL, SETTINGS
 
@@ -41,7 +41,7 @@ SHELL_HEEDS_PIPES = r"""(?mx) ^(?!\t) [^\#\n]*
 
 
 def make_targets(tree: Tree) -> ScriptSet | None:
-    name = tree.find("GNUmakefile", "makefile", "Makefile")
+    name = tree.find(*MANIFESTS["make"])
     if not name:
         return None
     text = "\n".join(with_includes(tree, name, set()))

@@ -5,6 +5,19 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+# By launcher, the files that may hold its scripts, in the order that it looks for them
+MANIFESTS = {
+    "package": ("package.json",),
+    "deno": ("deno.json", "deno.jsonc"),
+    "make": ("GNUmakefile", "makefile", "Makefile"),
+    "just": ("justfile", "Justfile", ".justfile", "JUSTFILE"),
+    "task": tuple(
+        f"{stem}.{suffix}"
+        for stem in ("Taskfile", "taskfile", "Taskfile.dist")
+        for suffix in ("yml", "yaml")
+    ),
+}
+
 # Two names with a meaning of their own among a file's scripts
 DEFAULT_SCRIPT = ""  # what runs when no name is given
 MAY_BE_MORE = "*"  # the file may define scripts that could not be read

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from _tool_doctor.discover.makefile import make_targets, recipe_line, shell_settings
-from _tool_doctor.discover.offer import DEFAULT_SCRIPT, MAY_BE_MORE, ScriptSet
+from _tool_doctor.discover.offer import DEFAULT_SCRIPT, MANIFESTS, MAY_BE_MORE, ScriptSet
 from _tool_doctor.discover.tree import Tree
 
 TEMPLATE = r"\{\{.*?\}\}"  # {{args}}, in both just and Task
@@ -25,7 +25,7 @@ JUST_DEPENDENCY = r"(?:^|\s|\()([\w-]+)"  # build, (build
 
 
 def just_recipes(tree: Tree) -> ScriptSet | None:
-    name = tree.find("justfile", "Justfile", ".justfile", "JUSTFILE")
+    name = tree.find(*MANIFESTS["just"])
     if not name:
         return None
     bodies: dict[str, str] = {}
@@ -72,8 +72,7 @@ TASK_DEPENDENCY = r"[\w:-]+"  # :test:unit
 
 
 def task_tasks(tree: Tree) -> ScriptSet | None:
-    stems = ("Taskfile", "taskfile", "Taskfile.dist")
-    name = tree.find(*(f"{stem}.{suffix}" for stem in stems for suffix in ("yml", "yaml")))
+    name = tree.find(*MANIFESTS["task"])
     if not name:
         return None
     text = re.sub(YAML_COMMENT, "", tree.text(name))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from _tool_doctor.discover.locked_tools import LockedTool, LockedTools
 from _tool_doctor.discover.markdown import SHELL_LANGUAGES
+from _tool_doctor.discover.offer import MANIFESTS
 from _tool_doctor.discover.toolchain import Toolchain
 from _tool_doctor.docs.doc import Doc, read_doc
 from _tool_doctor.docs.examples import (
@@ -21,7 +22,7 @@ from _tool_doctor.docs.examples import (
 )
 from _tool_doctor.docs.files import Files
 from _tool_doctor.docs.scripts import ONLY_RUN, find_script
-from _tool_doctor.docs.targets import MANIFESTS, Target
+from _tool_doctor.docs.targets import Target
 from _tool_doctor.shell.launch import SCRIPT_SUFFIX, Launch, launched
 from _tool_doctor.shell.meaning import meaning
 from _tool_doctor.shell.split import UNKNOWN

@@ -118,7 +118,7 @@ class Files:
 
     def hunks(self, path: str) -> Iterator[tuple[str, str]]:
         """Each run of lines that was changed in a file, the last first, with its commit."""
-        from _tool_doctor.run.tool_source import BARE_DIFF  # as late as git itself
+        from _tool_doctor.run.git import BARE_DIFF  # as late as git itself
 
         uncommitted = "".join(self.git("diff", *BARE_DIFF, "HEAD", "--", path) or ())
         commits = self.log(*BARE_DIFF, "--format=%x00%H", "--", path)

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from _tool_doctor.discover.markdown import code_in
+from _tool_doctor.discover.offer import MANIFESTS
 from _tool_doctor.discover.toolchain import Toolchain
 from _tool_doctor.docs.doc import Doc
 from _tool_doctor.docs.examples import NOT_AT_ALL, WHOLLY, Example, Finding
@@ -19,17 +20,6 @@ from _tool_doctor.guard.mistakes import SCRIPT_LIKE, cannot_be_judged, missing, 
 from _tool_doctor.guard.side_effects import may_add_commands
 from _tool_doctor.shell.meaning import Meaning
 
-MANIFESTS = {
-    "package": ("package.json",),
-    "deno": ("deno.json", "deno.jsonc"),
-    "make": ("GNUmakefile", "makefile", "Makefile"),
-    "just": ("justfile", "Justfile", ".justfile", "JUSTFILE"),
-    "task": tuple(
-        f"{stem}.{suffix}"
-        for stem in ("Taskfile", "taskfile", "Taskfile.dist")
-        for suffix in ("yml", "yaml")
-    ),
-}
 WRITE_MAKEFILES = ("CMakeLists.txt", "configure", "configure.ac", "Makefile.PL", "config.m4")
 
 # TARGET, my-task, and the English of "make sure"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 
+from _tool_doctor.discover.offer import MANIFESTS
 from _tool_doctor.discover.tree import Tree
 from _tool_doctor.guard.attempt import Attempt
 from _tool_doctor.shell.meaning import Meaning
@@ -36,7 +37,7 @@ def is_understood(attempt: Attempt) -> bool:
 
 def has_unread_deno_tasks(attempt: Attempt) -> bool:
     """They may lie beside another ecosystem's manifest, or in a folder above."""
-    files = ("deno.json", "deno.jsonc")
+    files = MANIFESTS["deno"]
     homes = [tree.folder for tree in attempt.tree.lineage() if any(map(tree.exists, files))]
     is_read = "deno" in attempt.home.scripts
     return homes != ([attempt.home.path] if is_read else [])

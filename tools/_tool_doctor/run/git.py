@@ -9,6 +9,7 @@ from _tool_doctor.cli import ToolError
 
 # Set when git runs us as a hook. They would point a copy's commands at the original.
 GIT_LOCATIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+BARE_DIFF = ("-U0", "--no-color", "--no-ext-diff", "--no-textconv", "--no-renames")
 
 
 def outside_git() -> dict[str, str]:

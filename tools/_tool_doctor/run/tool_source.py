@@ -11,10 +11,9 @@ from functools import cache
 from _tool_doctor.discover.doctor_gate import LOCK_FILE
 from _tool_doctor.discover.locked_tools import LockedTool, Source
 from _tool_doctor.discover.tree import Tree, UnreadableError, read_text, table
-from _tool_doctor.run.git import git
+from _tool_doctor.run.git import BARE_DIFF, git
 
 MAX_SOURCES = 200  # files followed from one script
-BARE_DIFF = ("-U0", "--no-color", "--no-ext-diff", "--no-textconv", "--no-renames")
 
 # from .a.b import (c, d); import a.b
 IMPORT = r"(?m)^[ \t]*(?:from +(\.*)([\w.]*) +)?import +(\([^()]*\)|.*)"

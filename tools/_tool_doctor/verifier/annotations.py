@@ -5,13 +5,11 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Iterator
 
-from _tool_doctor.cli import plain
+from _tool_doctor.cli import annotation
 from _tool_doctor.verifier.claim import claim
 from _tool_doctor.verifier.verdict import Verification
 
 MAX_ERRORS = 10  # GitHub shows no more for one step
-IN_A_MESSAGE = str.maketrans({"%": "%25", "\n": "%0A"})
-IN_A_PROPERTY = str.maketrans({"%": "%25", ":": "%3A", ",": "%2C"})
 
 
 def workflow_commands(verification: Verification) -> Iterator[str]:
@@ -26,13 +24,6 @@ def workflow_commands(verification: Verification) -> Iterator[str]:
     for outcome in verification.outcomes:
         for why in outcome.found.doubts:
             yield annotation("warning", why, title=f"Not verified: {outcome.job.command}")
-
-
-def annotation(level: str, message: str, **properties: object) -> str:
-    given = {name: plain(str(value)) for name, value in properties.items() if value}
-    head = ",".join(f"{name}={value.translate(IN_A_PROPERTY)}" for name, value in given.items())
-    text = "\n".join(map(plain, message.split("\n")))
-    return f"::{level} {head}::{text.translate(IN_A_MESSAGE)}"
 
 
 def job_summary(verification: Verification) -> str:

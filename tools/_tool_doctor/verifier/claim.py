@@ -6,11 +6,11 @@ import time
 from collections.abc import Iterator
 
 from _tool_doctor.baseline.record import SAVED, Baseline
-from _tool_doctor.cli import plain
+from _tool_doctor.cli import plain, plural
 from _tool_doctor.readers.result import Result
 from _tool_doctor.verifier.prompt import how_to_list
 from _tool_doctor.verifier.verdict import Outcome, Verification
-from _tool_doctor.verifier.wording import command_of, plural, prose, some
+from _tool_doctor.verifier.wording import command_of, prose, some
 
 NO_GATES = "Verification is limited: no typecheck, lint, test or build command was found to run."
 CLEAN, CLEAN_IN_PART = "No new failures.", "No new failures in what was run."

@@ -48,10 +48,6 @@ def some(names: Iterable[str]) -> str:
     return abridged(map(quoted_if_markup, names), MAX_IN_A_CLAIM)
 
 
-def plural(number: int, noun: str) -> str:
-    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
-
-
 def command_of(job: Job) -> str:
     return command_in(job.command, job.project)
 
