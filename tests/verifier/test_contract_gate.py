@@ -62,6 +62,11 @@ def test_the_claim_names_an_accepted_break_and_an_edited_contract(work):
     assert f"accepted into the lock since {work.git('rev-parse', 'HEAD')[:7]}: `t: --old" in claim
 
 
+def test_the_claim_names_a_deleted_lock(work):
+    (under_contract(work) / "tools/contract.lock.json").unlink()
+    assert "The lock was deleted" in work.report("clean")["claim"]
+
+
 def test_an_addition_to_the_lock_is_no_break(work):
     under_contract(work).edit("tools/t.py", "print(", "parser.add_argument('--more')\nprint(")
     work.doctor("--update")

@@ -301,8 +301,8 @@ def test_a_diagnostic_in_a_file_with_no_suffix(work):
 
 
 def test_a_second_checker_is_named_as_not_run(work):
-    work.commit({"ruff.toml": "", "setup.cfg": "[flake8]\nselect = F", "a.py": ""})
-    assert "configured but in no gate: flake8." in work.report("clean")["claim"]
+    work.commit({"ruff.toml": "", "setup.cfg": "[pylint]\njobs = 1", "a.py": ""})
+    assert "configured but in no gate: pylint." in work.report("clean")["claim"]
 
 
 JEST_CONFIG = "module.exports = {roots: ['a b', 'c']}"

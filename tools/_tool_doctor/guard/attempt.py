@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
-from _tool_doctor.discover.project import Project
+from _tool_doctor.discover.project import CONTRACT, Project
 from _tool_doctor.discover.toolchain import Toolchain
 from _tool_doctor.discover.tree import Tree
 from _tool_doctor.discover.workspace import passes
@@ -38,7 +38,7 @@ class Attempt(NamedTuple):
         """A sentence with the gate that `hint` sounds like, or else with the first few."""
         commands = self.toolchain.commands(self.folder)
         alike = [line for name, line in commands if name[:4] in hint]
-        lines = alike or [line for _, line in commands]
+        lines = alike or [line for name, line in commands if name != CONTRACT]
         usable = [f"`{line}`" for line in lines if self.toolchain.can_run(program_of(line))]
         return f" Use {' or '.join(usable[:MAX_ADVISED])}." if usable else ""
 

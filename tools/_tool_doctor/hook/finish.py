@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from _tool_doctor.cli import plain, stop_on_signals
+from _tool_doctor.discover.doctor_gate import LOCK_FILE
 from _tool_doctor.hook.clients import Client, Event, Reply
 from _tool_doctor.hook.history import branches_left
-from _tool_doctor.hook.lock import concessions
 from _tool_doctor.hook.memory import Memory
 from _tool_doctor.hook.root import project_root
 from _tool_doctor.hook.settings import finish_timeout
@@ -21,7 +21,7 @@ from _tool_doctor.run.execute import open_site
 from _tool_doctor.run.git import GitError, commit_of
 from _tool_doctor.verifier.claim import claim
 from _tool_doctor.verifier.report import details
-from _tool_doctor.verifier.verdict import Verification
+from _tool_doctor.verifier.verdict import Concessions, Verification
 from _tool_doctor.verifier.verification import verify
 
 SPARE = 0.9  # the part of the client's timeout that verifying may use
@@ -91,15 +91,22 @@ def news_of_change(place: Workplace, was_sent_back: bool, end: float) -> Iterato
             memory.keep("told", [])  # all is undone, so any failure is news again
             memory.checked.discard()
         return
-    site = open_site(root, deadline=end - time.monotonic())
-    verification = verify(site, snapshot=before)
-    conceded = concessions(verification, site, before)
+    verification = verify(open_site(root, deadline=end - time.monotonic()), snapshot=before)
     memory.checked.note(root)
     if is_untold(verification, memory, was_sent_back):
         head = f"{INSTRUCTIONS[verification.verdict]}\n\n{claim(verification)}"
         yield News(root, head, details(verification))
-    if notice := "\n".join(memory.unseen("conceded", conceded)):
+    if notice := "\n".join(memory.unseen("conceded", sentences(verification.concessions))):
         yield News(root, f"{CONCEDED}\n\n{notice}", notice=notice)
+
+
+def sentences(given_up: Concessions) -> list[str]:
+    said = [f"A break was accepted into the lock: {plain(why)}." for why in given_up.breaks]
+    if given_up.is_deleted:
+        said.append(f"{LOCK_FILE} was deleted, so the doctor now checks only the cases.")
+    if given_up.is_unknown:
+        said.append(f"{LOCK_FILE} was edited, and whether it accepted a break could not be told.")
+    return said
 
 
 def is_untold(verification: Verification, memory: Memory, was_sent_back: bool) -> bool:

@@ -77,7 +77,7 @@ class Job(NamedTuple):
 
     @property
     def steps(self) -> Sequence[Step]:
-        return self.gate.inner or self.gate.steps
+        return self.gate.final_steps
 
     @property
     def definition(self) -> str:
@@ -189,7 +189,7 @@ def jobs_of(project: Project, configuration: Configuration) -> Iterator[Job]:
 
 
 def manner_of(gate: Gate, folder: str, configuration: Configuration) -> Manner:
-    steps = gate.inner or gate.steps
+    steps = gate.final_steps
     names = config_names(step.program.name for step in steps)
     configured = "\n".join(bearing_on(configuration, names, folder).values())
     told_to_stop = any(step.program.fails_fast(step.args) for step in steps)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from _tool_doctor.baseline.record import Baseline
@@ -23,12 +24,21 @@ class Outcome(NamedTuple):
     cure: str = ""  # for its doubts
 
 
+class Concessions(NamedTuple):
+    """What a change gave up of the lock."""
+
+    breaks: Sequence[str] = ()  # that it accepted
+    is_deleted: bool = False
+    is_unknown: bool = False  # it was edited, and could not be set against the old one
+
+
 class Verification(NamedTuple):
     baseline: Baseline
     outcomes: list[Outcome]
     doubts: list[Doubt]  # about the whole, beside those about each gate
     notes: list[str]  # sentences that the claim must carry
     is_partial: bool = False
+    concessions: Concessions = Concessions()
 
     @property
     def verdict(self) -> str:

@@ -24,6 +24,7 @@ from _tool_doctor.run.python_environment import REFUSAL, is_refused
 from _tool_doctor.verifier.compare import Comparison, confirmed
 from _tool_doctor.verifier.doubts import Sides, weigh
 from _tool_doctor.verifier.gaps import gaps, other_row
+from _tool_doctor.verifier.lock import concessions
 from _tool_doctor.verifier.notes import change_notes, contract_notes, gate_notes, unrun_notes
 from _tool_doctor.verifier.verdict import Doubt, Outcome, Verification
 from _tool_doctor.verifier.wording import few, some
@@ -56,16 +57,17 @@ def verify(
     sides = Sides(site, find_before(site, choice, change.files, here, results), here, change)
     outcomes = [outcome_of(job, results[job.key], sides) for job in ran]
 
+    given_up = concessions(outcomes, sides, choice.snapshot)
     notes = [*gate_notes(here, chosen, covered), *unrun_notes(here, absent, covered)]
     if ran:
-        notes += [*change_notes(choice, change), *contract_notes(outcomes, sides)]
+        notes += [*change_notes(choice, change), *contract_notes(outcomes, sides, given_up)]
     if touched:
         notes.append(f"Changed while the gates ran: {some(touched)}.")
     doubts = list(gaps(sides, chosen, covered, gates))
     if spoiled:  # what the gates passed is then not what the change wrote
         doubts.append(Doubt(f"code changed while the gates ran: {few(spoiled)}"))
     is_partial = len(ran) < len(here.jobs) or any(each.left_out for each in here.projects)
-    return Verification(sides.baseline, outcomes, doubts, notes, is_partial)
+    return Verification(sides.baseline, outcomes, doubts, notes, is_partial, given_up)
 
 
 def run_watched(
