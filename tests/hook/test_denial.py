@@ -20,7 +20,7 @@ WEB = {"web/package.json": {"scripts": {"test": "jest"}}, "web/package-lock.json
 def installed(tmp_path, monkeypatch):
     """Programs that the hook may advise. It only looks for them."""
     (tmp_path / "bin").mkdir()
-    for name in ("npm", "pnpm", "bun", "make"):
+    for name in ("npm", "pnpm", "bun", "make", "python3"):
         (tmp_path / "bin" / name).touch()
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     return tmp_path / "bin"
@@ -133,6 +133,11 @@ def test_a_strange_event_is_reported_and_blocks_nothing(repo, stdin):
     done = repo.tool("agent_hook", "copilot", stdin=stdin)
     assert (done.returncode, done.stdout) == (0, "")
     assert done.stderr.startswith("agent_hook: ignored this event")
+
+
+def test_the_doctor_is_not_advised_for_a_target_that_is_missing(repo):
+    repo.write({"Makefile": "docs:\n\tx", "doctor.py": "tool-doctor"}).contract()
+    assert "doctor" not in reason_to_deny(repo, "make deploy")
 
 
 def test_an_event_from_cursor_is_answered_only_in_its_own_format(repo):

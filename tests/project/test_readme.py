@@ -14,6 +14,7 @@ def test_every_console_block_prints_what_it_shows(repo, page):
         shutil.copytree(ROOT / "tools/fixtures/demo/scripts", repo / "scripts")
     else:
         shutil.copytree(ROOT / "tools", repo / "tools")
+        (repo / "tools/contract.lock.json").touch()  # with no git, a newer script counts as edited
     blocks = re.findall(r"```console\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     steps = re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", "".join(blocks), re.MULTILINE)
     assert steps
