@@ -51,7 +51,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Se
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from itertools import chain, dropwhile, groupby, islice, takewhile
 from queue import Empty, SimpleQueue
-from typing import IO, Any, Generic, NamedTuple, NoReturn, TypeVar, Union
+from typing import IO, Any, NamedTuple, NoReturn, TypeVar, Union
 
 # Modules that few runs need are imported where they are used: start-up is paid on every run.
 
@@ -1026,36 +1026,6 @@ def run_windows(argv: list[str], stdin: bytes | None, timeout: float, **options:
 run_process = run_posix if hasattr(os, "killpg") else run_windows
 
 
-class Pool(Generic[T, R]):
-    """Threads that work through some items, and hand back the results in order."""
-
-    def __init__(self, work: Callable[[T], R], items: Sequence[T]) -> None:
-        self.work = work
-        self.todo = deque(enumerate(items))
-        self.done: dict[int, R | Exception] = {}
-        self.retired: SimpleQueue[None] = SimpleQueue()
-
-    def serve(self) -> None:
-        with suppress(IndexError):
-            while not STOPPING.is_set():
-                index, item = self.todo.popleft()
-                try:
-                    self.done[index] = self.work(item)
-                except Exception as error:  # `take` raises it again, in its turn
-                    self.done[index] = error
-        self.retired.put(None)
-
-    def take(self, index: int, waiting: Callable[[int], None]) -> R:
-        while index not in self.done:  # waking for every result would cost a tenth of a fast run
-            with suppress(Empty):
-                self.retired.get(timeout=TICK)
-            waiting(index)
-        outcome = self.done.pop(index)
-        if isinstance(outcome, Exception):
-            raise outcome
-        return outcome
-
-
 def in_parallel(
     work: Callable[[T], R],
     items: Sequence[T],
@@ -1064,15 +1034,39 @@ def in_parallel(
     ready: Callable[[R], None] = lambda result: None,
 ) -> list[R]:
     """Map `work` over `items`. Tells of each TICK spent `waiting`, and of each result `ready`."""
-    pool, results = Pool(work, items), []
+    todo = deque(enumerate(items))
+    done: dict[int, R | Exception] = {}
+    retired: SimpleQueue[None] = SimpleQueue()
+    results = []
+
+    def serve() -> None:
+        with suppress(IndexError):
+            while not STOPPING.is_set():
+                index, item = todo.popleft()
+                try:
+                    done[index] = work(item)
+                except Exception as error:  # it is raised again, in its turn
+                    done[index] = error
+        retired.put(None)
+
+    def take(index: int) -> R:
+        while index not in done:  # waking for every result would cost a tenth of a fast run
+            with suppress(Empty):
+                retired.get(timeout=TICK)
+            waiting(index)
+        outcome = done.pop(index)
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
     # Even one job gets a thread: a signal is raised in the main thread, and must not land
     # between starting a process and taking charge of it.
-    workers = [threading.Thread(target=pool.serve) for _ in items[:jobs]]
+    workers = [threading.Thread(target=serve) for _ in items[:jobs]]
     try:
         for thread in workers:
             thread.start()
         for index in range(len(items)):
-            results.append(pool.take(index, waiting))
+            results.append(take(index))
             ready(results[-1])
     except BaseException:
         STOPPING.set()
