@@ -637,9 +637,13 @@ def is_text(value: Any) -> bool:
     return type(value) is str and value.encode(errors="ignore").decode() == value
 
 
+def both(first: Rule, second: Rule) -> Rule:
+    """The second rule is only given a value that the first has passed."""
+    return lambda value, place: list(first(value, place)) or second(value, place)
+
+
 def text_rule(wanted: str, pattern: str) -> Rule:
-    fits = rule(wanted, lambda value: re.fullmatch(pattern, value, re.DOTALL))
-    return lambda value, place: TEXT(value, place) or fits(value, place)
+    return both(TEXT, rule(wanted, lambda value: re.fullmatch(pattern, value, re.DOTALL)))
 
 
 def or_null(other: Rule) -> Rule:
@@ -647,35 +651,26 @@ def or_null(other: Rule) -> Rule:
 
 
 def list_of(item: Rule, *, may_be_empty: bool = False) -> Rule:
-    def check(value: Any, place: Place) -> Iterator[str]:
-        if not isinstance(value, list):
-            yield f"{where(place)}: expected a list, got {brief(value)}"
-        elif not value and not may_be_empty:
+    def check(value: list[Any], place: Place) -> Iterator[str]:
+        if not value and not may_be_empty:
             yield f"{where(place)}: must not be empty"
-        else:
-            for index, entry in enumerate(value):
-                yield from item(entry, (*place, index))
+        for index, entry in enumerate(value):
+            yield from item(entry, (*place, index))
 
-    return check
+    return both(LIST, check)
 
 
 def map_of(key: Rule, item: Rule) -> Rule:
-    def check(value: Any, place: Place) -> Iterator[str]:
-        if not isinstance(value, dict):
-            yield f"{where(place)}: expected an object, got {brief(value)}"
-            return
+    def check(value: Json, place: Place) -> Iterator[str]:
         for name, entry in value.items():
             yield from key(name, place)
             yield from item(entry, (*place, name))
 
-    return check
+    return both(OBJECT, check)
 
 
 def record(keys: dict[str, Rule], *required: str) -> Rule:
-    def check(value: Any, place: Place) -> Iterator[str]:
-        if not isinstance(value, dict):
-            yield f"{where(place)}: expected an object, got {brief(value)}"
-            return
+    def check(value: Json, place: Place) -> Iterator[str]:
         for name, entry in value.items():
             if name in keys:
                 yield from keys[name](entry, (*place, name))
@@ -683,7 +678,7 @@ def record(keys: dict[str, Rule], *required: str) -> Rule:
                 yield f"{where((*place, name))}: unknown key{suggest(name, keys)}"
         yield from (f"{where((*place, name))}: missing" for name in required if name not in value)
 
-    return check
+    return both(OBJECT, check)
 
 
 def is_timeout(value: Any) -> bool:
@@ -709,15 +704,12 @@ def glob_pattern(glob: str) -> str:
     return re.sub(GLOB_PART, glob_part, glob) + below
 
 
-def pattern_rule(wanted: str, text: Rule, as_regex: Callable[[str], str]) -> Rule:
-    def check(value: Any, place: Place) -> Iterable[str]:
-        if faults := list(text(value, place)):
-            return faults
+def compiles(wanted: str, as_regex: Callable[[str], str]) -> Rule:
+    def check(value: str, place: Place) -> Iterator[str]:
         try:
             re.compile(as_regex(value))
         except (re.error, OverflowError, RecursionError) as error:
-            return [f"{where(place)}: expected {wanted}, got {brief(value)}: {error}"]
-        return []
+            yield f"{where(place)}: expected {wanted}, got {brief(value)}: {error}"
 
     return check
 
@@ -729,6 +721,8 @@ def file_rule(value: Any, place: Place) -> Iterable[str]:
     return rule(wanted, lambda value: isinstance(value, bool))(value, place)
 
 
+LIST = rule("a list", lambda value: isinstance(value, list))
+OBJECT = rule("an object", lambda value: isinstance(value, dict))
 TEXT = rule("a string", is_text)
 PHRASE = text_rule("a string that is not empty", r".+")
 WORD = text_rule("a string without NUL", r"[^\0]*")
@@ -751,7 +745,7 @@ SHARED_KEYS: dict[str, Rule] = {
     "cwd": text_rule("a path", r"[^\0]+"),
     "copy": list_of(PATH),
     "setup": COMMANDS,
-    "mask": list_of(pattern_rule("a regex", PHRASE, str)),
+    "mask": list_of(both(PHRASE, compiles("a regex", str))),
     "json_maps": list_of(PHRASE),
 }
 CASE_KEYS: dict[str, Rule] = {
@@ -789,7 +783,7 @@ def tools_rule(tools: Any, place: Place) -> Iterator[str]:
 
 CONTRACT_KEYS: dict[str, Rule] = {
     "tools": tools_rule,
-    "scripts": list_of(pattern_rule("a glob", GLOB, glob_pattern)),
+    "scripts": list_of(both(GLOB, compiles("a glob", glob_pattern))),
     "list_in": list_of(MARKDOWN_PATH),
 }
 
