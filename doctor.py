@@ -2568,17 +2568,6 @@ def tidy(text: str) -> str:
     return "\n".join(filter(None, lines))
 
 
-def read_usage(
-    lines: list[str], words: list[str], dialect: Dialect
-) -> tuple[str, list[list[str]], list[str]]:
-    """The usage as it is shown, the items of each of its forms, and the page's other lines."""
-    shown, others = split_usage(lines, dialect)
-    usage = " ".join(shown)
-    if len(usage) > MAX_USAGE:
-        return usage, [], others
-    return usage, [after_program(form, words, dialect) for form in shown], others
-
-
 def with_leftovers(page: Page, rows: list[Row], about: str) -> Page:
     """The rows that were about no flag, subcommand or positional are notes, or were misread."""
     names = {each.name for each in page.positionals or () if each.help}
@@ -2594,9 +2583,12 @@ def read_page(text: str, words: list[str]) -> Page:
     """Read the help of a command, which is called as `words`."""
     lines, limits = lines_of(text)
     dialect = dialect_of("\n".join(lines))
-    usage, items, lines = read_usage(lines, words, dialect)
+    shown, lines = split_usage(lines, dialect)
+    usage = " ".join(shown)
     if len(usage) > MAX_USAGE:
         limits.append(f"its usage (over {MAX_USAGE} characters)")
+        shown = []
+    items = [after_program(form, words, dialect) for form in shown]
     forms, rows = list(map(without_verbs, items)), read_rows(lines, dialect)
     slot = argparse_slot(" ".join(forms), dialect)
     flags, others = read_flags(rows, dialect)
