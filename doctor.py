@@ -4562,8 +4562,9 @@ def with_revisions(contract: Contract, accepted: list[Revision]) -> str:
 # ---- Report a run --------------------------------------------------------------------------------
 
 GREEN, RED, YELLOW = 32, 31, 33
-SPECIAL_IN_MESSAGE = r"[%\r\n]"  # of a GitHub Actions command
-SPECIAL_IN_PROPERTY = r"[%\r\n:,]"
+# What a GitHub Actions command must escape, in text that is `plain` line by line
+IN_A_MESSAGE = str.maketrans({"%": "%25", "\n": "%0A"})
+IN_A_PROPERTY = str.maketrans({"%": "%25", ":": "%3A", ",": "%2C"})
 
 
 class Checkup:
@@ -4790,17 +4791,13 @@ def junit_text(checkup: Checkup) -> str:
 
 def github_errors(failures: list[Verdict], contract: Contract) -> Iterator[str]:
     """GitHub Actions commands that pin each failure to its line in the contract."""
-
-    def escape(special: str, text: str) -> str:
-        return re.sub(special, lambda found: f"%{ord(found[0]):02X}", text)
-
     starts = {place: start for place, start, _ in spans(contract.text)}
     file = os.path.relpath(contract.path, os.getenv("GITHUB_WORKSPACE") or contract.root)
-    file = escape(SPECIAL_IN_PROPERTY, plain(file.replace(os.sep, "/")))
+    file = plain(file.replace(os.sep, "/")).translate(IN_A_PROPERTY)
     for failure in failures:
         line = contract.text.count("\n", 0, starts[failure.place]) + 1
-        title = escape(SPECIAL_IN_PROPERTY, label(failure))
-        message = escape(SPECIAL_IN_MESSAGE, shorten("\n".join(explain(failure)), 4000))
+        title = label(failure).translate(IN_A_PROPERTY)
+        message = shorten("\n".join(explain(failure)), 4000).translate(IN_A_MESSAGE)
         yield f"::error file={file},line={line},title={title}::{message}"
 
 
