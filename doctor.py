@@ -5978,7 +5978,7 @@ NOT_SCRIPTS = """**/{test,tests,__tests__,spec,fixture,fixtures,__fixtures__,tes
     **/{test_*,*_test.*,*.test.*,*.spec.*,*.config.*} **/{__init__,conftest,setup,noxfile}.py"""
 PLAIN_FOLDERS = {"scripts", "script", "bin", "tools", "src", "skills", "lib", "bash", "python"}
 PLAIN_STEMS = {"main", "run", "cli", "index", "app", "__main__"}  # they need their folder's name
-BETWEEN_MODULES = r"[ .,]"  # from a.b import c
+IMPORTED_ROOT = r"(?m)^[ \t]*(?:from|import) (\w*)"  # the a of: from a.b import c
 NOT_IN_A_NAME = r"^[._-]+|[^\w.-]"
 SHOWS_USAGE = r"(?im)\busage(:|$)"
 SIGN_OF_HELP = r"(?i)usage|options|commands|--\w|<\w+>"
@@ -6076,17 +6076,12 @@ def ways_to_call(find: Find, timeout: float) -> Iterator[Case]:
     """As a script; and if it imports the package that it lies in, as a module of that."""
     yield (case := Case(find.name, find.cmd, (), ["--help"], 0, timeout, {}))
     *folders, stem = find.source.path.removesuffix(".py").split("/")
-    lines = find.source.code.split("\n") if find.source.language is PYTHON else []
-    roots = {re.split(BETWEEN_MODULES, line.strip())[1] for line in lines if is_import(line)}
+    roots = re.findall(IMPORTED_ROOT, find.source.code) if find.source.language is PYTHON else []
     for index, folder in enumerate(folders):
         if folder in roots or ("" in roots and index == len(folders) - 1):
             cmd = [case.cmd[0], "-m", ".".join([*folders[index:], stem]).removesuffix(".__main__")]
             yield case._replace(cmd=cmd, cwd="/".join(folders[:index]) or ".")
             return
-
-
-def is_import(line: str) -> bool:
-    return line.lstrip().startswith(("from ", "import "))
 
 
 def as_help(seen: Evidence, result: Result) -> Result:
