@@ -1711,7 +1711,6 @@ class Evidence:
     def __init__(self, case: Case, call: Call, run: Run, root: str) -> None:
         self.case, self.call, self.run, self.root = case, call, run, root
         self.before: Stamps = {}  # the files in its folder, once that was set up
-        self.source: str | None = None
         self.parsed: dict[bool, list[Any]] = {}
 
     def whole(self, output: Output, name: str) -> bytes:
@@ -1725,12 +1724,11 @@ class Evidence:
                 data = data.replace(os.fsencode(spelled_so), b"{tmp}")
         return data
 
-    def script(self) -> str:
-        """The tool's own source, where that is a file of the repository."""
-        if self.source is None:
-            up_to_script = self.case._replace(cmd=self.case.cmd[: self.call.script + 1])
-            self.source = script_text(up_to_script, self.root)
-        return self.source
+    @functools.cached_property
+    def source(self) -> str:
+        """The tool's own, where that is a file of the repository."""
+        up_to_script = self.case._replace(cmd=self.case.cmd[: self.call.script + 1])
+        return script_text(up_to_script, self.root)
 
     def stream(self, name: str) -> str:
         return self.whole(getattr(self.run, name), name).decode(errors="surrogateescape")
@@ -2992,7 +2990,7 @@ class Learner:
 
     def are_written(self, keys: Iterable[str]) -> bool:
         """A record's keys stand in the tool's own script, and those of a map do not."""
-        return all(re.search(as_word(key), self.seen.script()) for key in keys)
+        return all(re.search(as_word(key), self.seen.source) for key in keys)
 
     def seem_data(self, keys: set[str], objects: list[Json], path: str) -> bool:
         """Whether keys that look like names are data all the same."""
