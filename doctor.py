@@ -3461,7 +3461,7 @@ def told_argparse_action(action: Any, parser: Any) -> Json:
     }
 
 
-def told_argparse_commands(action: Any, budget: Iterator[int], above: list[Any]) -> Json:
+def told_argparse_commands(action: Any, budget: Iterator[int], depth: int) -> Json:
     names: dict[Any, list[str]] = {}
     for name, parser in action.choices.items():
         names.setdefault(parser, []).append(name)
@@ -3470,7 +3470,7 @@ def told_argparse_commands(action: Any, budget: Iterator[int], above: list[Any])
     for parser, (name, *aliases) in names.items():
         is_unlisted = bool(rows) and name not in rows and name not in (action.metavar or name)
         commands[name] = {
-            **told_below(told_argparse, parser, budget, above),
+            **told_below(told_argparse, parser, budget, depth),
             "aliases": sorted(aliases),
             "hidden": is_unlisted or rows.get(name) == "==SUPPRESS==",
             "about": (rows.get(name) or "").replace("==SUPPRESS==", "").replace("%%", "%"),
@@ -3492,7 +3492,7 @@ def told_argparse_groups(parser: Any) -> Json:
     }
 
 
-def told_argparse(parser: Any, budget: Iterator[int], above: list[Any]) -> Json:
+def told_argparse(parser: Any, budget: Iterator[int], depth: int) -> Json:
     prose = [parser.description, *(g.description for g in parser._action_groups), parser.epilog]
     notes = "\n\n".join(map(str, filter(None, prose)))
     page = {
@@ -3506,7 +3506,7 @@ def told_argparse(parser: Any, budget: Iterator[int], above: list[Any]) -> Json:
     }
     for action in parser._actions:
         if action.nargs == "A..." and hasattr(action, "_choices_actions"):
-            page["commands"] = told_argparse_commands(action, budget, [*above, parser])
+            page["commands"] = told_argparse_commands(action, budget, depth + 1)
             page["needs_command"] = bool(action.required)
         elif action.option_strings:
             flag = told_argparse_action(action, parser)
@@ -3562,21 +3562,21 @@ def told_click_openness(context: Any) -> Json:
     }
 
 
-def told_click_commands(context: Any, budget: Iterator[int], above: list[Any]) -> Json:
-    def told_child(name: str, budget: Iterator[int], above: list[Any]) -> Json:
+def told_click_commands(context: Any, budget: Iterator[int], depth: int) -> Json:
+    def told_child(name: str, budget: Iterator[int], depth: int) -> Json:
         command = context.command.get_command(context, name)
         child = type(context)(command, parent=context, info_name=name, **command.context_settings)
         facts = {
             "hidden": command.hidden,
             "aliases": sorted(getattr(command, "aliases", None) or ()),
         }
-        return {**told_click(child, budget, above), **facts, "about": command.short_help or ""}
+        return {**told_click(child, budget, depth), **facts, "about": command.short_help or ""}
 
     names = {*context.command.list_commands(context), *getattr(context.command, "commands", ())}
-    return {name: told_below(told_child, name, budget, [*above, context]) for name in sorted(names)}
+    return {name: told_below(told_child, name, budget, depth + 1) for name in sorted(names)}
 
 
-def told_click(context: Any, budget: Iterator[int], above: list[Any]) -> Json:
+def told_click(context: Any, budget: Iterator[int], depth: int) -> Json:
     command = context.command
     prose = [(command.help or "").partition("\f")[0], command.epilog or ""]
     page: Json = {"flags": {}, "positionals": [], "required": [], **told_click_openness(context)}
@@ -3591,7 +3591,7 @@ def told_click(context: Any, budget: Iterator[int], above: list[Any]) -> Json:
         if param.required and not has_default:
             page["required"] = sorted([*page["required"], spellings])
     if hasattr(command, "list_commands"):
-        page["commands"] = told_click_commands(context, budget, above)
+        page["commands"] = told_click_commands(context, budget, depth)
         page["needs_command"] = not command.invoke_without_command
     return page
 
@@ -3602,13 +3602,11 @@ def told_limits(page: Json) -> Iterator[str]:
             yield f"the choices of {name} (over {MOST_CHOICES})"
 
 
-def told_below(
-    tell: Callable[..., Json], parser: Any, budget: Iterator[int], above: list[Any]
-) -> Json:
-    if next(budget, None) is None or len(above) > 10:
+def told_below(tell: Callable[..., Json], parser: Any, budget: Iterator[int], depth: int) -> Json:
+    if next(budget, None) is None or depth > 10:
         return {"unguarded": "the parser's tree was cut short"}
     try:
-        page = tell(parser, budget, above)
+        page = tell(parser, budget, depth)
         return {"source": "parser", "unread": list(told_limits(page)), **page}
     except (Exception, SystemExit) as error:  # as from a plug-in that does not load
         return {"unguarded": f"its parser could not describe it: {type(error).__name__}"}
@@ -3695,13 +3693,13 @@ class Informant:
         page["open"] |= bool(others) or not has_all
         taken = " ".join(page["flags"]).split()
         for parser in others:
-            for spellings, flag in told_argparse(parser, iter(()), [])["flags"].items():
+            for spellings, flag in told_argparse(parser, iter(()), 0)["flags"].items():
                 if set(spellings.split()).isdisjoint(taken):
                     page["flags"][spellings] = flag
 
     def describe(self, library: str, tell: Any, parser: Any) -> list[Any]:
         files, frames = self.callers()
-        page = told_below(tell, parser, iter(range(MOST_TOLD)), []) if tell else {}
+        page = told_below(tell, parser, iter(range(MOST_TOLD)), 0) if tell else {}
         if page.get("notes") == "":  # the script's docstring says what it is for
             page["about"] = (sys.modules["__main__"].__doc__ or "").strip().split("\n")[0]
         if library == "argparse" and "flags" in page:
