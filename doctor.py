@@ -2765,14 +2765,15 @@ def filled(positionals: Sequence[Parameter], words: int) -> Iterator[str]:
     for each in positionals:
         if each.required or spare > 0:
             yield each.name
-        spare -= not each.required
+        spare = 0 if each.many else spare - (not each.required)
 
 
 def has_moved(was: Sequence[Parameter], now: Sequence[Parameter]) -> bool:
     """Whether a word of some old call would now miss its positional, which is still there."""
     before, after = [each.name for each in was], [each.name for each in now]
     kept = {name for name in before if before.count(name) == after.count(name)}
-    calls = (zip(filled(was, n), filled(now, n)) for n in range(needed(was), len(was) + 1))
+    longest = int(min(most_arguments(was), max(len(was), len(now))))
+    calls = (zip(filled(was, n), filled(now, n)) for n in range(needed(was), longest + 1))
     return any(old != new and old in kept for old, new in chain.from_iterable(calls))
 
 
@@ -2865,7 +2866,8 @@ def page_breaks(old: Page, new: Page) -> Iterator[str]:
         if not new.read or (old.flags and new.unguarded):
             yield f"--help can no longer be checked: {new.unguarded or 'it is not run'}"
             return
-        yield from parameter_breaks(old, new)
+        if not old.unguarded:
+            yield from parameter_breaks(old, new)
     yield from command_breaks(old, new)
 
 
@@ -3350,11 +3352,13 @@ def changes(old: Any, new: Any, place: tuple[str, ...] = ()) -> Iterator[Change]
         yield Change(place, old, new)
 
 
-def was_seen_by_version_1(change: Change, library: str) -> bool:
+def was_seen_by_version_1(change: Change, old: Page, library: str) -> bool:
     """Whether the rules of version 1 would have found this change too. They saw less."""
     _, part, *steps = change.place
     if part == "cases":
         return steps[1:] != ["exit"] and all(re.fullmatch(PLAIN_STEP, step) for step in steps[2:])
+    if old.read and old.unguarded:
+        return False
     if steps[-2:-1] == ["commands"] and change.old is None:
         return library not in ("", "cobra") and "case" not in change.new
     return "flags" in steps[-3:-1]
@@ -3364,7 +3368,7 @@ def lag(name: str, old: Entry, new: Entry) -> list[Change]:
     """How the lock's entry differs from what a tool shows today, apart from its wording."""
     found = changes(dump_entry(old, worded=False), dump_entry(new, worded=False), (name,))
     if old.version == 1:
-        return [each for each in found if was_seen_by_version_1(each, new.page.library)]
+        return [each for each in found if was_seen_by_version_1(each, old.page, new.page.library)]
     return list(found)
 
 
@@ -3752,12 +3756,16 @@ def forbid_effects(folder: str, root: str) -> None:
     sys.addaudithook(audit)
 
 
-def inform(folder: str, launchers: list[str]) -> None:
-    """Cover our tracks, tap the libraries, and hand over to the tool's own sitecustomize."""
+def inform(folder: str, launchers: list[str], protected: str) -> None:
+    """Cover our tracks, tap the libraries, and hand over to the tool's own sitecustomize.
+
+    `protected` is the repository's root, if the tool is only being tried.
+    """
     sys.path[:] = [path for path in sys.path if path != folder]
     sys.modules.pop("__future__", None)
     ours = os.environ.get("PYTHONPATH", "")
-    if os.path.basename(sys.argv[0]) not in launchers:  # such as poetry, which hands it on
+    is_tool = os.path.basename(sys.argv[0]) not in launchers  # such as poetry, which hands it on
+    if is_tool:
         rest = [path for path in ours.split(os.pathsep) if path != folder]
         os.environ["PYTHONPATH"] = os.pathsep.join(rest)
         if not rest:
@@ -3774,6 +3782,9 @@ def inform(folder: str, launchers: list[str]) -> None:
         sys.modules["sitecustomize"] = this
         if error.name != "sitecustomize":
             raise
+    finally:
+        if is_tool and protected:
+            forbid_effects(folder, protected)
 
 
 # ---- Ask a parser --------------------------------------------------------------------------------
@@ -3801,10 +3812,9 @@ def informant_source() -> str:
 def with_informant(call: Call, folder: str, site: Site) -> Call:
     """The same call, in which Python first runs the informant from `folder`."""
     launchers = [os.path.basename(word) for word in call.argv[: call.script] if word[:1] != "-"]
+    protected = os.path.realpath(site.root) if site.wary else ""
     with open(os.path.join(folder, "sitecustomize.py"), "w", encoding="utf-8") as file:
-        file.write(f"{informant_source()}inform({folder!a}, {launchers!a})\n")
-        if site.wary:
-            file.write(f"forbid_effects({folder!a}, {os.path.realpath(site.root)!a})\n")
+        file.write(f"{informant_source()}inform({folder!a}, {launchers!a}, {protected!a})\n")
     own = call.env.get("PYTHONPATH", site.env.get("PYTHONPATH"))
     env = {**call.env, "PYTHONPATH": folder + os.pathsep + own if own else folder}
     argv = list(call.argv)

@@ -216,6 +216,15 @@ def test_a_lock_of_version_1_guards_what_it_did(old_lock, old, new, said):
     assert said in old_lock.doctor("--locked").stdout
 
 
+def test_a_help_that_an_old_lock_could_not_read_is_neither_a_break_nor_a_lag(repo):
+    page = {"case": True, "flags": {}, "unguarded": "its help shows no flags that could be read"}
+    tools = {"t": {"cases": {"--help": {"stream": "stdout"}}, "help": page}}
+    text = "# Usage: t [FLAGS]\n#   --to NAME  who gets it (required)"
+    repo.contract({"args": ["--help"]}, script=f"print({text!r})")
+    done = repo.write({LOCK: {"version": 1, "tools": tools}}).doctor("--locked")
+    assert done.returncode == 0, done.stdout
+
+
 def test_update_migrates_a_lock_tool_by_tool_and_keeps_a_map_made_by_hand(old_lock):
     assert "breaks" not in old_lock.doctor("--update", "other").stdout
     assert old_lock.doctor("--locked").returncode == 0

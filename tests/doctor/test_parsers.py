@@ -127,6 +127,21 @@ def test_a_subcommand_that_acts_before_its_help_is_stopped(repo, path, env):
     assert ("go is partly unguarded" in done.stderr, (repo / "made").exists()) == (True, False)
 
 
+def test_a_launcher_is_not_stopped_for_starting_the_tool(repo):
+    files = {
+        "poetry": "import os, sys; os.execv(sys.argv[2], sys.argv[2:])",
+        "tool.py": """
+            import argparse, sys
+            p = argparse.ArgumentParser()
+            go = p.add_subparsers().add_parser("go")
+            if "go" in sys.argv: go.add_argument("--fast")
+            p.parse_args()
+        """,
+    }
+    page = page_of(repo.write(files).contract(HELP, cmd=[PYTHON, "./poetry", "run", PYTHON, "tool.py"]))  # fmt: skip
+    assert "--fast" in page["commands"]["go"]["flags"]
+
+
 def test_a_subcommand_that_cannot_be_loaded_is_said_to_be_unguarded(repo):
     script = """
         import click
@@ -220,6 +235,8 @@ def test_breaks_in_the_shape_of_a_call(repo, source, edits, said):
         ("out:?", "mode:? out:?", "took out, now mode out"),
         ("src dest", "dest source", "took src dest, now dest source"),
         ("src out:?", "src mode:? out:?", "took src out, now src mode out"),
+        ("files:+", "mode:? files:+", "took files, now mode files"),
+        ("files:+", "files:+ mode:?", ""),
         ("src", "mode:? src", ""),
         ("src dest", "source dest more:?", ""),
     ],
