@@ -37,6 +37,7 @@ UNITTEST = """
     """
 UNITTEST_PROJECT = {"calc.py": CALC["calc.py"], "tests/test_calc.py": UNITTEST}
 VETTED = 'package calc\nimport "fmt"\nfunc F() { fmt.Printf("%d", "a")\nfmt.Printf("%s", "b") }\n'
+TYPED = "from typing import reveal_type\nn: int = ''\nreveal_type(1)\n"
 UNUSED = "import os\nprint(1)\n"
 ESLINT = {
     "package.json": package({"lint": "eslint ."}),
@@ -94,6 +95,20 @@ SAMPLES = {
         ("a.py", "1", "'1'"),
         ["a.py::no-redef"],
         ["a.py::assignment"],
+        "typecheck",
+    ),
+    "ty": Sample(
+        {"pyproject.toml": "[tool.ty]", "a.py": TYPED, "bad.py": "import\n"},
+        ("a.py", "1", "x"),
+        ["a.py::invalid-assignment", "bad.py::invalid-syntax"],
+        ["a.py::unresolved-reference"],
+        "typecheck",
+    ),
+    "pyrefly": Sample(
+        {"pyproject.toml": "[tool.pyrefly]", "a.py": TYPED, "bad.py": "import\n"},
+        ("a.py", "1", "x"),
+        ["a.py::bad-assignment", "bad.py::parse-error"],
+        ["a.py::unknown-name"],
         "typecheck",
     ),
     "ruff-full": ruff("full"),

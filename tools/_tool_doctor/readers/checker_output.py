@@ -1,10 +1,10 @@
-"""Read the output of type checkers and linters: mypy, ruff, tsc and eslint."""
+"""Read the output of type checkers and linters: mypy, ty, pyrefly, ruff, tsc and eslint."""
 
 from __future__ import annotations
 
 import re
 
-from _tool_doctor.readers.failures import CHECK, LOAD, Reading, diagnostic, masked
+from _tool_doctor.readers.failures import CHECK, LOAD, Failure, Reading, diagnostic, masked
 from _tool_doctor.readers.scan import UNINDENTED, runs_seen, sections, total
 
 # ---- mypy ----------------------------------------------------------------------------------------
@@ -29,6 +29,35 @@ def read_mypy(text: str) -> Reading:
         announced=total("errors?", ends) if ends else None,
         stopped="an error may have kept mypy from checking the rest" if blocked else "",
     )
+
+
+# ---- ty and pyrefly ------------------------------------------------------------------------------
+
+ARROW = r"\n +--> (?P<file>\S[^:\n]*):(?:cell \d+:\d+|(?P<line>\d+)):\d+"  # " --> calc.py:1:8"
+# error[unresolved-reference]: Name `x` used when not defined. A warning makes it fail too.
+TY = rf"(?m)^(?:error|warning)\[(?P<code>[a-z-]+)\]: (?P<text>.*){ARROW}"
+TY_REMARK = r"(?m)^info\[[a-z-]+\]: "  # info[revealed-type]: which it counts with the rest
+TY_END = r"(?m)^Found \d+ diagnostics?$"  # Found 2 diagnostics
+# ERROR Could not find name `x` [unknown-name]
+PYREFLY = rf"(?m)^ERROR (?P<text>.*) \[(?P<code>[a-z-]+)\]{ARROW}"
+PYREFLY_END = r"(?m)^ INFO ([\d,]+) errors?\b"  # " INFO 1,200 errors (2 warnings)"
+UNPARSED = ("invalid-syntax", "parse-error")
+
+
+def typing_errors(row: str, text: str) -> list[Failure]:
+    rows = re.finditer(row, text)
+    return [diagnostic(each, LOAD if each["code"] in UNPARSED else CHECK) for each in rows]
+
+
+def read_ty(text: str) -> Reading:
+    ends, found = re.findall(TY_END, text), typing_errors(TY, text)
+    counted = total("diagnostics?", ends) - len(re.findall(TY_REMARK, text))
+    return Reading(len(ends), found, announced=counted)
+
+
+def read_pyrefly(text: str) -> Reading:
+    ends, found = re.findall(PYREFLY_END, text), typing_errors(PYREFLY, text)
+    return Reading(len(ends), found, announced=sum(int(end.replace(",", "")) for end in ends))
 
 
 # ---- ruff ----------------------------------------------------------------------------------------

@@ -6,7 +6,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from _tool_doctor.readers.cargo_output import read_cargo_test, read_rustc
-from _tool_doctor.readers.checker_output import read_eslint, read_mypy, read_ruff, read_tsc
+from _tool_doctor.readers.checker_output import (
+    read_eslint,
+    read_mypy,
+    read_pyrefly,
+    read_ruff,
+    read_tsc,
+    read_ty,
+)
 from _tool_doctor.readers.doctor_output import read_doctor
 from _tool_doctor.readers.failures import Failure, Reading
 from _tool_doctor.readers.go_output import read_go_build, read_go_test, read_go_vet
@@ -33,6 +40,7 @@ COVERAGE = "coverage threshold"  # any test runner may report one
 IDLE_SESSIONS = "idle sessions"
 ALWAYS_TRIED = {COVERAGE, IDLE_SESSIONS}
 LINTER = "linter"  # its rows are so plain that it reads only where a linter is known to run
+MAY_ONLY_WARN = (LINTER, "ty check")  # only the exit code says whether their rows are failures
 DOCTOR_REPORT = "the doctor"
 # Baselines store these keys.
 READERS = {
@@ -45,6 +53,8 @@ READERS = {
     "mocha": Reader(read_mocha, guesses_file=True),
     "node --test": Reader(read_node),
     "mypy": Reader(read_mypy),
+    "ty check": Reader(read_ty),
+    "pyrefly check": Reader(read_pyrefly),
     "ruff check": Reader(read_ruff),
     "tsc": Reader(read_tsc),
     "eslint": Reader(read_eslint),

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from _tool_doctor.readers.failures import TEST, Failure, Reading, filled_lines
-from _tool_doctor.readers.registry import ALWAYS_TRIED, LINTER, READERS, Reader
+from _tool_doctor.readers.registry import ALWAYS_TRIED, LINTER, MAY_ONLY_WARN, READERS, Reader
 from _tool_doctor.readers.scan import with_short_lines
 
 NO_TESTS = "it ran no tests"
@@ -148,7 +148,7 @@ def without_shared_rows(readings: Readings, speakers: list[str]) -> Readings:
 def as_judged(name: str, reading: Reading, code: int | None, manner: Manner) -> Reading:
     """Not all that a linter prints makes it fail, and a warning may."""
     if code == 0:
-        return Reading(reading.runs, []) if name == LINTER else reading
+        return Reading(reading.runs, []) if name in MAY_ONLY_WARN else reading
     if len(reading.warnings) > manner.max_warnings:
         counted = (reading.announced or 0) + len(reading.warnings)
         return reading._replace(failures=[*reading.failures, *reading.warnings], announced=counted)

@@ -105,8 +105,8 @@ PYTHON = [
     ),
     Program("pyright", "typecheck", config=PYRIGHT, reader="linter", needs_environment=True),
     Program("basedpyright", "typecheck", config=PYRIGHT, reader="linter"),
-    Program("ty check", "typecheck", config=TY),
-    Program("pyrefly check", "typecheck", config=PYREFLY),
+    Program("ty check", "typecheck", config=TY, reader="ty check"),
+    Program("pyrefly check", "typecheck", config=PYREFLY, reader="pyrefly check"),
     Program(
         "ruff check",
         "lint",
