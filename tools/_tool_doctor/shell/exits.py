@@ -42,16 +42,34 @@ def unheeded(script: str, settings: str = "") -> Iterator[list[str]]:
     except ValueError:
         return
     told = f"{settings}\n{script}"
-    shell = Shell(bool(re.search(STOPS_ON_ERROR, told)), bool(re.search(HEEDS_PIPES, told)))
-    for index, command in enumerate(commands):
-        words = call_in(command)
-        if not command.scope and (switch := re.match(SWITCHES_STOPPING, " ".join(words))):
-            shell = shell._replace(stops=switch[1] == "-")
+    first = Shell(bool(re.search(STOPS_ON_ERROR, told)), bool(re.search(HEEDS_PIPES, told)))
+    for index, shell in enumerate(shells(commands, first)):
+        words = call_in(commands[index])
         is_lost = not is_heeded(commands[index:], shell)
         if (inner := inner_line(words)) is not None:
             yield from unheeded(f"({inner}) || true" if is_lost else inner, " ".join(words))
         elif is_lost:
             yield words
+
+
+def shells(commands: list[Command], shell: Shell) -> Iterator[Shell]:
+    """The shell that each runs in. What a function switches holds only for the rest of its body."""
+    outer: list[Shell | None] = []  # for each open brace; None if it is no function's
+    for index, command in enumerate(commands):
+        if "{" in command.words:
+            outer.append(shell if opens_function(commands[max(index - 1, 0)], command) else None)
+        elif command.words[:1] == ["}"] and outer:
+            shell = outer.pop() or shell
+        switch = re.match(SWITCHES_STOPPING, " ".join(call_in(command)))
+        if switch and not command.scope:
+            shell = shell._replace(stops=switch[1] == "-")
+        yield shell
+
+
+def opens_function(before: Command, brace: Command) -> bool:
+    """`name()` is split into a name with no operator, and perhaps an empty subshell."""
+    has_keyword = ["function"] in (before.words[:1], brace.words[:1])
+    return has_keyword or not before.then or not before.words
 
 
 def fed(script: str) -> list[list[str]]:
