@@ -1,8 +1,10 @@
 """The guard: its judgement as tables, and the command around it."""
 
 import json
+import time
 
 import pytest
+from helpers import eventually
 
 from _tool_doctor.discover.toolchain import Toolchain
 from _tool_doctor.guard.judge import refusal
@@ -168,6 +170,17 @@ def test_a_stale_or_malformed_receipt_is_exit_2(guard, repo, files, cause):
 def test_ordinary_edits_leave_a_receipt_fresh(guard, repo):
     repo.write({"svc/cmd/main.go": "package main", "api/tests/test_a.py": "", "api/uv.lock": "new"})
     assert guard("pnpm test").returncode == 0
+
+
+def test_a_receipt_from_a_release_that_read_other_files_is_fresh(guard, repo):
+    fields = json.loads((repo / "receipt.json").read_text())
+    del fields["sources"]["api/uv.lock"]
+    fields["sources"] |= {"svc/Makefile": "exists", "svc/cmd/main.go": "00000000"}
+    assert eventually(lambda: time.time() > (repo / "x-jvm/Makefile").stat().st_ctime + 0.02)
+    repo.write({"receipt.json": fields})
+    assert guard("pnpm test").returncode == 0
+    repo.write({"svc/cmd/main.go": "package main"})
+    assert "svc/cmd/main.go changed" in guard("pnpm test").stderr
 
 
 def test_a_gate_that_was_added_to_a_receipt_counts(repo, receipt):

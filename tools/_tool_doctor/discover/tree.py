@@ -8,11 +8,13 @@ import posixpath
 import re
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 MAX_FILE = 4 << 20  # bytes in a manifest
 MAX_ENTRIES = 500  # listed in a subfolder, so that time does not grow with the source tree
+EXISTS = "exists"  # in place of a checksum, for a file that was found but not read
 
 # What JSON with comments has beyond JSON. A string is matched too, so that it can be kept.
 STRING = r'("(?:[^"\\]|\\.)*")'  # "http://a"
@@ -64,7 +66,7 @@ class Tree:
 
     def __init__(self, root: str, folder: str = ".", parent: Tree | None = None) -> None:
         self.root, self.folder = root, folder
-        # For each file that served as evidence: a checksum of its text, or "exists"
+        # For each file that served as evidence: a checksum of its text, or EXISTS
         self.sources: dict[str, str] = parent.sources if parent else {}
         self._cache: dict[tuple[str, str], Any] = parent._cache if parent else {}
 
@@ -114,7 +116,7 @@ class Tree:
         """The first of `names` that exists, which then counts as a source."""
         found = next(filter(self.exists, names), None)
         if found:
-            self.sources.setdefault(self.path(found), "exists")
+            self.sources.setdefault(self.path(found), EXISTS)
         return found
 
     def text(self, name: str) -> str:
@@ -131,6 +133,12 @@ class Tree:
             self._cache["text", path] = text
             self.sources[path] = f"{zlib.crc32(text.encode(errors='replace')):08x}"
         return str(self._cache["text", path])
+
+    def checksum(self, name: str) -> str | None:
+        """As `sources` has it. None for a file that cannot be read."""
+        with suppress(UnreadableError):
+            self.text(name)
+        return self.sources.get(self.path(name))
 
     def _document(self, name: str, parse: Callable[[str], Any]) -> dict[str, Any]:
         path = self.path(name)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 import os
+from datetime import datetime
 from typing import Any
 
 from _tool_doctor.cli import ToolError
 from _tool_doctor.discover.project import Project, make_gate
 from _tool_doctor.discover.toolchain import Toolchain
-from _tool_doctor.discover.tree import dig, read_text
+from _tool_doctor.discover.tree import EXISTS, dig, read_text
 from _tool_doctor.guard.make_receipt import VERSION
 
 FIELD_TYPES: dict[str, type] = {
@@ -28,7 +29,7 @@ def read_receipt(path: str) -> Toolchain:
     if receipt.get("sources") is None or not receipt.get("root"):
         return written_by_hand(receipt)
     toolchain = Toolchain(receipt["root"])
-    if why := staleness(receipt["sources"], toolchain):
+    if why := staleness(receipt["sources"], made_at(receipt, path), toolchain):
         raise ToolError(f"{path} is stale: {why}; make a new receipt")
     root, *others = toolchain.projects()
     toolchain.set_projects([with_gates(root, listed_gates(receipt)), *others])
@@ -67,15 +68,27 @@ def is_gate(listed: Any) -> bool:
     return isinstance(dig(listed, "name"), str) and isinstance(dig(listed, "command"), str)
 
 
-def staleness(then: dict[str, str], toolchain: Toolchain) -> str:
+def made_at(receipt: dict[str, Any], path: str) -> float:
+    """Its own stamp is cut to the second, and its file's time moves on when it is copied."""
+    try:
+        stamp = datetime.strptime(receipt["generatedAt"], "%Y-%m-%dT%H:%M:%S%z").timestamp()
+    except (KeyError, TypeError, ValueError):
+        return 0
+    return min(stamp + 1, os.path.getmtime(path))
+
+
+def staleness(then: dict[str, str], made: float, toolchain: Toolchain) -> str:
+    """Another release, or another PATH, reads other files. So the files themselves are asked."""
     if not os.path.isdir(toolchain.root):
         return f"{toolchain.root} is gone"
-    now = toolchain.sources()
+    now, tree = toolchain.sources(), toolchain.tree.aside()
     for name in sorted(then.keys() | now.keys()):
-        if name not in then:
+        if not tree.exists(name):
+            return f"{name} is gone"
+        if name not in then and os.path.getctime(os.path.join(toolchain.root, name)) >= made:
             return f"{name} is new"
-        if then[name] != now.get(name):
-            return f"{name} changed" if toolchain.tree.exists(name) else f"{name} is gone"
+        if then.get(name, EXISTS) != EXISTS and then[name] != tree.checksum(name):
+            return f"{name} changed"
     return ""
 
 
