@@ -405,6 +405,17 @@ def test_each_break_that_is_taken_into_the_lock_is_told_once(repo, committed):
     assert ("--one" in notice, "--two" in notice) == (False, True)
 
 
+@pytest.mark.parametrize("committed", [True, False])
+def test_a_case_that_is_given_other_things_hides_no_accepted_break(repo, committed):
+    agent = under_contract(repo, committed=False)
+    repo.contract({}, script="print(json.dumps({'a': 1, 'b': 2}))").doctor("--update")
+    if committed:
+        agent.commit()
+    agent.start()
+    repo.contract({"env": {"A": "1"}}, script="print(json.dumps({'a': 1}))").doctor("--update")
+    assert "b is gone" in agent.finish()["systemMessage"]
+
+
 def test_a_break_that_was_accepted_before_the_conversation_is_not_the_agents(repo):
     agent = under_contract(repo)
     relock(repo, "--one", "--first")

@@ -11,11 +11,13 @@ from _tool_doctor.discover.doctor_gate import CONTRACT_FILE, LOCK_FILE
 from _tool_doctor.readers.doctor_output import is_break
 from _tool_doctor.readers.result import Result
 from _tool_doctor.run.execute import Site
-from _tool_doctor.run.git import run_git
+from _tool_doctor.run.git import git_output, run_git
 from _tool_doctor.run.jobs import Job
 from _tool_doctor.run.process import scratch_folder
 from _tool_doctor.verifier.doubts import Sides
 from _tool_doctor.verifier.verdict import Concessions, Outcome
+
+NOBODY = ("-c", "user.name=tool-doctor", "-c", "user.email=")  # git may know no author here
 
 
 def concessions(outcomes: list[Outcome], sides: Sides, snapshot: Snapshot | None) -> Concessions:
@@ -25,9 +27,10 @@ def concessions(outcomes: list[Outcome], sides: Sides, snapshot: Snapshot | None
         return Concessions()
     if not lock_in(site.root):
         return Concessions(is_deleted=True)
-    if not commit:
+    was_uncommitted = LOCK_FILE in sides.baseline.state
+    if not commit or (was_uncommitted and not snapshot):
         return Concessions(is_unknown=True)
-    held = snapshot if LOCK_FILE in sides.baseline.state else None  # it was not committed then
+    held = snapshot if was_uncommitted else None
     old = lock_in(held.files) if held else lock_at(site.root, commit)
     if not old:
         return Concessions()
@@ -53,9 +56,13 @@ def breaks_in(result: Result) -> list[str]:
 
 
 def run_against(lock: bytes, doctor: Job, site: Site) -> Result:
-    """Run today's contract against a lock that no commit holds."""
+    """Run today's contract against a lock that no commit holds, by giving it one elsewhere."""
     with scratch_folder("lock") as scratch:
         contract = os.path.join(scratch, CONTRACT_FILE)
         write_bytes(contract, Path(site.root, CONTRACT_FILE).read_bytes())
         write_bytes(os.path.join(scratch, LOCK_FILE), lock)
-        return site.run(doctor, "--contract", contract)
+        git_output(scratch, "init", "--quiet", "--template=")
+        git_output(scratch, "add", "--force", LOCK_FILE)
+        tree = git_output(scratch, "write-tree")
+        commit = git_output(scratch, *NOBODY, "commit-tree", "--no-gpg-sign", "-m", "lock", tree)
+        return site.run(doctor, "--contract", contract, "--base", commit)
