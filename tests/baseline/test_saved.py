@@ -87,3 +87,14 @@ def test_version_1_is_still_read_and_still_written(work):
     stored["results"][".:test"]["tail"] = stored["results"][".:test"]["failures"][0]["excerpt"] = ""
     del stored["results"][".:test"]["lines"], stored["results"][".:test"]["failures"][0]["line"]
     assert stored == VERSION_1
+
+
+def test_a_configuration_that_an_earlier_release_did_not_watch_has_not_changed(work):
+    need("make")
+    work.write({**LINTED, ".tool-doctor/baseline.json": {**VERSION_1, "settings": {}}})
+    work.report("clean", "test")
+
+
+def test_a_baseline_that_lacks_a_red_gate_says_what_to_do(work):
+    work.commit({**CALC, "ruff.toml": "lint.select = ['F']"}).verify("--save-baseline", "test")
+    assert "save it anew" in work.report("unverified")["claim"]
