@@ -2178,7 +2178,7 @@ LISTED_CHOICE = r"\n- ([^\s:]+)"  # under "Possible values:", in clap's long hel
 SENTENCE = r" (is|was|are|were|has|have|can|will|and|to)\b"  # --max was removed
 FLAG_AND_REST = rf"(?s)({FLAG})(.*)"
 NEGATION = r"\[no-?\]"  # --[no-]color
-BEFORE_VALUE = r"^[=:.]+| <bool>"
+BEFORE_VALUE = r"^[=:.]+"
 YARGS_TYPE = r"\[(boolean|count)\]|\[(string|number|array)\]|\[choices"
 OPTIONAL_VALUE = r"\[[^|]*$|\S*\[="  # [WHEN], string[="always"]; but not [a|b]
 BARE_FLAG = rf"\[({FLAG})\]"  # [-hj], in a usage line
@@ -2266,6 +2266,8 @@ def read_flag(row: Row, dialect: Dialect) -> tuple[str, Parameter] | None:
     names, words = split_term(head[0] if unclear else row.term)
     if dialect.library == "clap":
         names.update(f"--{name.lstrip('-')}" for name in tagged_aliases(row.text))
+    if dialect.library == "click" and words == ["<bool>"]:  # as typer marks a switch
+        words = []
     value = "".join(words[:1])
     return spelling(names), Parameter(
         value="" if unclear and not value else takes_value(value, row, dialect),
@@ -2412,7 +2414,8 @@ def untightened(table: list[Row]) -> list[Row]:
     """A name that fills its column has only one space after it. A dash or a colon parts it too."""
     column = min((row.column for row in table if row.column), default=MAX_LINE)
     for index, row in enumerate(table):
-        tight = None if row.column else re.fullmatch(TIGHT_ROW, row.term)
+        may_be_tight = not row.column and row.indent < column
+        tight = re.fullmatch(TIGHT_ROW, row.term) if may_be_tight else None
         if tight and (tight["mark"] or row.indent + len(tight["name"]) + 1 >= column):
             table[index] = row._replace(term=tight["name"], text=[tight["text"], *row.text])
     return table
@@ -2709,8 +2712,14 @@ def flag_breaks(names: list[str], old: Parameter, new: Page, entries: Spellings)
             yield f"{name} {why}"
 
 
+def required_groups(page: Page) -> list[str]:
+    """Where each form of a usage requires some flag, one of those is required."""
+    forms = [" ".join(read_call(form, page.flags)[0]) for form in page.usage]
+    return [*page.required, " ".join(forms)] if all(forms) else list(page.required)
+
+
 def required_breaks(old: Page, new: Page, entries: Spellings) -> Iterator[str]:
-    given = [set(group.split()) & entries.keys() for group in old.required]
+    given = [set(group.split()) & entries.keys() for group in required_groups(old)]
     for group in map(str.split, new.required):
         if not any(flags and flags <= set(group) for flags in given):
             names = sorted({entries[name].split()[-1] for name in group})
@@ -3793,10 +3802,15 @@ BLANK_LINE = r"\n[ \t]*\n"
 SECTION_START = "\n# ---- "
 QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
 PYTHON_NOISE = rf"""(?s)'{{3}}.*?'{{3}}|"{{3}}.*?"{{3}}|{QUOTED}|#[^\n]*"""  # strings, comments
-# Where a script looks at its arguments before its parser does, or after
+# Where a script looks at its arguments before its parser does, or after, or rewrites them
 PEEKS = r"""(?x) (?<![\w.])(argv\[\d+\]|args\[0\]) | sys\.argv\[(?!0\]|1:\]) | parse_known_
     | \bin\ (sys\.)?argv\b | ["']\ (not\ )?in\ args\b(?!\.) | \bargv\.(?!copy)\w+\(
-    | \b(?!argv\b)\w+\ =\ (list\()?sys\.argv(?!\[0\]) | sys\.argv(\[1:\])?\ \+?=\ """
+    | \b(?!argv\b)\w+\ =\ (list\()?sys\.argv(?!\[0\]) | sys\.argv(\[1:\])?\ \+?=[ ]
+    | \bparse_args\(\s*(\w+=)?(?!list\()[\w.]+\(
+    | \bmain\((?!list\(|[\w.]*parse)[\w.]+\((sys\.)?argv """
+GIVEN_NAME = r"\.parse_args\(\s*(?:args=)?(\w+)"  # the "rest" in parse_args(rest)
+# Where that name is made: own, rest = cut(sys.argv)    rest = [w for w in words]
+COMPUTED = r"(?m)^\s*(\w+, )*{}(, \w+)* = ((?!list\(|[\w.]*parse_args)[\w.]+\(|\[.* for )"
 
 
 @functools.cache
@@ -3849,6 +3863,12 @@ def with_flags_of_its_own(page: Page, shown: Page, is_real: Callable[[str], bool
     return page._replace(flags={**page.flags, **{f: shown.flags[f] for f in extra}})
 
 
+def looks_at_arguments(code: str) -> bool:
+    """Whether a script reads its arguments itself, or gives its parser others than it was given."""
+    patterns = [PEEKS, *map(COMPUTED.format, set(re.findall(GIVEN_NAME, code)))]
+    return any(re.search(pattern, code) for pattern in patterns)
+
+
 def told_page(folder: str, case: Case, call: Call, text: str) -> Page:
     """What the informant in `folder` found out, if it was in the process that gave the help."""
     try:
@@ -3862,8 +3882,8 @@ def told_page(folder: str, case: Case, call: Call, text: str) -> Page:
     script, *args = map(call.fill, call.argv[call.script :])
     is_direct = argv[0] in ("-m", "-c") or os.path.basename(argv[0]) == os.path.basename(script)
     is_wrapped = not is_direct or argv[1:] != args
-    peeks = re.search(PEEKS, code) and re.search(PEEKS, re.sub(PYTHON_NOISE, "''", code))
-    is_open = is_wrapped or has_changed_argv or bool(peeks)
+    peeks = looks_at_arguments(code) and looks_at_arguments(re.sub(PYTHON_NOISE, "''", code))
+    is_open = is_wrapped or has_changed_argv or peeks
 
     def is_real(name: str) -> bool:
         is_quoted = f'"{name}"' in code or f"'{name}'" in code
@@ -4536,23 +4556,32 @@ def may_have_crashed(seen: Evidence) -> bool:
 
 
 def revise(seen: Evidence, result: Result) -> Result:
-    """Derive new values for the expectations that a case did not meet."""
+    """Derive new values for the expectations that a case did not meet: for all, or for none."""
     if may_have_crashed(seen) or not all(problem.key for problem in result.problems):
         return result
     facts = {}
     for key in REVISERS.keys() & {problem.key for problem in result.problems}:
         with suppress(CaseError, RecursionError):
             value = REVISERS[key](seen)
-            if (value is not None or key == "json") and is_text(one_line(value)):
+            is_new = any(edits(getattr(result.case, key), value, ()))
+            if is_new and (value is not None or key == "json") and is_text(one_line(value)):
                 facts[key] = value
-    return result._replace(facts=facts)
+    stuck = [problem for problem in result.problems if problem.key not in facts]
+    return result._replace(problems=stuck) if stuck else result._replace(facts=facts)
+
+
+def refusal(result: Result) -> str:
+    """Why a case is red, though `revise` has been through it."""
+    key = min(problem.key or "" for problem in result.problems)
+    if not key:
+        return "it crashed, or left nothing to check, and that is never accepted"
+    return f"its {key} cannot be derived, or the run looks faulty; edit it"
 
 
 def revisions(results: list[Result]) -> Iterator[Revision]:
     for result in results:
         for key, new in sorted(result.facts.items()):
-            if any(edits(old := getattr(result.case, key), new, ())):
-                yield Revision(result.case, key, old, new)
+            yield Revision(result.case, key, getattr(result.case, key), new)
 
 
 def with_revisions(contract: Contract, accepted: list[Revision]) -> str:
@@ -4895,8 +4924,7 @@ class Examiner:
         """`base` is an earlier lock, against which breaks are then judged."""
         checkup, policy = self.checkup, self.policy
         self.skip_unready()
-        if policy.accept:
-            self.accept()
+        refusals = self.accept() if policy.accept else {}
         needs_surfaces = policy.describe or policy.update or policy.locked
         if lock is None and base is None and not needs_surfaces:
             checkup.results = self.run_cases(examine, None, policy.echo)
@@ -4909,7 +4937,7 @@ class Examiner:
             checkup.results = self.run_cases(examine_asking, study, policy.echo)
             self.check_lock()
         if policy.accept:
-            self.note_refusals()
+            self.note_refusals(refusals)
         if policy.every_tool and checkup.contract.globs:
             self.check_scripts()
 
@@ -4943,10 +4971,10 @@ class Examiner:
         cases = [case for tool in self.checkup.tools for case in tool.cases]
         return with_progress(work, cases, self.site.jobs, label, ready)
 
-    def accept(self) -> None:
-        """Rewrite the failing cases. The run that follows shows whether they now hold."""
-        checkup = self.checkup
-        checkup.accepted = list(revisions(self.run_cases(examine, revise, echo=False)))
+    def accept(self) -> dict[tuple[str, str], str]:
+        """Rewrite the failing cases, and say why any cannot be. The next run shows if they hold."""
+        checkup, results = self.checkup, self.run_cases(examine, revise, echo=False)
+        checkup.accepted = list(revisions(results))
         checkup.contract = rewrite(checkup.contract, lambda c: with_revisions(c, checkup.accepted))
         chosen = {(case.tool, case.id) for tool in checkup.tools for case in tool.cases}
         tools = [
@@ -4954,18 +4982,14 @@ class Examiner:
             for tool in checkup.contract.tools
         ]
         checkup.tools = [tool for tool in tools if tool.cases]
+        refused = (result for result in results if result.problems and not result.facts)
+        return {(result.tool, result.case.id): refusal(result) for result in refused}
 
-    def note_refusals(self) -> None:
-        revised = {(each.case.tool, each.case.id, each.key) for each in self.checkup.accepted}
-        for result in self.checkup.results:
-            for problem in sorted(result.problems, key=lambda problem: bool(problem.key))[:1]:
-                if (result.tool, result.case.id, problem.key) in revised:
-                    why = f"its {problem.key} is still not met; `mask` what varies from run to run"
-                elif problem.key:
-                    why = f"its {problem.key} cannot be derived, or the run looks faulty; edit it"
-                else:
-                    why = "it crashed, or left nothing to check, and that is never accepted"
-                self.checkup.notes.append(f"{label(result)} stays red: {why}")
+    def note_refusals(self, refusals: Mapping[tuple[str, str], str]) -> None:
+        varies = "it answered otherwise the second time; `mask` what varies from run to run"
+        for result in (result for result in self.checkup.results if result.problems):
+            why = refusals.get((result.tool, result.case.id), varies)
+            self.checkup.notes.append(f"{label(result)} stays red: {why}")
 
     def check_lock(self) -> None:
         checkup = self.checkup
@@ -5496,7 +5520,7 @@ def hole_lines(tool: Json) -> list[str]:
         lines.append(f"guessed to be maps, whose keys are not locked: {some(tool['guessed_maps'])}")
     if tool["open"]:
         lines.append("its surface is open: it may accept words that its parser does not declare")
-    return lines + tool["unguarded"] or ["no holes"]
+    return lines + tool["unguarded"] or ["its cases use all that is locked"]
 
 
 def coverage_text(document: Json, checkup: Checkup) -> str:
@@ -5786,6 +5810,8 @@ OTHER_SUFFIXES = (".ts", ".mts", ".rb", ".pl", ".php", ".ps1")  # found, but not
 # A click command or a typer app, which parses when it is called: its name
 PARSING_NAME = r"@\w*click\.(?:command|group)\b[\s\S]*?def (\w+)|(\w+) *= *(?:typer\.)?Typer\("
 
+HELPLESS_COMMAND = r"add_parser\([^()]*add_help=False"  # which leaves the tool's own help
+
 
 class Source(NamedTuple):
     path: str
@@ -5883,6 +5909,7 @@ class Flow:
         self.bodies: dict[str, list[str]] = {}
         self.entered: set[str] = {script.path}
         self.code = ""  # of all the files so far
+        self.has_asked = False
 
     def of_file(self, source: Source, depth: int = 0) -> Iterator[Step]:
         code = source.code
@@ -5898,6 +5925,9 @@ class Flow:
     def of_lines(self, lines: list[str], source: Source, depth: int) -> Iterator[Step]:
         for line in lines:
             yield Step(depth, line)
+            if not self.has_asked and re.search(self.language.asks, line):
+                self.has_asked = True
+                self.entered -= self.bodies.keys()  # usage() may have been called for another cause
             for path in self.sources.imported(line, source):
                 if self.enters(path):
                     yield from self.of_file(self.sources.read(path), depth + 1)
@@ -5921,7 +5951,7 @@ class Flow:
         """A parser that was told to add no help answers none."""
         if not re.search(self.language.parses, line):
             return False
-        helpless = self.code.count("add_help=False")
+        helpless = self.code.count("add_help=False") - len(re.findall(HELPLESS_COMMAND, self.code))
         if helpless and ("known" in line or helpless >= self.code.count("ArgumentParser(")):
             return False
         return bool(re.search(self.language.library, self.code))
@@ -6223,7 +6253,7 @@ def start_docs(contract: Contract) -> Iterator[str]:
     """Write the list of tools for the agent, and tell of each step."""
     if "AGENTS.md" in os.listdir(contract.root) and not contract.list_in:
         rewrite(contract, lambda current: extend_top_list(current.text, "list_in", ["AGENTS.md"]))
-        yield "set list_in, so that --update keeps a list of the tools in AGENTS.md"
+        yield "list_in now names AGENTS.md, so --update keeps a list of the tools there"
     yield from update_docs(contract)
 
 

@@ -115,9 +115,15 @@ def test_each_accepted_file_shows_its_diff(repo):
     assert "accepted t: {tmp}/a (-was +now)\n     -1\n     +2\n" in repo.doctor("--accept").stdout
 
 
-def test_a_case_that_is_refused_is_not_half_rewritten(repo):
-    before = contract_of(repo.contract({"json_keys": ["a"]}, cmd=["sh", "-c", "echo down; exit 1"]))
-    assert (repo.doctor("--accept").returncode, contract_of(repo)) == (1, before)
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("json_keys", ["a"]), ("stdout_contains", ["up"]), ("files_after", {"a": "1\n"})],
+)
+def test_a_case_that_is_refused_is_not_half_rewritten(repo, key, value):
+    repo.contract({key: value}, cmd=["sh", "-c", "echo {}; exit 1"], cwd="{tmp}")
+    before, done = contract_of(repo), repo.doctor("--accept")
+    assert (done.returncode, contract_of(repo)) == (1, before)
+    assert f"its {key} cannot be derived" in done.stderr
 
 
 def test_a_value_that_was_edited_meanwhile_is_left(repo):

@@ -197,7 +197,7 @@ def test_the_block_stays_short_and_damaged_markers_are_exit_2(repo):
 
 def test_init_sets_list_in_where_there_is_an_agents_md(repo):
     done = repo.write({"AGENTS.md": "", "bin/flags.py": FLAGS}).doctor("--init", "bin")
-    assert ("set list_in" in done.stderr, repo.doctor("--locked").returncode) == (True, 0)
+    assert ("list_in now names" in done.stderr, repo.doctor("--locked").returncode) == (True, 0)
     assert "- `python3 bin/flags.py`: Read feature flags.\n" in (repo / "AGENTS.md").read_text()
 
 

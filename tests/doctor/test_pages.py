@@ -14,6 +14,7 @@ COMMANDS = "Usage: t <command>\n\nCommands:\n  install  Install it\n"
         (COMMANDS + "  inspects Look at it\n", ["install", "inspects"], []),
         (COMMANDS + "  rm - Remove it\n  ls: List them\n", ["install", "rm", "ls"], []),
         (COMMANDS + "       rm  Remove it\n", ["install", "rm"], []),
+        ("Commands:\n  db up <n>  Go\n  db down <n> --to X\n             undo some of them", [], ["db up <n>", "db down <n> --to X", "undo some of them"]),
         (COMMANDS + "  Sync!    Do it\n", ["install"], ["Sync!"]),
         (COMMANDS + "\nCompatibility:\n  t-legacy  The old name\n", ["install"], []),
         (COMMANDS + "\nOptions:\n  -v   Talk\n  +x   Trace\n", ["install"], ["+x"]),
@@ -27,7 +28,7 @@ COMMANDS = "Usage: t <command>\n\nCommands:\n  install  Install it\n"
         ("usage: t [-h]\n" + ("x" * 999 + "\n") * 1100, [], ["all past 1 MiB"]),
     ],
     ids=lambda value: value[-24:] if isinstance(value, str) else "",
-)
+)  # fmt: skip
 def test_a_row_is_read_or_else_named(text, commands, unread):
     page = doctor.read_page(text, ["t"])
     assert (list(page.commands), page.unread) == (commands, unread)
@@ -53,6 +54,7 @@ def test_the_verbs_of_a_usage_are_guarded(old, new, problems):
     [
         ("<json|text>", "<json>", ["--as no longer accepts text"]),
         ("<json|text>", "<format>", []),
+        ("  -v   Talk", "  -v <bool>  Talk", ["-v now needs a value"]),
         ("  -v   Talk", "  -v was removed", ["-v is no longer in --help"]),
         ("[--all | name]", "<name>", ["needed 0 arguments, now 1: name"]),
     ],
@@ -63,6 +65,17 @@ def test_a_page_that_was_written_by_hand_is_guarded(old, new, problems):
     )
     pages = (doctor.read_page(each, ["t"]) for each in (text, text.replace(old, new)))
     assert list(doctor.page_breaks(*pages)) == problems
+
+
+@pytest.mark.parametrize(
+    ("second", "problems"),
+    [("--tag <t>", []), ("[--tag <t>]", ["--tag or --user is now required"])],
+)
+def test_forms_that_are_merged_require_what_they_did(second, problems):
+    rows = "\n\nOptions:\n  --user <u>  Who\n  --tag <t>   Which"
+    old = doctor.read_page(f"Usage: t --user <u>\n       t {second}{rows}", ["t"])
+    new = doctor.read_page(f"Usage: t (--user <u> | --tag <t>){rows}", ["t"])
+    assert list(doctor.page_breaks(old, new)) == problems
 
 
 PIECES = """-a --b-c -DNDEBUG FILE [ ] < > { } ( ) | , = ... : a Aa [-x] [a|b] <c> │ ╭─ ─╮ or * / … `

@@ -416,6 +416,22 @@ def test_a_case_that_is_given_other_things_hides_no_accepted_break(repo, committ
     assert "b is gone" in agent.finish()["systemMessage"]
 
 
+@pytest.mark.parametrize("committed", [True, False])
+def test_golden_text_that_was_rewritten_is_told_once(repo, committed):
+    agent = under_contract(repo, committed=False)
+    repo.contract({"args": ["a"], "stdout": "wrote=1\n"}, script="print('wrote=1')").doctor(
+        "--update"
+    )
+    if committed:
+        agent.commit()
+    agent.start()
+    repo.edit("tools/t.py", "wrote", "made")
+    repo.doctor("--accept")
+    assert "A case now expects something else: t a: stdout" in agent.finish()["systemMessage"]
+    repo.write({"NOTES.md": ""})
+    assert agent.finish(again=True) is None
+
+
 def test_a_break_that_was_accepted_before_the_conversation_is_not_the_agents(repo):
     agent = under_contract(repo)
     relock(repo, "--one", "--first")

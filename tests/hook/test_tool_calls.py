@@ -7,6 +7,7 @@ import shlex
 import pytest
 from helpers import DOCTOR, PYTHON, Repo
 
+from _tool_doctor.guard.misuse import form_of
 from _tool_doctor.hook.clients import CLIENTS, read_event
 from _tool_doctor.hook.tool_calls import tool_denial
 from agent_hook import may_call_a_tool
@@ -138,6 +139,10 @@ def test_the_answer_has_the_usage_and_the_nearest_name(locked):
 def test_the_answer_names_the_repositorys_own_doctor(repo):
     lock(repo, SIMPLE, {"scripts/doctor.py": DOCTOR.read_bytes()})
     assert reason(repo, "python3 t.py --odd").endswith("`python3 scripts/doctor.py --update`.")
+
+
+def test_the_usage_names_each_of_several_values_once():
+    assert form_of(["--at"], {"value": "yes", "count": "2", "name": "X Y"}) == "--at X Y"
 
 
 def test_the_usage_has_both_halves_of_a_switch_and_each_value(locked):

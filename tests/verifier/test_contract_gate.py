@@ -6,6 +6,8 @@ import shutil
 import pytest
 from helpers import DOCTOR, ids, shell_gate
 
+from _tool_doctor.verifier.expectations import rewritten_in
+
 TOOL = """
 import argparse
 parser = argparse.ArgumentParser()
@@ -68,6 +70,30 @@ def test_a_saved_baseline_cannot_tell_what_an_uncommitted_lock_gave_up(work):
     work.edit("tools/t.py", "--old", "--new")
     work.doctor("--update")
     assert "could not be told" in work.report("clean")["claim"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "rewritten"),
+    [
+        ({"stdout": "a"}, {"stdout": "b"}, ["t x: stdout"]),
+        ({"stdout": ""}, {}, ["t x: stdout"]),
+        ({"stdout": "a"}, {"stdout": "a", "env": {"A": "1"}, "stderr": ""}, []),
+        ({"stdout": "a"}, {"args": ["y"]}, []),
+        ({"json": {"a": [1]}}, {"json": {"a": [1], "b": 2}}, []),
+        ({"json": {"a": [1]}}, {"json": {"a": [2]}}, ["t x: json"]),
+        ({"stdout_contains": ["a", "b"]}, {"stdout_contains": ["b"]}, ["t x: stdout_contains"]),
+        ({"files_after": {"a": "1"}}, {"files_after": {"b": "1"}}, ["t x: files_after"]),
+    ],
+)
+def test_an_expectation_is_rewritten_unless_it_only_grew(old, new, rewritten):
+    tools = ({"name": "t", "cases": [{"args": ["x"], **keys}]} for keys in (old, new))
+    assert rewritten_in(*(json.dumps({"tools": [tool]}).encode() for tool in tools)) == rewritten
+
+
+def test_the_claim_names_a_rewritten_expectation(work):
+    under_contract(work, ECHO).edit("tools/t.py", ".word)", ".word * 2)")
+    work.doctor("--accept")
+    assert "Cases that now expect something else: `t a: stdout`" in work.report("clean")["claim"]
 
 
 def test_the_claim_names_a_deleted_lock(work):

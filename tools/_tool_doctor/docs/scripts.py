@@ -21,7 +21,7 @@ DISTINCTIVE = r".*[-_][^/]*"  # fetch_logs.py, which two projects are unlikely t
 STAND_IN = r"(?i)(^|[/_-])(my|your|foo|bar|example|some|new|name|script|file|x+|test_\w+)[_.-]"
 BUILT = r"(^|/)(dist|build|out|target|bin|tmp)/"  # dist/cli.js
 ONLY_RUN = r"\.(sh|bash|py)$|\b(scripts?|bin)/"  # ./build.sh, unlike JavaScript's ./api
-ADDS_A_SUFFIX = r"\b(node|bun|tsx|ts-node) "  # `node build` finds build.js
+ADDS_A_SUFFIX = r"\b(node|bun|tsx|ts-node) "  # `node build` finds build.js, which build.ts makes
 # Where a doc has its reader make a file: cat > NAME, cp a NAME, Save this as `NAME`
 WRITES = r"""(?imx) (\s>|\btee|\btouch|\s-o) \ *"?[^\s"]*{0} | ^\s*(cp|mv|ln|curl|wget)\ .*{0}"?$
     | \b(create|write|save) (\ (an?|the|new|file|script|it|this|called|named|as|to|at))*
@@ -151,14 +151,21 @@ def absence(spelling: Spelling, near: list[str], example: Example, doc: Doc, fil
         folder, name = posixpath.split(path)
         names = sorted(files.tree.at(folder).entries())
         beside = [each for each in names if re.search(SCRIPT_SUFFIX, each)]
-        if longer := next((each for each in beside if each.startswith(f"{name}.")), None):
+        meant = next((each for each in beside if is_misspelling(name, each)), None)
+        if meant:
             is_fault = not re.search(ADDS_A_SUFFIX, " ".join(example.call.words))
         else:
             is_fault = is_definite and bool(beside) and not may_be_anothers(path, files)
         if is_fault and not is_made(path, doc, files):
-            hint = f" Did you mean {longer}?" if longer else ""
+            hint = f" Did you mean {meant}?" if meant else ""
             return Found(problem=f"There is no {path}.{hint}")
     return Found()
+
+
+def is_misspelling(name: str, script: str) -> bool:
+    """Whether it differs only in its suffix, or in having - for _."""
+    stem, other = (re.sub(SCRIPT_SUFFIX, "", each).replace("-", "_") for each in (name, script))
+    return stem == other
 
 
 def may_be_anothers(path: str, files: Files) -> bool:

@@ -72,7 +72,10 @@ def form_of(names: list[str], flag: Page) -> str:
     if flag.get("value") == "no":
         return " | ".join(name for name in names if name.startswith("--")) or names[-1]
     value, count = value_of(flag), str(flag.get("count", 1))
-    values = " ".join([value] * int(count)) if count.isdigit() else f"{value} ..."
+    if not count.isdigit():
+        values = f"{value} ..."
+    else:
+        values = value if " " in value else " ".join([value] * int(count))
     return f"{names[-1]} [{values}]" if flag.get("value") == "optional" else f"{names[-1]} {values}"
 
 

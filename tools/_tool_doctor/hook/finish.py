@@ -32,7 +32,7 @@ INSTRUCTIONS = {
     "unverified": "Your change could not be verified. Your report must say so, and why.",
 }
 LEFT = "What you committed to {} was not verified. Finish there, or say so in your report."
-CONCEDED = "Your change altered the lock. If that is meant, keep it, and put this in your report:"
+CONCEDED = "Your change altered what callers get. If that is meant, put this in your report:"
 
 
 class News(NamedTuple):
@@ -102,6 +102,7 @@ def news_of_change(place: Workplace, was_sent_back: bool, end: float) -> Iterato
 
 def sentences(given_up: Concessions) -> list[str]:
     said = [f"A break was accepted into the lock: {plain(why)}." for why in given_up.breaks]
+    said += (f"A case now expects something else: {plain(what)}." for what in given_up.rewritten)
     if given_up.is_deleted:
         said.append(f"{LOCK_FILE} was deleted, so the doctor now checks only the cases.")
     if given_up.is_unknown:

@@ -102,6 +102,8 @@ def contract_notes(outcomes: list[Outcome], sides: Sides, given_up: Concessions)
     changed = sides.change.files
     if CONTRACT_FILE in changed:
         yield f"The contract was edited: {CONTRACT_FILE}."
+    if listed := abridged(map(code, given_up.rewritten), MAX_IN_A_CLAIM):
+        yield f"Cases that now expect something else: {listed}."
     for outcome in (each for each in outcomes if each.job.is_doctor):
         if doctors := [file for file in outcome.job.own_files if file in changed]:
             yield f"The doctor was edited: {some(doctors)}."

@@ -25,11 +25,12 @@ class Outcome(NamedTuple):
 
 
 class Concessions(NamedTuple):
-    """What a change gave up of the lock."""
+    """What a change gave up of the contract and its lock."""
 
     breaks: Sequence[str] = ()  # that it accepted
     is_deleted: bool = False
     is_unknown: bool = False  # it was edited, and could not be set against the old one
+    rewritten: Sequence[str] = ()  # the values that cases expected, and no longer do
 
 
 class Verification(NamedTuple):

@@ -22,9 +22,9 @@ from _tool_doctor.run.git import commit_of
 from _tool_doctor.run.jobs import Job, Survey, survey
 from _tool_doctor.run.python_environment import REFUSAL, is_refused
 from _tool_doctor.verifier.compare import Comparison, confirmed
+from _tool_doctor.verifier.concessions import concessions
 from _tool_doctor.verifier.doubts import Sides, weigh
 from _tool_doctor.verifier.gaps import gaps, other_row
-from _tool_doctor.verifier.lock import concessions
 from _tool_doctor.verifier.notes import change_notes, contract_notes, gate_notes, unrun_notes
 from _tool_doctor.verifier.verdict import Doubt, Outcome, Verification
 from _tool_doctor.verifier.wording import few, some

@@ -1,4 +1,4 @@
-"""What a change gave up of the lock. The doctor is green after it, so the user must be told."""
+"""What a change gave up of the contract. The doctor is green after it, so the user must be told."""
 
 from __future__ import annotations
 
@@ -15,39 +15,51 @@ from _tool_doctor.run.git import git_output, run_git
 from _tool_doctor.run.jobs import Job
 from _tool_doctor.run.process import scratch_folder
 from _tool_doctor.verifier.doubts import Sides
+from _tool_doctor.verifier.expectations import rewritten_in
 from _tool_doctor.verifier.verdict import Concessions, Outcome
 
 NOBODY = ("-c", "user.name=tool-doctor", "-c", "user.email=")  # git may know no author here
 
 
 def concessions(outcomes: list[Outcome], sides: Sides, snapshot: Snapshot | None) -> Concessions:
+    given_up = of_the_lock(outcomes, sides, snapshot)
+    if CONTRACT_FILE not in sides.change.files:
+        return given_up
+    old, new = earlier(CONTRACT_FILE, sides, snapshot), content(sides.root, CONTRACT_FILE)
+    return given_up._replace(rewritten=rewritten_in(old or b"", new))
+
+
+def of_the_lock(outcomes: list[Outcome], sides: Sides, snapshot: Snapshot | None) -> Concessions:
     """The breaks of the old lock that the new one no longer has. The others are failures."""
-    site, commit = sides.site._replace(label="old-lock"), sides.baseline.commit
     if LOCK_FILE not in sides.change.files:
         return Concessions()
-    if not lock_in(site.root):
+    if not content(sides.root, LOCK_FILE):
         return Concessions(is_deleted=True)
-    was_uncommitted = LOCK_FILE in sides.baseline.state
-    if not commit or (was_uncommitted and not snapshot):
-        return Concessions(is_unknown=True)
-    held = snapshot if was_uncommitted else None
-    old = lock_in(held.files) if held else lock_at(site.root, commit)
+    old = earlier(LOCK_FILE, sides, snapshot)
     if not old:
-        return Concessions()
+        return Concessions(is_unknown=old is None)
     doctor = next((each for each in outcomes if each.job.is_doctor), None)
     if not doctor:
         return Concessions(is_unknown=True)
-    then = run_against(old, doctor.job, site) if held else site.run(doctor.job, "--base", commit)
+    site = sides.site._replace(label="old-lock")
+    if LOCK_FILE in sides.baseline.state:
+        then = run_against(old, doctor.job, site)
+    else:
+        then = site.run(doctor.job, "--base", str(sides.baseline.commit))
     accepted = [why for why in breaks_in(then) if why not in breaks_in(doctor.result)]
     return Concessions(accepted, is_unknown=not then.finished)
 
 
-def lock_at(root: str, commit: str) -> bytes:
-    return run_git(root, "cat-file", "blob", f"{commit}:./{LOCK_FILE}").stdout
+def earlier(file: str, sides: Sides, snapshot: Snapshot | None) -> bytes | None:
+    """A file as it was before the change: empty if it was not there, and None if that is lost."""
+    commit = sides.baseline.commit
+    if commit and file not in sides.baseline.state:
+        return run_git(sides.root, "cat-file", "blob", f"{commit}:./{file}").stdout
+    return content(snapshot.files, file) if snapshot else None
 
 
-def lock_in(root: str) -> bytes:
-    path = Path(root, LOCK_FILE)
+def content(root: str, file: str) -> bytes:
+    path = Path(root, file)
     return path.read_bytes() if path.is_file() else b""
 
 
