@@ -9,7 +9,8 @@ SAVED = ".git/tool-doctor/baseline.json"
 
 
 def test_a_saved_baseline_is_unseen_by_git_and_outlives_commits(work):
-    assert work.commit(CALC).verify("--save-baseline").returncode == 0
+    files = {**CALC, "tests/test_other.py": "def test_other(): pass"}
+    assert work.commit(files).verify("--save-baseline").returncode == 0
     assert work.git("status", "--porcelain", "--untracked-files=all") == ""
     work.edit("calc.py", "a * b", "a + b")
     report = work.commit().report("regressed")

@@ -231,6 +231,11 @@ def test_a_suite_in_which_nothing_loads_has_run_no_test(work):
     assert "ran no tests" in work.report("unverified")["claim"]
 
 
+def test_a_suite_in_which_nothing_passes_vouches_for_nothing(work):
+    work.commit({**CALC, "tests/test_calc.py": "def test_add(): import absent"})
+    assert "no test passes" in work.write({"calc.py": "1 / 0"}).report("unverified")["claim"]
+
+
 UNIT = "import unittest\nclass T(unittest.TestCase):\n    def test_a(self): pass\n"
 SKIP, MORE = "    @unittest.skip('later')\n", "    def test_b(self): pass\n"
 IF_ON = UNIT.replace("    def", "    @unittest.skipUnless(ON, 'off')\n    def")

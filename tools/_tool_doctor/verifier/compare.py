@@ -39,6 +39,7 @@ def compare(before: Result, after: Result, edits: Edits) -> Comparison:
         *doubt("edited, but an old error still hides what it holds", hiding(matches, edits)),
         *evidence.silenced_tests(),
         *other_exit(matches, before, after),
+        *no_passes(matches, before, after),
         *lost,
     ]
     return Comparison(
@@ -165,6 +166,13 @@ def other_exit(matches: Matches, before: Result, after: Result) -> Iterator[str]
     differences = matches.altered or matches.only_before or matches.only_now
     if matches.same and not differences and after.exit not in (before.exit, None):
         yield f"the same failures, but exit {after.exit} where it was {before.exit}"
+
+
+def no_passes(matches: Matches, before: Result, after: Result) -> Iterator[str]:
+    """As when the project is not installed: its tests fail alike, whatever the change did."""
+    has_old_failure = any(now.category == TEST for _, now in matches.same)
+    if has_old_failure and before.passed == after.passed == 0:
+        yield "no test passes, so none could show a new fault"
 
 
 def lost_tests(evidence: Evidence) -> list[str]:
