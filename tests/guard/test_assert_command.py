@@ -89,6 +89,7 @@ def test_allowed(receipt, line):
         ("pnpm unit -u", "would rewrite"),
         ("pnpm test --passWithNoTests", "with --passWithNoTests"),
         ("pnpm exec vitest", "would watch"),
+        ("pnpm exec vitest list", "with list"),
         ("cd api && PYTEST_ADDOPTS='-q --co' uv run pytest", "with --co"),
         ("cd api && uv run ruff check --fix", "would rewrite"),
         ("make -C svc -kn test", "with -n"),

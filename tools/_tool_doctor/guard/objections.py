@@ -127,18 +127,17 @@ def hollowness(said: Meaning, attempt: Attempt, steps: list[Step]) -> str:
     if any(UNKNOWN in word for word in call.words):
         return "a variable hides what it would run"
     args, is_direct = forwarded(said, call), not said.scripts
-    for step in steps:
-        if would_watch(step, args, is_direct):
-            return "it would watch, and never give an exit code"
-        if would_rewrite(step, args, is_direct):
-            return "it would rewrite files"
+    if any(would_rewrite(step, args, is_direct) for step in steps):
+        return "it would rewrite files"
     culprits = [
         program_named(said.launcher).hollow_flag(own_options(said, call)),
         *filter(re.compile(HOLLOW_VARIABLE).match, call.env),
         *(added_hollow_flag(step, args, is_direct) for step in steps),
     ]
-    culprit = next(filter(None, culprits), None)
-    return f"with {culprit}, a pass would prove nothing" if culprit else ""
+    if culprit := next(filter(None, culprits), None):
+        return f"with {culprit}, a pass would prove nothing"
+    watches = any(would_watch(step, args, is_direct) for step in steps)
+    return "it would watch, and never give an exit code" if watches else ""
 
 
 def is_in_a_member(said: Meaning, attempt: Attempt) -> bool:
