@@ -1166,6 +1166,13 @@ def from_root(word: str, root: str, is_script: bool) -> str:
     return path if is_path(word) and os.path.exists(native(path)) else word
 
 
+def module_folders(case: Case, root: str) -> list[str]:
+    """Those of a case's own PYTHONPATH that are given from the root, such as src."""
+    folders = (case.env.get("PYTHONPATH") or "").split(os.pathsep)
+    paths = (os.path.join(root, name) for name in folders if name and not os.path.isabs(name))
+    return list(filter(os.path.isdir, paths))
+
+
 def resolve(case: Case, root: str, tmp: str) -> Call:
     """Spell a case so that the tool is found from its `cwd` too. Data is never redirected."""
     argv, env = case.cmd + case.args, case.env
@@ -1176,7 +1183,8 @@ def resolve(case: Case, root: str, tmp: str) -> Call:
     for index, word in enumerate(argv[: script + 1]):
         if index and argv[index - 1] == "-m":
             others = env.get("PYTHONPATH", os.getenv("PYTHONPATH"))
-            env = {**env, "PYTHONPATH": root + os.pathsep + others if others else root}
+            folders = filter(None, [root, others, *module_folders(case, root)])
+            env = {**env, "PYTHONPATH": os.pathsep.join(folders)}
         elif index < len(case.cmd) or not os.path.exists(os.path.join(cwd, native(word))):
             argv[index] = from_root(word, root, is_script=0 < index == script)
     return Call(argv, script, env, cwd, tmp)
@@ -1192,7 +1200,7 @@ def script_files(case: Case, root: str) -> list[str]:
         names += [f"{module}.py", f"{module}/__main__.py"]
     elif script and argv[script - 1] == "-c":
         names += re.findall(NAME_IN_A_LINE, argv[script])
-    folders = (root, os.path.join(root, case.cwd))
+    folders = (root, os.path.join(root, case.cwd), *module_folders(case, root))
     paths = (os.path.join(folder, native(name)) for name in names for folder in folders)
     return [from_top(path, root) for path in dict.fromkeys(paths) if os.path.isfile(path)]
 
@@ -6116,8 +6124,15 @@ def ways_to_call(find: Find, timeout: float) -> Iterator[Case]:
     for index, folder in enumerate(folders):
         if folder in roots or ("" in roots and index == len(folders) - 1):
             cmd = [case.cmd[0], "-m", ".".join([*folders[index:], stem]).removesuffix(".__main__")]
-            yield case._replace(cmd=cmd, cwd="/".join(folders[:index]) or ".")
+            home = "/".join(folders[:index]) or "."
+            place: Json = {"env": {"PYTHONPATH": home}} if home == "src" else {"cwd": home}
+            yield case._replace(cmd=cmd, **place)
             return
+
+
+def surroundings(case: Case) -> Json:
+    """The keys without which a way to call a script would not find it."""
+    return known(cwd=case.cwd != "." and case.cwd, env=case.env)
 
 
 def as_help(seen: Evidence, result: Result) -> Result:
@@ -6213,7 +6228,7 @@ def with_finds(contract: Contract, cases: list[Case]) -> str:
     running, taken, texts = under_contract(contract), {tool.name for tool in contract.tools}, []
     for case in cases:
         if case.tool not in taken and running.isdisjoint(script_files(case, contract.root)):
-            head = {"name": case.tool, "cmd": case.cmd, **known(cwd=case.cwd != "." and case.cwd)}
+            head = {"name": case.tool, "cmd": case.cmd, **surroundings(case)}
             texts.append(tool_text(head, {"args": case.args, "exit": case.exit}))
     return with_tools(contract, texts)
 
@@ -6261,8 +6276,8 @@ def left_document(find: Find, root: str) -> Json:
     path = find.source.path
     if not find.may_retry:
         *_, case = ways_to_call(find, MAX_TIMEOUT)
-        folder = [] if case.cwd == "." else ["--set", f"cwd={one_line(case.cwd)}"]
-        words = ["--add", find.name, *folder, "--", *case.cmd, "ARGUMENTS"]
+        sets = (("--set", f"{key}={one_line(value)}") for key, value in surroundings(case).items())
+        words = ["--add", find.name, *chain(*sets), "--", *case.cmd, "ARGUMENTS"]
     elif INLINE_DEPENDENCIES in source_text(os.path.join(root, path)):
         words = ["--add", find.name, "--", "uv", "run", *find.cmd[1:], "--help"]
     else:

@@ -178,6 +178,16 @@ def test_a_script_that_imports_its_own_package_is_run_as_a_module(repo):
     assert repo.doctor("--locked").returncode == 0
 
 
+def test_a_package_in_src_is_called_from_the_root_and_found_from_anywhere(repo):
+    repo.write({"src/kit/__init__.py": "", "AGENTS.md": ""})
+    repo.write({"src/kit/__main__.py": "#!/usr/bin/python3\nimport kit\n" + PARSER})
+    assert json.loads(repo.doctor("--init", "src", "--json").stdout)["left"] == []
+    assert "`PYTHONPATH=src python3 -m kit`" in (repo / "AGENTS.md").read_text()
+    assert repo.doctor("--locked").returncode == 0
+    call = ["--set", 'cwd="{tmp}"', "--", "python3", "-m", "kit", "-h"]
+    assert '"exit": 0' in repo.doctor("--add", "kit", *call).stdout
+
+
 @pytest.mark.parametrize(
     ("path", "code"), [("gone", 3), ("src", 3), ("..", 2), ("scripts/clean.sh", 1)]
 )
