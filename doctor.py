@@ -4262,12 +4262,18 @@ def answer_breaks(results: list[Result]) -> list[str]:
     return [f"{why} (in: {shorten('; '.join(seen), 100)})" for why, seen in calls.items()]
 
 
+def as_version_1_read(page: Page) -> Page:
+    """It took `--loud <bool>` for a switch, whatever made the page."""
+    flags = each_value(lambda f: f._replace(value="no") if f.name == "<bool>" else f, page.flags)
+    return page._replace(flags=flags, commands=each_value(as_version_1_read, page.commands))
+
+
 def page_of(helps: Helps, old: Entry, alike: bool) -> Page:
     page = Walk(helps, old.page, alike).surface()
     has_its_cases = old.answers.keys() <= {case.id for case in helps.tool.cases}
     if alike and old.page.source == "usage" and not page.read and has_its_cases:
         return Page(source="usage", case=True, unguarded="no case prints the usage now")
-    return page
+    return as_version_1_read(page) if alike and old.version == 1 else page
 
 
 def entry_of(helps: Helps, old: Entry, alike: bool) -> Entry:

@@ -225,6 +225,16 @@ def test_a_help_that_an_old_lock_could_not_read_is_neither_a_break_nor_a_lag(rep
     assert done.returncode == 0, done.stdout
 
 
+def test_a_bool_that_an_old_lock_took_for_a_switch_is_corrected_without_a_break(repo):
+    page = {"case": True, "flags": {"--loud": {"value": "no"}}, "positionals": []}
+    tools = {"t": {"cases": {"--help": {"stream": "stdout"}}, "help": page}}
+    text = "Usage: t [--loud <bool>]\n\nOptions:\n  --loud <bool>  Talk"
+    repo.contract({"args": ["--help"]}, script=f"print({text!r})")
+    assert repo.write({LOCK: {"version": 1, "tools": tools}}).doctor("--locked").returncode == 0
+    assert "breaks" not in repo.doctor("--update").stdout
+    assert '"value": "yes"' in (repo / LOCK).read_text()
+
+
 def test_update_migrates_a_lock_tool_by_tool_and_keeps_a_map_made_by_hand(old_lock):
     assert "breaks" not in old_lock.doctor("--update", "other").stdout
     assert old_lock.doctor("--locked").returncode == 0

@@ -67,6 +67,11 @@ def test_a_page_that_was_written_by_hand_is_guarded(old, new, problems):
     assert list(doctor.page_breaks(*pages)) == problems
 
 
+def test_typer_marks_a_switch_as_a_bool():
+    text = "Usage: t [OPTIONS]\n\n╭─ Options ─╮\n│ --loud  <bool>  │\n│ --help  <bool>  Show this message and exit. │\n╰─╯"  # fmt: skip
+    assert doctor.read_page(text, ["t"]).flags["--loud"].value == "no"
+
+
 @pytest.mark.parametrize(
     ("second", "problems"),
     [("--tag <t>", []), ("[--tag <t>]", ["--tag or --user is now required"])],
