@@ -2883,7 +2883,7 @@ def page_breaks(old: Page, new: Page) -> Iterator[str]:
         if not new.read or (old.flags and new.unguarded):
             yield f"--help can no longer be checked: {new.unguarded or 'it is not run'}"
             return
-        if not old.unguarded:
+        if not old.unguarded or old.positionals is not None:  # a usage may show that it took none
             yield from parameter_breaks(old, new)
     yield from command_breaks(old, new)
 
@@ -4262,10 +4262,15 @@ def answer_breaks(results: list[Result]) -> list[str]:
     return [f"{why} (in: {shorten('; '.join(seen), 100)})" for why, seen in calls.items()]
 
 
-def as_version_1_read(page: Page) -> Page:
+def as_version_1_read(page: Page, old: Page) -> Page:
     """It took `--loud <bool>` for a switch, whatever made the page."""
-    flags = each_value(lambda f: f._replace(value="no") if f.name == "<bool>" else f, page.flags)
-    return page._replace(flags=flags, commands=each_value(as_version_1_read, page.commands))
+    flags, commands = dict(page.flags), dict(page.commands)
+    for names in flags.keys() & old.flags.keys():
+        if flags[names].name == "<bool>":
+            flags[names] = flags[names]._replace(value=old.flags[names].value)
+    for name in commands.keys() & old.commands.keys():
+        commands[name] = as_version_1_read(commands[name], old.commands[name])
+    return page._replace(flags=flags, commands=commands)
 
 
 def page_of(helps: Helps, old: Entry, alike: bool) -> Page:
@@ -4273,7 +4278,7 @@ def page_of(helps: Helps, old: Entry, alike: bool) -> Page:
     has_its_cases = old.answers.keys() <= {case.id for case in helps.tool.cases}
     if alike and old.page.source == "usage" and not page.read and has_its_cases:
         return Page(source="usage", case=True, unguarded="no case prints the usage now")
-    return as_version_1_read(page) if alike and old.version == 1 else page
+    return as_version_1_read(page, old.page) if alike and old.version == 1 else page
 
 
 def entry_of(helps: Helps, old: Entry, alike: bool) -> Entry:
@@ -4532,21 +4537,24 @@ def revised_json(want: Any, got: Any, masks: Sequence[str]) -> Any:
 
 
 def revised_files(seen: Evidence) -> Json:
-    """A lost file gives way to the others that were written. Lists of strings are never guessed."""
+    """A lost file gives way to the others that were written."""
     wanted, files = seen.case.files_after or {}, {}
     others = {name: now for name, now in written_files(seen).items() if name not in wanted}
     present = {name: now is not False for name, now in others.items()}
     for name, want in wanted.items():
         exists = os.path.lexists(seen.path(name))
-        if isinstance(want, list) or not any(check_file(name, want, seen)):
+        if not any(check_file(name, want, seen)):
             files[name] = want
+        elif isinstance(want, list):
+            raise CaseError("its strings are never guessed")
         elif not exists and any(present.values()):
             files |= present if want is True else others
         elif isinstance(want, bool):
             files[name] = exists
+        elif (text := golden_file(name, seen)) is not None:
+            files[name] = text
         else:
-            text = golden_file(name, seen)
-            files[name] = want if text is None else text
+            raise CaseError("it has no text to expect")
     return files
 
 

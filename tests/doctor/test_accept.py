@@ -117,7 +117,12 @@ def test_each_accepted_file_shows_its_diff(repo):
 
 @pytest.mark.parametrize(
     ("key", "value"),
-    [("json_keys", ["a"]), ("stdout_contains", ["up"]), ("files_after", {"a": "1\n"})],
+    [
+        ("json_keys", ["a"]),
+        ("stdout_contains", ["up"]),
+        ("files_after", {"a": "1\n"}),
+        ("files_after", {"a": True, "b": ["hello"]}),
+    ],
 )
 def test_a_case_that_is_refused_is_not_half_rewritten(repo, key, value):
     repo.contract({key: value}, cmd=["sh", "-c", "echo {}; exit 1"], cwd="{tmp}")

@@ -209,6 +209,13 @@ def test_coverage_names_what_no_case_exercises(flags):
     ]
 
 
+def test_coverage_says_when_nothing_is_left(repo):
+    cases = [{"args": ["--help"]}, {"args": ["a"], "stdout": ""}, {"exit": 2}]
+    script = "import argparse; p = argparse.ArgumentParser(); p.add_argument('a'); p.parse_args()"
+    said = repo.contract(*cases, script=script).doctor("--coverage").stdout
+    assert "its cases use all that is locked" in said
+
+
 def test_coverage_names_a_guessed_map_and_a_tool_with_no_failing_case_or_output_check(repo):
     repo.contract(cmd=["echo", '{"sizes": {"a.py": 1}}'])
     [tool] = json.loads(repo.doctor("--coverage", "--json").stdout)["tools"]

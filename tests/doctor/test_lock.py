@@ -225,10 +225,11 @@ def test_a_help_that_an_old_lock_could_not_read_is_neither_a_break_nor_a_lag(rep
     assert done.returncode == 0, done.stdout
 
 
-def test_a_bool_that_an_old_lock_took_for_a_switch_is_corrected_without_a_break(repo):
-    page = {"case": True, "flags": {"--loud": {"value": "no"}}, "positionals": []}
+@pytest.mark.parametrize(("row", "value"), [("--loud <bool>", "no"), ("--loud=<bool>", "yes")])
+def test_a_bool_that_an_old_lock_took_for_a_switch_is_corrected_without_a_break(repo, row, value):
+    page = {"case": True, "flags": {"--loud": {"value": value}}, "positionals": []}
     tools = {"t": {"cases": {"--help": {"stream": "stdout"}}, "help": page}}
-    text = "Usage: t [--loud <bool>]\n\nOptions:\n  --loud <bool>  Talk"
+    text = f"Usage: t [options]\n\nOptions:\n  {row}  Talk"
     repo.contract({"args": ["--help"]}, script=f"print({text!r})")
     assert repo.write({LOCK: {"version": 1, "tools": tools}}).doctor("--locked").returncode == 0
     assert "breaks" not in repo.doctor("--update").stdout

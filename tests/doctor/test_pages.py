@@ -67,6 +67,14 @@ def test_a_page_that_was_written_by_hand_is_guarded(old, new, problems):
     assert list(doctor.page_breaks(*pages)) == problems
 
 
+@pytest.mark.parametrize(
+    ("old", "problems"), [("Usage: t", ["needed 0 arguments, now 1: src"]), ("Does it.", [])]
+)
+def test_a_page_with_no_flags_is_compared_if_its_usage_was_read(old, problems):
+    pages = (doctor.read_page(each, ["t"]) for each in (old, "Usage: t <src>"))
+    assert list(doctor.page_breaks(*pages)) == problems
+
+
 def test_typer_marks_a_switch_as_a_bool():
     text = "Usage: t [OPTIONS]\n\n╭─ Options ─╮\n│ --loud  <bool>  │\n│ --help  <bool>  Show this message and exit. │\n╰─╯"  # fmt: skip
     assert doctor.read_page(text, ["t"]).flags["--loud"].value == "no"
