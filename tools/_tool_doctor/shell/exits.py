@@ -53,23 +53,35 @@ def unheeded(script: str, settings: str = "") -> Iterator[list[str]]:
 
 
 def shells(commands: list[Command], shell: Shell) -> Iterator[Shell]:
-    """The shell that each runs in. What a function switches holds only for the rest of its body."""
-    outer: list[Shell | None] = []  # for each open brace; None if it is no function's
+    """The shell that each runs in. What a function switches outlasts a call, not its definition."""
+    braces: list[tuple[str, Shell]] = []  # that are open: whose function, and the shell outside
+    left_by: dict[str, Shell] = {}
     for index, command in enumerate(commands):
         if "{" in command.words:
-            outer.append(shell if opens_function(commands[max(index - 1, 0)], command) else None)
-        elif command.words[:1] == ["}"] and outer:
-            shell = outer.pop() or shell
-        switch = re.match(SWITCHES_STOPPING, " ".join(call_in(command)))
-        if switch and not command.scope:
-            shell = shell._replace(stops=switch[1] == "-")
+            braces.append((function_opened(commands[:index], command), shell))
+            command = command._replace(words=command.words[command.words.index("{") :])
+        elif command.words[:1] == ["}"] and braces:
+            function, outside = braces.pop()
+            if function and shell != outside:
+                left_by[function], shell = shell, outside
+        if not command.scope:
+            shell = switched(shell, " ".join(call_in(command)), left_by)
         yield shell
 
 
-def opens_function(before: Command, brace: Command) -> bool:
-    """`name()` is split into a name with no operator, and perhaps an empty subshell."""
-    has_keyword = ["function"] in (before.words[:1], brace.words[:1])
-    return has_keyword or not before.then or not before.words
+def switched(shell: Shell, call: str, left_by: dict[str, Shell]) -> Shell:
+    if switch := re.match(SWITCHES_STOPPING, call):
+        return shell._replace(stops=switch[1] == "-")
+    return left_by.get(call.partition(" ")[0], shell)
+
+
+def function_opened(earlier: list[Command], brace: Command) -> str:
+    """Its name, if any. `name()` is split into a name with no operator, and an empty subshell."""
+    head = next((each for each in reversed(earlier) if each.words), brace)
+    for words in (brace.words, head.words):
+        if words[0] == "function":
+            return "".join(words[1:2])
+    return "" if head.then else head.words[0]
 
 
 def fed(script: str) -> list[list[str]]:
