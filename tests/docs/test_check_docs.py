@@ -123,6 +123,7 @@ def test_a_synopsis_is_read_as_a_person_would(history, args, word):
         ("AGENTS.md", "Run:\n\n    npm run lint", "3: There is no script `lint` here."),
         ("AGENTS.md", "> ~~~\n> $ make docs\n> make failed\n> ~~~", "2: Makefile has no target `docs`."),
         (SKILL, "Run `python scripts/fill`.", "1: There is no skills/pdf/scripts/fill. Did you mean fill.py?"),
+        (SKILL, "Run `node scripts/fill.js`.", "1: There is no skills/pdf/scripts/fill.js. Did you mean fill.py?"),
         (SKILL, "Run `sh scripts/fill.sh`.", "1: There is no skills/pdf/scripts/fill.sh. Did you mean fill.py?"),
         (SKILL, "Run `python scripts/read-all.py`.", "1: There is no skills/pdf/scripts/read-all.py. Did you mean read_all.py?"),
         ("AGENTS.md", "Run `npm run fmt`.", "1: There is no script `fmt`. It is now `tidy`."),
@@ -149,6 +150,8 @@ def test_what_is_reported(history, doc, text, said):
     [
         (SKILL, "In your project: `python main.py`, `sh scripts/seed.sh`, `npm run build`, `make all`."),
         (SKILL, "Run `python .kit/kit_cli.py`."),
+        (SKILL, "In your project, for example `bash scripts/fill.sh`."),
+        (SKILL, "In the package that you release, run `python scripts/here.py`."),
         (SKILL, "Compile it, then run `node scripts/pack.js`."),
         (SKILL, "`scripts/lost.py` did that."),
         (SKILL, "Never run `python scripts/lost.py`."),

@@ -22,6 +22,7 @@ STAND_IN = r"(?i)(^|[/_-])(my|your|foo|bar|example|some|new|name|script|file|x+|
 BUILT = r"(^|/)(dist|build|out|target|bin|tmp)/"  # dist/cli.js
 ONLY_RUN = r"\.(sh|bash|py)$|\b(scripts?|bin)/"  # ./build.sh, unlike JavaScript's ./api
 ADDS_A_SUFFIX = r"\b(node|bun|tsx|ts-node) "  # `node build` finds build.js, which build.ts makes
+JAVASCRIPT = r"\.[cm]?[jt]s$"  # the suffix of build.mjs or build.ts
 # Where a doc has its reader make a file: cat > NAME, cp a NAME, Save this as `NAME`
 WRITES = r"""(?imx) (\s>|\btee|\btouch|\s-o) \ *"?[^\s"]*{0} | ^\s*(cp|mv|ln|curl|wget)\ .*{0}"?$
     | \b(create|write|save) (\ (an?|the|new|file|script|it|this|called|named|as|to|at))*
@@ -153,7 +154,7 @@ def absence(spelling: Spelling, near: list[str], example: Example, doc: Doc, fil
         beside = [each for each in names if re.search(SCRIPT_SUFFIX, each)]
         meant = next((each for each in beside if is_misspelling(name, each)), None)
         if meant:
-            is_fault = not re.search(ADDS_A_SUFFIX, " ".join(example.call.words))
+            is_fault = is_slip(path, meant, example, doc)
         else:
             is_fault = is_definite and bool(beside) and not may_be_anothers(path, files)
         if is_fault and not is_made(path, doc, files):
@@ -166,6 +167,16 @@ def is_misspelling(name: str, script: str) -> bool:
     """Whether it differs only in its suffix, or in having - for _."""
     stem, other = (re.sub(SCRIPT_SUFFIX, "", each).replace("-", "_") for each in (name, script))
     return stem == other
+
+
+def is_slip(path: str, meant: str, example: Example, doc: Doc) -> bool:
+    """For a missing script that has a near namesake: whether the doc must have meant that."""
+    name, (stem, suffix) = posixpath.basename(path), posixpath.splitext(meant)
+    is_its_source = re.fullmatch(JAVASCRIPT, suffix) and re.sub(JAVASCRIPT, "", name) == stem
+    if is_its_source and re.search(ADDS_A_SUFFIX, " ".join(example.call.words)):
+        return False
+    is_own = doc.is_about_here or doc.skill == "." or path.startswith(f"{doc.skill}/")
+    return name == stem or (is_own and not example.is_hedged)
 
 
 def may_be_anothers(path: str, files: Files) -> bool:
