@@ -184,6 +184,15 @@ def test_a_receipt_from_a_release_that_read_other_files_is_fresh(guard, repo):
     assert "svc/cmd/main.go changed" in guard("pnpm test").stderr
 
 
+@pytest.mark.parametrize("move", ["ln -s .old/pnpm-lock.yaml .", "mv .old scripts"])
+def test_an_old_file_in_a_new_place_makes_a_receipt_stale(repo, move):
+    files = {".old/pnpm-lock.yaml": "", ".old/lint.sh": "eslint ."}
+    repo.write({**files, "package.json": {"scripts": {"test": "jest"}}})
+    assert eventually(lambda: time.time() > (repo / "package.json").stat().st_ctime + 0.02)
+    repo.write({"receipt.json": repo.tool("toolchain_receipt").stdout}).run("sh", "-c", move)
+    assert "is new" in repo.tool("assert_command", "receipt.json", "npm test").stderr
+
+
 def test_a_gate_that_was_added_to_a_receipt_counts(repo, receipt):
     fields = json.loads((repo / "receipt.json").read_text())
     fields["gates"].append({"name": "test", "command": "pnpm e2e"})

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from _tool_doctor.cli import ToolError
@@ -77,6 +78,12 @@ def made_at(receipt: dict[str, Any], path: str) -> float:
     return min(stamp + 1, os.path.getmtime(path))
 
 
+def arrived_at(name: str, root: str) -> float:
+    """A file may have come with a folder that was moved, or as a link to an old one."""
+    paths = [Path(name), *list(Path(name).parents)[:-1]]
+    return max((root / path).lstat().st_ctime for path in paths)
+
+
 def staleness(then: dict[str, str], made: float, toolchain: Toolchain) -> str:
     """Another release, or another PATH, reads other files. So the files themselves are asked."""
     if not os.path.isdir(toolchain.root):
@@ -85,7 +92,7 @@ def staleness(then: dict[str, str], made: float, toolchain: Toolchain) -> str:
     for name in sorted(then.keys() | now.keys()):
         if not tree.exists(name):
             return f"{name} is gone"
-        if name not in then and os.path.getctime(os.path.join(toolchain.root, name)) >= made:
+        if name not in then and arrived_at(name, toolchain.root) >= made:
             return f"{name} is new"
         if then.get(name, EXISTS) != EXISTS and then[name] != tree.checksum(name):
             return f"{name} changed"
