@@ -81,13 +81,27 @@ def test_a_saved_baseline_cannot_tell_what_an_uncommitted_lock_gave_up(work):
         ({"stdout": "a"}, {"args": ["y"]}, []),
         ({"json": {"a": [1]}}, {"json": {"a": [1], "b": 2}}, []),
         ({"json": {"a": [1]}}, {"json": {"a": [2]}}, ["t x: json"]),
+        ({"json": [1, 2]}, {"json": [2, 1]}, ["t x: json"]),
+        ({"json": [1]}, {"json": [1, 2]}, ["t x: json"]),
+        ({"json": [{"a": 1}]}, {"json": [{"a": 1, "b": 2}]}, []),
+        ({"exit": 0, "json_keys": ["a"]}, {"exit": 3, "json_keys": ["b", "a"]}, ["t x: exit"]),
         ({"stdout_contains": ["a", "b"]}, {"stdout_contains": ["b"]}, ["t x: stdout_contains"]),
         ({"files_after": {"a": "1"}}, {"files_after": {"b": "1"}}, ["t x: files_after"]),
     ],
 )
 def test_an_expectation_is_rewritten_unless_it_only_grew(old, new, rewritten):
-    tools = ({"name": "t", "cases": [{"args": ["x"], **keys}]} for keys in (old, new))
-    assert rewritten_in(*(json.dumps({"tools": [tool]}).encode() for tool in tools)) == rewritten
+    assert rewritten_between([old], [new]) == rewritten
+
+
+def test_cases_with_the_same_arguments_are_told_apart_by_what_they_are_given():
+    old = [{"stdin": "y", "stdout": "True"}, {"stdin": "n", "stdout": "False"}]
+    new = [{"stdin": "y", "stdout": "False"}, {"stdin": "n", "stdout": "True"}]
+    assert (rewritten_between(old, old[::-1]), rewritten_between(old, new)) == ([], ["t x: stdout"])
+
+
+def rewritten_between(*sides):
+    tools = ({"name": "t", "cases": [{"args": ["x"], **keys} for keys in side]} for side in sides)
+    return rewritten_in(*(json.dumps({"tools": [t]}).encode() for t in tools), is_locked=False)
 
 
 def test_the_claim_names_a_rewritten_expectation(work):

@@ -26,7 +26,8 @@ def concessions(outcomes: list[Outcome], sides: Sides, snapshot: Snapshot | None
     if CONTRACT_FILE not in sides.change.files:
         return given_up
     old, new = earlier(CONTRACT_FILE, sides, snapshot), content(sides.root, CONTRACT_FILE)
-    return given_up._replace(rewritten=rewritten_in(old or b"", new))
+    is_locked = bool(earlier(LOCK_FILE, sides, snapshot))
+    return given_up._replace(rewritten=rewritten_in(old or b"", new, is_locked=is_locked))
 
 
 def of_the_lock(outcomes: list[Outcome], sides: Sides, snapshot: Snapshot | None) -> Concessions:
