@@ -9,8 +9,7 @@ SAVED = ".git/tool-doctor/baseline.json"
 
 
 def test_a_saved_baseline_is_unseen_by_git_and_outlives_commits(work):
-    files = {**CALC, "tests/test_other.py": "def test_other(): pass"}
-    assert work.commit(files).verify("--save-baseline").returncode == 0
+    assert work.commit(CALC).verify("--save-baseline").returncode == 0
     assert work.git("status", "--porcelain", "--untracked-files=all") == ""
     work.edit("calc.py", "a * b", "a + b")
     report = work.commit().report("regressed")
@@ -99,3 +98,20 @@ def test_a_configuration_that_an_earlier_release_did_not_watch_has_not_changed(w
 def test_a_baseline_that_lacks_a_red_gate_says_what_to_do(work):
     work.commit({**CALC, "ruff.toml": "lint.select = ['F']"}).verify("--save-baseline", "test")
     assert "save it anew" in work.report("unverified")["claim"]
+
+
+def test_a_projects_first_tests_need_no_saved_result(work):
+    work.commit({"pyproject.toml": "[tool.ruff]", "a.py": ""}).verify("--save-baseline")
+    work.write({"tests/test_a.py": "import pytest\n\n\ndef test_a():\n    pytest.fail()\n"})
+    assert "save it anew" not in work.report("regressed")["claim"]
+
+
+@pytest.mark.parametrize("is_saved", [False, True])
+def test_a_configuration_is_watched_through_a_link(work, is_saved):
+    work.write({"pyproject.toml": "", "a.py": "", "rules.toml": "lint.select = ['F']"})
+    (work / "ruff.toml").symlink_to("rules.toml")
+    work.commit()
+    if is_saved:
+        work.verify("--save-baseline")
+    work.write({"rules.toml": "lint.select = ['E9']", "a.py": "print(absent)"})
+    assert "configuration changed in ruff.toml" in work.report("unverified")["claim"]

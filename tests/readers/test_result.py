@@ -86,6 +86,14 @@ def test_warnings_past_their_limit_are_failures(recorder, limit, names):
     assert ([each.name for each in result.failures], result.doubts) == (names, [])
 
 
+@pytest.mark.parametrize(("fails", "names"), [("true", ["unresolved-reference"]), ("false", [])])
+def test_a_warning_of_ty_counts_where_it_fails(recorder, fails, names):
+    config = f"rules.unresolved-reference = 'warn'\nterminal.error-on-warning = {fails}"
+    files = lint("ty check", {"ty.toml": config, "a.py": "x"})
+    result = recorder.result(f"ty/warning-{fails}", files, "lint")
+    assert ([each.name for each in result.failures], result.doubts) == (names, [])
+
+
 NESTED = """
 const {test} = require('node:test')
 test('a # b', () => { throw Error('no') })

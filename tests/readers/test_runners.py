@@ -215,7 +215,7 @@ def test_a_doctest_has_a_reason_too(recorder):
     files = {"pytest.ini": "[pytest]\naddopts = --doctest-modules", "a.py": source}
     old = "pytest/doctest", files
     found = recorder.compare(old, ("pytest/doctest-moved", moved_down(files)))
-    assert (ids_of(found.preexisting), found.new, found.uncertain) == (["a.py::a.one"], [], [])
+    assert (ids_of(found.preexisting), found.new, found.doubts) == (["a.py::a.one"], [], [])
     found = recorder.compare(old, ("pytest/doctest-other", edited(files, "a.py", "2", "3")))
     assert (found.new, found.doubts) == ([], ["fails for another reason than before: a.py::a.one"])
 

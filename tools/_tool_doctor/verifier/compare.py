@@ -8,7 +8,14 @@ from typing import NamedTuple
 from _tool_doctor.readers.failures import CHECK, LOAD, TEST, Failure
 from _tool_doctor.readers.result import Result
 from _tool_doctor.verifier.edits import Edits, defines
-from _tool_doctor.verifier.matching import Lines, Matches, is_other_error, match, whole_test
+from _tool_doctor.verifier.matching import (
+    Lines,
+    Matches,
+    is_crash,
+    is_other_error,
+    match,
+    whole_test,
+)
 from _tool_doctor.verifier.skips import skips_of_new_tests
 from _tool_doctor.verifier.wording import few
 
@@ -169,10 +176,10 @@ def other_exit(matches: Matches, before: Result, after: Result) -> Iterator[str]
 
 
 def no_passes(matches: Matches, before: Result, after: Result) -> Iterator[str]:
-    """As when the project is not installed: its tests fail alike, whatever the change did."""
-    has_old_failure = any(now.category == TEST for _, now in matches.same)
-    if has_old_failure and before.passed == after.passed == 0:
-        yield "no test passes, so none could show a new fault"
+    """As when the project is not installed: its tests crash alike, whatever the change did."""
+    old = [now for _, now in matches.same]
+    if before.passed == after.passed == 0 and after.failed and any(map(is_crash, old)):
+        yield "no test passes and some crash, so a new fault might not show"
 
 
 def lost_tests(evidence: Evidence) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from _tool_doctor.baseline.before import Before
@@ -61,7 +62,8 @@ def weigh(job: Job, result: Result, sides: Sides) -> Comparison:
     is_red_by_exit_code = found.new and not result.failures  # then unread output is no doubt
     doubts = [] if is_red_by_exit_code else list(result.doubts)
     doubts += [*filter(None, [job.gate.flaw]), *found.doubts, *eased]
-    if result.exit and sides.baseline.kind == SAVED and job.key not in sides.baseline.results:
+    is_unsaved = sides.baseline.kind == SAVED and job.key not in sides.baseline.results
+    if result.exit and is_unsaved and not earlier.ran:
         doubts.append("the saved baseline lacks this gate; save it anew, or use --base")
     leak = sides.before.leaks.get(job.key) or changed_dependencies(job, sides)
     if (job.runs_tests or job.is_doctor) and result.ran:
@@ -105,7 +107,8 @@ def redefinitions(job: Job, sides: Sides) -> Iterator[str]:
 def reconfigurations(job: Job, result: Result, sides: Sides, edits: Edits) -> Iterator[str]:
     def matters(path: str) -> bool:
         """Only a commit has a file's old text. Of any other, a baseline has a digest."""
-        if path not in sides.change.files:  # the release that saved the baseline read it otherwise
+        is_as_it_was = path not in sides.change.files and not Path(sides.root, path).is_symlink()
+        if is_as_it_was and sides.baseline.kind == SAVED:  # by a release that read it otherwise
             return False
         file = posixpath.relpath(path, job.project)
         return path in sides.baseline.state or not edits.is_harmless(file, job)

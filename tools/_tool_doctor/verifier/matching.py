@@ -9,7 +9,7 @@ from difflib import SequenceMatcher
 from posixpath import basename
 from typing import NamedTuple
 
-from _tool_doctor.readers.failures import CHECK, Failure
+from _tool_doctor.readers.failures import CHECK, LOAD, Failure
 from _tool_doctor.readers.registry import reader_of
 from _tool_doctor.readers.result import Result
 
@@ -96,6 +96,11 @@ def whole_test(failure: Failure) -> str:
 def is_other_error(was: Failure, now: Failure) -> bool:
     old, new = exception(was.reason), exception(now.reason)
     return bool(old and new) and old != new
+
+
+def is_crash(failure: Failure) -> bool:
+    """Whether it failed before any assertion could."""
+    return failure.category == LOAD or exception(failure.reason) not in ("", "AssertionError")
 
 
 def exception(reason: str) -> str:
