@@ -75,6 +75,20 @@ def test_an_installed_copy_stands_for_neither_side(work, installed):
     )
 
 
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"src/tool.py": "exit(1)"}, "installed copy"),
+        ({"pyproject.toml": "[project]\nscripts.t = 'tool:absent'"}, "entry points"),
+    ],
+)
+def test_a_tool_that_was_broken_and_installed_again_is_no_old_failure(work, change, words):
+    work.contract({"args": ["-m", "tool"]}, {"args": ["-V"]}, cmd=[".venv/bin/python"])
+    work.commit({"pyproject.toml": "[project]\nscripts.t = 'tool:main'", "src/tool.py": ""})
+    install(work.write(change), False, {"tool.py": "exit(1)"})
+    assert words in work.report("unverified")["claim"]
+
+
 def test_a_baseline_that_reads_a_changed_file_is_not_trusted(work):
     test = f"def test_data():\n    assert open({str(work / 'data')!r}).read() == '1'"
     work.commit({**CALC, "tests/test_calc.py": test, "data": "1"}).write({"data": "2"})

@@ -15,13 +15,13 @@ from _tool_doctor.run.changes import digest, holds, mark
 from _tool_doctor.shell.catalog import CONFIG_OF, CONFIGS, PROGRAMS
 from _tool_doctor.shell.program import Config
 
-# Dependencies are watched as if they configured a program.
+# What an install acts on is watched as if it configured a program.
 DEPENDENCIES = Config(
     "dependencies",
     files=r".*\.lock|.*-lock\.(json|yaml)|go\.(mod|sum)|.*requirements.*\.txt",  # uv.lock
     keys={
         "pyproject.toml": """project.dependencies project.optional-dependencies dependency-groups
-            tool.poetry.dependencies tool.poetry.group""",
+            project.scripts tool.poetry.dependencies tool.poetry.group tool.poetry.scripts""",
         "package.json": "dependencies devDependencies overrides resolutions",
         "Cargo.toml": "dependencies dev-dependencies",
     },

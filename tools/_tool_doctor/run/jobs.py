@@ -142,7 +142,8 @@ class Job(NamedTuple):
 
     @property
     def imports_project(self) -> bool:
-        return any(step.program.imports_project for step in self.steps)
+        """The contract's tools may be the project's own installed programs."""
+        return self.name == CONTRACT or any(step.program.imports_project for step in self.steps)
 
 
 class Survey(NamedTuple):

@@ -27,6 +27,8 @@ from _tool_doctor.verifier.edits import Edits, edits_in
 from _tool_doctor.verifier.skips import added_skips
 
 SWITCH = r"(?:(?<=\bit)|(?<=\btest)|(?<=\bdescribe))\.only\b|//go:build"  # it.only(
+PYTHON_TESTS = r"(^|/)(test[^/]*|[^/]*_test)\.py$"  # tests/test_calc.py
+BARE_TEST = r"(?m)^(?:async def|def|class) (test_\w+|Test\w*(?=:))"  # def test_a(, class TestA:
 UNCOUNTED = "the baseline's tests could not be counted"
 
 
@@ -65,6 +67,7 @@ def weigh(job: Job, result: Result, sides: Sides) -> Comparison:
     is_unsaved = sides.baseline.kind == SAVED and job.key not in sides.baseline.results
     if result.exit and is_unsaved and not earlier.ran:
         doubts.append("the saved baseline lacks this gate; save it anew, or use --base")
+    doubts += unseen_by_unittest(job, sides, edits)
     leak = sides.before.leaks.get(job.key) or changed_dependencies(job, sides)
     if (job.runs_tests or job.is_doctor) and result.ran:
         if job.key in sides.baseline.definitions:
@@ -174,6 +177,17 @@ def uncounted(earlier: Result, result: Result, before: Before, leak: str) -> Ite
         yield f"{UNCOUNTED}: they did not start, and {flaws[0]}"
 
 
+def unseen_by_unittest(job: Job, sides: Sides, edits: Edits) -> Iterator[str]:
+    """It passes over a test in pytest's style, and says nothing."""
+    programs = (program for each in sides.here.jobs for program in each.programs)
+    if "unittest" not in job.programs or "pytest" in programs:
+        return
+    for file in (file for file in edits.change.files if re.search(PYTHON_TESTS, file)):
+        old, new = (set(re.findall(BARE_TEST, text(file))) for text in (edits.old_text, edits.text))
+        if new - old:
+            yield f"unittest does not run {min(new - old)} in {file}, which is in no TestCase"
+
+
 def stale_install(job: Job, sides: Sides) -> Iterator[str]:
     if has_own_install(job):
         return
@@ -192,5 +206,5 @@ def changed_dependencies(job: Job, sides: Sides) -> str:
     old, new = sides.baseline.configuration, sides.here.configuration
     for file in reconfigured(old, new, [DEPENDENCIES.name], job.project):
         if file in old.get(DEPENDENCIES.name, ()) or "lock" not in posixpath.basename(file):
-            return f"dependencies changed in {file}; a saved baseline can tell"
+            return f"entry points or dependencies changed in {file}; a saved baseline can tell"
     return ""
