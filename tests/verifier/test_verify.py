@@ -334,3 +334,15 @@ def test_a_list_of_passes_that_was_cut_shows_no_lost_test(work):
     tests = "def test_a(): pass\nglobals()['test_' + 'x' * 17_000_000] = lambda: None\n"
     work.commit({"pytest.ini": "", "test_a.py": tests})
     work.write({"test_a.py": f"def test_new(): pass\n{tests}"}).report("clean")
+
+
+@pytest.mark.parametrize(
+    ("added", "verdict"),
+    [
+        ("def test_b(): assert False", "unverified"),
+        ("class TestB:\n    def test_b(self): assert False", "unverified"),
+        ("class TestB(T): pass", "clean"),
+    ],
+)
+def test_a_new_test_that_unittest_passes_over_is_a_doubt(work, added, verdict):
+    work.commit({"test_a.py": UNIT}).write({"test_a.py": UNIT + added}).report(verdict)

@@ -7,7 +7,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from _tool_doctor.discover.agent_docs import mentions
 from _tool_doctor.discover.gates import ruff_fixes
+from _tool_doctor.discover.installed import is_installed
 from _tool_doctor.discover.makefile import recipe_line
 from _tool_doctor.discover.offer import Default, Offer, ScriptSet
 from _tool_doctor.discover.suites import pytest_finds_none
@@ -20,6 +22,7 @@ MANIFESTS = """pyproject.toml setup.py setup.cfg manage.py tox.ini pytest.ini no
     requirements.txt requirements-dev.txt"""
 ROOT_CONFIGS = ("conftest.py", "ruff.toml", ".ruff.toml", "mypy.ini")  # lower down, no project
 TYPE_CHECKERS = [program.name for program in PYTHON if program.gate == "typecheck"]
+WORKFLOWS = ".github/workflows"
 SAMPLED_TESTS = 3  # files read to see which runner they import
 
 REQUIREMENTS_FILE = r".*requirements.*\.(txt|in)"  # requirements-dev.txt
@@ -34,6 +37,8 @@ SETUP_NAME = r"""\bname\s*=\s*["']?([\w.-]+)"""  # name="calc"
 MYPY_FILES = r"(?m)^\[(tool\.)?mypy\].*\n(?:(?!\[).*\n)*?(files|packages|modules) *="
 TEST_FILE = r"test.*\.py|.*_test\.py"  # test_calc.py, calc_test.py
 IMPORTS = r"(?m)^(import .*\b|from ){}\b"  # import os, pytest
+YAML_FILE = r".*\.ya?ml"  # test.yml
+RUNS_PYTEST = r"(?m)^[ -]*(run: +)?(python3? -m )?pytest( |$)"  # - run: pytest -q
 NOX_TESTS = r"(?m)^def (tests?)\("  # def tests(session):
 HATCH_ARGUMENTS = r"\{args:?([^}]*)\}"  # {args:tests}, whose default is tests
 
@@ -269,11 +274,22 @@ def imported_runner(tree: Tree) -> Default | None:
         return Default("pytest", files[0])
     if "TestCase" not in text or not re.search(IMPORTS.format("unittest"), text):
         return None
+    if is_installed("pytest", tree) and (source := next(places_that_run_pytest(tree), None)):
+        return Default("pytest", source)
     if not any(os.path.basename(file).startswith("test") for file in files):
         return Default(f"python -m unittest discover -s {folder} -p '*_test.py'", files[0])
     if folder == "." or tree.exists(f"{folder}/__init__.py"):
         return Default("python -m unittest", files[0])
     return Default(f"python -m unittest discover -s {folder}", files[0])
+
+
+def places_that_run_pytest(tree: Tree) -> Iterator[str]:
+    """It runs unittest's tests too, so a project may use it and neither import nor declare it."""
+    yield from (each.source for each in mentions(tree) if re.search(RUNS_PYTEST, each.command))
+    workflows = tree.at(WORKFLOWS)
+    for name in workflows.named(YAML_FILE):
+        if re.search(RUNS_PYTEST, workflows.text(name)):
+            yield f"{WORKFLOWS}/{name}"
 
 
 def has_tests(tree: Tree) -> bool:
