@@ -3812,7 +3812,8 @@ QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
 PYTHON_NOISE = rf"""(?s)'{{3}}.*?'{{3}}|"{{3}}.*?"{{3}}|{QUOTED}|#[^\n]*"""  # strings, comments
 # Where a script looks at its arguments before its parser does, or after, or rewrites them
 PEEKS = r"""(?x) (?<![\w.])(argv\[\d+\]|args\[0\]) | sys\.argv\[(?!0\]|1:\]) | parse_known_
-    | \bin\ (sys\.)?argv\b | ["']\ (not\ )?in\ args\b(?!\.) | \bargv\.(?!copy)\w+\(
+    | \bin\ (sys\.)?argv\b | ["'](-[\w-]*)?["']\ (not\ )?in\ args\b(?!\.)
+    | \bargv\.(?!copy)\w+\(
     | \b(?!argv\b)\w+\ =\ (list\()?sys\.argv(?!\[0\]) | sys\.argv(\[1:\])?\ \+?=[ ]
     | \bparse_args\(\s*(\w+=)?(?!list\()[\w.]+\(
     | \bmain\((?!list\(|[\w.]*parse)[\w.]+\((sys\.)?argv """
@@ -6034,7 +6035,8 @@ INIT_JOBS = 4
 NOT_SCRIPTS = """**/{test,tests,__tests__,spec,fixture,fixtures,__fixtures__,testdata}/**
     **/{vendor,third_party,node_modules,_tool_doctor}/**
     **/{test_*,*_test.*,*.test.*,*.spec.*,*.config.*} **/{__init__,conftest,setup,noxfile}.py"""
-PLAIN_FOLDERS = {"scripts", "script", "bin", "tools", "src", "skills", "lib", "bash", "python"}
+SCRIPT_FOLDERS = ("scripts", "script", "bin", "tools")
+PLAIN_FOLDERS = {*SCRIPT_FOLDERS, "src", "skills", "lib", "bash", "python"}
 PLAIN_STEMS = {"main", "run", "cli", "index", "app", "__main__"}  # they need their folder's name
 IMPORTED_ROOT = r"(?m)^[ \t]*(?:from|import) (\w*)"  # the a of: from a.b import c
 NOT_IN_A_NAME = r"^[._-]+|[^\w.-]"
@@ -6174,6 +6176,13 @@ def try_help(find: Find, site: Site, timeout: float) -> Find:
     return find._replace(left=f"--help fails: {explain(result)[0]}")
 
 
+def in_libraries(paths: list[str], files: list[str]) -> list[str]:
+    """Those in a Python package, whose next file will be a module and no script."""
+    packages = {os.path.dirname(path) for path in named_by(["**/__init__.py"], files)}
+    libraries = {folder for folder in packages if os.path.basename(folder) not in SCRIPT_FOLDERS}
+    return [path for path in paths if os.path.dirname(path) in libraries]
+
+
 def covering_globs(folder: str, scripts: list[str], strays: list[str], allowed: int) -> list[str]:
     """Globs that name a folder's scripts, and new ones too where it holds little else."""
     scripts, strays = within(folder, scripts), within(folder, strays)
@@ -6204,7 +6213,9 @@ def whole_folders(scripts: list[str], files: list[str]) -> list[str]:
 
 def with_scripts(contract: Contract, folders: list[str], found: list[str], files: list[str]) -> str:
     """The contract's text with globs for the scripts, and exceptions for what no tool runs."""
-    unnamed, globs = not_named_by(contract.globs, found), []
+    unnamed = not_named_by(contract.globs, found)
+    globs = list(map(literal_glob, in_libraries(unnamed, files)))
+    unnamed = not_named_by(globs, unnamed)
     for folder in folders:
         strays = sorted({*candidates(folder, files)} - {*found})
         if folder in unnamed:

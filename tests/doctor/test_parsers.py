@@ -71,6 +71,7 @@ def test_the_tool_does_not_notice(repo, env):
         ("p.parse_args()", "def main(argv): args = p.parse_args(argv)\nsys.exit(main(list(sys.argv[1:])))", False),
         ("p.parse_args()", "def main(args=None):\n  args = p.parse_args(args)\nmain()", False),
         ("p.parse_args()", "main = print\nmain(p.parse_args(sys.argv[1:]))", False),
+        ("p.parse_args()", "args = vars(p.parse_args())\nif 'config' in args: pass", False),
         ("p.parse_args()", "argv = list(sys.argv[1:]); p.parse_args(argv)", False),
         ("p.parse_args()", "p.parse_args(\n  sorted(sys.argv[1:]))", True),
         ("p.parse_args()", "def cut(a): return 0, a[1:]\nown, rest = cut(sys.argv)\np.parse_args(rest)", True),
