@@ -1335,7 +1335,7 @@ def launch(case: Case, call: Call, site: Site) -> Run:
 MAX_SOURCE = 1 << 20  # bytes of a script that are read
 MAX_STAMPS = 200_000  # files that are watched for writes
 UNWATCHED = (".git", "__pycache__")
-NO_SOURCES = (*UNWATCHED, "node_modules", ".venv", "venv")  # where git cannot say what it ignores
+NO_SOURCES = (*UNWATCHED, "node_modules", ".venv", "venv")  # unless git tracks them
 Stamps = dict[str, tuple[int, int, int]]  # by path: the inode, the size, and when it was written
 
 
@@ -1370,8 +1370,9 @@ def is_plain_file(path: str) -> bool:
 
 
 def repository_files(root: str) -> list[str]:
-    """The plain files that git does not ignore."""
-    listed = git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    """The plain files that git does not ignore, but for installed packages."""
+    unwanted = (f"--exclude={name}/" for name in NO_SOURCES)
+    listed = git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard", *unwanted)
     paths = set(os.fsdecode(listed).split("\0") if listed else files_under(root, NO_SOURCES))
     return sorted(path for path in paths if is_plain_file(os.path.join(root, path)))
 

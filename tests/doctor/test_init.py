@@ -185,6 +185,12 @@ def test_a_new_file_in_a_package_is_no_forgotten_script(repo, folder, code):
     assert repo.write({f"{folder}/new.py": "X = 1"}).doctor().returncode == code
 
 
+def test_an_environment_that_nobody_ignored_is_no_part_of_the_repository(work):
+    work.commit({"go.py": PARSER}).write({"venv/lib/other.py": PARSER})
+    done = json.loads(work.doctor("--init", ".", "--json").stdout)
+    assert ([tool["name"] for tool in done["added"]], done["left"]) == (["go"], [])
+
+
 def test_a_package_in_src_is_called_from_the_root_and_found_from_anywhere(repo):
     repo.write({"src/kit/__init__.py": "", "AGENTS.md": ""})
     repo.write({"src/kit/__main__.py": "#!/usr/bin/python3\nimport kit\n" + PARSER})
