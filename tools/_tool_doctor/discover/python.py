@@ -38,7 +38,9 @@ MYPY_FILES = r"(?m)^\[(tool\.)?mypy\].*\n(?:(?!\[).*\n)*?(files|packages|modules
 TEST_FILE = r"test.*\.py|.*_test\.py"  # test_calc.py, calc_test.py
 IMPORTS = r"(?m)^(import .*\b|from ){}\b"  # import os, pytest
 YAML_FILE = r".*\.ya?ml"  # test.yml
-RUNS_PYTEST = r"(?m)^[ -]*(run: +)?(python3? -m )?pytest( |$)"  # - run: pytest -q
+FOR_PYTEST = r"(^|/)test_[^/]*$|_test\.py$"  # tests/test_calc.py, but not tests.py
+# On all the tests: "- run: pytest -q"
+RUNS_PYTEST = r"(?m)^[ -]*(run: +)?(?P<module>python3? -m )?pytest( +-\S+)* *$"
 NOX_TESTS = r"(?m)^def (tests?)\("  # def tests(session):
 HATCH_ARGUMENTS = r"\{args:?([^}]*)\}"  # {args:tests}, whose default is tests
 
@@ -274,8 +276,8 @@ def imported_runner(tree: Tree) -> Default | None:
         return Default("pytest", files[0])
     if "TestCase" not in text or not re.search(IMPORTS.format("unittest"), text):
         return None
-    if is_installed("pytest", tree) and (source := next(places_that_run_pytest(tree), None)):
-        return Default("pytest", source)
+    if pytest := next(runs_of_pytest(tree, files), None):
+        return pytest
     if not any(os.path.basename(file).startswith("test") for file in files):
         return Default(f"python -m unittest discover -s {folder} -p '*_test.py'", files[0])
     if folder == "." or tree.exists(f"{folder}/__init__.py"):
@@ -283,13 +285,16 @@ def imported_runner(tree: Tree) -> Default | None:
     return Default(f"python -m unittest discover -s {folder}", files[0])
 
 
-def places_that_run_pytest(tree: Tree) -> Iterator[str]:
+def runs_of_pytest(tree: Tree, tests: list[str]) -> Iterator[Default]:
     """It runs unittest's tests too, so a project may use it and neither import nor declare it."""
-    yield from (each.source for each in mentions(tree) if re.search(RUNS_PYTEST, each.command))
-    workflows = tree.at(WORKFLOWS)
-    for name in workflows.named(YAML_FILE):
-        if re.search(RUNS_PYTEST, workflows.text(name)):
-            yield f"{WORKFLOWS}/{name}"
+    if not is_installed("pytest", tree) or not all(re.search(FOR_PYTEST, file) for file in tests):
+        return
+    texts = [(each.command, each.source) for each in mentions(tree)]
+    workflows = tree.aside().at(WORKFLOWS)  # editing one must not make a receipt stale
+    texts += [(workflows.text(name), f"{WORKFLOWS}/{name}") for name in workflows.named(YAML_FILE)]
+    for text, source in texts:
+        if run := re.search(RUNS_PYTEST, text):
+            yield Default("python -m pytest" if run["module"] else "pytest", source)
 
 
 def has_tests(tree: Tree) -> bool:
