@@ -47,6 +47,7 @@ def gates(repo, files):
         ("set -e; tidy() { set +e; rm a; }; tidy; jest; echo done", False),
         ("set -e; function tidy { set +e; rm a; }; tidy; jest; echo done", False),
         ("set -e; tidy() { set +e; rm a; set -e; }; tidy; jest; echo done", True),
+        ("set -e; die() { set +e; rm a; exit 1; }; ls a || die; jest; echo done", True),
         ("set -e; run() { set +e; jest; echo done; }; run", False),
         ("set -e; { set +e; rm a; }; jest; echo done", False),
         ("set -e; (set +e; rm a); jest; echo done", True),

@@ -63,7 +63,8 @@ def shells(commands: list[Command], shell: Shell) -> Iterator[Shell]:
         elif command.words[:1] == ["}"] and braces:
             function, outside = braces.pop()
             if function and shell != outside:
-                left_by[function], shell = shell, outside
+                never_returns = call_in(commands[index - 1])[:1] in (["exit"], ["exec"])
+                left_by[function], shell = outside if never_returns else shell, outside
         if not command.scope:
             shell = switched(shell, " ".join(call_in(command)), left_by)
         yield shell
