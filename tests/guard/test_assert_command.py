@@ -178,7 +178,7 @@ def test_a_receipt_from_a_release_that_read_other_files_is_fresh(guard, repo):
     del fields["sources"]["api/uv.lock"]
     fields["sources"] |= {"svc/Makefile": "exists", "svc/cmd/main.go": "00000000"}
     assert eventually(lambda: time.time() > (repo / "x-jvm/Makefile").stat().st_ctime + 0.02)
-    repo.write({"receipt.json": fields})
+    repo.write({"receipt.json": fields}).write({"api/notes.txt": ""})
     assert guard("pnpm test").returncode == 0
     repo.write({"svc/cmd/main.go": "package main"})
     assert "svc/cmd/main.go changed" in guard("pnpm test").stderr

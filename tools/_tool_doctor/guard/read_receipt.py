@@ -79,9 +79,13 @@ def made_at(receipt: dict[str, Any], path: str) -> float:
 
 
 def arrived_at(name: str, root: str) -> float:
-    """A file may have come with a folder that was moved, or as a link to an old one."""
-    paths = [Path(name), *list(Path(name).parents)[:-1]]
-    return max((root / path).lstat().st_ctime for path in paths)
+    """It may be a link to an old file, or have come with a folder that was moved.
+
+    A move renews only a folder's ctime; a file that is added to it renews its mtime too.
+    """
+    folders = (Path(root, folder).lstat() for folder in list(Path(name).parents)[:-1])
+    moves = [each.st_ctime for each in folders if each.st_ctime > each.st_mtime]
+    return max([Path(root, name).lstat().st_ctime, *moves])
 
 
 def staleness(then: dict[str, str], made: float, toolchain: Toolchain) -> str:
