@@ -6036,7 +6036,7 @@ INIT_JOBS = 4
 NOT_SCRIPTS = """**/{test,tests,__tests__,spec,fixture,fixtures,__fixtures__,testdata}/**
     **/{vendor,third_party,node_modules,_tool_doctor}/**
     **/{test_*,*_test.*,*.test.*,*.spec.*,*.config.*} **/{__init__,conftest,setup,noxfile}.py"""
-SCRIPT_FOLDERS = ("scripts", "script", "bin", "tools")
+SCRIPT_FOLDERS = {"scripts", "script", "bin", "tools"}
 PLAIN_FOLDERS = {*SCRIPT_FOLDERS, "src", "skills", "lib", "bash", "python"}
 PLAIN_STEMS = {"main", "run", "cli", "index", "app", "__main__"}  # they need their folder's name
 IMPORTED_ROOT = r"(?m)^[ \t]*(?:from|import) (\w*)"  # the a of: from a.b import c
@@ -6180,7 +6180,7 @@ def try_help(find: Find, site: Site, timeout: float) -> Find:
 def in_libraries(paths: list[str], files: list[str]) -> list[str]:
     """Those in a Python package, whose next file will be a module and no script."""
     packages = {os.path.dirname(path) for path in named_by(["**/__init__.py"], files)}
-    libraries = {folder for folder in packages if os.path.basename(folder) not in SCRIPT_FOLDERS}
+    libraries = {folder for folder in packages if SCRIPT_FOLDERS.isdisjoint(folder.split("/"))}
     return [path for path in paths if os.path.dirname(path) in libraries]
 
 

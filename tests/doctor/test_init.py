@@ -178,7 +178,7 @@ def test_a_script_that_imports_its_own_package_is_run_as_a_module(repo):
     assert repo.doctor("--locked").returncode == 0
 
 
-@pytest.mark.parametrize(("folder", "code"), [("kit", 0), ("src/kit", 0), ("scripts", 1)])
+@pytest.mark.parametrize(("folder", "code"), [("kit", 0), ("src/kit", 0), ("scripts/db", 1)])
 def test_a_new_file_in_a_package_is_no_forgotten_script(repo, folder, code):
     repo.write({f"{folder}/__init__.py": "", f"{folder}/cli.py": "#!/usr/bin/python3\n" + PARSER})
     assert repo.doctor("--init", ".").returncode == 0
