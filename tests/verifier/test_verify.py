@@ -32,6 +32,7 @@ def test_the_claim_names_commands_counts_and_baseline(work):
         ("calc.py", "a * b", "a * b  # noqa", "clean", "Suppressions added in: calc.py"),
         ("calc.py", "a - b", "a * b", "unverified", "another reason"),
         ("pyproject.toml", "pythonpath", 'addopts = "-p no:warnings"\npythonpath', "unverified", "configuration changed"),
+        ("pyproject.toml", "version", 'scripts.a = "a:b"\nversion', "unverified", "entry points changed"),
         ("pyproject.toml", "version", 'dependencies = ["x"]\nversion', "unverified", "dependencies changed"),
         ("pyproject.toml", "[project]", "[project", "unverified", "cannot read pyproject.toml"),
     ],
@@ -231,8 +232,9 @@ def test_a_suite_in_which_nothing_loads_has_run_no_test(work):
     assert "ran no tests" in work.report("unverified")["claim"]
 
 
-def test_a_suite_in_which_nothing_passes_vouches_for_nothing(work):
-    work.commit({**CALC, "tests/test_calc.py": "def test_add(): import absent"})
+@pytest.mark.parametrize("body", ["import absent", "assert not os.system('python -m absent')"])
+def test_a_suite_in_which_nothing_passes_vouches_for_nothing(work, body):
+    work.commit({**CALC, "tests/test_calc.py": f"import os\ndef test_add(): {body}"})
     assert "no test passes" in work.write({"calc.py": "1 / 0"}).report("unverified")["claim"]
 
 
@@ -342,7 +344,15 @@ def test_a_list_of_passes_that_was_cut_shows_no_lost_test(work):
         ("def test_b(): assert False", "unverified"),
         ("class TestB:\n    def test_b(self): assert False", "unverified"),
         ("class TestB(T): pass", "clean"),
+        ("class TestB:\n    def test_b(self): pass\nclass C(TestB, T): pass", "clean"),
+        ("class TestSettings:\n    DEBUG = True", "clean"),
     ],
 )
 def test_a_new_test_that_unittest_passes_over_is_a_doubt(work, added, verdict):
     work.commit({"test_a.py": UNIT}).write({"test_a.py": UNIT + added}).report(verdict)
+
+
+def test_an_entry_point_casts_no_doubt_on_old_lint(work):
+    work.commit({"pyproject.toml": "[tool.ruff]\n[project]\nname = 'a'", "a.py": "import os"})
+    work.edit("pyproject.toml", "name", "scripts.a = 'a:b'\nname")
+    work.report("clean")

@@ -21,12 +21,15 @@ DEPENDENCIES = Config(
     files=r".*\.lock|.*-lock\.(json|yaml)|go\.(mod|sum)|.*requirements.*\.txt",  # uv.lock
     keys={
         "pyproject.toml": """project.dependencies project.optional-dependencies dependency-groups
-            project.scripts tool.poetry.dependencies tool.poetry.group tool.poetry.scripts""",
+            tool.poetry.dependencies tool.poetry.group""",
         "package.json": "dependencies devDependencies overrides resolutions",
         "Cargo.toml": "dependencies dev-dependencies",
     },
 )
-WATCHED = [*CONFIGS.values(), DEPENDENCIES]
+ENTRY_POINTS = Config(
+    "entry points", keys={"pyproject.toml": "project.scripts tool.poetry.scripts"}
+)
+WATCHED = [*CONFIGS.values(), DEPENDENCIES, ENTRY_POINTS]
 INI_FILES = ("setup.cfg", "tox.ini")
 SHARED_FILES = {*INI_FILES, *(name for config in WATCHED for name in config.keys)}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -18,6 +19,8 @@ from _tool_doctor.verifier.matching import (
 )
 from _tool_doctor.verifier.skips import skips_of_new_tests
 from _tool_doctor.verifier.wording import few
+
+NOT_INSTALLED = r"No module named|: (command )?not found"  # from a program that a test ran
 
 
 class Comparison(NamedTuple):
@@ -178,7 +181,8 @@ def other_exit(matches: Matches, before: Result, after: Result) -> Iterator[str]
 def no_passes(matches: Matches, before: Result, after: Result) -> Iterator[str]:
     """As when the project is not installed: its tests crash alike, whatever the change did."""
     old = [now for _, now in matches.same]
-    if before.passed == after.passed == 0 and after.failed and any(map(is_crash, old)):
+    crashes = old and (any(map(is_crash, old)) or re.search(NOT_INSTALLED, after.tail))
+    if before.passed == after.passed == 0 and after.failed and crashes:
         yield "no test passes and some crash, so a new fault might not show"
 
 

@@ -18,7 +18,7 @@ from _tool_doctor.readers.doctor_output import is_break
 from _tool_doctor.readers.failures import Failure
 from _tool_doctor.readers.result import Result, not_run, nothing_to_run
 from _tool_doctor.run.changes import Change, is_test_file
-from _tool_doctor.run.configuration import DEPENDENCIES, config_names, reconfigured
+from _tool_doctor.run.configuration import DEPENDENCIES, ENTRY_POINTS, config_names, reconfigured
 from _tool_doctor.run.execute import Site
 from _tool_doctor.run.git import git
 from _tool_doctor.run.jobs import Job, Survey
@@ -27,8 +27,9 @@ from _tool_doctor.verifier.edits import Edits, edits_in
 from _tool_doctor.verifier.skips import added_skips
 
 SWITCH = r"(?:(?<=\bit)|(?<=\btest)|(?<=\bdescribe))\.only\b|//go:build"  # it.only(
-PYTHON_TESTS = r"(^|/)(test[^/]*|[^/]*_test)\.py$"  # tests/test_calc.py
-BARE_TEST = r"(?m)^(?:async def|def|class) (test_\w+|Test\w*(?=:))"  # def test_a(, class TestA:
+PYTHON_TESTS = r"(^|/)(tests?|test_[^/]*|[^/]*_test)\.py$"  # tests/test_calc.py
+# "def test_a(", or "class TestA:" with such a method
+BARE_TEST = r"(?m)^(?:async def|def|class) (test_\w+|Test\w*(?=:(?:\n .*|\n)*?\n +def test))"
 UNCOUNTED = "the baseline's tests could not be counted"
 
 
@@ -120,7 +121,7 @@ def reconfigurations(job: Job, result: Result, sides: Sides, edits: Edits) -> It
         return
     old, new = sides.baseline.configuration, sides.here.configuration
     if job.is_opaque and job.name not in ("build", CONTRACT):
-        names = {*old, *new} - {DEPENDENCIES.name}
+        names = {*old, *new} - {DEPENDENCIES.name, ENTRY_POINTS.name}
     else:
         launchers = [step.program.name for step in job.gate.steps]
         names = config_names([*job.programs, *launchers, *result.finished])
@@ -182,10 +183,12 @@ def unseen_by_unittest(job: Job, sides: Sides, edits: Edits) -> Iterator[str]:
     programs = (program for each in sides.here.jobs for program in each.programs)
     if "unittest" not in job.programs or "pytest" in programs:
         return
-    for file in (file for file in edits.change.files if re.search(PYTHON_TESTS, file)):
-        old, new = (set(re.findall(BARE_TEST, text(file))) for text in (edits.old_text, edits.text))
-        if new - old:
-            yield f"unittest does not run {min(new - old)} in {file}, which is in no TestCase"
+    files = [file for file in edits.change.files if re.search(PYTHON_TESTS, file)]
+    old, new = ("\n".join(map(text, files)) for text in (edits.old_text, edits.text))
+    for name in sorted(set(re.findall(BARE_TEST, new)) - set(re.findall(BARE_TEST, old))):
+        if len(re.findall(rf"\b{name}\b", new)) == 1:  # a helper or a mixin is used somewhere
+            yield f"unittest does not run {name}, which is in no TestCase"
+            return
 
 
 def stale_install(job: Job, sides: Sides) -> Iterator[str]:
@@ -206,5 +209,8 @@ def changed_dependencies(job: Job, sides: Sides) -> str:
     old, new = sides.baseline.configuration, sides.here.configuration
     for file in reconfigured(old, new, [DEPENDENCIES.name], job.project):
         if file in old.get(DEPENDENCIES.name, ()) or "lock" not in posixpath.basename(file):
-            return f"entry points or dependencies changed in {file}; a saved baseline can tell"
+            return f"dependencies changed in {file}; a saved baseline can tell"
+    files = reconfigured(old, new, [ENTRY_POINTS.name], job.project)
+    if files and (job.runs_tests or job.is_doctor):
+        return f"entry points changed in {files[0]}; a saved baseline can tell"
     return ""
