@@ -12,7 +12,7 @@ from _tool_doctor.discover.gates import ruff_fixes
 from _tool_doctor.discover.installed import is_installed
 from _tool_doctor.discover.makefile import recipe_line
 from _tool_doctor.discover.offer import Default, Offer, ScriptSet
-from _tool_doctor.discover.suites import pytest_finds_none
+from _tool_doctor.discover.suites import is_named_for_pytest, pytest_finds_none
 from _tool_doctor.discover.toolbox import Toolbox
 from _tool_doctor.discover.tree import Tree, dig, strings, table
 from _tool_doctor.shell.catalog import CONFIGS, PYTHON
@@ -38,7 +38,6 @@ MYPY_FILES = r"(?m)^\[(tool\.)?mypy\].*\n(?:(?!\[).*\n)*?(files|packages|modules
 TEST_FILE = r"test.*\.py|.*_test\.py"  # test_calc.py, calc_test.py
 IMPORTS = r"(?m)^(import .*\b|from ){}\b"  # import os, pytest
 YAML_FILE = r".*\.ya?ml"  # test.yml
-FOR_PYTEST = r"(^|/)test_[^/]*$|_test\.py$"  # tests/test_calc.py, but not tests.py
 # On all the tests: "- run: pytest -q"
 RUNS_PYTEST = r"(?m)^[ -]*(run: +)?(?P<module>python3? -m )?pytest( +-\S+)* *$"
 NOX_TESTS = r"(?m)^def (tests?)\("  # def tests(session):
@@ -287,7 +286,7 @@ def imported_runner(tree: Tree) -> Default | None:
 
 def runs_of_pytest(tree: Tree, tests: list[str]) -> Iterator[Default]:
     """It runs unittest's tests too, so a project may use it and neither import nor declare it."""
-    if not is_installed("pytest", tree) or not all(re.search(FOR_PYTEST, file) for file in tests):
+    if not is_installed("pytest", tree) or not all(map(is_named_for_pytest, tests)):
         return
     texts = [(each.command, each.source) for each in mentions(tree)]
     workflows = tree.aside().at(WORKFLOWS)  # editing one must not make a receipt stale

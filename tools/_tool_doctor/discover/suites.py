@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
@@ -71,10 +71,13 @@ def pytest_finds_none(tree: Tree) -> bool:
 
     def is_test(path: str) -> bool:
         is_searched = not searched or any(path.startswith(f"{each}/") for each in searched)
-        is_named = any(fnmatchcase(f"/{path}", f"*/{pattern}") for pattern in patterns)
-        return path in searched or (is_searched and is_named)
+        return path in searched or (is_searched and is_named_for_pytest(path, patterns))
 
     return has_only_other_code(tree, PYTHON_SOURCE, is_test)
+
+
+def is_named_for_pytest(path: str, patterns: Sequence[str] = PYTEST_FILES) -> bool:
+    return any(fnmatchcase(f"/{path}", f"*/{pattern}") for pattern in patterns)
 
 
 def test_paths(tree: Tree, config: str) -> list[str]:

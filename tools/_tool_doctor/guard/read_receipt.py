@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from datetime import datetime
-from pathlib import Path
+from itertools import accumulate
 from typing import Any
 
 from _tool_doctor.cli import ToolError
@@ -83,9 +83,10 @@ def arrived_at(name: str, root: str) -> float:
 
     A move renews only a folder's ctime; a file that is added to it renews its mtime too.
     """
-    folders = (Path(root, folder).lstat() for folder in list(Path(name).parents)[:-1])
+    paths = accumulate(name.split("/"), os.path.join, initial=root)
+    _, *folders, file = map(os.lstat, paths)
     moves = [each.st_ctime for each in folders if each.st_ctime > each.st_mtime]
-    return max([Path(root, name).lstat().st_ctime, *moves])
+    return max([file.st_ctime, *moves])
 
 
 def staleness(then: dict[str, str], made: float, toolchain: Toolchain) -> str:

@@ -64,7 +64,8 @@ def shells(commands: list[Command], shell: Shell) -> Iterator[Shell]:
             function, outside = braces.pop()
             if function and shell != outside:
                 never_returns = call_in(commands[index - 1])[:1] in (["exit"], ["exec"])
-                left_by[function], shell = outside if never_returns else shell, outside
+                left_by[function] = outside if never_returns else shell
+                shell = outside
         if not command.scope:
             shell = switched(shell, " ".join(call_in(command)), left_by)
         yield shell

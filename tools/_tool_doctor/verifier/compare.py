@@ -180,9 +180,9 @@ def other_exit(matches: Matches, before: Result, after: Result) -> Iterator[str]
 
 def no_passes(matches: Matches, before: Result, after: Result) -> Iterator[str]:
     """As when the project is not installed: its tests crash alike, whatever the change did."""
-    old = [now for _, now in matches.same]
-    crashes = old and (any(map(is_crash, old)) or re.search(NOT_INSTALLED, after.tail))
-    if before.passed == after.passed == 0 and after.failed and crashes:
+    if not (before.passed == after.passed == 0 and after.failed and matches.same):
+        return
+    if any(is_crash(now) for _, now in matches.same) or re.search(NOT_INSTALLED, after.tail):
         yield "no test passes and some crash, so a new fault might not show"
 
 

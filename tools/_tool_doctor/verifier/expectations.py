@@ -42,24 +42,21 @@ def cases_in(contract: bytes) -> dict[str, list[Case]]:
 def is_kept(key: str, old: Case, namesakes: list[Case]) -> bool:
     """Of the cases with its arguments, those that are given the same come in its place."""
     twins = [new for new in namesakes if all(new.get(each) == old.get(each) for each in GIVEN)]
-    includes = includes_json if key == "json" else includes_text
-    return any(key in new and includes(new[key], old[key]) for new in twins or namesakes)
+    heirs = (new for new in twins or namesakes if key in new)
+    return any(includes(new[key], old[key], is_json=key == "json") for new in heirs)
 
 
-def includes_json(new: Any, old: Any) -> bool:
-    """Whether one expectation asks for all that another did. The doctor holds arrays in full."""
+def includes(new: Any, old: Any, is_json: bool) -> bool:
+    """Whether one expectation asks for all that another did.
+
+    The doctor holds a JSON array in full. Any other list has strings, each of which must be found.
+    """
     if new == old:
         return True
     if isinstance(new, dict) and isinstance(old, dict):
-        return all(key in new and includes_json(new[key], old[key]) for key in old)
-    are_lists = isinstance(new, list) and isinstance(old, list)
-    return are_lists and len(new) == len(old) and all(map(includes_json, new, old))
-
-
-def includes_text(new: Any, old: Any) -> bool:
-    """Here a list has strings, each of which must be found."""
-    if isinstance(new, dict) and isinstance(old, dict):
-        return all(key in new and includes_text(new[key], old[key]) for key in old)
-    if isinstance(new, list) and isinstance(old, list):
+        return all(key in new and includes(new[key], old[key], is_json) for key in old)
+    if not isinstance(new, list) or not isinstance(old, list):
+        return False
+    if not is_json:
         return set(strings(old)) <= set(strings(new))
-    return bool(new == old)
+    return len(new) == len(old) and all(includes(now, was, is_json) for now, was in zip(new, old))
