@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Check that command-line tools still keep their contract.
+"""tool-doctor: check that a repository's command-line tools still keep their contract.
 
 A contract, tools/contract.json, lists calls and what each must do:
 
@@ -7,21 +7,44 @@ A contract, tools/contract.json, lists calls and what each must do:
       {"args": ["--help"], "exit": 0},
       {"args": ["--json", "Ada"], "exit": 0, "json_keys": ["greeting"]}]}]}
 
-Each case runs as a subprocess, under a timeout. A tool that is missing, crashes
-or hangs fails, whatever exit code its case expects.
+Run `python3 doctor.py --help` to see how it is used. The rest of this text is for those who
+read the code.
 
---update records each tool's surface (its flags and subcommands, from its parser
-or its help, and the shape of its JSON) in tools/contract.lock.json. From then
-on, a change that would break an old caller fails, even if no case covers it.
+Contents
+--------
+Each part uses only the parts above it. Search for "==== 4" to jump to part 4.
 
---init PATH starts a contract from a folder of scripts.
+    1. Basics      errors, safe text, reading and writing files, editing JSON in place
+    2. Contract    the records for tools and cases; loading and validating them
+    3. Runner      processes and timeouts, the sandbox, a case's folder and environment
+    4. Checks      what always fails, what a case expects, and lint findings
+    5. Interface   a tool's flags and subcommands, from its parser or its help; JSON shapes
+    6. Lock        comparing interfaces, storing them, and the block in the agent's docs
+    7. Commands    check, --update, --sync, --accept, --add, --lint and --init
+    8. Reports     text, JSON, JUnit, GitHub annotations, --list and --coverage
+    9. CLI         arguments and exit codes
 
-exit codes:
-  0      every case passed
-  1      a case failed, a change breaks the lock, or nothing passed
-  2      called wrong, or the contract or the lock is malformed
-  3      there is no contract, or no such path or commit
-  128+N  stopped by signal N
+How one run flows
+-----------------
+`main` loads the Contract and the lock, and hands them to a Checker. The Checker gives each Case
+to `execute`, which runs it as a subprocess and returns a CaseRun, and `judge` lists that run's
+Problems. For a tool whose cases pass, an InterfaceReader builds the tool's Page from its help,
+and the Checker compares that page, and the shape of each case's JSON, with the tool's LockEntry.
+All that was found goes into one Report, which part 8 prints in the form that was asked for.
+
+Glossary
+--------
+    tool        a command under contract, such as `python3 tools/greet.py`
+    case        one call of a tool, and what that call must do
+    page        what a tool or one subcommand accepts: flags, positionals and subcommands
+    shape       the keys and types of some JSON, without its values
+    lock        the pages and shapes that were last accepted, in tools/contract.lock.json
+    break       a change since the lock that would make an existing caller fail
+    behind      said of a lock that lacks a harmless change, such as a new flag
+    unguarded   said of a page that could not be read, so that the lock cannot protect it
+    probe       a call that the doctor made up itself, and so runs only in the sandbox
+    finding     something a tool does that would mislead an agent; it fails only --lint
+    root        the folder that tools run from, which is usually the top of the repository
 """
 
 from __future__ import annotations
@@ -45,371 +68,194 @@ import sys
 import threading
 import time
 import zlib
-from argparse import ArgumentParser, Namespace, RawTextHelpFormatter
+from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections import Counter, deque
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from itertools import chain, dropwhile, groupby, islice, takewhile
 from queue import Empty, SimpleQueue
-from typing import IO, Any, NamedTuple, NoReturn, TypeVar, Union
+from typing import IO, Any, NamedTuple, NoReturn, TypeVar
 
-# Modules that few runs need are imported where they are used: start-up is paid on every run.
+# Start-up time is paid on every run. So modules that few runs need are imported where they are
+# used, and regexes are kept as strings, which are compiled only when they are first used.
 
-VERSION = "0.2.0"
-LOCK_VERSION = 2
-CONTRACT = os.path.join("tools", "contract.json")
-PYTHON_PROGRAM = "python" if os.name == "nt" else "python3"
-MAX_FILE = 16 << 20  # bytes in a contract
-MAX_DEPTH = 64  # levels of nesting in it
-MAX_OUTPUT = 16 << 20  # bytes of one stream that can be checked
-MAX_PAGE = 1 << 20  # bytes of a help page that are read
-MAX_TIMEOUT = 86_400  # seconds
+VERSION = "0.3.0"
 
-# ---- Records -------------------------------------------------------------------------------------
 
-Place = tuple[Any, ...]  # keys and indexes that lead into a JSON document
-Trail = tuple[str, ...]  # subcommands, from the tool down
-Spellings = dict[str, str]  # each name of a flag, with all the names of that flag: "-o --out"
-Json = dict[str, Any]  # an object, as it is read or printed
-Rule = Callable[[Any, Place], Iterable[str]]  # yields what is wrong with the value at a place
+# ==== 1. Basics ===================================================================================
+
+Json = dict[str, Any]  # a JSON object
+Place = tuple[Any, ...]  # the keys and indexes that lead to a value in a JSON document
 T = TypeVar("T")
 R = TypeVar("R")
-UNSET: Any = object()  # stands for a key that is not given, where null has a meaning
 
 
 class DoctorError(Exception):
-    """An expected reason to stop: `main` prints the message and exits with `code`."""
+    """An expected reason to stop. `main` prints its lines and exits with `code`."""
 
-    def __init__(self, message: str, code: int = 2) -> None:
-        super().__init__(message)
-        self.code = code
-
-
-class Problem(NamedTuple):
-    summary: str  # quotes nothing that the tool printed, so it can hold no secret
-    detail: str = ""  # the rest of the headline, perhaps with lines under it
-    key: str = ""  # the expectation that is not met; none if the run itself went wrong
-
-    def __str__(self) -> str:
-        return self.summary + self.detail
+    def __init__(self, *lines: str, code: int = 2) -> None:
+        super().__init__(*lines)
+        self.lines, self.code = lines, code
 
 
-class CaseError(Exception):
-    """A case cannot be run, or one of its checks cannot be made. So it fails."""
-
-    def __init__(self, summary: str, cause: str = "") -> None:
-        super().__init__(summary)
-        self.problem = Problem(summary, cause and f": {cause}")
+def non_empty(**fields: Any) -> Json:
+    """Return the keyword arguments as a dict, without those that are empty, false or None."""
+    return {name: value for name, value in fields.items() if value}
 
 
-class Case(NamedTuple):
-    tool: str
-    cmd: list[str]
-    place: Place
-    # Its keys, over those that it inherits from its tool
-    args: list[str]
-    exit: int
-    timeout: float
-    env: Mapping[str, str | None]
-    cwd: str = "."
-    description: str = ""
-    stdin: str | None = UNSET  # None stays open, and silent
-    copy: Sequence[str] = ()
-    setup: Sequence[list[str]] = ()
-    mask: Sequence[str] = ()
-    json_keys: Sequence[str] = ()
-    json: Any = UNSET
-    jsonl: bool = False
-    json_maps: Sequence[str] = ()
-    stdout: str | None = None
-    stderr: str | None = None
-    stdout_contains: Sequence[str] = ()
-    stderr_contains: Sequence[str] = ()
-    files_after: Mapping[str, bool | str | list[str]] | None = None
-    id: str = ""  # its name in the lock
-
-    def running(self, cmd: list[str], args: list[str]) -> Case:
-        """Another call in this case's surroundings, which is only expected to exit 0."""
-        kept = {key: getattr(self, key) for key in ("timeout", "env", "cwd", "copy", "setup")}
-        return Case(self.tool, cmd, self.place, args, 0, **kept)
+def map_values(change: Callable[[T], R], items: Mapping[str, T]) -> dict[str, R]:
+    """Return a dict with the same keys as `items`, and `change` applied to each value."""
+    return {name: change(item) for name, item in items.items()}
 
 
-class Tool(NamedTuple):
-    name: str
-    cmd: list[str]
-    place: Place
-    description: str
-    cases: list[Case]
-    requires: list[Case]  # unless each passes, the tool is skipped
-    walk: bool  # whether SUB --help is safe, whatever made its help
-
-    def succeeds(self) -> bool:
-        return any(case.exit == 0 for case in self.cases)
+def map_strings(change: Callable[[str], str], value: Any) -> Any:
+    """Return a JSON value with `change` applied to each string in it. Keys are left alone."""
+    if isinstance(value, dict):
+        return {key: map_strings(change, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_strings(change, item) for item in value]
+    return change(value) if isinstance(value, str) else value
 
 
-class Contract(NamedTuple):
-    path: str
-    root: str  # where its tools run
-    text: str
-    timeout: float  # for the cases that name none
-    tools: Sequence[Tool] = ()
-    globs: Sequence[str] = ()  # of `scripts`
-    exceptions: Sequence[str] = ()  # of `scripts`, without their "!"
-    list_in: Sequence[str] = ()
-
-    @property
-    def lock_path(self) -> str:
-        return self.path.removesuffix(".json") + ".lock.json"
+def group_by(key: Callable[[T], str], items: Iterable[T]) -> dict[str, list[T]]:
+    """Return the items in lists, one for each value of `key`, in the order in which they came."""
+    groups: dict[str, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
 
 
-class Output(NamedTuple):
-    data: bytes
-    cut: bool = False  # there was too much, and `data` is only the end
+def number_repeats(names: Iterable[str]) -> Iterator[str]:
+    """Yield the names, with a number after each one that came before: "a", "a (2)", "a (3)"."""
+    seen: Counter[str] = Counter()
+    for name in names:
+        seen[name] += 1
+        yield f"{name} ({seen[name]})" if seen[name] > 1 else name
 
 
-class Run(NamedTuple):
-    code: int | None  # None after a timeout, and -N after death by signal N
-    stdout: Output
-    stderr: Output
-
-    def said(self) -> bytes:
-        """Where an error message is most likely to be."""
-        return self.stderr.data or self.stdout.data
-
-
-class Parameter(NamedTuple):
-    """A flag or a positional. What is not known is empty."""
-
-    value: str = ""  # whether a flag takes one: "yes", "no" or "optional"
-    arity: str = ""  # how many, where that is not one: "2", or "many"
-    choices: Sequence[str] = ()
-    type: str = ""  # "integer", "number", or "converted" where a function has the last word
-    required: bool = False  # a positional
-    many: bool = False  # a positional
-    # Its wording, which no caller relies on
-    hidden: bool = False
-    name: str = ""  # of its value: "DIR"
-    help: str = ""
-
-
-class Page(NamedTuple):
-    """What a tool offers, or one of its subcommands."""
-
-    read: bool = False  # if not, it is known only by its name
-    source: str = ""  # its "parser", or only a "usage" line; otherwise the text of its help
-    flags: Mapping[str, Parameter] = {}  # by their spellings: "-o --out"
-    required: Sequence[str] = ()  # one flag from each entry must be given: "--all --name"
-    exclusive: Sequence[str] = ()  # at most one from each entry may be
-    positionals: Sequence[Parameter] | None = None  # None if they cannot be told
-    commands: Mapping[str, Page] = {}
-    needs_command: bool = False
-    aliases: Sequence[str] = ()
-    open: bool = False  # it may accept what its parser does not declare
-    lenient: bool = False  # it surely does: its parser passes unknown words on
-    prefixes: bool = False  # a long flag may be cut short
-    case: bool = False  # whether a case of the contract asks for it
-    unguarded: str = ""  # why it was not read
-    # Its wording, which no caller relies on
-    hidden: bool = False
-    about: str = ""
-    usage: Sequence[str] = ()  # each form of the call, without the program
-    notes: str = ""  # all else that its help says
-    unread: Sequence[str] = ()  # rows that were not understood, and limits that were reached
-    # How it was read, which is not locked
-    text: str = ""
-    library: str = ""
-    is_plain: bool = False  # that library surely made it, so it is safe to run SUB --help
-    unsure: bool = False  # it may be a row of some other table, and no subcommand
-
-
-class Shape(NamedTuple):
-    """The keys and types in some JSON."""
-
-    types: frozenset[str]
-    optional: bool = False  # only some of the objects have this key
-    keys: Mapping[str, Shape] = {}
-    items: Shape | None = None  # of an array
-    values: Shape | None = None  # under keys that are data, as in a map
-    pinned: bool = False  # as a map, perhaps by hand, in a lock of version 1
-
-
-class Answer(NamedTuple):
-    """What the lock keeps of one case."""
-
-    stream: str = ""  # that carried its answer or its error: "stdout", "stderr" or "either"
-    shape: Shape | None = None
-    exit: int | None = None  # which version 1 did not keep
-
-
-class Entry(NamedTuple):
-    """What the lock keeps of one tool."""
-
-    page: Page = Page()
-    answers: Mapping[str, Answer] = {}  # by each case's id
-    version: int = LOCK_VERSION  # of the doctor's rules when it was recorded
-
-
-Lock = dict[str, Entry]  # by tool
-
-
-class Result(NamedTuple):
-    """What became of one case."""
-
-    case: Case
-    problems: list[Problem]
-    code: int | None = None
-    seconds: float = 0.0
-    stderr: str = ""  # its last lines, on failure
-    repeat: str = ""  # a shell line that runs the case again, on failure
-    help_text: str = ""  # what a help case printed, or a wrong call that shows the usage
-    told: Page = Page()  # what the tool's parser said of itself
-    answer: Answer = Answer()
-    breaks: Sequence[str] = ()  # how that answer breaks the locked one
-    facts: Mapping[str, Any] = {}  # what a study found, such as keys that say what the case did
-
-    @property
-    def tool(self) -> str:
-        return self.case.tool
-
-    @property
-    def place(self) -> Place:
-        return self.case.place
-
-
-class Objection(NamedTuple):
-    """A failure that belongs to no case."""
-
-    tool: str  # or a script that should be one
-    topic: str  # "lock", "skipped" or "scripts"
-    place: Place
-    problems: list[Problem]
-
-
-class Skip(NamedTuple):
-    tool: Tool
-    reason: str
-
-
-Verdict = Union[Result, Objection]  # one row of a report
-V = TypeVar("V", bound=Verdict)
-
-
-# ---- Words for messages --------------------------------------------------------------------------
+# ---- Text for messages ---------------------------------------------------------------------------
 
 # What a terminal, an XML parser or a CI log would act on: control and direction characters,
-# broken Unicode, and the runner's commands, "::" at a line's start and "##[" anywhere.
-UNSAFE = (
+# broken Unicode, and GitHub's commands, which are "::" at a line's start and "##[" anywhere.
+UNSAFE_TEXT = (
     r"[\0-\x08\n-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
     r"|(?<=##)\[|^\s*::"
 )
-PLAIN_WORD = r"\w+"
 BACKTICKS = r"`+"
-BARE_WORD = r"[\w{}@%+=:,./-]+"  # --out={tmp}/a.txt, which needs no quotes
+NEEDS_NO_QUOTES = r"[\w{}@%+=:,./-]+"  # --out={tmp}/a.txt
+PYTHON_PROGRAM = "python" if os.name == "nt" else "python3"
 
 
-def plain(text: str) -> str:
-    """Text from a contract or a tool, made safe to print as one line."""
+def printable(text: str) -> str:
+    """Return text from a contract or a tool as one line that is safe to print anywhere."""
 
     def escape(found: re.Match[str]) -> str:
-        if found[0].endswith(("[", ":")):
-            return "\\" + found[0].encode("unicode_escape").decode()
-        return found[0].encode("unicode_escape").decode()
+        backslash = "\\" if found[0].endswith(("[", ":")) else ""
+        return backslash + found[0].encode("unicode_escape").decode()
 
-    return re.sub(UNSAFE, escape, text)
+    return re.sub(UNSAFE_TEXT, escape, text)
 
 
-def where(place: Place) -> str:
-    """A place as people write it: tools[0].cases[2].exit."""
+def format_place(place: Place) -> str:
+    """Return a place in a JSON document as people write it, such as tools[0].cases[2].exit."""
     steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in place)
     return "".join(steps).removeprefix(".") or "the top level"
 
 
 def shorten(text: str, width: int) -> str:
+    """Return the text, cut and ended with "..." if it has more than `width` characters."""
     return text if len(text) <= width else text[: width - 3] + "..."
 
 
-def brief(value: Any, width: int = 80) -> str:
-    """A value as JSON, short enough for a message."""
-    return shorten(json.dumps(value, ensure_ascii=False), width)
+def json_line(value: Any) -> str:
+    """Return a value as JSON on one line."""
+    return json.dumps(value, ensure_ascii=False)
 
 
-def typed(args: Iterable[str]) -> str:
-    """Arguments as a reader would type them."""
-    return " ".join(arg if re.fullmatch(BARE_WORD, arg) else shlex.quote(arg) for arg in args)
+def short_json(value: Any, width: int = 80) -> str:
+    """Return a value as JSON on one line, cut to `width` characters for use in a message."""
+    return shorten(json_line(value), width)
 
 
-def title(case: Case) -> str:
-    return f"{case.tool} {typed(case.args)}".rstrip()
+def join_words(words: Iterable[str]) -> str:
+    """Return the words of a command as a person would type them, quoted only where needed."""
+    return " ".join(w if re.fullmatch(NEEDS_NO_QUOTES, w) else shlex.quote(w) for w in words)
 
 
-def label(verdict: Case | Verdict) -> str:
-    if isinstance(verdict, Objection):
-        return plain(shorten(f"{verdict.tool} ({verdict.topic})", 200))
-    return plain(shorten(title(verdict.case if isinstance(verdict, Result) else verdict), 200))
-
-
-def some(names: Sequence[str], most: int = 20) -> str:
+def join_names(names: Sequence[str], most: int = 20) -> str:
+    """Return the first `most` names with commas between them, and say how many more there are."""
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
 
 
-def own_command() -> str:
-    """How the user called the doctor."""
-    program = sys.argv[0]
-    return typed([PYTHON_PROGRAM, program]) if program.endswith(".py") else "tool-doctor"
-
-
-def suggest(word: str, known: Iterable[str]) -> str:
-    import difflib
-
-    close = difflib.get_close_matches(word.lower(), list(known), 1, 0.55)
-    return f"; did you mean {brief(close[0])}?" if close else ""
-
-
-def as_word(text: str) -> str:
-    """A pattern that finds `text` only where it stands whole."""
-    return rf"(?<![\w-]){re.escape(text)}(?![\w-])"
-
-
-def count(number: int, noun: str) -> str:
+def plural(number: int, noun: str) -> str:
+    """Return a number with its noun: "1 tool" or "2 tools"."""
     return f"1 {noun}" if number == 1 else f"{number} {noun}s"
 
 
+def doctor_command() -> str:
+    """Return the command with which the user started the doctor, for use in advice."""
+    program = sys.argv[0]
+    return join_words([PYTHON_PROGRAM, program]) if program.endswith(".py") else "tool-doctor"
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """Return the end of a message that offers the known word nearest to `word`, or "" if none."""
+    import difflib
+
+    close = difflib.get_close_matches(word.lower(), list(known), 1, 0.55)
+    return f"; did you mean {json_line(close[0])}?" if close else ""
+
+
+def has_word(text: str, word: str) -> bool:
+    """Return whether `word` stands in the text whole: "--out" is not in "--output"."""
+    return word in text and bool(re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", text))
+
+
+def remove_spaces(text: str) -> str:
+    """Return the text with no white space, so that a search in it ignores where lines wrapped."""
+    return "".join(text.split())
+
+
 def indent_of(line: str) -> int:
+    """Return the number of blanks at the start of a line."""
     return len(line) - len(line.lstrip())
 
 
-def code_span(text: str) -> str:
-    """Text that stays text in Markdown."""
+def markdown_code(text: str) -> str:
+    """Return the text as inline code for Markdown, whatever backticks it holds."""
     fence = "`" * (1 + max(map(len, re.findall(BACKTICKS, text)), default=0))
-    return f"{fence} {plain(text)} {fence}" if "`" in text else f"`{plain(text)}`"
+    return f"{fence} {printable(text)} {fence}" if "`" in text else f"`{printable(text)}`"
 
 
-def known(**facts: Any) -> Json:
-    """The facts that are not empty."""
-    return {name: fact for name, fact in facts.items() if fact}
+def is_terminal(stream: IO[str]) -> bool:
+    """Return whether a stream is a terminal. `isatty` will not do: on Windows, NUL passes it."""
+    with suppress(OSError, ValueError):
+        os.get_terminal_size(stream.fileno())
+        return os.getenv("TERM") != "dumb"
+    return False
 
 
-# ---- Read and write files ------------------------------------------------------------------------
+def show_progress(line: str) -> None:
+    """Replace the last line of the terminal with `line`. Do nothing if there is no terminal."""
+    if is_terminal(sys.stderr):
+        width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+        print(f"\r\x1b[K{shorten(line, width - 1)}", end="", file=sys.stderr, flush=True)
 
-# "a \" string", a bracket, or a bare word such as 1.5 or null
-JSON_TOKEN = r'"[^"\\]*(?:\\.[^"\\]*)*"|[][{}]|[^][{}\s,:"]+'
-TRAILING_COMMA = r",\s*[]}]"
-SLIPS = {
-    ("//", "/*", "#"): 'JSON has no comments; use a "$comment" key',
-    ("'", "\u2018", "\u201c"): 'JSON needs straight double quotes (")',
-    ("<<<<<<<", "======="): "an unresolved merge conflict",
-    ("```",): "a Markdown fence is not JSON; remove it",
-}
+
+# ---- Reading and writing files -------------------------------------------------------------------
+
+MAX_FILE = 16 << 20  # bytes in a contract or a lock
 
 
 def read_text(path: str, errors: str = "strict") -> str:
-    """A file's text, in whichever Unicode encoding an editor saved it."""
+    """Return a file's text, in whichever Unicode encoding an editor saved it."""
     with open(path, "rb") as file:
-        return file_text(path, file.read(MAX_FILE + 1), errors)
+        return decode_file(path, file.read(MAX_FILE + 1), errors)
 
 
-def file_text(path: str, data: bytes, errors: str = "strict") -> str:
+def decode_file(path: str, data: bytes, errors: str = "strict") -> str:
+    """Return a file's bytes as text. Raise DoctorError if they are too many, or not Unicode."""
     if len(data) > MAX_FILE:
         raise DoctorError(f"{path}: larger than the limit of {MAX_FILE >> 20} MiB")
     try:
@@ -420,11 +266,12 @@ def file_text(path: str, data: bytes, errors: str = "strict") -> str:
 
 
 def is_device(path: str) -> bool:
+    """Return whether a path is something that cannot be replaced, such as /dev/stdout or a pipe."""
     return path.startswith("/dev/std") or (os.path.exists(path) and not os.path.isfile(path))
 
 
-def saved_like(path: str, text: str) -> bytes:
-    """Text in the encoding, and with any byte order mark, of the file that it replaces."""
+def encode_like(path: str, text: str) -> bytes:
+    """Return the text in the encoding, and with any byte order mark, of the file at `path`."""
     start = b""
     with suppress(FileNotFoundError), open(path, "rb") as file:
         start = file.read(4)
@@ -434,7 +281,10 @@ def saved_like(path: str, text: str) -> bytes:
 
 
 def write_text(path: str, text: str) -> None:
-    """Replace a file in one step, so that an interruption leaves the old one whole."""
+    """Replace a file in one step, so that an interruption leaves the old one whole.
+
+    The file keeps its encoding, its mode and its owner.
+    """
     if is_device(path):
         with open(path, "ab") as file:
             file.write(text.encode())
@@ -444,7 +294,7 @@ def write_text(path: str, text: str) -> None:
     os.makedirs(os.path.dirname(path), exist_ok=True)
     try:
         with open(draft, "wb") as file:
-            file.write(saved_like(path, text))
+            file.write(encode_like(path, text))
         with suppress(OSError, AttributeError):  # it is new, or not ours to give, or on Windows
             shutil.copymode(path, draft)
             os.chown(draft, os.stat(path).st_uid, os.stat(path).st_gid)
@@ -455,8 +305,8 @@ def write_text(path: str, text: str) -> None:
 
 
 @contextmanager
-def sole_writer(path: str) -> Iterator[None]:
-    """Keep other doctors from writing in a file's folder. The system frees it when we die."""
+def exclusive_write_access(path: str) -> Iterator[None]:
+    """Make other doctors wait before they write in the folder of `path`, until the block ends."""
     folder = os.path.dirname(os.path.realpath(path))
     os.makedirs(folder, exist_ok=True)
     if sys.platform == "win32":  # which cannot lock a folder
@@ -482,12 +332,29 @@ def sole_writer(path: str) -> Iterator[None]:
         os.close(held)
 
 
-def line_end(text: str) -> str:
-    return "\r\n" if "\r\n" in text else "\n"
+def match_line_ends(new: str, old: str) -> str:
+    """Return the text `new` with CRLF line ends if the text `old` has them."""
+    return new.replace("\n", "\r\n") if "\r\n" in old else new
 
 
-def spans(text: str) -> Iterator[tuple[Place, int, int]]:
-    """The place, start and end of every value in a valid JSON text."""
+# ---- Reading JSON, and editing it in place -------------------------------------------------------
+
+MAX_DEPTH = 64  # levels of nesting in a contract or a lock
+# A string, a bracket, or a bare word such as 1.5 or null
+JSON_TOKEN = r'"[^"\\]*(?:\\.[^"\\]*)*"|[][{}]|[^][{}\s,:"]+'
+TRAILING_COMMA = r",\s*[]}]"
+COMMON_MISTAKES = {
+    ("//", "/*", "#"): 'JSON has no comments; use a "$comment" key',
+    ("'", "\u2018", "\u201c"): 'JSON needs straight double quotes (")',
+    ("<<<<<<<", "======="): "an unresolved merge conflict",
+    ("```",): "a Markdown fence is not JSON; remove it",
+}
+
+Validator = Callable[[Any, Place], Iterable[str]]  # yields what is wrong with a value at a place
+
+
+def json_spans(text: str) -> Iterator[tuple[Place, int, int]]:
+    """Yield the place, the start offset and the end offset of every value in a valid JSON text."""
     place: list[Any] = []  # its last step is None while an object waits for a key
     starts: list[int] = []
     for token in re.finditer(JSON_TOKEN, text):
@@ -507,8 +374,12 @@ def spans(text: str) -> Iterator[tuple[Place, int, int]]:
             place[-1] = place[-1] + 1 if isinstance(place[-1], int) else None
 
 
-def parse_json(text: str, repeated: list[str]) -> Any:
-    """Parse JSON without Python's extensions. Keys given twice are added to `repeated`."""
+def parse_json(text: str) -> tuple[Any, list[str]]:
+    """Return the value in a JSON text, and the keys that some object in it has twice.
+
+    Unlike `json.loads`, this refuses NaN and Infinity.
+    """
+    repeated: list[str] = []
 
     def build(pairs: list[tuple[str, Any]]) -> Json:
         built = dict(pairs)
@@ -520,23 +391,24 @@ def parse_json(text: str, repeated: list[str]) -> Any:
         token = next(found for found in re.finditer(JSON_TOKEN, text) if found[0].startswith(word))
         raise json.JSONDecodeError(f"{word} is not a JSON number", text, token.start())
 
-    return json.loads(text, object_pairs_hook=build, parse_constant=refuse)
+    return json.loads(text, object_pairs_hook=build, parse_constant=refuse), repeated
 
 
-def syntax_fault(error: json.JSONDecodeError) -> str:
-    """The parser's complaint, or the usual slip behind it."""
+def explain_syntax_error(error: json.JSONDecodeError) -> str:
+    """Return the common mistake behind a JSON syntax error, or else the parser's own message."""
     before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
     if not before and not after:
         return "the file is empty"
     if re.match(TRAILING_COMMA, before[-1:] + after) or re.match(TRAILING_COMMA, after):
         return "JSON allows no trailing comma"
-    for starts, slip in SLIPS.items():
+    for starts, mistake in COMMON_MISTAKES.items():
         if after.startswith(starts):
-            return slip
+            return mistake
     return f"{error.msg.removesuffix(' at')}, found {after[:20]!a}"
 
 
-def too_deep(document: Any) -> bool:
+def is_too_deep(document: Any) -> bool:
+    """Return whether a JSON document is nested more than MAX_DEPTH levels deep."""
     level = [document]
     for _ in range(MAX_DEPTH):
         objects = [value.values() for value in level if isinstance(value, dict)]
@@ -545,414 +417,596 @@ def too_deep(document: Any) -> bool:
     return bool(level)
 
 
-def repeated_keys(text: str, names: list[str]) -> list[str]:
-    places = Counter(place for place, _, _ in spans(text) if place and place[-1] in names)
-    return [f"{where(place)}: duplicate key" for place, times in places.items() if times > 1]
-
-
-def parse_document(path: str, text: str, check: Rule) -> Any:
-    """The JSON document in a file's text, or an error that names every fault in it."""
-    repeated: list[str] = []
+def parse_document(path: str, text: str, validate: Validator) -> Any:
+    """Return the JSON document in a file's text, or raise DoctorError with every error in it."""
     try:
-        document = parse_json(text, repeated)
-        if too_deep(document):
+        document, repeated = parse_json(text)
+        if is_too_deep(document):
             raise RecursionError
     except RecursionError:
         raise DoctorError(f"{path}: nested deeper than the limit of {MAX_DEPTH} levels") from None
     except json.JSONDecodeError as error:
-        raise DoctorError(f"{path}:{error.lineno}:{error.colno}: {syntax_fault(error)}") from None
+        position = f"{path}:{error.lineno}:{error.colno}"
+        raise DoctorError(f"{position}: {explain_syntax_error(error)}") from None
     except ValueError:
         raise DoctorError(f"{path}: a number is too long to read") from None
-    faults = list(check(document, ()))
+    errors = list(validate(document, ()))
     if repeated:
-        faults += repeated_keys(text, repeated)
-    if faults:
-        raise DoctorError("\n".join(f"{path}: {plain(fault)}" for fault in faults))
+        places = Counter(at for at, _, _ in json_spans(text) if at and at[-1] in repeated)
+        errors += (f"{format_place(at)}: duplicate key" for at in places if places[at] > 1)
+    if errors:
+        raise DoctorError(*(f"{path}: {error}" for error in errors))
     return document
 
 
-# ---- Edit JSON in place --------------------------------------------------------------------------
+def append_items(text: str, place: Place, items: Sequence[str]) -> str:
+    """Return a JSON text with `items`, which are JSON too, added to the list at `place`.
 
-
-def one_line(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
-def append_item(text: str, place: Place, item: str) -> str:
-    """Add a line to the end of the list at `place`, and change nothing else."""
-    *_, (start, end) = ((start, end) for at, start, end in spans(text) if at[:-1] == place)
+    Each starts a new line. The list must not be empty, and nothing else in the text changes.
+    """
+    *_, (start, end) = ((start, end) for at, start, end in json_spans(text) if at[:-1] == place)
     line = text[text.rfind("\n", 0, start) + 1 : start]
-    indent = line if line.isspace() else line[: len(line) - len(line.lstrip())] + "  "
-    newline = line_end(text) + indent
-    return text[:end] + "," + newline + item.replace("\n", newline) + text[end:]
+    indent = line if line.isspace() else line[: indent_of(line)] + "  "
+    added = "".join(f",\n{item}" for item in items).replace("\n", "\n" + indent)
+    return text[:end] + match_line_ends(added, text) + text[end:]
 
 
-def extend_top_list(text: str, key: str, items: list[str]) -> str:
-    """Add strings to a list at the top level, which is made if it is not there."""
-    lines = ",\n".join(map(one_line, items))
+def extend_top_list(text: str, key: str, strings: list[str]) -> str:
+    """Return a JSON text with `strings` added to the top-level list `key`, made if need be."""
+    items = list(map(json_line, strings))
     if key in json.loads(text):
-        return append_item(text, (key,), lines) if items else text
-    end = max(end for place, _, end in spans(text) if len(place) == 1)
-    added = f',\n"{key}": [\n  ' + lines.replace("\n", "\n  ") + "\n]"
-    return text[:end] + added.replace("\n", line_end(text)) + text[end:] if items else text
+        return append_items(text, (key,), items)
+    end = max(end for place, _, end in json_spans(text) if len(place) == 1)
+    added = f',\n"{key}": [\n  ' + ",\n  ".join(items) + "\n]"
+    return text[:end] + match_line_ends(added, text) + text[end:] if items else text
 
 
-def edits(old: Any, new: Any, place: Place) -> Iterator[tuple[Place, Any]]:
-    """The smallest values to replace, to turn `old` into `new`."""
+def json_edits(old: Any, new: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
+    """Yield the smallest replacements, each a place and a value, that turn `old` into `new`."""
     if isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys():
         for key in old:
-            yield from edits(old[key], new[key], (*place, key))
+            yield from json_edits(old[key], new[key], (*place, key))
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for index, item in enumerate(old):
-            yield from edits(item, new[index], (*place, index))
-    elif one_line(old) != one_line(new):  # to Python, true is 1
+            yield from json_edits(item, new[index], (*place, index))
+    elif json_line(old) != json_line(new):  # to Python, true equals 1
         yield place, new
 
 
 def replace_values(text: str, values: Mapping[Place, Any]) -> str:
-    for place, start, end in reversed([span for span in spans(text) if span[0] in values]):
-        text = text[:start] + one_line(values[place]) + text[end:]
+    """Return a JSON text with the value at each given place replaced, and its layout kept."""
+    for place, start, end in reversed(list(json_spans(text))):
+        if place in values:
+            text = text[:start] + json_line(values[place]) + text[end:]
     return text
 
 
-# ---- Load a contract -----------------------------------------------------------------------------
+# ==== 2. Contract =================================================================================
 
-IGNORED_KEYS = ("$schema", "$comment")
-GIVEN_KEYS = ("stdin", "env", "cwd", "copy", "setup")  # what a case gives, beside its arguments
-JOINED_KEYS = ("copy", "setup", "mask", "json_maps")  # lists in which the tool's items come first
+CONTRACT_PATH = "tools/contract.json"
+MAX_TIMEOUT = 86_400  # seconds
+UNSET: Any = object()  # stands for a key that is not given, where null has a meaning of its own
+SUBCOMMAND = r"[a-z][\w:-]*"  # build, db:migrate
+
+CommandPath = tuple[str, ...]  # subcommands from the tool down: ("remote", "add")
+
+
+class Case(NamedTuple):
+    """One call of a tool, and what it must do. The fields from `args` on are contract keys."""
+
+    tool: str
+    cmd: list[str]
+    place: Place  # in the contract
+    args: list[str]
+    exit: int
+    timeout: float
+    env: Mapping[str, str | None] = {}
+    cwd: str = "."
+    sandbox: bool = False
+    description: str = ""
+    stdin: str | None = UNSET  # None stays open and silent
+    copy: Sequence[str] = ()
+    setup: Sequence[list[str]] = ()
+    mask: Sequence[str] = ()
+    json_keys: Sequence[str] = ()
+    json: Any = UNSET
+    jsonl: bool = False
+    json_maps: Sequence[str] = ()
+    stdout: str | None = None
+    stderr: str | None = None
+    stdout_contains: Sequence[str] = ()
+    stderr_contains: Sequence[str] = ()
+    files_after: Mapping[str, bool | str | list[str]] | None = None
+    id: str = ""  # its name in the lock
+
+    @property
+    def title(self) -> str:
+        """The tool's name and the arguments, which is how a report names the case."""
+        return f"{self.tool} {join_words(self.args)}".rstrip()
+
+    @property
+    def help_path(self) -> CommandPath | None:
+        """The subcommand whose help the case asks for: () for the tool's, or None for no help."""
+        *path, last = self.args or [""]
+        asks = last in ("--help", "-h") or self.args == ["help"]
+        return tuple(path) if asks and all(re.fullmatch(SUBCOMMAND, w) for w in path) else None
+
+    @property
+    def uses_tmp(self) -> bool:
+        """Whether the case gives its tool the temporary folder {tmp}."""
+        texts = [*self.args, *chain(*self.setup), self.cwd, *filter(None, self.env.values())]
+        return bool(self.copy) or any("{tmp}" in text for text in texts)
+
+    def derive(self, cmd: list[str], args: Iterable[str], sandbox: bool) -> Case:
+        """Return a case for another call in the same surroundings, which only expects exit 0."""
+        kept = {key: getattr(self, key) for key in ("timeout", "env", "cwd", "copy", "setup")}
+        return Case(self.tool, cmd, self.place, list(args), 0, sandbox=sandbox, **kept)
+
+    def probe(self, *args: str) -> Case:
+        """Return a case that calls the same tool with other arguments, in the sandbox."""
+        return self.derive(self.cmd, args, sandbox=True)
+
+    def setup_steps(self) -> list[Case]:
+        """Return a case for each command in `setup`."""
+        return [self.derive(words[:1], words[1:], self.sandbox) for words in self.setup]
+
+
+class Tool(NamedTuple):
+    """A command under contract, with its cases."""
+
+    name: str
+    cmd: list[str]
+    place: Place  # in the contract
+    description: str
+    cases: list[Case]
+    requires: list[Case]  # unless each passes, the tool is skipped
+    walk: bool  # whether SUBCOMMAND --help runs outside the sandbox
+    allow: Sequence[str]  # the codes of the findings to pass over
+
+    @property
+    def succeeds(self) -> bool:
+        """Whether any of its cases expects exit 0."""
+        return any(case.exit == 0 for case in self.cases)
+
+    @property
+    def usual_cwd(self) -> str:
+        """The folder from which most of its cases run."""
+        return Counter(case.cwd for case in self.cases).most_common(1)[0][0]
+
+
+class Contract(NamedTuple):
+    """A contract file, and what it says. One that does not exist yet has no text and no tools."""
+
+    path: str
+    root: str
+    text: str
+    timeout: float  # for the cases that name none
+    tools: Sequence[Tool] = ()
+    globs: Sequence[str] = ()  # from `scripts`
+    exceptions: Sequence[str] = ()  # from `scripts`, without their "!"
+    list_in: Sequence[str] = ()
+
+    @property
+    def lock_path(self) -> str:
+        """The path of this contract's lock."""
+        return self.path.removesuffix(".json") + ".lock.json"
+
+    def tools_by_name(self) -> dict[str, Tool]:
+        """Return each tool under its name."""
+        return {tool.name: tool for tool in self.tools}
+
+
+# ---- Globs ---------------------------------------------------------------------------------------
+
 GLOB_PART = r"\*\*/?|\*|\?|\[.[^]]*\]|\{[^{}]*\}|."  # **/  *  ?  [a-z]  {py,sh}
-WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 GLOB_SPECIAL = r"[*?[{]|^!"
+WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 
-def rule(wanted: str, holds: Callable[[Any], object]) -> Rule:
-    def check(value: Any, place: Place) -> list[str]:
-        return [] if holds(value) else [f"{where(place)}: expected {wanted}, got {brief(value)}"]
-
-    return check
-
-
-def is_text(value: Any) -> bool:
-    """Whether it is a string that UTF-8 can carry."""
-    return type(value) is str and value.encode(errors="ignore").decode() == value
-
-
-def both(first: Rule, second: Rule) -> Rule:
-    """The second rule is only given a value that the first has passed."""
-    return lambda value, place: list(first(value, place)) or second(value, place)
-
-
-def text_rule(wanted: str, pattern: str) -> Rule:
-    return both(TEXT, rule(wanted, lambda value: re.fullmatch(pattern, value, re.DOTALL)))
-
-
-def or_null(other: Rule) -> Rule:
-    return lambda value, place: () if value is None else other(value, place)
-
-
-def list_of(item: Rule, *, may_be_empty: bool = False) -> Rule:
-    def check(value: list[Any], place: Place) -> Iterator[str]:
-        if not value and not may_be_empty:
-            yield f"{where(place)}: must not be empty"
-        for index, entry in enumerate(value):
-            yield from item(entry, (*place, index))
-
-    return both(LIST, check)
-
-
-def map_of(key: Rule, item: Rule) -> Rule:
-    def check(value: Json, place: Place) -> Iterator[str]:
-        for name, entry in value.items():
-            yield from key(name, place)
-            yield from item(entry, (*place, name))
-
-    return both(OBJECT, check)
-
-
-def record(keys: dict[str, Rule], *required: str) -> Rule:
-    def check(value: Json, place: Place) -> Iterator[str]:
-        for name, entry in value.items():
-            if name in keys:
-                yield from keys[name](entry, (*place, name))
-            elif name not in IGNORED_KEYS:
-                yield f"{where((*place, name))}: unknown key{suggest(name, keys)}"
-        yield from (f"{where((*place, name))}: missing" for name in required if name not in value)
-
-    return both(OBJECT, check)
-
-
-def is_timeout(value: Any) -> bool:
-    return type(value) in (int, float) and 0 < value <= MAX_TIMEOUT
-
-
-def glob_part(part: re.Match[str]) -> str:
-    if part[0] in WILDCARDS:
-        return WILDCARDS[part[0]]
-    if len(part[0]) == 1:
-        return re.escape(part[0])
+def glob_part_regex(part: re.Match[str]) -> str:
+    """Return the regex for one part of a glob: a wildcard, a [set], a {list} or a character."""
+    if len(part[0]) == 1 or part[0] in WILDCARDS:
+        return WILDCARDS.get(part[0], re.escape(part[0]))
     inside = part[0][1:-1]
     if part[0].startswith("{"):
-        return f"(?:{'|'.join(re.sub(GLOB_PART, glob_part, each) for each in inside.split(','))})"
+        options = (re.sub(GLOB_PART, glob_part_regex, each) for each in inside.split(","))
+        return f"(?:{'|'.join(options)})"
     negation = "^" if inside.startswith("!") and inside != "!" else ""
     return f"[{negation}{'-'.join(map(re.escape, inside[len(negation) :].split('-')))}]"
 
 
-def glob_pattern(glob: str) -> str:
-    """A regex for the paths that a glob names. A folder's name stands for all that is in it."""
+def glob_regex(glob: str) -> str:
+    """Return a regex for the paths that a glob matches. A folder's name matches all within it."""
     glob = glob.removeprefix("./").removesuffix("/")
     below = "" if re.search(GLOB_SPECIAL, glob.rpartition("/")[2]) else "(?:/.*)?"
-    return re.sub(GLOB_PART, glob_part, glob) + below
+    return re.sub(GLOB_PART, glob_part_regex, glob) + below
 
 
-def compiles(wanted: str, as_regex: Callable[[str], str]) -> Rule:
-    def check(value: str, place: Place) -> Iterator[str]:
+def match_globs(globs: Iterable[str], paths: Iterable[str]) -> set[str]:
+    """Return the paths that match any of the globs."""
+    pattern = re.compile("|".join(map(glob_regex, globs)) or "(?!)", re.DOTALL)
+    return set(filter(pattern.fullmatch, paths))
+
+
+def escape_glob(path: str) -> str:
+    """Return a glob that matches this path, even if the path holds characters such as * or [."""
+    return re.sub(GLOB_SPECIAL, r"[\g<0>]", path)
+
+
+# ---- Validation ----------------------------------------------------------------------------------
+
+IGNORED_KEYS = ("$schema", "$comment")
+FINDINGS = {  # each code of --lint, and why it matters
+    "crash": "A traceback does not tell an agent how to mend its call.",
+    "same-exit": "An agent cannot tell whether to mend its call or to look for the input.",
+    "error-exits-zero": "An agent that trusts the exit code takes the failure for a success.",
+    "not-json": "A caller that parses the output will fail.",
+    "unknown-flag-ignored": "An agent that invents a flag will believe that it took effect.",
+    "no-help": "An agent has to guess how to call the tool.",
+    "prompt": "An agent cannot answer, so the call hangs.",
+    "large-output": "A client cuts the output, so an agent sees only a part.",
+    "bad-example": "An agent that copies the example gets an error.",
+}
+
+
+def expect(wanted: str, holds: Callable[[Any], object]) -> Validator:
+    """Return a validator that passes a value if `holds` is true of it. `wanted` describes one."""
+
+    def validate(value: Any, place: Place) -> Iterator[str]:
+        if not holds(value):
+            yield f"{format_place(place)}: expected {wanted}, got {short_json(value)}"
+
+    return validate
+
+
+def is_valid_text(value: Any) -> bool:
+    """Return whether a value is a string that can be encoded as UTF-8."""
+    return type(value) is str and value.encode(errors="ignore").decode() == value
+
+
+def is_valid_timeout(value: Any) -> bool:
+    """Return whether a value is a number of seconds above 0 and at most MAX_TIMEOUT."""
+    return type(value) in (int, float) and 0 < value <= MAX_TIMEOUT
+
+
+def both(first: Validator, second: Validator) -> Validator:
+    """Return a validator that applies `first`, and then `second` if `first` found no error."""
+    return lambda value, place: list(first(value, place)) or second(value, place)
+
+
+def text_like(wanted: str, pattern: str) -> Validator:
+    """Return a validator for strings that match a regex. `wanted` describes such a string."""
+    return both(TEXT, expect(wanted, lambda value: re.fullmatch(pattern, value, re.DOTALL)))
+
+
+def or_null(other: Validator) -> Validator:
+    """Return a validator that passes null, and gives any other value to `other`."""
+    return lambda value, place: () if value is None else other(value, place)
+
+
+def list_of(item: Validator, *, may_be_empty: bool = False) -> Validator:
+    """Return a validator for lists whose entries each pass `item`."""
+
+    def validate(value: list[Any], place: Place) -> Iterator[str]:
+        if not value and not may_be_empty:
+            yield f"{format_place(place)}: must not be empty"
+        for index, entry in enumerate(value):
+            yield from item(entry, (*place, index))
+
+    return both(LIST, validate)
+
+
+def map_of(key: Validator, item: Validator) -> Validator:
+    """Return a validator for objects whose keys each pass `key` and whose values pass `item`."""
+
+    def validate(value: Json, place: Place) -> Iterator[str]:
+        for name, entry in value.items():
+            yield from key(name, place)
+            yield from item(entry, (*place, name))
+
+    return both(OBJECT, validate)
+
+
+def object_with(keys: dict[str, Validator], *required: str) -> Validator:
+    """Return a validator for objects that have the `required` keys and no key outside `keys`."""
+
+    def validate(value: Json, place: Place) -> Iterator[str]:
+        for name, entry in value.items():
+            if name in keys:
+                yield from keys[name](entry, (*place, name))
+            elif name not in IGNORED_KEYS:
+                yield f"{format_place((*place, name))}: unknown key{did_you_mean(name, keys)}"
+        yield from (f"{format_place((*place, n))}: missing" for n in required if n not in value)
+
+    return both(OBJECT, validate)
+
+
+def compiles(wanted: str, to_regex: Callable[[str], str]) -> Validator:
+    """Return a validator for strings that `to_regex` turns into a regex that compiles."""
+
+    def validate(value: str, place: Place) -> Iterator[str]:
         try:
-            re.compile(as_regex(value))
+            re.compile(to_regex(value))
         except (re.error, OverflowError, RecursionError) as error:
-            yield f"{where(place)}: expected {wanted}, got {brief(value)}: {error}"
+            yield f"{format_place(place)}: expected {wanted}, got {short_json(value)}: {error}"
 
-    return check
+    return validate
 
 
-def file_rule(value: Any, place: Place) -> Iterable[str]:
-    if isinstance(value, (list, str)):
-        return (list_of(PHRASE) if isinstance(value, list) else TEXT)(value, place)
+def validate_expected_file(value: Any, place: Place) -> Iterable[str]:
+    """Return the errors in one value of `files_after`."""
+    if isinstance(value, list):
+        return list_of(PHRASE)(value, place)
     wanted = "true, false, the file's text, or a list of strings that it must contain"
-    return rule(wanted, lambda value: isinstance(value, bool))(value, place)
+    return expect(wanted, lambda v: isinstance(v, bool) or is_valid_text(v))(value, place)
 
 
-LIST = rule("a list", lambda value: isinstance(value, list))
-OBJECT = rule("an object", lambda value: isinstance(value, dict))
-TEXT = rule("a string", is_text)
-PHRASE = text_rule("a string that is not empty", r".+")
-WORD = text_rule("a string without NUL", r"[^\0]*")
-PATH = text_rule("a relative path", r"(?![/\\]|[A-Za-z]:)[^\0]+")
-INNER_PATH = text_rule(
+def validate_tools(tools: Any, place: Place) -> Iterator[str]:
+    """Yield the errors in a contract's list of tools, including any name that is used twice."""
+    yield from list_of(object_with(TOOL_KEYS, "name", "cmd", "cases"))(tools, place)
+    first: dict[str, int] = {}
+    for index, tool in enumerate(tools if isinstance(tools, list) else []):
+        name = tool.get("name") if isinstance(tool, dict) else None
+        if isinstance(name, str) and first.setdefault(name, index) != index:
+            other = f"tools[{first[name]}] is {short_json(name)} too"
+            yield f"tools[{index}].name: duplicate name; {other}"
+
+
+LIST = expect("a list", lambda value: isinstance(value, list))
+OBJECT = expect("an object", lambda value: isinstance(value, dict))
+BOOLEAN = expect("true or false", lambda value: isinstance(value, bool))
+TEXT = expect("a string", is_valid_text)
+PHRASE = text_like("a string that is not empty", r".+")
+WORD = text_like("a string without NUL", r"[^\0]*")
+COMMANDS = list_of(list_of(WORD))
+PATH_IN_TMP = text_like(
     "a plain relative path, without {tmp}, .. or *", r"(?![/\\{]|[A-Za-z]:|(.*/)?\.\.(/|$))[^\0*]+"
 )
-BOOLEAN = rule("true or false", lambda value: isinstance(value, bool))
-MARKDOWN_PATH = text_rule(
+MARKDOWN_PATH = text_like(
     "the path of a Markdown file within the root",
     r"(?![/\\]|[A-Za-z]:|(.*/)?\.\./)[^\0]*\.(?i:md|mdc|markdown)",
 )
-COMMANDS = list_of(list_of(WORD))
-GLOB = text_rule("a glob within the root", r"(?!!?(/|\.\./|$))[^\0]+")
+GLOB = text_like("a glob within the root", r"(?!!?(/|\.\./|$))[^\0]+")
 
-SHARED_KEYS: dict[str, Rule] = {
-    "description": text_rule("one line of text", r"[^\r\n]*"),
-    "timeout": rule(f"seconds, above 0 and at most {MAX_TIMEOUT}", is_timeout),
-    "env": map_of(text_rule("the name of a variable", r"[^\0=]+"), or_null(WORD)),
-    "cwd": text_rule("a path", r"[^\0]+"),
-    "copy": list_of(PATH),
+SHARED_KEYS: dict[str, Validator] = {  # which a tool and a case may both have
+    "description": text_like("one line of text", r"[^\r\n]*"),
+    "timeout": expect(f"seconds, above 0 and at most {MAX_TIMEOUT}", is_valid_timeout),
+    "env": map_of(text_like("the name of a variable", r"[^\0=]+"), or_null(WORD)),
+    "cwd": text_like("a path", r"[^\0]+"),
+    "sandbox": BOOLEAN,
+    "copy": list_of(text_like("a relative path", r"(?![/\\]|[A-Za-z]:)[^\0]+")),
     "setup": COMMANDS,
     "mask": list_of(both(PHRASE, compiles("a regex", str))),
     "json_maps": list_of(PHRASE),
 }
-CASE_KEYS: dict[str, Rule] = {
+CASE_KEYS: dict[str, Validator] = {
     **SHARED_KEYS,
     "args": list_of(WORD, may_be_empty=True),
-    "exit": rule("a whole number from 0 to 255", lambda v: type(v) is int and 0 <= v <= 255),
+    "exit": expect("a whole number from 0 to 255", lambda v: type(v) is int and 0 <= v <= 255),
     "stdin": or_null(TEXT),
-    "json_keys": list_of(text_rule("a key or path of 1 to 400 characters", r".{1,400}")),
-    "json": rule("any value", lambda _: True),
+    "json_keys": list_of(text_like("a key or path of 1 to 400 characters", r".{1,400}")),
+    "json": expect("any value", lambda _: True),
     "jsonl": BOOLEAN,
     "stdout": TEXT,
     "stderr": TEXT,
     "stdout_contains": list_of(PHRASE),
     "stderr_contains": list_of(PHRASE),
-    "files_after": map_of(INNER_PATH, file_rule),
+    "files_after": map_of(PATH_IN_TMP, validate_expected_file),
 }
-TOOL_KEYS: dict[str, Rule] = {
+TOOL_KEYS: dict[str, Validator] = {
     **SHARED_KEYS,
-    "name": text_rule("a name on one line", r"[^\0- ][^\0-\x1f]*"),
-    "cmd": list_of(text_rule("a word without NUL or {tmp}", r"(?!.*\{tmp\})[^\0]+")),
+    "name": text_like("a name on one line", r"[^\0- ][^\0-\x1f]*"),
+    "cmd": list_of(text_like("a word without NUL or {tmp}", r"(?!.*\{tmp\})[^\0]+")),
     "requires": COMMANDS,
     "walk": BOOLEAN,
-    "cases": list_of(record(CASE_KEYS, "args", "exit")),
+    "allow": list_of(text_like(f"one of {', '.join(FINDINGS)}", "|".join(FINDINGS))),
+    "cases": list_of(object_with(CASE_KEYS, "args", "exit")),
 }
-
-
-def tools_rule(tools: Any, place: Place) -> Iterator[str]:
-    yield from list_of(record(TOOL_KEYS, "name", "cmd", "cases"))(tools, place)
-    first: dict[str, int] = {}
-    for index, tool in enumerate(tools if isinstance(tools, list) else []):
-        name = tool.get("name") if isinstance(tool, dict) else None
-        if isinstance(name, str) and first.setdefault(name, index) != index:
-            yield f"tools[{index}].name: duplicate name; tools[{first[name]}] is {brief(name)} too"
-
-
-CONTRACT_KEYS: dict[str, Rule] = {
-    "tools": tools_rule,
-    "scripts": list_of(both(GLOB, compiles("a glob", glob_pattern))),
+CONTRACT_KEYS: dict[str, Validator] = {
+    "tools": validate_tools,
+    "scripts": list_of(both(GLOB, compiles("a glob", glob_regex))),
     "list_in": list_of(MARKDOWN_PATH),
 }
 
 
+# ---- Loading -------------------------------------------------------------------------------------
+
+INPUT_KEYS = ("stdin", "env", "cwd", "copy", "setup")  # what a case gives, beside its arguments
+JOINED_KEYS = ("copy", "setup", "mask", "json_maps")  # lists in which the tool's items come first
+
+
 def case_id(keys: Json) -> str:
-    """A case is known by what it runs. Only a checksum shows what else it is given."""
-    idle: tuple[object, ...] = (".", {})  # a `cwd` and an `env` that change nothing
-    given = {key: keys[key] for key in GIVEN_KEYS if key in keys and keys[key] not in idle}
-    if not given:
-        return typed(keys["args"])
-    return f"{typed(keys['args'])} #{zlib.crc32(json.dumps(given, sort_keys=True).encode()):08x}"
+    """Return the name of a case in the lock: its arguments, and a checksum of its other inputs."""
+    defaults: tuple[object, ...] = (".", {})  # a `cwd` and an `env` that change nothing
+    inputs = {key: keys[key] for key in INPUT_KEYS if key in keys and keys[key] not in defaults}
+    if not inputs:
+        return join_words(keys["args"])
+    checksum = zlib.crc32(json.dumps(inputs, sort_keys=True).encode())
+    return f"{join_words(keys['args'])} #{checksum:08x}"
 
 
-def inherit(tool: Json, case: Json, timeout: float) -> Json:
-    """A case's keys, over those of its tool."""
-    keys = {"timeout": tool.get("timeout", timeout), "cwd": tool.get("cwd", ".")}
+def inherit_keys(tool: Json, case: Json) -> Json:
+    """Return a case's keys, together with those that it inherits from its tool."""
+    keys: Json = {name: tool[name] for name in ("timeout", "cwd", "sandbox") if name in tool}
     keys |= {name: value for name, value in case.items() if name not in IGNORED_KEYS}
-    keys["env"] = tool.get("env", {}) | case.get("env", {})
-    for key in JOINED_KEYS:
-        if key in tool:
-            own = [item for item in case.get(key, ()) if key == "setup" or item not in tool[key]]
-            keys[key] = tool[key] + own
+    keys["env"] = tool["env"] | case.get("env", {})
+    for key in tool.keys() & JOINED_KEYS:
+        own = [item for item in case.get(key, ()) if key == "setup" or item not in tool[key]]
+        keys[key] = tool[key] + own
     return keys
 
 
-def requirement(tool: Json, words: list[str], place: Place, timeout: float) -> Case:
-    """It runs where the tool does, unless that folder is only made for a case."""
-    cwd, timeout = tool.get("cwd", "."), tool.get("timeout", timeout)
-    case = Case(tool["name"], words[:1], place, words[1:], 0, timeout, tool.get("env", {}))
-    return case if "{tmp}" in cwd else case._replace(cwd=cwd)
-
-
 def parse_tool(tool: Json, place: Place, timeout: float) -> Tool:
-    cases = []
-    seen: Counter[str] = Counter()  # the same call may come twice, round one that changes a state
-    for index, case in enumerate(tool["cases"]):
-        keys = inherit(tool, case, timeout)
-        name = case_id(keys)
-        seen[name] += 1
-        if seen[name] > 1:
-            name += f" ({seen[name]})"
-        cases.append(Case(tool["name"], tool["cmd"], (*place, "cases", index), **keys, id=name))
-    requires = [requirement(tool, words, place, timeout) for words in tool.get("requires", ())]
+    """Return the Tool for one validated entry of a contract's `tools`."""
+    tool = {"timeout": timeout, "env": {}, "cwd": ".", **tool}
+    name, cmd = tool["name"], tool["cmd"]
+    all_keys = [inherit_keys(tool, case) for case in tool["cases"]]
+    ids = number_repeats(map(case_id, all_keys))  # a call may be repeated round a change of state
+    cases = [
+        Case(name, cmd, (*place, "cases", index), **keys, id=next(ids))
+        for index, keys in enumerate(all_keys)
+    ]
+    cwd = "." if "{tmp}" in tool["cwd"] else tool["cwd"]  # {tmp} is filled only for a case
+    requires = [
+        Case(name, words[:1], place, words[1:], 0, tool["timeout"], tool["env"], cwd)
+        for words in tool.get("requires", ())
+    ]
     description, walk = tool.get("description", ""), tool.get("walk", False)
-    return Tool(tool["name"], tool["cmd"], place, description, cases, requires, walk)
+    return Tool(name, cmd, place, description, cases, requires, walk, tool.get("allow", ()))
 
 
-def parse_contract(path: str, root: str, text: str, timeout: float) -> Contract:
-    document = parse_document(path, text, record(CONTRACT_KEYS, "tools"))
-    tools = [parse_tool(tool, ("tools", n), timeout) for n, tool in enumerate(document["tools"])]
-    globs = [glob for glob in document.get("scripts", ()) if glob[0] != "!"]
-    exceptions = [glob[1:] for glob in document.get("scripts", ()) if glob[0] == "!"]
-    list_in = document.get("list_in", ())
-    return Contract(path, root, text, timeout, tools, globs, exceptions, list_in)
+def parse_contract(contract: Contract, text: str) -> Contract:
+    """Return the contract as it would be if its file held `text`, which is validated first."""
+    document = parse_document(contract.path, text, object_with(CONTRACT_KEYS, "tools"))
+    tools, scripts = enumerate(document["tools"]), document.get("scripts", ())
+    return contract._replace(
+        text=text,
+        tools=[parse_tool(tool, ("tools", index), contract.timeout) for index, tool in tools],
+        globs=[glob for glob in scripts if glob[0] != "!"],
+        exceptions=[glob[1:] for glob in scripts if glob[0] == "!"],
+        list_in=document.get("list_in", ()),
+    )
 
 
-def with_text(contract: Contract, text: str) -> Contract:
-    return parse_contract(contract.path, contract.root, text, contract.timeout)
-
-
-def reread(contract: Contract) -> Contract:
-    """The contract as it is now. Another doctor, or a person, may have written it meanwhile."""
+def reload_contract(contract: Contract) -> Contract:
+    """Return the contract as its file is now. A person or another doctor may have edited it."""
     text = read_text(contract.path) if os.path.exists(contract.path) else contract.text
-    return contract if text == contract.text else with_text(contract, text)
+    return contract if text == contract.text else parse_contract(contract, text)
 
 
-def rewrite(contract: Contract, edit: Callable[[Contract], str]) -> Contract:
-    with sole_writer(contract.path):
-        contract = reread(contract)
+def edit_contract(contract: Contract, edit: Callable[[Contract], str]) -> Contract:
+    """Write the text that `edit` makes of the contract as it is now, and return the result."""
+    with exclusive_write_access(contract.path):
+        contract = reload_contract(contract)
         if (text := edit(contract)) != contract.text:
-            contract = with_text(contract, text)
+            contract = parse_contract(contract, text)
             write_text(contract.path, text)
     return contract
 
 
 def find_root() -> str:
-    """The nearest folder that has a contract, from here up to the top of the repository."""
+    """Return the nearest folder that has a contract, from here up to the top of the repository."""
     folders = [os.getcwd()]
     while not os.path.exists(os.path.join(folders[-1], ".git")):
         parent = os.path.dirname(folders[-1])
         if parent == folders[-1]:
             return folders[0]  # outside a repository, a contract above could be anyone's
         folders.append(parent)
-    return next((f for f in folders if os.path.lexists(os.path.join(f, CONTRACT))), folders[-1])
+    with_contract = (f for f in folders if os.path.lexists(os.path.join(f, CONTRACT_PATH)))
+    return next(with_contract, folders[-1])
 
 
-def select(tools: Sequence[Tool], names: list[str]) -> list[Tool]:
-    present = [tool.name for tool in tools]
+def select_tools(contract: Contract, names: list[str]) -> list[Tool]:
+    """Return the named tools in the contract's order. Raise DoctorError for an unknown name."""
+    known = contract.tools_by_name()
     for name in names:
-        if name not in present:
-            hint = suggest(name, present) or f"; it has {shorten(', '.join(present), 400)}"
-            raise DoctorError(plain(f"the contract has no tool named {brief(name)}{hint}"))
-    return [tool for tool in tools if not names or tool.name in names]
+        if name not in known:
+            hint = did_you_mean(name, known) or f"; it has {join_names(list(known))}"
+            raise DoctorError(f"the contract has no tool named {short_json(name)}{hint}")
+    return [tool for tool in contract.tools if tool.name in names]
 
 
-def matching(tools: list[Tool], text: str) -> list[Tool]:
-    """The tools with only those cases whose label holds `text`."""
-    narrowed = [t._replace(cases=[c for c in t.cases if text in title(c)]) for t in tools]
-    if not any(tool.cases for tool in narrowed):
-        raise DoctorError(plain(f"-k: no case's label holds {brief(text)}"))
+def filter_cases(tools: Iterable[Tool], keep: Callable[[Case], bool]) -> list[Tool]:
+    """Return the tools with only the cases that `keep` is true of. A tool with none is dropped."""
+    narrowed = (tool._replace(cases=list(filter(keep, tool.cases))) for tool in tools)
     return [tool for tool in narrowed if tool.cases]
 
 
-# ---- Run a process -------------------------------------------------------------------------------
+# ==== 3. Runner ===================================================================================
 
+NO_COMMAND, CRASHED = "command not found", "crashed"  # the summaries of two kinds of Problem
+
+
+class Problem(NamedTuple):
+    """One reason why a case or a tool fails."""
+
+    summary: str  # quotes nothing that the tool printed
+    detail: str = ""  # the rest of the first line, perhaps with more lines under it
+    key: str = ""  # the case's key that was not met; empty if the run itself went wrong
+
+    def __str__(self) -> str:
+        return self.summary + self.detail
+
+
+class CaseError(Exception):
+    """Raised when a case cannot be run, or one of its checks cannot be made. The case fails."""
+
+    def __init__(self, summary: str, cause: str = "") -> None:
+        self.problem = Problem(summary, cause and f": {cause}")
+
+
+# ---- Processes -----------------------------------------------------------------------------------
+
+MAX_OUTPUT = 16 << 20  # bytes of one stream that can be checked
+TAIL = 64 << 10  # bytes kept from the end of a stream that is longer than that
 TICK = 0.05  # seconds between looks at the clock and at STOPPING
 GRACE = 0.25  # seconds for a tool's children to finish its output, or for a tool to obey SIGTERM
-TAIL = 64 << 10  # bytes kept from the end of a stream that was cut
-ACTIVE_IN_QUOTES = r'[%"\r\n]'  # for cmd.exe
+ALTERED_BY_CMD = r'[%"\r\n]'  # even between quotes
 BARE_FOR_CMD = r"[\w@+:./\\-]+"  # --dry-run, C:\tools\a.cmd
-STOPPING = threading.Event()  # once set, each worker ends its own process and cleans up
+STOPPING = threading.Event()  # once it is set, each worker ends its own process and cleans up
 
 
-class Capture:
-    """Gathers one stream, and past MAX_OUTPUT only its end."""
+class Output:
+    """The bytes of one stream or file. Past MAX_OUTPUT it keeps only the end, and is `cut`."""
 
-    def __init__(self) -> None:
-        self.data = bytearray()
-        self.cut = False
+    def __init__(self, data: bytes = b"") -> None:
+        self.data, self.cut = bytearray(data), False
 
     def add(self, chunk: bytes) -> None:
+        """Append a chunk, and drop all but the last TAIL bytes if there are now too many."""
         self.data += chunk
         if self.cut or len(self.data) > MAX_OUTPUT:
             self.data, self.cut = self.data[-TAIL:], True
 
-    def output(self) -> Output:
-        return Output(bytes(self.data), self.cut)
+
+class ProcessResult(NamedTuple):
+    """How a process ended, and what it printed."""
+
+    code: int | None  # None after a timeout, and -N after death by signal N
+    stdout: Output
+    stderr: Output
+    tried_network: bool = False  # which only the sandbox of Linux can tell
 
 
-def in_time(deadline: float) -> bool:
+def has_time(deadline: float) -> bool:
+    """Return whether the deadline is still ahead, and the doctor has not been told to stop."""
     return time.monotonic() < deadline and not STOPPING.is_set()
 
 
-def feed(pipe: IO[bytes], data: bytes) -> None:
-    with suppress(BrokenPipeError), pipe:  # a tool need not read its input
+def write_stdin(pipe: IO[bytes], data: bytes) -> None:
+    """Write `data` to a process's stdin and close it. The process need not read it all."""
+    with suppress(BrokenPipeError), pipe:
         while data:
             data = data[pipe.write(data) :]
 
 
-def drain(pipes: selectors.BaseSelector) -> None:
-    """Read what is ready, waiting at most a TICK."""
-    for pipe, _ in pipes.select(TICK):
-        if chunk := os.read(pipe.fd, TAIL):
-            pipe.data.add(chunk)
-        else:
-            pipes.unregister(pipe.fd)
+def collect_output(process: Any, deadline: float) -> ProcessResult:
+    """Read a process's stdout and stderr until it exits or the deadline passes.
 
-
-def watch(process: subprocess.Popen[bytes], deadline: float) -> Run:
-    """Read a process's output until it exits. Its pipes may stay open: a child can hold them."""
-    assert process.stdout
-    assert process.stderr
-    stdout, stderr = Capture(), Capture()
+    The exit ends the wait, and not the closing of the pipes, which a child may hold open.
+    """
+    stdout, stderr = Output(), Output()
     code, nap = None, 0.00002
     with selectors.PollSelector() as pipes:
         pipes.register(process.stdout.fileno(), selectors.EVENT_READ, stdout)
         pipes.register(process.stderr.fileno(), selectors.EVENT_READ, stderr)
-        while in_time(deadline) and (pipes.get_map() or code is None):
+        while has_time(deadline) and (pipes.get_map() or code is None):
             if pipes.get_map():
-                drain(pipes)
+                for pipe, _ in pipes.select(TICK):
+                    if chunk := os.read(pipe.fd, TAIL):
+                        pipe.data.add(chunk)
+                    else:
+                        pipes.unregister(pipe.fd)
             else:
-                time.sleep(nap := min(nap * 1.5, TICK))  # pipes close just before an exit
+                time.sleep(nap := min(nap * 1.5, TICK))  # the pipes close just before an exit
             if code is None and (code := process.poll()) is not None:
                 deadline = time.monotonic() + GRACE
-    return Run(code, stdout.output(), stderr.output())
+    return ProcessResult(code, stdout, stderr)
 
 
-def end_group(process: subprocess.Popen[bytes]) -> None:
-    # OSError: the group is gone already, or on macOS holds only zombies.
+def kill_process_group(process: subprocess.Popen[bytes]) -> None:
+    """End a process and all in its group: with SIGTERM if it still runs, and then SIGKILL."""
+    # OSError means that the group is gone already, or on macOS that it holds only zombies.
     with suppress(OSError, subprocess.TimeoutExpired):
         if process.returncode is None:
             os.killpg(process.pid, signal.SIGTERM)
@@ -961,40 +1015,52 @@ def end_group(process: subprocess.Popen[bytes]) -> None:
         os.killpg(process.pid, signal.SIGKILL)
 
 
-def run_posix(argv: list[str], stdin: bytes | None, timeout: float, **options: Any) -> Run:
-    """Run a process in a session of its own, and leave nothing of its group behind."""
+def run_on_posix(
+    argv: list[str], stdin: bytes | None, timeout: float, start: Any, **options: Any
+) -> ProcessResult:
+    """Run a process in a session of its own, and leave nothing of its group behind.
+
+    `start` is subprocess.Popen, or a function like it. A `stdin` of None stays open and silent.
+    """
     options.update(stdout=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0)
     source = subprocess.DEVNULL if stdin == b"" else subprocess.PIPE
-    with subprocess.Popen(argv, stdin=source, start_new_session=True, **options) as process:
+    with start(argv, stdin=source, start_new_session=True, **options) as process:
         try:
             if stdin:
                 pipe, process.stdin = process.stdin, None
-                threading.Thread(target=feed, args=(pipe, stdin), daemon=True).start()
-            return watch(process, time.monotonic() + timeout)
+                threading.Thread(target=write_stdin, args=(pipe, stdin), daemon=True).start()
+            return collect_output(process, time.monotonic() + timeout)
         finally:
-            end_group(process)
+            kill_process_group(process)
 
 
-def file_output(file: IO[bytes]) -> Output:
-    size = file.seek(0, os.SEEK_END)
-    file.seek(size - TAIL if size > MAX_OUTPUT else 0)
-    return Output(file.read(MAX_OUTPUT), size > MAX_OUTPUT)
+def read_output(file: IO[bytes]) -> Output:
+    """Return the contents of an open file, or only their end if there are too many bytes."""
+    output = Output()
+    file.seek(max(0, file.seek(0, os.SEEK_END) - MAX_OUTPUT - 1))
+    output.add(file.read(MAX_OUTPUT + 1))
+    return output
 
 
 def windows_command(argv: list[str], env: Mapping[str, str]) -> list[str] | str:
-    """A batch file's arguments pass through cmd.exe, which would run the b of a&b."""
-    program = shutil.which(argv[0], path=env.get("PATH")) or argv[0]  # finds npm.cmd
+    """Return what to give Popen on Windows, so that the program gets these arguments unchanged.
+
+    A batch file's arguments pass through cmd.exe, which would run the b of a&b unless quoted.
+    """
+    program = shutil.which(argv[0], path=env.get("PATH")) or argv[0]  # this finds npm.cmd
     if not program.lower().endswith((".cmd", ".bat")):
         return [program, *argv[1:]]
-    if any(re.search(ACTIVE_IN_QUOTES, word) for word in argv[1:]):
+    if any(re.search(ALTERED_BY_CMD, word) for word in argv[1:]):
         raise CaseError(f"cannot start {argv[0]}", 'cmd.exe would alter a %, " or line end')
     words = [os.path.normpath(program), *argv[1:]]
     line = " ".join(word if re.fullmatch(BARE_FOR_CMD, word) else f'"{word}"' for word in words)
     return f'{os.getenv("COMSPEC", "cmd.exe")} /d /v:off /s /c "{line}"'
 
 
-def run_windows(argv: list[str], stdin: bytes | None, timeout: float, **options: Any) -> Run:
-    """Run a process through temporary files: Windows cannot poll a pipe."""
+def run_on_windows(
+    argv: list[str], stdin: bytes | None, timeout: float, start: Any, **options: Any
+) -> ProcessResult:
+    """Run a process as `run_on_posix` does, but through files, since Windows cannot poll a pipe."""
     from tempfile import TemporaryFile
 
     command = windows_command(argv, options["env"])
@@ -1002,36 +1068,39 @@ def run_windows(argv: list[str], stdin: bytes | None, timeout: float, **options:
     with TemporaryFile() as source, TemporaryFile() as stdout, TemporaryFile() as stderr:
         source.write(stdin or b"")
         source.seek(0)
-        options.update(
-            stdin=subprocess.PIPE if stdin is None else source, stdout=stdout, stderr=stderr
-        )
-        with subprocess.Popen(command, **options) as process:
-            while process.poll() is None and in_time(deadline):
+        options["stdin"] = subprocess.PIPE if stdin is None else source
+        with start(command, stdout=stdout, stderr=stderr, **options) as process:
+            while process.poll() is None and has_time(deadline):
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(TICK)
             if (code := process.returncode) is None:
                 with suppress(OSError):
                     kill_tree = ["taskkill", "/T", "/F", "/PID", str(process.pid)]
-                    subprocess.run(kill_tree, capture_output=True, check=False)
+                    subprocess.run(kill_tree, capture_output=True)
                 process.kill()
-        return Run(code, file_output(stdout), file_output(stderr))
+        return ProcessResult(code, read_output(stdout), read_output(stderr))
 
 
-run_process = run_posix if hasattr(os, "killpg") else run_windows
+run_process = run_on_posix if hasattr(os, "killpg") else run_on_windows
 
 
-def in_parallel(
+def parallel_map(
     work: Callable[[T], R],
     items: Sequence[T],
     jobs: int,
-    waiting: Callable[[int], None] = lambda index: None,
-    ready: Callable[[R], None] = lambda result: None,
+    label: Callable[[T], str] | None = None,
+    on_result: Callable[[R], None] | None = None,
 ) -> list[R]:
-    """Map `work` over `items`. Tells of each TICK spent `waiting`, and of each result `ready`."""
+    """Return `work` applied to each item, in order, using up to `jobs` threads.
+
+    After half a second, a terminal is shown the `label` of the item that is being waited for.
+    `on_result` is called with each result, in order, as soon as it is ready.
+    """
     todo = deque(enumerate(items))
     done: dict[int, R | Exception] = {}
-    retired: SimpleQueue[None] = SimpleQueue()
-    results = []
+    finished: SimpleQueue[None] = SimpleQueue()
+    results: list[R] = []
+    show_from = time.monotonic() + 0.5
 
     def serve() -> None:
         with suppress(IndexError):
@@ -1041,17 +1110,7 @@ def in_parallel(
                     done[index] = work(item)
                 except Exception as error:  # it is raised again, in its turn
                     done[index] = error
-        retired.put(None)
-
-    def take(index: int) -> R:
-        while index not in done:  # waking for every result would cost a tenth of a fast run
-            with suppress(Empty):
-                retired.get(timeout=TICK)
-            waiting(index)
-        outcome = done.pop(index)
-        if isinstance(outcome, Exception):
-            raise outcome
-        return outcome
+        finished.put(None)
 
     # Even one job gets a thread: a signal is raised in the main thread, and must not land
     # between starting a process and taking charge of it.
@@ -1059,9 +1118,24 @@ def in_parallel(
     try:
         for thread in workers:
             thread.start()
-        for index in range(len(items)):
-            results.append(take(index))
-            ready(results[-1])
+        for index, item in enumerate(items):
+            is_shown = False
+            while index not in done:  # to wake for every result would cost a tenth of a fast run
+                if STOPPING.is_set():
+                    raise DoctorError("stopped")
+                with suppress(Empty):
+                    finished.get(timeout=TICK)
+                if label and time.monotonic() > show_from:
+                    show_progress(printable(f"[{index + 1}/{len(items)}] {label(item)}"))
+                    is_shown = True
+            if is_shown:
+                show_progress("")
+            result = done.pop(index)
+            if isinstance(result, Exception):
+                raise result
+            results.append(result)
+            if on_result:
+                on_result(result)
     except BaseException:
         STOPPING.set()
         raise
@@ -1071,16 +1145,242 @@ def in_parallel(
     return results
 
 
-# ---- Launch a case -------------------------------------------------------------------------------
+# ---- The sandbox ---------------------------------------------------------------------------------
+#
+# A sandboxed process can read what the user can, and can write only in the folders that it is
+# given. It has no network, and cannot signal other processes. This guards against accidents, and
+# not against hostile code. macOS has a program for the job. On Linux, Landlock limits the writes,
+# and a seccomp filter covers what Landlock does not.
 
-# FORCE_COLOR, CLICOLOR_FORCE, PY_COLORS, CARGO_TERM_COLOR, TERMINAL_WIDTH
-DISPLAY_SETTING = r"(FORCE_|CLI|TERM_)COLOR|COLORTERM|_COLORS$|TERMINAL_WIDTH|^TTY_"
-# Set when git runs us as a hook. They would point a case's git at the user's own repository.
-GIT_LOCATION = r"""(?x) ^GIT_( (COMMON_)?DIR | (IMPLICIT_)?WORK_TREE | (INDEX|GRAFT|SHALLOW)_FILE
-    | (ALTERNATE_)?OBJECT_DIRECTOR(Y|IES) | (INTERNAL_SUPER_)?PREFIX | QUARANTINE_PATH | CONFIG
-    | NO_REPLACE_OBJECTS | REPLACE_REF_BASE )$"""
-PLAIN_DISPLAY = {"NO_COLOR": "1", "TERM": "dumb", "COLUMNS": "80", "LINES": "24"}
-HELP_DISPLAY = {"COLUMNS": "400", "PYTHONIOENCODING": "utf-8"}  # or typer redraws its boxes
+MACOS_PROFILE = """(version 1) (deny default)
+    (allow file-read* process-exec process-fork sysctl-read user-preference-read)
+    (allow ipc-posix-sem ipc-posix-shm)
+    (allow signal (target same-sandbox)) (allow process-info* (target same-sandbox))
+    (allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
+    (allow file-write-data file-ioctl (literal "/dev/null") (subpath "/dev/fd"))"""
+
+# Each machine, with its column in SYSCALLS and the number by which seccomp knows it
+MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
+# Landlock does not stop these calls, which change a file's mode, owner, times or attributes.
+# They report success and do nothing, since programs such as git give up if they fail.
+METADATA_SYSCALLS = {
+    "chmod": (90, None), "fchmod": (91, 52), "fchmodat": (268, 53), "fchmodat2": (452, 452),
+    "chown": (92, None), "fchown": (93, 55), "lchown": (94, None), "fchownat": (260, 54),
+    "utime": (132, None), "utimes": (235, None), "futimesat": (261, None), "utimensat": (280, 88),
+    "setxattr": (188, 5), "lsetxattr": (189, 6), "fsetxattr": (190, 7), "setxattrat": (463, 463),
+    "removexattr": (197, 14), "lremovexattr": (198, 15), "fremovexattr": (199, 16),
+    "removexattrat": (466, 466),
+}  # fmt: skip
+SYSCALLS = METADATA_SYSCALLS | {
+    "socket": (41, 198), "connect": (42, 203), "io_uring_setup": (425, 425),
+    "open": (2, None), "openat": (257, 56), "openat2": (437, 437), "truncate": (76, 45),
+    "kill": (62, 129), "rt_sigqueueinfo": (129, 138), "pidfd_send_signal": (424, 424),
+    "prctl": (157, 167), "seccomp": (317, 277), "capget": (125, 90), "capset": (126, 91),
+    "landlock_create_ruleset": (444, 444), "landlock_add_rule": (445, 445),
+    "landlock_restrict_self": (446, 446),
+}  # fmt: skip
+
+# What a seccomp filter can answer. All but the first skip the call, and set errno.
+ALLOW, PRETEND_SUCCESS = 0x7FFF0000, 0x50000
+REFUSE, PRETEND_ABSENT = 0x50000 | errno.EACCES, 0x50000 | errno.ENOSYS
+ASK_DOCTOR = 0x7FC00000  # the call waits for `refuse_network`, or fails if that is not listening
+
+# Python code that prints "refused" for a write and for a network socket, if each is refused
+SANDBOX_TEST = """import _socket, errno, sys
+for act in (lambda: open(sys.argv[1], "w"), lambda: _socket.socket().bind(("127.0.0.1", 0))):
+    try: act()
+    except OSError as error:
+        if error.errno in (errno.EPERM, errno.EACCES, errno.ENOSYS): print("refused")"""
+
+
+class SeccompRule(NamedTuple):
+    """The answer to a system call, given if `argument` of that call, under `mask`, is `value`."""
+
+    syscall: str
+    answer: int
+    argument: int = 0
+    mask: int = 0  # the default makes the rule hold for every call
+    value: int = 0
+
+
+def seccomp_rules(abi: int) -> Iterator[SeccompRule]:
+    """Yield rules for what this version of Landlock does not stop. The first that holds wins."""
+    yield from (SeccompRule(name, PRETEND_SUCCESS) for name in METADATA_SYSCALLS)
+    yield SeccompRule("socket", ASK_DOCTOR, 0, 0xFFFF, 2)  # AF_INET
+    yield SeccompRule("socket", REFUSE, 1, 0xF, 2)  # SOCK_DGRAM can send without connecting
+    yield SeccompRule("socket", ALLOW, 0, 0xFFFF, 1)  # AF_UNIX, on which some runtimes listen
+    yield SeccompRule("socket", REFUSE)
+    yield SeccompRule("connect", REFUSE)
+    yield SeccompRule("io_uring_setup", PRETEND_ABSENT)  # io_uring would go round these rules
+    if abi < 6:  # Landlock does not limit signals yet
+        yield SeccompRule("kill", ALLOW, 0, 0xFFFFFFFF, 0)  # to the process's own group
+        for name in ("kill", "rt_sigqueueinfo", "pidfd_send_signal"):
+            yield SeccompRule(name, REFUSE)
+    if abi < 3:  # nor truncation, which even a file that is opened for reading can undergo
+        yield SeccompRule("truncate", REFUSE)
+        yield SeccompRule("open", REFUSE, 1, os.O_TRUNC | os.O_ACCMODE, os.O_TRUNC)
+        yield SeccompRule("openat", REFUSE, 2, os.O_TRUNC | os.O_ACCMODE, os.O_TRUNC)
+        yield SeccompRule("openat2", PRETEND_ABSENT)
+
+
+@functools.cache
+def seccomp_program(abi: int, machine: str) -> bytes:
+    """Return `seccomp_rules` compiled into the BPF instructions that the kernel takes."""
+    import struct
+
+    load, keep_bits, jump_if, answer = 0x20, 0x54, 0x15, 0x06
+    column, architecture = MACHINES[machine]
+    # An instruction is an operation, how far to jump if true, how far if false, and an operand.
+    # The kernel puts the call's number at offset 0, the architecture at 4, and arguments from 16.
+    program = [(load, 0, 0, 4), (jump_if, 1, 0, architecture), (answer, 0, 0, PRETEND_ABSENT)]
+    for rule in seccomp_rules(abi):
+        if (number := SYSCALLS[rule.syscall][column]) is not None:
+            program += [
+                (load, 0, 0, 0),
+                (jump_if, 0, 4, number),
+                (load, 0, 0, 16 + 8 * rule.argument),
+                (keep_bits, 0, 0, rule.mask),
+                (jump_if, 0, 1, rule.value),
+                (answer, 0, 0, rule.answer),
+            ]
+    return b"".join(struct.pack("HBBI", *step) for step in [*program, (answer, 0, 0, ALLOW)])
+
+
+@functools.cache
+def load_libc() -> Any:
+    """Return the C library, as ctypes gives it."""
+    import ctypes
+
+    return ctypes.CDLL(None, use_errno=True)
+
+
+def syscall(name: str, *args: Any) -> int:
+    """Make a Linux system call and return its result. Raise OSError if it fails."""
+    import ctypes
+
+    number = SYSCALLS[name][MACHINES[os.uname().machine][0]]
+    words = (ctypes.c_long(each) if isinstance(each, int) else each for each in (number, *args))
+    result: int = load_libc().syscall(*words)
+    if result < 0:
+        raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
+    return result
+
+
+def landlock_abi() -> int:
+    """Return the version of Landlock that the kernel has. Raise OSError if it has none."""
+    return syscall("landlock_create_ruleset", None, 0, 1)
+
+
+def restrict_writes(writable: list[str], abi: int) -> None:
+    """Use Landlock to let the calling thread, and what it starts, write only at these paths."""
+    import struct
+
+    file_rights = 0x2 | (0x4000 if abi >= 3 else 0)  # write, and truncate
+    folder_rights = file_rights | 0x1FF0 | (0x2000 if abi >= 2 else 0)  # remove, make, and move
+    scopes = 0x3 if abi >= 6 else 0  # abstract sockets and signals stay within the sandbox
+    ruleset = syscall(
+        "landlock_create_ruleset", struct.pack("QQQ", folder_rights, 0, scopes), 24, 0
+    )
+    try:
+        for path in writable:
+            rights = folder_rights if os.path.isdir(path) else file_rights
+            opened = os.open(path, os.O_RDONLY)
+            try:
+                syscall("landlock_add_rule", ruleset, 1, struct.pack("=Qi", rights, opened), 0)
+            finally:
+                os.close(opened)
+        syscall("landlock_restrict_self", ruleset, 0)
+    finally:
+        os.close(ruleset)
+
+
+def confine_thread(writable: list[str]) -> int:
+    """Put the calling thread, and every process that it starts, in the Linux sandbox for good.
+
+    Return a file descriptor for `refuse_network` to listen on, or 0 if there can be none.
+    """
+    import ctypes
+    import struct
+
+    abi = landlock_abi()
+    syscall("prctl", 38, 1, 0, 0, 0)  # PR_SET_NO_NEW_PRIVS, which Landlock and seccomp require
+    restrict_writes([*writable, os.devnull], abi)
+
+    # Root keeps only its power to open any file, and so cannot reboot or set the clock.
+    header, powers = struct.pack("Ii", 0x20080522, 0), (ctypes.c_uint32 * 6)()
+    syscall("capget", header, powers)
+    syscall("capset", header, struct.pack("6I", *(bits & 0x6 for bits in powers[:3]), 0, 0, 0))
+
+    program = ctypes.create_string_buffer(seccomp_program(abi, os.uname().machine))
+    pointer = struct.pack("HP", len(program) // 8, ctypes.addressof(program))
+    with suppress(OSError):  # a container may have the one listener that a process can have
+        return syscall("seccomp", 1, 8, pointer)  # SET_MODE_FILTER, with NEW_LISTENER
+    return syscall("seccomp", 1, 0, pointer)
+
+
+def refuse_network(listener: int, tried: threading.Event) -> None:
+    """Refuse each network socket that a sandbox asks for, and set `tried`, until the sandbox ends.
+
+    A script may hide that it was refused. This way we know not to blame it for what follows.
+    """
+    import fcntl
+    import select
+    import struct
+
+    requests = select.poll()
+    requests.register(listener, select.POLLIN)
+    while requests.poll()[0][1] & select.POLLIN:
+        tried.set()
+        with suppress(OSError):  # the process has died meanwhile
+            request_id = fcntl.ioctl(listener, 0xC0502100, bytes(80))[:8]  # NOTIF_RECV
+            answer = request_id + struct.pack("qiI", 0, -errno.EACCES, 0)
+            fcntl.ioctl(listener, 0xC0182101, answer)  # NOTIF_SEND
+    os.close(listener)
+
+
+def start_in_sandbox(
+    writable: list[str], tried_network: threading.Event, argv: list[str], **options: Any
+) -> Any:
+    """Start a process as subprocess.Popen does, in a sandbox that can write only in `writable`.
+
+    On Linux, `tried_network` is set if the process or a child of it asks for the network.
+    """
+    from concurrent.futures import ThreadPoolExecutor
+
+    if sys.platform == "darwin":
+        rules = (f"(allow file-write* (subpath {json_line(path)}))" for path in writable)
+        profile = MACOS_PROFILE + "".join(rules)
+        return subprocess.Popen(["/usr/bin/sandbox-exec", "-p", profile, *argv], **options)
+    with ThreadPoolExecutor(1) as thread:  # it is used for one process, so that we stay unconfined
+        if listener := thread.submit(confine_thread, writable).result():
+            threading.Thread(
+                target=refuse_network, args=(listener, tried_network), daemon=True
+            ).start()
+        return thread.submit(lambda: subprocess.Popen(argv, **options)).result()
+
+
+@functools.cache
+def why_no_sandbox(scratch: str) -> str:
+    """Return why there is no sandbox on this machine, or "" if a test shows that it works.
+
+    The test tries to make a file in the folder `scratch`, and to open a network socket.
+    """
+    is_linux = sys.platform == "linux" and os.uname().machine in MACHINES and sys.maxsize > 2**32
+    if not is_linux and sys.platform != "darwin":
+        return "there is no sandbox on this kind of system"
+    argv = [sys.executable, "-I", "-S", "-c", SANDBOX_TEST, os.path.join(scratch, "outside")]
+    start = functools.partial(start_in_sandbox, [], threading.Event())
+    try:
+        test = run_process(argv, b"", 60, start, env=os.environ)
+    except (OSError, ImportError) as error:  # Python can be built without ctypes
+        return f"there is no sandbox here ({error})"
+    if test.stdout.data.count(b"refused") == 2:
+        return ""
+    cause = test.stderr.data.decode(errors="replace").strip() or "it let a test through"
+    return f"there is no sandbox here ({shorten(cause, 100)})"
+
+
+# ---- A case's command line -----------------------------------------------------------------------
 
 # Programs that run a script or another program: python3.12, bash, uv, env
 LAUNCHER = (
@@ -1088,130 +1388,219 @@ LAUNCHER = (
     r"|p?npm|yarn|bundle|go|(ba|da|z|k|pw|tcl)?sh|perl|ruby|php|lua|java|Rscript|awk)[\d.]*(\.exe)?"
 )
 LAUNCHER_OPTION = r"-.*|\w+=.*|run|exec|[\d.]+[smh]?"  # -u, TZ=UTC, run, 5s
-TAKE_A_VALUE = {"-W", "-X", "-o", "-r", "-cp", "--require", "--import", "--with", "--project"}
+OPTIONS_WITH_VALUES = {
+    "-W",
+    "-X",
+    "-o",
+    "-r",
+    "-cp",
+    "--require",
+    "--import",
+    "--with",
+    "--project",
+}
 PATH_LIKE = r"[^=]*[^./\\][./\\][^.=]+|\.+/[^=]+"  # a/b, a.py, ./a
-NAME_IN_A_LINE = r"""[^\s;|&<>()'"]+"""  # tools/a.py, in: tools/a.py|cat
-VERB = r"[a-z][\w:-]*"  # build, db:migrate
+WORD_IN_SHELL = r"""[^\s;|&<>()'"]+"""  # tools/a.py, in: tools/a.py|cat
+MAX_SOURCE = 1 << 20  # bytes of a script or a doc that are read
 
 
-class Site(NamedTuple):
-    """What all the cases of a run share."""
-
-    root: str
-    jobs: int
-    env: dict[str, str]
-    scratch: str  # holds every temporary folder
-    spare: deque[str]  # those that a case left untouched
-    numbers: Iterator[int]  # for their names
-    wary: bool = False  # its tools are only being tried, so Python is stopped at its first effect
-
-
-class Call(NamedTuple):
-    """A case as it is run. Its words and variables still hold {tmp}."""
+class Invocation(NamedTuple):
+    """A case's command as it is started. Its words and variables may still hold "{tmp}"."""
 
     argv: list[str]
-    script: int  # which word is the tool itself
+    script_index: int  # which word is the tool itself
     env: Mapping[str, str | None]
     cwd: str
-    tmp: str
+    tmp: str  # the path of {tmp}, if the case has one
 
-    def fill(self, text: str) -> str:
-        return native(text).replace("{tmp}", self.tmp)
+    @property
+    def script(self) -> str:
+        """The word that names the tool itself: its script, its module or its program."""
+        return self.argv[self.script_index]
+
+    @property
+    def launchers(self) -> list[str]:
+        """The words before the tool itself, such as ["python3", "-u"]."""
+        return self.argv[: self.script_index]
+
+    def expand(self, text: str) -> str:
+        """Return a word as the process gets it, with the folder's path in place of {tmp}."""
+        return system_text(text).replace("{tmp}", self.tmp)
 
 
-def native(text: str) -> str:
-    """Text that reaches the system as UTF-8, whatever the locale."""
+def system_text(text: str) -> str:
+    """Return a string that reaches the operating system as UTF-8, whatever the locale is."""
     return text if text.isascii() else os.fsdecode(text.encode(errors="surrogateescape"))
 
 
-def is_path(word: str) -> bool:
-    return re.fullmatch(PATH_LIKE, word) is not None
+def relative_path(path: str, root: str) -> str:
+    """Return a path as seen from `root`, with forward slashes."""
+    with suppress(ValueError):  # it is on another drive
+        path = os.path.relpath(path, root)
+    return path.replace(os.sep, "/")
 
 
-def script_index(argv: Sequence[str]) -> int:
-    """Which word of a command line is the tool itself, past any launchers and their options."""
+def find_script_index(argv: Sequence[str]) -> int:
+    """Return the index of the tool itself in a command line, past launchers and their options."""
     for index, (before, word) in enumerate(zip(["", *argv], argv)):
-        launches = re.fullmatch(LAUNCHER, os.path.basename(word))
-        if not launches and not re.fullmatch(LAUNCHER_OPTION, word) and before not in TAKE_A_VALUE:
+        is_option = re.fullmatch(LAUNCHER_OPTION, word) or before in OPTIONS_WITH_VALUES
+        if not is_option and not re.fullmatch(LAUNCHER, os.path.basename(word)):
             return index
     return 0
 
 
-def help_trail(case: Case) -> Trail | None:
-    """The subcommands whose help a case asks for: () for the tool's own, None for no help."""
-    *trail, last = case.args or [""]
-    asks = last in ("--help", "-h") or case.args == ["help"]
-    return tuple(trail) if asks and all(re.fullmatch(VERB, word) for word in trail) else None
-
-
-def names_tmp(case: Case) -> bool:
-    texts = [*case.args, *chain(*case.setup), case.cwd, *filter(None, case.env.values())]
-    return any("{tmp}" in text for text in texts)
-
-
-def setup_steps(case: Case) -> list[Case]:
-    return [case.running(words[:1], words[1:]) for words in case.setup]
-
-
-def makes_cwd(case: Case) -> bool:
-    """A set-up runs in its case's folder, so it cannot be what makes that folder."""
-    return bool(case.setup) and case.cwd.startswith("{tmp}/")
-
-
-def from_root(word: str, root: str, is_script: bool) -> str:
-    """A word's absolute path if it names a part of the tool under `root`, or else the word."""
-    path = os.path.normpath(os.path.join(root, word))
-    if is_script and os.path.isfile(native(path)):  # but not the test/ of `bun test`
-        return path
-    return path if is_path(word) and os.path.exists(native(path)) else word
-
-
-def module_folders(case: Case, root: str) -> list[str]:
-    """Those of a case's own PYTHONPATH that are given from the root, such as src."""
+def python_path_folders(case: Case, root: str) -> list[str]:
+    """Return the full paths of the relative folders in a case's PYTHONPATH, such as src."""
     folders = (case.env.get("PYTHONPATH") or "").split(os.pathsep)
     paths = (os.path.join(root, name) for name in folders if name and not os.path.isabs(name))
     return list(filter(os.path.isdir, paths))
 
 
-def resolve(case: Case, root: str, tmp: str) -> Call:
-    """Spell a case so that the tool is found from its `cwd` too. Data is never redirected."""
+def build_invocation(case: Case, root: str, tmp: str = "") -> Invocation:
+    """Return how to start a case, such that its script is found even from another `cwd`.
+
+    Only the words up to the script are made absolute. Paths of data are left as they are.
+    """
     argv, env = case.cmd + case.args, case.env
-    script = script_index(argv)
-    cwd = os.path.abspath(os.path.join(root, native(case.cwd).replace("{tmp}", tmp)))
-    if cwd == root:
-        return Call(argv, script, env, cwd, tmp)
-    for index, word in enumerate(argv[: script + 1]):
+    script = find_script_index(argv)
+    cwd = os.path.abspath(os.path.join(root, system_text(case.cwd).replace("{tmp}", tmp)))
+    for index, word in enumerate(argv[: script + 1] if cwd != root else ()):
+        path = os.path.normpath(os.path.join(root, word))
         if index and argv[index - 1] == "-m":
             others = env.get("PYTHONPATH", os.getenv("PYTHONPATH"))
-            folders = filter(None, [root, others, *module_folders(case, root)])
+            folders = filter(None, [root, others, *python_path_folders(case, root)])
             env = {**env, "PYTHONPATH": os.pathsep.join(folders)}
-        elif index < len(case.cmd) or not os.path.exists(os.path.join(cwd, native(word))):
-            argv[index] = from_root(word, root, is_script=0 < index == script)
-    return Call(argv, script, env, cwd, tmp)
+        elif index < len(case.cmd) or not os.path.exists(os.path.join(cwd, system_text(word))):
+            is_script = 0 < index == script and os.path.isfile(system_text(path))
+            if is_script or (re.fullmatch(PATH_LIKE, word) and os.path.exists(system_text(path))):
+                argv[index] = path
+    return Invocation(argv, script, env, cwd, tmp)
 
 
 def script_files(case: Case, root: str) -> list[str]:
-    """The files that a case runs, as paths from the root: also a module's, or one in `sh -c`."""
+    """Return the files that a case runs, as paths from the root, with the tool's script first.
+
+    They include the file of a module that `-m` runs, and any that `sh -c` names.
+    """
     argv = case.cmd + case.args
-    script = script_index(argv)
-    names = [*case.cmd, argv[script]]
+    script = find_script_index(argv)
+    names = [argv[script]]
     if script and argv[script - 1] == "-m":
         module = argv[script].replace(".", "/")
         names += [f"{module}.py", f"{module}/__main__.py"]
     elif script and argv[script - 1] == "-c":
-        names += re.findall(NAME_IN_A_LINE, argv[script])
-    folders = (root, os.path.join(root, case.cwd), *module_folders(case, root))
-    paths = (os.path.join(folder, native(name)) for name in names for folder in folders)
-    return [from_top(path, root) for path in dict.fromkeys(paths) if os.path.isfile(path)]
+        names += re.findall(WORD_IN_SHELL, argv[script])
+    folders = (root, os.path.join(root, case.cwd), *python_path_folders(case, root))
+    paths = (os.path.join(top, system_text(name)) for name in names + case.cmd for top in folders)
+    return list(dict.fromkeys(relative_path(path, root) for path in paths if os.path.isfile(path)))
 
 
-def from_top(path: str, root: str) -> str:
-    with suppress(ValueError):  # on another drive
-        path = os.path.relpath(path, root)
-    return path.replace(os.sep, "/")
+def read_source(*path: str) -> str:
+    """Return the text of the script or doc at the joined path, or "" if it cannot be read."""
+    with suppress(OSError), open(os.path.join(*path), "rb") as file:
+        data = file.read(MAX_SOURCE)
+        return data.decode(json.detect_encoding(data), "replace").replace("\r\n", "\n")
+    return ""
+
+
+def printf_command(text: str) -> str:
+    """Return a shell command that prints exactly `text`, and is itself safe to print."""
+
+    def octal(found: re.Match[str]) -> str:
+        return "".join(f"\\{byte:03o}" for byte in found[0].encode(errors="surrogateescape"))
+
+    escaped = text.replace("\\", "\\\\").replace("%", "%%").replace("\n", "\\n")
+    return "printf " + shlex.quote(re.sub(f"^-|{UNSAFE_TEXT}", octal, escaped))
+
+
+def shell_word(text: str) -> str:
+    """Return a text as one word for a POSIX shell that is safe to print, with "$tmp" for {tmp}."""
+
+    def quote(part: str) -> str:
+        if printable(part) == part:
+            return part and shlex.quote(part)
+        body = part.rstrip("\n")  # $(...) would drop the final newlines
+        return f'"$({printf_command(body)})"' + "$'\\n'" * (len(part) - len(body))
+
+    return '"$tmp"'.join(map(quote, text.split("{tmp}"))) or "''"
+
+
+def shell_command(call: Invocation) -> str:
+    """Return an invocation, with its variables, as a command for a POSIX shell."""
+    unset = [f"-u {shell_word(name)}" for name, value in call.env.items() if value is None]
+    given = [shell_word(f"{name}={value}") for name, value in call.env.items() if value is not None]
+    env = ["env", *unset, *given] if call.env else []
+    return " ".join([*env, *map(shell_word, call.argv)])
+
+
+def repeat_command(case: Case, call: Invocation, root: str) -> str:
+    """Return a line for a POSIX shell that sets a case up and runs it, from the user's folder."""
+    steps = [] if root == os.getcwd() else [f"cd {shell_word(os.path.relpath(root))}"]
+    if call.tmp:
+        steps.append("tmp=$(mktemp -d)")
+    for name in case.copy:
+        steps.append(f'cp -RL {shell_word(os.path.join(".", os.path.normpath(name)))} "$tmp"')
+    if case.setup and case.cwd.startswith("{tmp}/"):
+        steps.append(f"mkdir -p {shell_word(case.cwd)}")
+    if case.cwd != ".":
+        steps.append(f"cd {shell_word(case.cwd)}")
+    steps += (shell_command(build_invocation(step, root, call.tmp)) for step in case.setup_steps())
+    line = shell_command(call)
+    if case.stdin in (UNSET, ""):
+        line += " </dev/null"
+    elif case.stdin is not None:
+        line = f"{printf_command(case.stdin)} | {line}"
+    return f"({' && '.join([*steps, line])})" if steps else line
+
+
+# ---- A case's folders and environment ------------------------------------------------------------
+
+# FORCE_COLOR, CLICOLOR_FORCE, PY_COLORS, CARGO_TERM_COLOR, TERMINAL_WIDTH
+DISPLAY_VARIABLE = r"(FORCE_|CLI|TERM_)COLOR|COLORTERM|_COLORS$|TERMINAL_WIDTH|^TTY_"
+# Git sets these when it runs us as a hook. They would point a case's git at the user's commit.
+GIT_VARIABLE = r"""(?x) ^GIT_( (COMMON_)?DIR | (IMPLICIT_)?WORK_TREE | (INDEX|GRAFT|SHALLOW)_FILE
+    | (ALTERNATE_)?OBJECT_DIRECTOR(Y|IES) | (INTERNAL_SUPER_)?PREFIX | QUARANTINE_PATH | CONFIG
+    | NO_REPLACE_OBJECTS | REPLACE_REF_BASE )$"""
+# What programs and their version managers need in order to start. A sandboxed case gets no more.
+STARTUP_VARIABLE = r"""(?x) HOME | USER | LOGNAME | SHELL | LANG | LC_[A-Z]+ | TZ | LOCALE_ARCHIVE
+    | (PYTHON|NODE_|GEM_|GO|CLASS|(DY)?LD_LIBRARY_)?PATH | (PERL5|RUBY)LIB | VIRTUAL_ENV
+    | PYTHON(HOME|USERBASE|UTF8|IOENCODING|DONTWRITEBYTECODE) | CONDA_PREFIX | RUSTUP_TOOLCHAIN
+    | (JAVA|CARGO|RUSTUP|GEM|VOLTA|PNPM|XDG_DATA|XDG_CONFIG)_HOME | (GO|DOTNET_)ROOT
+    | (PY|RB|NOD)ENV_(ROOT|VERSION) | (ASDF|MISE|NVM)_(DATA_)?DIR | ASDF_\w+_VERSION | DEVELOPER_DIR
+    | SYSTEMROOT | COMSPEC | PATHEXT | USERPROFILE | (LOCAL)?APPDATA"""
+PLAIN_DISPLAY = {"NO_COLOR": "1", "TERM": "dumb", "COLUMNS": "80", "LINES": "24"}
+HELP_DISPLAY = {"COLUMNS": "400", "PYTHONIOENCODING": "utf-8"}  # or typer redraws its boxes
+OFFLINE = {"npm_config_offline": "true", "UV_OFFLINE": "1"}  # or they wait for the network
+SHARED_MEMORY = "/dev/shm"  # Python's multiprocessing cannot work without writing here
+
+
+class Workspace(NamedTuple):
+    """What all the cases of a run share."""
+
+    root: str
+    jobs: int | None  # as given with -j
+    env: dict[str, str]
+    scratch: str  # the folder that holds every temporary folder
+    shared: list[str]  # other folders in which a sandboxed case may write
+    unused: deque[str]  # temporary folders that a case left empty, for the next to use
+    numbers: Iterator[int]  # for the names of temporary folders
+
+    @property
+    def no_sandbox(self) -> str:
+        """Why there is no sandbox, or "" if there is one."""
+        return why_no_sandbox(self.scratch)
+
+    def jobs_for(self, sandboxed: bool) -> int:
+        """Return how many calls to run at once. Only sandboxed ones cannot disturb each other."""
+        return self.jobs or (min(os.cpu_count() or 1, 8) if sandboxed else 1)
+
+    def new_folder(self, unused: deque[str] | None = None) -> AbstractContextManager[str]:
+        """Return a `temporary_folder`. All names have one length, so that none starts another."""
+        return temporary_folder(os.path.join(self.scratch, f"{next(self.numbers):05x}"), unused)
 
 
 def make_removable(path: str) -> None:
+    """Give ourselves the permissions to delete a folder and all in it. Links are not followed."""
     with suppress(OSError):
         if not os.path.islink(path) and (os.path.isdir(path) or os.name == "nt"):
             os.chmod(path, 0o700)
@@ -1220,50 +1609,53 @@ def make_removable(path: str) -> None:
 
 
 @contextmanager
-def scratch_folder(path: str, spare: deque[str] | None = None) -> Iterator[str]:
-    """A private, empty folder. Renaming an untouched one from `spare` beats making another."""
+def temporary_folder(path: str, unused: deque[str] | None = None) -> Iterator[str]:
+    """Make a private, empty folder at `path`, and remove it when the block ends.
+
+    If it stays empty, it goes into `unused` instead. To rename one of those is quicker than to
+    make another.
+    """
     try:
-        os.rename((spare or deque()).pop(), path)
+        os.rename((unused or deque()).pop(), path)
     except (IndexError, OSError):
         os.mkdir(path, 0o700)
     try:
         yield path
     finally:
         with suppress(OSError, RecursionError):
-            if spare is not None and os.lstat(path).st_mode == 0o40700 and not os.listdir(path):
-                spare.append(path)
+            if unused is not None and os.lstat(path).st_mode == 0o40700 and not os.listdir(path):
+                unused.append(path)
             else:
                 make_removable(path)
                 shutil.rmtree(path, ignore_errors=True)
 
 
-def new_folder(site: Site, spare: deque[str] | None = None) -> AbstractContextManager[str]:
-    """Names are all of one length, so that none starts another."""
-    return scratch_folder(f"{site.scratch}{next(site.numbers):05x}", spare)
-
-
-def own_environment() -> dict[str, str]:
-    unwanted = re.compile(f"{GIT_LOCATION}|{DISPLAY_SETTING}")
+def base_environment() -> dict[str, str]:
+    """Return the user's environment, without display settings or the variables of a git hook."""
+    unwanted = re.compile(f"{GIT_VARIABLE}|{DISPLAY_VARIABLE}")
     env = {name: value for name, value in os.environ.items() if not unwanted.search(name)}
     if os.name == "nt":  # or a Python tool writes cp1252 into a pipe
         env.setdefault("PYTHONIOENCODING", "utf-8")
-    return env | PLAIN_DISPLAY
+    return env
 
 
 @contextmanager
-def open_site(root: str, jobs: int) -> Iterator[Site]:
-    env = own_environment()
-    choices = (*map(env.get, ("TMPDIR", "TEMP", "TMP")), "/tmp")
+def open_workspace(root: str, jobs: int | None = None) -> Iterator[Workspace]:
+    """Make the Workspace for a run, and remove its temporary folders when the block ends."""
+    choices = (*map(os.getenv, ("TMPDIR", "TEMP", "TMP")), "/tmp")
     temp = next((path for path in choices if path and os.access(path, os.W_OK | os.X_OK)), root)
+    temp = os.path.realpath(temp)
+    holds_our_files = any(path.startswith(SHARED_MEMORY) for path in (root, temp))
+    shared = [SHARED_MEMORY] if os.path.isdir(SHARED_MEMORY) and not holds_our_files else []
     # A socket's path must fit in 104 bytes. On macOS, that leaves our folders 15 of them.
-    with scratch_folder(os.path.join(os.path.realpath(temp), os.urandom(4).hex())) as scratch:
-        yield Site(root, jobs, env, scratch + os.sep, deque(), itertools.count())
+    with temporary_folder(os.path.join(temp, os.urandom(4).hex())) as scratch:
+        yield Workspace(root, jobs, base_environment(), scratch, shared, deque(), itertools.count())
 
 
-def copy_in(names: Iterable[str], root: str, tmp: str) -> None:
-    """Links are followed, so that no write to a copy can reach the original."""
+def copy_inputs(names: Iterable[str], root: str, tmp: str) -> None:
+    """Copy files and folders into `tmp`. Links are followed, so no write can reach an original."""
     for name in names:
-        source = os.path.abspath(os.path.join(root, native(name)))
+        source = os.path.abspath(os.path.join(root, system_text(name)))
         target = os.path.join(tmp, os.path.basename(source))
         if os.path.exists(target):
             raise CaseError(f"cannot copy {name}", "an earlier entry has the same name")
@@ -1275,19 +1667,32 @@ def copy_in(names: Iterable[str], root: str, tmp: str) -> None:
             raise CaseError(f"cannot copy {name}", error.strerror or str(cause)) from None
 
 
-def environment(case: Case, call: Call, site: Site, private: str) -> dict[str, str]:
-    env = {**site.env, "PWD": call.cwd, "TMPDIR": private, "TEMP": private, "TMP": private}
-    if help_trail(case) is not None and case.stdout is None:
+def case_environment(
+    case: Case, call: Invocation, base: dict[str, str], tmpdir: str
+) -> dict[str, str]:
+    """Return all the variables for a case's process. `tmpdir` is its own temporary folder."""
+    if case.sandbox:
+        base = {name: base[name] for name in base if re.fullmatch(STARTUP_VARIABLE, name)}
+        base |= {**OFFLINE, "XDG_CACHE_HOME": os.path.join(tmpdir, "cache")}
+    env = {
+        **base,
+        **PLAIN_DISPLAY,
+        "PWD": call.cwd,
+        "TMPDIR": tmpdir,
+        "TEMP": tmpdir,
+        "TMP": tmpdir,
+    }
+    if case.help_path is not None and case.stdout is None:
         env |= HELP_DISPLAY
     for name, value in call.env.items():
-        env.pop(native(name), None)
+        env.pop(system_text(name), None)
         if value is not None:
-            env[native(name)] = call.fill(value)
+            env[system_text(name)] = call.expand(value)
     return env
 
 
-def why_not_started(path: str, error: OSError) -> str:
-    """The system's own words mislead: it says "no such file" of a file that is there."""
+def why_not_executable(path: str, error: OSError) -> str:
+    """Return why a file that exists could not be run. The system may just say "no such file"."""
     if os.path.isdir(path):
         return "it is a directory"
     if not os.access(path, os.X_OK):
@@ -1301,393 +1706,521 @@ def why_not_started(path: str, error: OSError) -> str:
     return str(error.strerror)
 
 
-def start_failure(case: Case, call: Call, env: dict[str, str], error: OSError) -> CaseError:
+def start_error(case: Case, call: Invocation, env: dict[str, str], error: OSError) -> CaseError:
+    """Return the CaseError that explains why the system would not start a case's process."""
     if not os.path.isdir(call.cwd):
         return CaseError("cwd is not a folder", case.cwd)
-    program = call.fill(call.argv[0])
+    program = call.expand(call.argv[0])
     for folder in [""] if os.path.dirname(program) else os.get_exec_path(env):
         if os.path.exists(path := os.path.join(call.cwd, folder, program)):
-            return CaseError(f"cannot start {case.cmd[0]}", why_not_started(path, error))
+            return CaseError(f"cannot start {case.cmd[0]}", why_not_executable(path, error))
     lines = [shlex.join(case.cmd)]
     if " " in program:
         lines.append("`cmd` needs a string for each word")
     if "PATH" in case.env:
         lines.append("`env` sets PATH, and expands no $NAME")
-    return CaseError("command not found", "\n".join(lines))
+    return CaseError(NO_COMMAND, "\n".join(lines))
 
 
-def launch(case: Case, call: Call, site: Site) -> Run:
-    argv = [call.fill(word) for word in call.argv]
+def can_run(case: Case, workspace: Workspace) -> bool:
+    """Return whether a case can be run here: it needs no sandbox, or there is one."""
+    return not (case.sandbox and workspace.no_sandbox)
+
+
+def launch(
+    case: Case, call: Invocation, workspace: Workspace, tmpdir: str, hook_folder: str
+) -> ProcessResult:
+    """Run a case's process to its end, in the sandbox if the case asks for that.
+
+    `hook_folder`, unless it is empty, goes first on PYTHONPATH, and the process may write in it.
+    """
+    argv = list(map(call.expand, call.argv))
+    env = case_environment(case, call, workspace.env, tmpdir)
+    if hook_folder:
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, [hook_folder, env.get("PYTHONPATH")]))
+        for index, word in enumerate(call.launchers):
+            if word.startswith("PYTHONPATH="):  # as in: env PYTHONPATH=src python3 tool.py
+                argv[index] = word.replace("=", f"={hook_folder}{os.pathsep}", 1)
+    start: Any = subprocess.Popen
+    tried_network = threading.Event()
+    # The one call that may leave the sandbox is a tool's --help, which only --no-sandbox brings
+    # here when there is none. Any other call is confined, or else fails to start.
+    if case.sandbox and not (case.help_path == () and workspace.no_sandbox):
+        writable = filter(None, [tmpdir, call.tmp, hook_folder, *workspace.shared])
+        start = functools.partial(start_in_sandbox, list(writable), tried_network)
     text = "" if case.stdin is UNSET else case.stdin
     stdin = None if text is None else text.encode()
-    with new_folder(site, site.spare) as private:
-        env = environment(case, call, site, private)
-        try:
-            return run_process(argv, stdin, case.timeout, cwd=call.cwd, env=env)
-        except OSError as error:
-            if error.errno == errno.EMFILE:
-                raise DoctorError("too many open files; use fewer --jobs") from None
-            raise start_failure(case, call, env, error) from None
+    try:
+        result = run_process(argv, stdin, case.timeout, start, cwd=call.cwd, env=env)
+        return result._replace(tried_network=tried_network.is_set())
+    except OSError as error:
+        if error.errno == errno.EMFILE:
+            raise DoctorError("too many open files; use fewer --jobs") from None
+        raise start_error(case, call, env, error) from None
 
 
-# ---- See a repository's files --------------------------------------------------------------------
+# ---- The repository's files ----------------------------------------------------------------------
 
-MAX_SOURCE = 1 << 20  # bytes of a script that are read
-MAX_STAMPS = 200_000  # files that are watched for writes
-UNWATCHED = (".git", "__pycache__")
-NO_SOURCES = (*UNWATCHED, "node_modules", ".venv", "venv")  # unless git tracks them
-Stamps = dict[str, tuple[int, int, int]]  # by path: the inode, the size, and when it was written
+MAX_WATCHED = 200_000  # files that are watched for writes
+UNWATCHED_FOLDERS = (".git", "__pycache__")
+PACKAGE_FOLDERS = ("node_modules", ".venv", "venv")
+Snapshot = dict[str, tuple[int, int, int]]  # by path: the inode, the size, and when it was written
 
 
-def git(root: str, *args: str) -> bytes | None:
-    """What a git command prints; None if it fails, or there is no git."""
+def run_git(root: str, *args: str) -> subprocess.CompletedProcess[bytes]:
+    """Run git in `root` and return the finished process. If git is absent, its exit code is 127."""
+    env = base_environment() | {"LC_ALL": "C"}
     with suppress(OSError):
-        env = own_environment()
-        done = subprocess.run(["git", *args], cwd=root, env=env, input=b"", capture_output=True)
-        return None if done.returncode else done.stdout
-    return None
+        return subprocess.run(["git", *args], cwd=root, env=env, input=b"", capture_output=True)
+    return subprocess.CompletedProcess(args, 127, b"", b"")
 
 
-def files_under(root: str, skipped: Container[str]) -> Iterator[str]:
+def git_output(root: str, *args: str) -> str:
+    """Return what a git command prints, without its last newline, or "" if it fails."""
+    done = run_git(root, *args)
+    return "" if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
+
+
+def walk_files(root: str, skipped: Container[str]) -> Iterator[str]:
+    """Yield the relative path of each file under `root`, outside folders with a `skipped` name."""
     for folder, inner, names in os.walk(root):
         inner[:] = [name for name in inner if name not in skipped]
-        above = from_top(folder, root)
+        above = relative_path(folder, root)
         yield from (name if above == "." else f"{above}/{name}" for name in names)
 
 
-def source_text(path: str) -> str:
-    with suppress(OSError), open(path, "rb") as file:
-        return file.read(MAX_SOURCE).decode("utf-8-sig", "replace").replace("\r\n", "\n")
-    return ""
+def repository_paths(root: str) -> list[str]:
+    """Return the files, links and submodules under `root` that git does not ignore.
+
+    Installed packages are left out. Raise DoctorError if git refuses to read the repository.
+    """
+    skipped = (*UNWATCHED_FOLDERS, *PACKAGE_FOLDERS)
+    excluded = (f"--exclude={name}/" for name in skipped)
+    done = run_git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard", *excluded)
+    if done.returncode == 128 and b"not a git repository" not in done.stderr:
+        said = os.fsdecode(done.stderr).strip().split("\n")
+        raise DoctorError("git will not say which files are ignored here:", *filter(None, said))
+    listed = os.fsdecode(done.stdout).split("\0")[:-1]
+    return sorted(set(listed or walk_files(root, skipped)))
 
 
-def script_text(case: Case, root: str) -> str:
-    return "".join(source_text(os.path.join(root, file)) for file in script_files(case, root))
-
-
-def is_plain_file(path: str) -> bool:
-    return os.path.isfile(path) and not os.path.islink(path)
-
-
-def repository_files(root: str) -> list[str]:
-    """The plain files that git does not ignore, but for installed packages."""
-    unwanted = (f"--exclude={name}/" for name in NO_SOURCES)
-    listed = git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard", *unwanted)
-    paths = set(os.fsdecode(listed).split("\0") if listed else files_under(root, NO_SOURCES))
-    return sorted(path for path in paths if is_plain_file(os.path.join(root, path)))
-
-
-def stamps(root: str) -> Stamps:
+def take_snapshot(root: str) -> Snapshot:
+    """Return the state of each file under a folder, so that later writes can be found."""
     found = {}
-    for path in islice(files_under(root, UNWATCHED), MAX_STAMPS):
+    for path in islice(walk_files(root, UNWATCHED_FOLDERS), MAX_WATCHED):
         with suppress(OSError):
             status = os.lstat(os.path.join(root, path))
             found[path] = status.st_ino, status.st_size, status.st_mtime_ns
     return found
 
 
-def touched(before: Stamps, after: Stamps) -> list[str]:
+def changed_files(before: Snapshot, after: Snapshot) -> list[str]:
+    """Return the files that were made, written or removed between two snapshots."""
     return sorted(path for path in {*before, *after} if before.get(path) != after.get(path))
 
 
 @contextmanager
-def watching(contract: Contract, notes: list[str]) -> Iterator[None]:
-    """Note the files of the repository that are written meanwhile, ignored ones too."""
-    before = stamps(contract.root)
+def watch_for_writes(contract: Contract, notes: list[str]) -> Iterator[None]:
+    """Add a note that names the repository's files, even ignored ones, that the block writes."""
+    before = take_snapshot(contract.root)
     yield
-    after = stamps(contract.root)
-    ours = tuple(from_top(path, contract.root) for path in (contract.path, contract.lock_path))
-    logs = set()  # where our own output goes
+    after = take_snapshot(contract.root)
+    ours = tuple(relative_path(path, contract.root) for path in (contract.path, contract.lock_path))
+    logs = set()  # the files that our own output goes to
     for descriptor in (1, 2):
         with suppress(OSError):
             logs.add(os.fstat(descriptor).st_ino)
-    written = [path for path in touched(before, after) if not path.startswith(ours)]
+    written = [path for path in changed_files(before, after) if not path.startswith(ours)]
     written = [path for path in written if path not in after or after[path][0] not in logs]
-    if len(after) == MAX_STAMPS:
-        notes.append(f"no watch was kept for writes: there are over {MAX_STAMPS} files")
+    if len(after) == MAX_WATCHED:
+        notes.append(f"no watch was kept for writes: there are over {MAX_WATCHED} files")
     elif written:
         advice = "A fresh clone will differ, so let cases write under {tmp}"
-        notes.append(f"cases wrote in the repository: {some(written)}. {advice}")
+        notes.append(f"cases wrote in the repository: {join_names(written)}. {advice}")
 
 
-def named_by(globs: Iterable[str], paths: Iterable[str]) -> list[str]:
-    pattern = re.compile("|".join(map(glob_pattern, globs)) or "(?!)", re.DOTALL)
-    return list(filter(pattern.fullmatch, paths))
+# ---- Secrets -------------------------------------------------------------------------------------
+
+NEVER_SECRET = r"(?is).{0,3}|true|false|null|none"
+# A word, a number or a path that any text may hold by chance: json, dry-run, 8080, /bin/sh
+ORDINARY_VALUE = r"(\.*/|\{tmp\}/)?([A-Za-z]{1,12}([-_./]|$)){1,3}|[\d.]{1,6}"
+PRIVATE_NAME = r"(?i)pass|secret|token|pwd|^home$"
+LONG_VALUE = 12  # characters, which are not part of another word by chance
 
 
-def not_named_by(globs: Iterable[str], paths: list[str]) -> list[str]:
-    return sorted(set(paths).difference(named_by(globs, paths)))
+def is_secret(name: str, value: str, script: str) -> bool:
+    """Return whether a variable's value is to be hidden when the tool with this script prints it.
+
+    Every value is, unless the script spells it out. An ordinary word may be in the output by
+    chance, so it is hidden only if the script names the variable, or that name sounds private.
+    """
+    if re.fullmatch(NEVER_SECRET, value) or has_word(script, value):
+        return False
+    if re.fullmatch(ORDINARY_VALUE, value):
+        return bool(re.search(PRIVATE_NAME, name)) or has_word(script, name)
+    return True
 
 
-def under_contract(contract: Contract) -> set[str]:
-    cases = chain.from_iterable(tool.cases for tool in contract.tools)
-    return {path for case in cases for path in script_files(case, contract.root)}
+def find_secrets(
+    text: str, env: Mapping[str, str | None], script: str = "", form: str = "${}"
+) -> dict[str, str]:
+    """Return each secret value of `env` that is in a text, with the name to show in its place.
+
+    `script` is the source of the tool that printed the text, and `form` is how to write a name.
+    A value is found even if it was escaped for JSON, or a help page wrapped it over two lines.
+    """
+    unwrapped = remove_spaces(text)
+    secrets: dict[str, str] = {}
+    for name, value in non_empty(**env).items():
+        forms = (value, json.dumps(value)[1:-1])
+        if any(remove_spaces(f) in unwrapped for f in forms) and is_secret(name, value, script):
+            secrets = dict.fromkeys(forms, form.format(name)) | secrets
+    return secrets
 
 
-def outside_contract(contract: Contract, files: list[str]) -> tuple[list[str], list[str]]:
-    """The files that `scripts` names and no tool runs: those forgotten, and those excepted."""
-    idle = sorted(set(named_by(contract.globs, files)) - under_contract(contract))
-    return not_named_by(contract.exceptions, idle), named_by(contract.exceptions, idle)
+def hide_secrets(text: str, secrets: Mapping[str, str]) -> str:
+    """Return the text with each value that `find_secrets` found replaced by its name."""
+    for value in sorted(secrets, key=len, reverse=True):
+        if len(value) < LONG_VALUE:
+            pattern = rf"(?<!\w){re.escape(value)}(?!\w)"
+        else:
+            pattern = r"\s*".join(map(re.escape, remove_spaces(value) or value))
+        text = secrets[value].join(re.split(pattern, text))
+    return text
 
 
-# ---- Spell a case for a shell --------------------------------------------------------------------
-
-UNSAFE_IN_PRINTF = "^-|" + UNSAFE
-
-
-def printf(text: str) -> str:
-    def octal(found: re.Match[str]) -> str:
-        return "".join(f"\\{byte:03o}" for byte in found[0].encode(errors="surrogateescape"))
-
-    escaped = text.replace("\\", "\\\\").replace("%", "%%").replace("\n", "\\n")
-    return "printf " + shlex.quote(re.sub(UNSAFE_IN_PRINTF, octal, escaped))
+def redact(text: str, env: Mapping[str, str | None], script: str = "", form: str = "${}") -> str:
+    """Return the text with the secret values of `env` replaced by their names, as in "$TOKEN"."""
+    return hide_secrets(text, find_secrets(text, env, script, form))
 
 
-def quote(word: str) -> str:
-    """One shell word that prints safely: what `plain` would alter is spelled through printf."""
-    if plain(word) == word:
-        return shlex.quote(word)
-    body = word.rstrip("\n")  # $(...) would drop final newlines
-    return f'"$({printf(body)})"' + "$'\\n'" * (len(word) - len(body))
-
-
-def shell_word(text: str) -> str:
-    return '"$tmp"'.join(quote(part) if part else "" for part in text.split("{tmp}")) or "''"
-
-
-def shell_command(call: Call) -> str:
-    unset = [f"-u {quote(name)}" for name, value in call.env.items() if value is None]
-    given = [shell_word(f"{name}={value}") for name, value in call.env.items() if value is not None]
-    env = ["env", *unset, *given] if call.env else []
-    return " ".join([*env, *map(shell_word, call.argv)])
-
-
-def preparation(case: Case, root: str, tmp: str) -> Iterator[str]:
-    if root != os.getcwd():
-        yield f"cd {quote(os.path.relpath(root))}"
-    if tmp:
-        yield "tmp=$(mktemp -d)"
-    for name in case.copy:
-        yield f'cp -RL {quote(os.path.join(".", os.path.normpath(name)))} "$tmp"'
-    if makes_cwd(case):
-        yield f"mkdir -p {shell_word(case.cwd)}"
-    if case.cwd != ".":
-        yield f"cd {shell_word(case.cwd)}"
-    for step in setup_steps(case):
-        yield shell_command(resolve(step, root, tmp))
-
-
-def repeat_line(case: Case, call: Call, root: str) -> str:
-    """A line for a POSIX shell that runs the case again, from where the doctor was called."""
-    steps, line = list(preparation(case, root, call.tmp)), shell_command(call)
-    if case.stdin in (UNSET, ""):
-        line += " </dev/null"
-    elif case.stdin is not None:
-        line = f"{printf(case.stdin)} | {line}"
-    return f"({' && '.join([*steps, line])})" if steps else line
-
-
-# ---- Judge a run: what always fails --------------------------------------------------------------
+# ==== 4. Checks ===================================================================================
 
 ESCAPE_CODE = r"\x1b\[[0-9;?]*[A-Za-z]"  # ESC [31m
+JSON_START = rb"\s*[\[{]"
+NO_PROCESS = ProcessResult(None, Output(), Output())
 
-PYTHON_SAYS = r"^(?:(?:\w:)?[^:\n]*[/\\])?[Pp]y(?:thon|py)[\w.]*: "  # C:\My Tools\python.exe:
+
+class CaseRun:
+    """One run of a case, with the methods that checks use to read what it printed and wrote.
+
+    A run that `is_redacted` gives the same output with the user's secrets replaced by names such
+    as {$TOKEN}. Whatever goes into a report or the contract is read from such a run.
+    """
+
+    def __init__(self, case: Case, call: Invocation, root: str) -> None:
+        self.case, self.call, self.root = case, call, root
+        self.process = NO_PROCESS
+        self.start_problem: Problem | None = None  # why the process never ran
+        self.seconds = 0.0
+        self.tmpdir = ""  # what it was given as TMPDIR
+        self.files_before: Snapshot = {}  # in {tmp}, once that was set up
+        self.is_redacted = False
+        self.parsed: dict[bool, list[Any]] = {}  # what `documents` has returned
+
+    def redacted(self) -> CaseRun:
+        """Return a copy of this run whose output reads with the user's secrets hidden."""
+        import copy
+
+        twin = copy.copy(self)
+        twin.is_redacted, twin.parsed = True, {}
+        return twin
+
+    @functools.cached_property
+    def script(self) -> str:
+        """The source of the tool, as far as it is made of files that its command names."""
+        command = self.case._replace(cmd=self.case.cmd[: self.call.script_index + 1])
+        return "".join(read_source(self.root, file) for file in script_files(command, self.root))
+
+    @functools.cached_property
+    def user_variables(self) -> dict[str, str | None]:
+        """The variables whose values differ from user to user, with $PWD for the root."""
+        env = {"PWD": self.root, "TMPDIR": self.tmpdir, "HOME": os.getenv("HOME")}
+        others = sorted(os.environ.keys() - {"_", "OLDPWD", *env, *self.case.env})
+        return env | {name: os.environ[name] for name in others}
+
+    def hide(self, text: str) -> str:
+        """Return the text with the user's secrets hidden if this run is redacted, or else as is."""
+        return (
+            redact(text, self.user_variables, self.script, "{{${}}}") if self.is_redacted else text
+        )
+
+    def decode(self, output: Output) -> str:
+        """Return output as text, with LF line ends and "{tmp}" for the path of that folder."""
+        text = output.data.decode(errors="surrogateescape").replace("\r\n", "\n")
+        if tmp := self.call.tmp:
+            escaped = json.dumps(tmp)[1:-1]
+            for written in (tmp, tmp.replace(os.sep, "/"), escaped, escaped.replace("/", "\\/")):
+                text = text.replace(written, "{tmp}")
+        return text
+
+    def whole_text(self, output: Output, name: str) -> str:
+        """Return output as `decode` does. Raise CaseError, calling it `name`, if it was cut."""
+        if output.cut:
+            raise CaseError(f"{name} passed {MAX_OUTPUT >> 20} MiB and was cut", "cannot check it")
+        return self.decode(output)
+
+    def stream(self, name: str) -> str:
+        """Return the exact text of "stdout" or "stderr", for a check to compare."""
+        return self.hide(self.whole_text(getattr(self.process, name), name))
+
+    def message(self, name: str) -> str:
+        """Return the text of "stdout" or "stderr" without colour codes, to be searched or shown."""
+        text = self.decode(getattr(self.process, name)).encode(errors="surrogateescape")
+        return self.hide(re.sub(ESCAPE_CODE, "", text.decode(errors="replace")))
+
+    def error_message(self) -> str:
+        """Return stderr, or stdout if stderr is empty, which is where an error would be told."""
+        return self.message("stderr") or self.message("stdout")
+
+    def all_messages(self) -> str:
+        """Return stdout followed by stderr."""
+        return f"{self.message('stdout')}\n{self.message('stderr')}"
+
+    def path(self, name: str) -> str:
+        """Return the full path of a file in {tmp}."""
+        return os.path.join(self.call.tmp, system_text(name))
+
+    def file(self, name: str) -> str:
+        """Return the text of a file in {tmp}. Raise CaseError if it cannot be read."""
+        title = f"{{tmp}}/{name}"
+        if not os.path.isfile(self.path(name)):  # to read a pipe would never end
+            raise CaseError(f"expected {title} to be a file, but it is not")
+        try:
+            with open(self.path(name), "rb") as file:
+                return self.hide(self.whole_text(read_output(file), title))
+        except OSError as error:
+            raise CaseError(f"cannot read {title}", str(error.strerror)) from None
+
+    def parse(self, text: str, name: str) -> Any:
+        """Return the value in a text that is strict JSON, or raise CaseError about `name`."""
+        try:
+            if not text.strip():
+                raise ValueError("it is empty")
+            if text.startswith("\ufeff"):
+                raise ValueError("it starts with a byte order mark (BOM)")
+            value, repeated = parse_json(text.encode(errors="surrogateescape").decode())
+            if repeated:
+                raise ValueError(f"duplicate key {short_json(repeated[0])}")
+            return map_strings(self.hide, value) if self.is_redacted else value
+        except (ValueError, RecursionError) as error:
+            reason = "it is nested too deeply" if isinstance(error, RecursionError) else error
+            start = f"\ngot: {shorten(self.hide(text[:10_000]), 200)!r}" if text.strip() else ""
+            raise CaseError(f"{name} is not JSON", f"{reason}{start}") from None
+
+    def documents(self, jsonl: bool) -> list[Any]:
+        """Return the JSON on stdout, as a list: its one document, or with `jsonl` one a line."""
+        if jsonl not in self.parsed:
+            text = self.whole_text(self.process.stdout, "stdout")
+            if jsonl:
+                lines = enumerate(text.rstrip().split("\n") if text.strip() else [], 1)
+                self.parsed[jsonl] = [self.parse(line, f"line {n} of stdout") for n, line in lines]
+            else:
+                self.parsed[jsonl] = [self.parse(text, "stdout")]
+        return self.parsed[jsonl]
+
+    def json_value(self) -> Any:
+        """Return what the case's key `json` is compared with."""
+        documents = self.documents(self.case.jsonl)
+        return documents if self.case.jsonl else documents[0]
+
+    def any_json(self) -> list[Any] | None:
+        """Return the documents on stdout, as JSON or as JSON lines, or None if it is neither."""
+        if self.case.jsonl:
+            return self.documents(jsonl=True)
+        if self.case.json is not UNSET or re.match(JSON_START, self.process.stdout.data):
+            for jsonl in (False, True):
+                with suppress(CaseError):
+                    return self.documents(jsonl)
+        return None
+
+    def repeat(self) -> str:
+        """Return a line for a POSIX shell that runs the case again."""
+        return repeat_command(self.case, self.call, self.root)
+
+
+# ---- What always fails ---------------------------------------------------------------------------
+
 WINDOWS_CRASHES = range(0xC0000000, 0xD0000000)  # exit codes, such as an access violation's
+PYTHON_PREFIX = r"^(?:(?:\w:)?[^:\n]*[/\\])?[Pp]y(?:thon|py)[\w.]*: "  # C:\My Tools\python.exe:
 
-# What a launcher says when it cannot find what it was given, which is the pattern's group.
+# What a launcher says when it cannot find what it was given, which is the pattern's group
 LAUNCH_FAILURES = (
-    PYTHON_SAYS + r"can't (?:open file|find '__main__' module in) '(.+)'",
-    PYTHON_SAYS + r"(?:Error while finding .*)?No module named '?([\w.]+)",
+    PYTHON_PREFIX + r"can't (?:open file|find '__main__' module in) '(.+)'",
+    PYTHON_PREFIX + r"(?:Error while finding .*)?No module named '?([\w.]+)",
     r"^Error: Cannot find module '(.+)'$(?=(?:\n.*){1,30}requireStack: \[\])",  # node
     r"^\S+: (?:0|\d+: \.): (?:cannot|Can't) open ([^:\n]+)",  # dash
     r"^(?:\S*/)?(?:ba|da)?sh: (?:line )?\d+: (?:exec: )?(.+): (?:command )?not found$",  # sh -c
     r"^g?make: \*\*\* No rule to make target [`']([^'\n]+)'\.",
-    r'(?:Missing script:|error Command|error: Script not found) "?([^"\s]+)',  # npm and its kin
+    r'(?:Missing script:|error Command(?= ")|error: Script not found) "?([^"\s]+)',  # npm
     r"^error: Failed to spawn: `(.+)`",  # uv
+    r"^sandbox-exec: execvp\(\) of '(.+)' failed",
 )
 BETWEEN_NAMES = r"[\s/;|&'\"]"  # in: sh -c 'tools/a.py | cat'
-NOT_FOUND = r"(?i)no such file|not found|(can.?t|not|unable to) (open|find|read|access)|not exist"
-SHELL_REFUSAL = r": .*(not found|No such file|Permission denied|[Ii]s a directory)"  # exit 126, 127
-SHELL_SYNTAX = r"\S+: (-c: )?(line )?\d+: [Ss]yntax error"  # x.sh: line 3: syntax error
+NOT_FOUND = r"""(?ix) no\ such\ (?!option|command|flag) | not\ found | (not|n't)\ exist | ENOENT
+    | (can.?t|not|unable\ to)\ (open|find|read|access) | not\ a\ (valid\ )?(file|dir|folder)"""
+SHELL_CANNOT_RUN = r": .*(not found|No such file|Permission denied|[Ii]s a directory)"
+SHELL_SYNTAX_ERROR = r"\S+: (-c: )?(line )?\d+: [Ss]yntax error"  # x.sh: line 3: syntax error
 
 # A Python traceback. A syntax error in the script has no header; typer draws its frames in a box.
 TRACEBACK = r"""(?mx) (?P<thread>^Exception\ in\ thread\ .*\n)?
     (?:Traceback\ \(most\ recent\ call\ last\).*\n | ^(?=\ \ File\ ".*",\ line\ \d+\n))
-    (?P<frames>(?:[ │╰|+].*\n)*) (?P<error>[\w.<>]+(?::.*)?$)?"""
-FROM_THE_TOP = r"│|.*in (<module>|_run_module_as_main)\n"  # a first frame with no caller left
-FIRST_FRAME = r'  File "(?P<file>.*)", line (?P<line>\d+), in (?P<function>\S+)'
+    (?P<frames>(?:\ \ File\ "(?P<file>.*)",\ line\ (?P<line>\d+),\ in\ (?P<function>\S+)\n)?
+               (?:[ │╰|+].*\n)*)
+    (?P<error>[\w.<>]+(?::.*)?$)?"""
+OUTERMOST_FUNCTIONS = ("<module>", "_run_module_as_main", "_bootstrap")  # which have no caller
+IDENTIFIER = r"\w+"
 # How else a runtime ends a program that crashed, or that it could not compile
-LAST_WORDS = r"""(?mx) ^Node\.js\ v\d+\.\d+\.\d+$ | \A\n?\S+:\d+\n.*\n\ *\^+\n\n\w*Error\b
+RUNTIME_CRASH = r"""(?mx) ^Node\.js\ v\d+\.\d+\.\d+$ | \A\n?\S+:\d+\n.*\n\ *\^+\n\n\w*Error\b
+    | ^Bun\ v\d+\.\d+\.\d+\ \( | ^error:\ Uncaught\  | ^\S+:\d+:in\ .*\(\w*Error\)$  # deno, ruby
     | ^Fatal\ Python\ error: | \ASyntaxError:\ (Non-UTF-8|encoding\ problem)
     | ^BEGIN\ failed--compilation\ aborted | aborted\ due\ to\ compilation\ errors\.$  # perl
     | ^(panic|fatal\ error):\ .*\n(?:.*\n){1,3}goroutine\ \d+  # go, which exits 2
     | ^thread\ 'main'.*\ panicked\ at  # rust"""
-CAUSE = r"(?m)^(\w*Error\b|panic: |[Ff]atal |Can't locate |thread ').*"  # among those last words
-TOTALS = r"\b\d+ (\w+ )?(passed|failed|passing|failing)\b|^(FAILED|OK)\b"  # 2 tests failed
+CRASH_CAUSE = r"(?m)^(\w*[Ee]rror\b|panic: |[Ff]atal |Can't locate |thread '|\S+:\d+:in ).*"
+TEST_TOTALS = r"\b\d+ (\w+ )?(passed|failed|passing|failing)\b|^(FAILED|OK)\b"  # 2 tests failed
 
 
-def decode(data: bytes) -> str:
-    return re.sub(ESCAPE_CODE, "", data.decode(errors="replace")).replace("\r\n", "\n")
+def last_lines(text: str, number: int) -> list[str]:
+    """Return the last lines of a text. A long line loses its middle, to keep searches quick."""
+    lines = text.rstrip().rsplit("\n", number)[-number:]
+    return [line if len(line) < 300 else f"{line[:200]}...{line[-100:]}" for line in lines]
 
 
-def last_lines(data: bytes, number: int) -> list[str]:
-    """Only the ends of a long line are kept, which bounds the cost of any search in them."""
-    lines = data.rstrip().rsplit(b"\n", number)[-number:]
-    ends = (line if len(line) < 300 else line[:200] + b"..." + line[-100:] for line in lines)
-    return [decode(line).rstrip("\r") for line in ends]
+def find_launch_problem(run: CaseRun) -> Problem | None:
+    """Return a problem if a launcher, such as python or sh, could not find or start the tool.
 
-
-def unfound(lines: list[str]) -> Iterator[str]:
-    """What launchers say that they could not find."""
+    The exit code cannot show this: Python exits 2 for a missing script, as for a wrong call.
+    """
+    case, call, code = run.case, run.call, run.process.code
+    argv, name = case.cmd + case.args, os.path.basename(call.script)
+    command = shlex.join(argv[: max(call.script_index + 1, len(case.cmd))])
+    not_found = Problem(NO_COMMAND, f": {command}")
+    lines = last_lines(run.error_message(), 50)
     for pattern in LAUNCH_FAILURES:
         if found := re.search(pattern, "\n".join(lines), re.MULTILINE):
-            yield found[1]
+            missing = os.path.basename(found[1])
+            if missing == name or call.script.startswith(missing + "."):
+                return not_found
+            if code or missing in re.split(BETWEEN_NAMES, " ".join(argv)):
+                return Problem("cannot start", f": {found[1]} was not found")
+    about_script = [line for line in lines if code and name in line]
+    is_file = call.launchers[-1:] not in ([], ["-m"], ["-c"]) and re.fullmatch(
+        PATH_LIKE, call.script
+    )
+    is_gone = is_file and not os.path.exists(os.path.join(call.cwd, call.expand(call.script)))
+    if is_gone and re.search(NOT_FOUND, "\n".join(about_script)):
+        return not_found
+    errors = [line for line in about_script if re.match(SHELL_SYNTAX_ERROR, line)]
+    if code in (126, 127):
+        errors += (line for line in lines[-5:] if re.search(SHELL_CANNOT_RUN, line))
+    return Problem("cannot start", f": {errors[-1]}") if errors else None
 
 
-def is_script_gone(call: Call, lines: list[str]) -> bool:
-    """Whether the tool's file is absent, and a launcher of any kind has said so."""
-    script = call.argv[call.script]
-    if not call.script or not is_path(script) or call.argv[call.script - 1] in ("-m", "-c"):
-        return False
-    said = any(os.path.basename(script) in line and re.search(NOT_FOUND, line) for line in lines)
-    return said and not os.path.exists(os.path.join(call.cwd, call.fill(script)))
-
-
-def shell_refusal(call: Call, run: Run, lines: list[str]) -> Problem | None:
-    name = os.path.basename(call.argv[call.script])
-    refusals = [line for line in lines if name in line and re.match(SHELL_SYNTAX, line)]
-    if not refusals and run.code in (126, 127):
-        refusals = [line for line in lines[-5:] if re.search(SHELL_REFUSAL, line)]
-    return Problem("cannot start", f": {refusals[-1]}") if refusals else None
-
-
-def never_started(case: Case, call: Call, run: Run) -> Problem | None:
-    """A launcher that cannot find its script exits like a tool that was called wrong."""
-    argv, script = case.cmd + case.args, call.argv[call.script]
-    command = argv[: max(call.script + 1, len(case.cmd))]
-    missing = CaseError("command not found", shlex.join(command))
-    lines = last_lines(run.said(), 50)
-    for path in unfound(lines):
-        name = os.path.basename(path)
-        if name == os.path.basename(script) or script.startswith(name + "."):
-            raise missing
-        if run.code or name in re.split(BETWEEN_NAMES, " ".join(argv)):
-            return Problem("cannot start", f": {path} was not found")
-    if not run.code:
-        return None
-    if is_script_gone(call, lines):
-        raise missing
-    return shell_refusal(call, run, lines)
-
-
-def is_python(call: Call) -> bool:
-    """Whether the exit code is Python's own, and not that of a wrapper round it."""
-    if any(os.path.basename(word).startswith("python") for word in call.argv[: call.script]):
+def is_python(call: Invocation) -> bool:
+    """Return whether Python itself runs the tool, rather than a wrapper such as a shell script."""
+    if any(os.path.basename(word).startswith("python") for word in call.launchers):
         return True
-    program = native(call.argv[call.script])
-    path = shutil.which(program) or os.path.join(call.cwd, program)
-    with suppress(OSError), open(path, "rb") as file:
-        return b"python" in file.readline(200)
-    return False
+    program = shutil.which(system_text(call.script)) or system_text(call.script)
+    return "python" in read_source(call.cwd, program)[:200].partition("\n")[0]
 
 
-def is_handled(file: str, line: int, error: str) -> bool:
-    """Whether a line at a script's top level lies in a `try` that keeps this error to itself."""
+def is_caught_at(source: str, line: int, error: str) -> bool:
+    """Return whether a line of Python is in a `try` that catches this error and does not raise."""
     import ast
     import builtins
 
     name = error.partition(":")[0].rpartition(".")[2]
-    ancestor = getattr(builtins, name, Exception)
-    kinds = {name, *(kind.__name__ for kind in getattr(ancestor, "__mro__", ()))}
-    with suppress(OSError, SyntaxError, ValueError), open(file, "rb") as source:
-        blocks = [node for node in ast.walk(ast.parse(source.read())) if isinstance(node, ast.Try)]
-        for block in (b for b in blocks if b.lineno <= line <= (b.body[-1].end_lineno or 0)):
-            for handler in block.handlers:
-                caught = re.findall(PLAIN_WORD, ast.unparse(handler.type) if handler.type else name)
-                if kinds.intersection(caught):
+    classes = {
+        name,
+        *(each.__name__ for each in getattr(getattr(builtins, name, Exception), "__mro__", ())),
+    }
+    with suppress(SyntaxError, ValueError):
+        blocks = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Try))
+        for block in blocks:
+            for handler in block.handlers if block.lineno <= line else ():
+                caught = re.findall(IDENTIFIER, ast.unparse(handler.type) if handler.type else name)
+                if line < block.handlers[0].lineno and classes.intersection(caught):
                     return not any(isinstance(node, ast.Raise) for node in ast.walk(handler))
     return False
 
 
-def was_logged(traceback: re.Match[str], call: Call, run: Run) -> bool:
-    """Whether the tool caught an exception, and answered. A traceback alone is no answer."""
-    frame = re.match(FIRST_FRAME, traceback["frames"])
-    said = traceback.string
-    if not frame or not (run.stdout.data or traceback[0].strip() != said.strip()):
-        return False
-    if frame["function"] == "<module>":
-        file = os.path.join(call.cwd, frame["file"])
-        return is_handled(file, int(frame["line"]), traceback["error"] or "")
-    return frame["function"] not in ("_run_module_as_main", "_bootstrap")  # which have no caller
-
-
-def is_uncaught(traceback: re.Match[str], call: Call, run: Run) -> bool:
+def is_uncaught(traceback: re.Match[str], run: CaseRun) -> bool:
+    """Return whether a Python traceback on stderr ended the tool, and was not just logged."""
+    code, stderr, function = run.process.code, traceback.string, traceback["function"]
     if traceback["thread"]:
         return True
-    is_last = not traceback.string[traceback.end() :].strip()
-    if not is_last and not (run.code and re.match(FROM_THE_TOP, traceback["frames"])):
+    is_from_the_top = function in OUTERMOST_FUNCTIONS or traceback["frames"].startswith("│")
+    if stderr[traceback.end() :].strip() and not (code and is_from_the_top):
         return False
-    # Python exits 1 on an uncaught exception, so any other code from it means a caught one.
-    return (run.code == 1 or not is_python(call)) and not was_logged(traceback, call, run)
-
-
-def is_own(traceback: re.Match[str] | None, call: Call) -> bool:
-    """Whether a traceback unwound the tool's own process, and not that of a child."""
-    frame = traceback and re.match(FIRST_FRAME, traceback["frames"])
-    if not frame:
+    if code != 1 and is_python(run.call):  # Python exits 1 on an uncaught exception
         return False
-    if frame["function"] == "_run_module_as_main":
-        return "-m" in call.argv[: call.script]
-    script = "<string>" if "-c" in call.argv[: call.script] else call.argv[call.script]
-    is_script = os.path.basename(frame["file"]) == os.path.basename(script)
-    return is_script and frame["function"] == "<module>"
+    if not function or not (run.process.stdout.data or traceback[0].strip() != stderr.strip()):
+        return True  # a traceback with nothing beside it is no answer, even if it was caught
+    if function == "<module>":
+        source = read_source(run.call.cwd, traceback["file"].replace("{$PWD}", run.root))
+        return not is_caught_at(source, int(traceback["line"]), traceback["error"] or "")
+    return is_from_the_top
 
 
-def crash(call: Call, run: Run) -> str | None:
-    """The exception or panic that ended a run."""
-    lines = last_lines(run.stderr.data, 2000)
-    said = "\n".join(lines) + "\n"
-    traceback = [None, *re.finditer(TRACEBACK, said)][-1]
-    ends_with_it = traceback and traceback["error"] == lines[-1]
-    if not ends_with_it and re.search(TOTALS, lines[-1]) and not is_own(traceback, call):
+def is_own_traceback(traceback: re.Match[str], call: Invocation) -> bool:
+    """Return whether a traceback unwound the tool's own process, rather than a child's."""
+    if traceback["function"] == "<module>":
+        script = "<string>" if "-c" in call.launchers else call.script
+        return os.path.basename(traceback["file"]) == os.path.basename(script)
+    return traceback["function"] == "_run_module_as_main" and "-m" in call.launchers
+
+
+def find_crash(run: CaseRun) -> str | None:
+    """Return the message of the uncaught exception or the panic that ended a run, if one did."""
+    lines = last_lines(run.message("stderr"), 2000)
+    stderr = "\n".join(lines) + "\n"
+    traceback = [None, *re.finditer(TRACEBACK, stderr)][-1]
+    is_own = traceback and (
+        traceback["error"] == lines[-1] or is_own_traceback(traceback, run.call)
+    )
+    if re.search(TEST_TOTALS, lines[-1]) and not is_own:
         return None  # a test runner quotes a crash, lives on, and ends with its totals
-    if re.search(LAST_WORDS, said):
-        cause = re.search(CAUSE, said)
+    if re.search(RUNTIME_CRASH, stderr):
+        cause = re.search(CRASH_CAUSE, stderr)
         return cause[0] if cause else "uncaught exception"
-    if traceback and is_uncaught(traceback, call, run):
+    if traceback and is_uncaught(traceback, run):
         return traceback["error"] or "uncaught exception"
     return None
 
 
-def fatal(case: Case, call: Call, run: Run) -> Problem | None:
-    """What fails a case whatever it expects."""
-    if run.code is None:
-        hint = "; it may be waiting for stdin, which is open" if case.stdin is None else ""
-        return Problem(f"timed out after {case.timeout:g} s", hint)
-    if run.code in WINDOWS_CRASHES:
-        return Problem("crashed", f": status 0x{run.code:X}")
-    if run.code < 0:
+def find_fatal_problem(run: CaseRun) -> Problem | None:
+    """Return what fails a run whatever its case expects: no start, a timeout, or a crash."""
+    code = run.process.code
+    if code is None:
+        hint = "; it may be waiting for stdin, which is open" if run.case.stdin is None else ""
+        return run.start_problem or Problem(f"timed out after {run.case.timeout:g} s", hint)
+    if code in WINDOWS_CRASHES:
+        return Problem(CRASHED, f": status 0x{code:X}")
+    if code < 0:
         names = {member.value: member.name for member in signal.Signals}
-        return Problem(f"killed by signal {names.get(-run.code, -run.code)}")
-    if not run.code and not run.stderr.data:
+        return Problem(f"killed by signal {names.get(-code, -code)}")
+    if not code and not run.process.stderr.data:
         return None
-    if problem := never_started(case, call, run):
+    if problem := find_launch_problem(run):
         return problem
-    cause = crash(call, run)
-    return Problem("crashed", f": {cause}") if cause else None
+    cause = find_crash(run)
+    return Problem(CRASHED, f": {cause}") if cause else None
 
 
-# ---- Judge a run: what its case expects ----------------------------------------------------------
+# ---- What a case expects -------------------------------------------------------------------------
 
 MAX_PROBLEMS = 20  # for one check of one case
 JSON_TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", type(None): "null"}
-JSON_START = rb"\s*[\[{]"
-EVERY_ITEM = r"\[\]($|\.|\[\])"  # how a path goes on into an array: [].id
+EVERY_ITEM = r"\[\]($|\.|\[\])"  # how a path in `json_keys` goes into an array: [].id
 TRAILING_BLANK = r"(?<=.[ \t])$"
 
 
-def masked(text: str, masks: Sequence[str]) -> str:
-    """All masks look at the same text, so that none can match what another has put there."""
+def apply_masks(text: str, masks: Sequence[str]) -> str:
+    """Return the text with "{masked}" in place of whatever any of the regexes matches.
+
+    All of them look at the original text, so that none can match what another has put there.
+    """
     found = (match.span() for mask in masks for match in re.finditer(mask, text, re.MULTILINE))
     pieces, done = [], 0
     for start, end in sorted(span for span in found if span[0] < span[1]):
@@ -1697,153 +2230,65 @@ def masked(text: str, masks: Sequence[str]) -> str:
     return "".join(pieces) + text[done:]
 
 
-def strict_json(data: bytes, source: str) -> Any:
-    repeated: list[str] = []
-    try:
-        if not data.strip():
-            raise ValueError("it is empty")
-        if data.startswith(codecs.BOM_UTF8):
-            raise ValueError("it starts with a byte order mark (BOM)")
-        value = parse_json(data.decode(), repeated)
-        if repeated:
-            raise ValueError(f"duplicate key {brief(repeated[0])}")
-    except (ValueError, RecursionError) as error:
-        reason = "it is nested too deeply" if isinstance(error, RecursionError) else error
-        start = f"\ngot: {shorten(decode(data[:400]), 200)!r}" if data.strip() else ""
-        raise CaseError(f"{source} is not JSON", f"{reason}{start}") from None
-    return value
-
-
-class Evidence:
-    """What one run of a case left to be judged. Its JSON is parsed once, if it is asked for."""
-
-    def __init__(self, case: Case, call: Call, run: Run, root: str) -> None:
-        self.case, self.call, self.run, self.root = case, call, run, root
-        self.before: Stamps = {}  # the files in its folder, once that was set up
-        self.parsed: dict[bool, list[Any]] = {}
-
-    def whole(self, output: Output, name: str) -> bytes:
-        """With one kind of line end, and {tmp} for the case's folder, also as JSON spells it."""
-        if output.cut:
-            raise CaseError(f"{name} passed {MAX_OUTPUT >> 20} MiB and was cut", "cannot check it")
-        data = output.data.replace(b"\r\n", b"\n")
-        if tmp := self.call.tmp:
-            escaped = json.dumps(tmp)[1:-1]
-            for spelled_so in (tmp, tmp.replace(os.sep, "/"), escaped, escaped.replace("/", "\\/")):
-                data = data.replace(os.fsencode(spelled_so), b"{tmp}")
-        return data
-
-    @functools.cached_property
-    def source(self) -> str:
-        """The tool's own, where that is a file of the repository."""
-        up_to_script = self.case._replace(cmd=self.case.cmd[: self.call.script + 1])
-        return script_text(up_to_script, self.root)
-
-    def stream(self, name: str) -> str:
-        return self.whole(getattr(self.run, name), name).decode(errors="surrogateescape")
-
-    def path(self, name: str) -> str:
-        return os.path.join(self.call.tmp, native(name))
-
-    def file(self, name: str) -> str:
-        title = f"{{tmp}}/{name}"
-        if not os.path.isfile(self.path(name)):  # reading a pipe would never end
-            raise CaseError(f"expected {title} to be a file, but it is not")
-        try:
-            with open(self.path(name), "rb") as file:
-                return self.whole(file_output(file), title).decode(errors="surrogateescape")
-        except OSError as error:
-            raise CaseError(f"cannot read {title}", str(error.strerror)) from None
-
-    def documents(self, jsonl: bool) -> list[Any]:
-        """The JSON on stdout: its one document, or one for each line."""
-        if jsonl not in self.parsed:
-            data = self.whole(self.run.stdout, "stdout")
-            if jsonl:
-                lines = enumerate(data.rstrip().split(b"\n") if data.strip() else [], 1)
-                self.parsed[jsonl] = [strict_json(line, f"line {n} of stdout") for n, line in lines]
-            else:
-                self.parsed[jsonl] = [strict_json(data, "stdout")]
-        return self.parsed[jsonl]
-
-    def value(self) -> Any:
-        """What the key `json` is compared with."""
-        documents = self.documents(self.case.jsonl)
-        return documents if self.case.jsonl else documents[0]
-
-    def any_json(self) -> list[Any] | None:
-        """The documents on stdout, in whichever form they came; None if it is not JSON."""
-        if self.case.jsonl:
-            return self.documents(jsonl=True)
-        if self.case.json is not UNSET or re.match(JSON_START, self.run.stdout.data):
-            for jsonl in (False, True):
-                with suppress(CaseError):
-                    return self.documents(jsonl)
-        return None
-
-
 def json_type(value: Any) -> str:
+    """Return JSON's name for the type of a value, such as "object" or "number"."""
     return JSON_TYPES.get(type(value), "number")
 
 
-def lacks(value: Any, path: str, place: Place = ()) -> str | None:
-    """Why a `json_keys` path leads nowhere in `value`; None if it is there."""
+def why_key_is_missing(value: Any, path: str, place: Place = ()) -> str | None:
+    """Return why a path from `json_keys` leads nowhere in a JSON value, or None if it is there."""
+    where = format_place(place)
     if isinstance(value, dict):
-        return object_lacks(value, path, place)
+        if path in value:
+            return None
+        keys = [key for key in value if path.startswith((key + ".", key + "[]"))]  # may hold dots
+        reasons = [
+            why_key_is_missing(value[key], path[len(key) :].removeprefix("."), (*place, key))
+            for key in keys
+        ] or [f"{where} has {join_names(list(value)) or 'no keys'}"]
+        return reasons[0] if all(reasons) else None
     if not isinstance(value, list):
-        return f"{where(place)} is {brief(value, 40)}"
+        return f"{where} is {short_json(value, 40)}"
     if not re.match(EVERY_ITEM, path):
-        return f"{where(place)} is {brief(value, 40)}; a path says [] for every item"
+        return f"{where} is {short_json(value, 40)}; a path says [] for every item"
     if not value:
-        return f"{where(place)} is an empty array"
+        return f"{where} is an empty array"
     rest = path[2:].removeprefix(".")
-    return any_lacks(value, rest, place) if rest else None
+    return why_any_lacks_key(value, rest, place) if rest else None
 
 
-def any_lacks(items: list[Any], path: str, place: Place = ()) -> str | None:
-    reasons = (lacks(item, path, (*place, index)) for index, item in enumerate(items))
+def why_any_lacks_key(items: list[Any], path: str, place: Place = ()) -> str | None:
+    """Return why the first item that lacks a path from `json_keys` does, or None if all have it."""
+    reasons = (why_key_is_missing(item, path, (*place, n)) for n, item in enumerate(items))
     return next(filter(None, reasons), None)
 
 
-def object_lacks(value: Json, path: str, place: Place) -> str | None:
-    """A key may hold dots itself, so each one that starts the path is tried."""
-    if path in value:
-        return None
-    keys = [key for key in value if path.startswith((key + ".", key + "[]"))]
-    reasons = [lacks(value[key], path[len(key) :].removeprefix("."), (*place, key)) for key in keys]
-    if reasons:
-        return reasons[0] if all(reasons) else None
-    return f"{where(place)} has {shorten(', '.join(value), 200) or 'no keys'}"
-
-
-def is_same(want: Any, got: Any, masks: Sequence[str]) -> bool:
-    if isinstance(got, str) and want == masked(got, masks):
-        return True
-    return json_type(want) == json_type(got) and bool(want == got)
-
-
-def differences(
+def json_mismatches(
     want: Any, got: Any, masks: Sequence[str], place: Place = ()
 ) -> Iterator[tuple[Place, str]]:
-    """Where `got` departs from `want`, and how: objects as subsets, arrays in full."""
+    """Yield each place where `got` is not as `want` says, with a message.
+
+    An object may have more keys than are wanted. An array must have the same number of items.
+    """
     if isinstance(want, dict) and isinstance(got, dict):
         for key, value in want.items():
             if key in got:
-                yield from differences(value, got[key], masks, (*place, key))
+                yield from json_mismatches(value, got[key], masks, (*place, key))
             else:
-                yield (*place, key), f"expected {brief(value)}, but it is missing"
+                yield (*place, key), f"expected {short_json(value)}, but it is missing"
     elif not isinstance(want, list) or not isinstance(got, list):
-        if not is_same(want, got, masks):
-            yield place, f"expected {brief(want)}, got {brief(got)}"
+        is_equal = want == got and json_type(want) == json_type(got)
+        if not is_equal and not (isinstance(got, str) and want == apply_masks(got, masks)):
+            yield place, f"expected {short_json(want)}, got {short_json(got)}"
     elif len(want) != len(got):
-        yield place, f"expected {count(len(want), 'item')}, got {len(got)}"
+        yield place, f"expected {plural(len(want), 'item')}, got {len(got)}"
     else:
         for index, item in enumerate(want):
-            yield from differences(item, got[index], masks, (*place, index))
+            yield from json_mismatches(item, got[index], masks, (*place, index))
 
 
-def diff(want: str, got: str) -> list[str]:
-    """The first differences only, so that the cost does not grow with the output."""
+def diff_lines(want: str, got: str) -> list[str]:
+    """Return a unified diff of the first lines that differ. The rest costs nothing."""
     import difflib
 
     pairs = zip(io.StringIO(want), io.StringIO(got))
@@ -1863,778 +2308,1954 @@ def diff(want: str, got: str) -> list[str]:
     return rows if len(rows) <= 30 else [*rows[:30], "..."]
 
 
-def check_exit(case: Case, seen: Evidence) -> Iterator[Problem]:
-    if seen.run.code != case.exit:
-        yield Problem(f"expected exit {case.exit}, got {seen.run.code}", key="exit")
+def check_exit(case: Case, run: CaseRun) -> Iterator[Problem]:
+    """Yield a problem if the exit code is not the expected one."""
+    if run.process.code != case.exit:
+        yield Problem(f"expected exit {case.exit}, got {run.process.code}", key="exit")
 
 
-def check_json_lines(case: Case, seen: Evidence) -> Iterator[Problem]:
-    if case.jsonl and not seen.documents(jsonl=True) and (case.json_keys or case.json is UNSET):
+def check_json(case: Case, run: CaseRun) -> Iterator[Problem]:
+    """Yield a problem for each way in which stdout does not meet `jsonl`, `json_keys` or `json`."""
+    if case.jsonl and not run.documents(jsonl=True) and (case.json_keys or case.json is UNSET):
         yield Problem("expected JSON lines, but stdout is empty", key="jsonl")
-
-
-def check_json_keys(case: Case, seen: Evidence) -> Iterator[Problem]:
+    why_missing = why_any_lacks_key if case.jsonl else why_key_is_missing
     for path in case.json_keys:
-        documents = seen.documents(case.jsonl)
-        if reason := any_lacks(documents, path) if case.jsonl else lacks(documents[0], path):
-            yield Problem(f"missing JSON key {path}", f": {reason}", "json_keys")
-
-
-def check_json(case: Case, seen: Evidence) -> Iterator[Problem]:
+        if reason := why_missing(run.json_value(), path):
+            yield Problem(f"missing JSON key {path}", f": {run.hide(reason)}", "json_keys")
     if case.json is not UNSET:
-        for place, how in differences(case.json, seen.value(), case.mask):
-            yield Problem(f"wrong JSON at {where(place)}", f": {how}", "json")
+        for place, how in json_mismatches(case.json, run.json_value(), case.mask):
+            yield Problem(f"wrong JSON at {format_place(place)}", f": {how}", "json")
 
 
 def check_text(name: str, key: str, want: Any, got: str, masks: Sequence[str]) -> Iterator[Problem]:
-    """Set a text against its golden text, or against a list of strings that it must contain."""
-    shown = masked(got, masks)
+    """Yield problems if a text is not the string `want`, or lacks a string of the list `want`."""
+    shown = apply_masks(got, masks)
     if isinstance(want, str):
         want = want.replace("\r\n", "\n")
-        if shown not in (want, masked(want, masks)):
-            rows = "".join(f"\n{row}" for row in diff(want, shown))
+        if shown not in (want, apply_masks(want, masks)):
+            rows = "".join(f"\n{row}" for row in diff_lines(want, shown))
             yield Problem(f"{name} differs (-expected +got)", rows, key)
         return
     for phrase in (phrase.replace("\r\n", "\n") for phrase in want):
         if phrase not in shown and phrase not in got:
             start = shown[:1000].encode(errors="surrogateescape").decode(errors="replace")
-            yield Problem(f"{name} lacks", f" {brief(phrase)}\ngot: {brief(start, 200)}", key)
+            detail = f" {short_json(phrase)}\ngot: {short_json(start, 200)}"
+            yield Problem(f"{name} lacks", detail, key)
 
 
-def check_streams(case: Case, seen: Evidence) -> Iterator[Problem]:
+def check_streams(case: Case, run: CaseRun) -> Iterator[Problem]:
+    """Yield a problem for each expectation about the text of stdout or stderr that is not met."""
     for key in ("stdout", "stderr", "stdout_contains", "stderr_contains"):
         if (want := getattr(case, key)) not in (None, ()):
             name = key.removesuffix("_contains")
-            yield from check_text(name, key, want, seen.stream(name), case.mask)
+            yield from check_text(name, key, want, run.stream(name), case.mask)
 
 
-def check_file(name: str, want: Any, seen: Evidence) -> Iterator[Problem]:
+def check_file(name: str, want: Any, run: CaseRun) -> Iterator[Problem]:
+    """Yield problems if a file in {tmp} is not as its entry in `files_after` says."""
     title = f"{{tmp}}/{name}"
     if want is False:
-        if os.path.lexists(seen.path(name)):
+        if os.path.lexists(run.path(name)):
             yield Problem(f"expected no {title}, but it exists", key="files_after")
-    elif not os.path.exists(seen.path(name)):
+    elif not os.path.exists(run.path(name)):
         yield Problem(f"expected {title} to exist, but it does not", key="files_after")
     elif want is not True:
-        yield from check_text(title, "files_after", want, seen.file(name), seen.case.mask)
+        yield from check_text(title, "files_after", want, run.file(name), run.case.mask)
 
 
-def gives_tmp(case: Case) -> bool:
-    return bool(case.copy) or names_tmp(case)
-
-
-def check_files(case: Case, seen: Evidence) -> Iterator[Problem]:
-    if case.files_after is None:
-        return
-    if not gives_tmp(case):
+def check_files(case: Case, run: CaseRun) -> Iterator[Problem]:
+    """Yield a problem for each entry of `files_after` that is not met."""
+    if case.files_after is not None and not case.uses_tmp:
         yield Problem("files_after looks in {tmp}, which the case never gives to its tool")
-    for name, want in case.files_after.items():
-        yield from check_file(name, want, seen)
+    for name, want in (case.files_after or {}).items():
+        yield from check_file(name, want, run)
 
 
-CHECKS = (check_exit, check_json_lines, check_json_keys, check_json, check_streams, check_files)
-
-
-def judge(seen: Evidence) -> list[Problem]:
-    if problem := fatal(seen.case, seen.call, seen.run):
-        return [problem]
+def find_unmet_expectations(run: CaseRun) -> list[Problem]:
+    """Return a problem for each expectation of its case that a run does not meet."""
     problems: list[Problem] = []
-    for check in CHECKS:
+    for check in (check_exit, check_json, check_streams, check_files):
         try:
-            problems += islice(check(seen.case, seen), MAX_PROBLEMS)
+            problems += islice(check(run.case, run), MAX_PROBLEMS)
         except CaseError as error:
             problems.append(error.problem)
     return list(dict.fromkeys(problems))
 
 
-# ---- Read a help page ----------------------------------------------------------------------------
+def judge(run: CaseRun) -> list[Problem]:
+    """Return the reasons why a run fails its case, in words that hold none of the user's secrets.
 
-# Each pattern here can match a text in one way only, and looks a bounded way ahead. That keeps
-# the time in proportion to the page.
-
-MAX_LINE = 2000  # characters
-MAX_USAGE = 20_000
-NEVER = r"(?!)"
-FLAG = r"--?(?:\[no-?\])?[\w?#@](?:[\w.-]{0,200}\w)?(?!\w)"  # -v, --dry-run, --[no-]color
-GROUP = r"\[(?:[^][]|\[[^][]*\])*\]|<[^<>]*>|\{[^{}]*\}|\((?:[^()]|\([^()]*\))*\)"  # [x [x ...]]
-ITEM = rf"(?:{GROUP}|\S)+"  # a word, where spaces inside brackets do not count
-TAG = r"\[(?:required|\w[\w ]*:)"  # [required], [default: 3]
-VALUE = rf"(?!{TAG})(?:{GROUP}|[A-Z][A-Z_]*\b|\.\.\.)"  # FILE, <n>, [a|b]
-# The ", " in "-o, --out"
-BEFORE_FLAG = rf"(?:[ ,|/]{{1,60}}| or )(?={FLAG})(?![^\[<{{(]{{0,200}}[]>}})])"
-# -o DIR, --out=dir
-FLAG_TERM = rf"{FLAG}(?:[ =]?{VALUE}|(?:=| (?=\w+, -))[a-z]\w*\b|{BEFORE_FLAG}{FLAG}){{0,30}}"
-# Between a term and its description, but not between the columns of a term
-GAP = rf"(?<![, ])  +(?! |{FLAG_TERM}(?:  |$)|{VALUE}  +[^\s\[])"
-QUOTED_CHOICES = r'[\[(]choices:((?:"[^"]*",?|[\d.,-])+)'  # (choices: "a", "b"), once squeezed
-REQUIRED_TAG = r"[\[;]required\](\[.*)?$"  # [default: 1; required], once squeezed
+    Expected text may name a secret as {$TOKEN}, so a run also passes if its redacted output does.
+    """
+    if problem := find_fatal_problem(run):
+        return [find_fatal_problem(run.redacted()) or Problem(problem.summary)]
+    return find_unmet_expectations(run) and find_unmet_expectations(run.redacted())
 
 
-class Dialect(NamedTuple):
-    """Where one kind of page departs from the rest. Descriptions are matched once squeezed."""
-
-    library: str
-    signs: tuple[str, ...]  # phrases that, together, tell such a page
-    plainly: str  # any further phrase without which it is not safe to run SUB --help
-    named_choices: str = NEVER  # in a value's name
-    tagged_choices: str = NEVER  # in a description
-    required: str = NEVER  # in a description
+# ---- Running a case ------------------------------------------------------------------------------
 
 
-DIALECTS = (
-    Dialect(
-        "argparse",
-        (r"^usage: ", r"^option(s|al arguments):", r"this help message|^positional arg"),
-        r"\[-h\]",
-        named_choices=r"^\[?\{([^{}]+)\}\]?$",
-    ),
-    Dialect(
-        "click",  # and typer
-        (r"Usage: .*\[OPTIONS\]", r"--help .* Show this message"),
-        r"Show this message and exit\.",
-        named_choices=r"^(?:\[?\w+:)?[\[{<]+([^][{}<>|]+(?:\|[^][{}<>|]+)+|(?<=\[)[a-z]\w*)[]}>]",
-        required=REQUIRED_TAG,
-    ),
-    Dialect(
-        "commander",
-        (r"^Usage: ", r"display help for command|output usage info|^  help \[command\]"),
-        r"display help for command|output usage information",
-        tagged_choices=QUOTED_CHOICES,
-    ),
-    Dialect("yargs", (r"--help\b", r" \[boolean\]"), "", NEVER, QUOTED_CHOICES, REQUIRED_TAG),
-    Dialect(
-        "clap",
-        (r"^(Usage: |USAGE:)", r"--help\s+Prints? help|help of the given sub|\[possible values: "),
-        r"help of the given subcommand|\[possible values: |Print help \(see |-V, --version\s+Print",
-        tagged_choices=r"\[possiblevalues:([^]]+)",
-    ),
-    Dialect(
-        "cobra", (r"^Usage:", r"--help +help for |--help[\"'] for more information .* a com"), ""
-    ),
-    Dialect(
-        "",  # written by hand: {a,b} or <a|b>, but not FILE|DIR
-        (),
-        NEVER,
-        named_choices=r"^\[?[{<(]?([^][<>(){}|,A-Z]+(?:[|,][^][<>(){}|,]+)+)[]>)}]*$",
-        required=REQUIRED_TAG,
-    ),
+def run_command(case: Case, workspace: Workspace, tmp: str, hook_folder: str = "") -> CaseRun:
+    """Run a case's command alone, without its `copy` or `setup`. `tmp` is the path of {tmp}."""
+    run = CaseRun(case, build_invocation(case, workspace.root, tmp), workspace.root)
+    started = time.monotonic()
+    with workspace.new_folder(workspace.unused) as run.tmpdir:
+        try:
+            run.process = launch(case, run.call, workspace, run.tmpdir, hook_folder)
+        except CaseError as error:
+            run.start_problem = error.problem
+    run.seconds = time.monotonic() - started
+    return run
+
+
+def why_step_fails(step: Case, workspace: Workspace, tmp: str) -> list[str]:
+    """Run a command that only has to exit 0. Return lines that say why it failed, if it did."""
+    run = run_command(step, workspace, tmp).redacted()
+    if run.process.code == 0:
+        return []
+    reason = find_fatal_problem(run) or f"exit {run.process.code}"
+    said = filter(None, last_lines(run.error_message(), 10))
+    return [f"{join_words(step.cmd + step.args)}: {reason}", *said]
+
+
+def set_up(case: Case, workspace: Workspace, tmp: str) -> None:
+    """Copy a case's inputs into `tmp` and run its `setup`. Raise CaseError if either fails."""
+    copy_inputs(case.copy, workspace.root, tmp)
+    if case.setup and case.cwd.startswith("{tmp}/"):  # `setup` runs there, so it cannot make it
+        with suppress(OSError):  # the first step will then say that it is no folder
+            os.makedirs(build_invocation(case, workspace.root, tmp).cwd)
+    for step in case.setup_steps():
+        if lines := why_step_fails(step, workspace, tmp):
+            raise CaseError("setup failed", "\n| ".join(lines))
+
+
+@contextmanager
+def execute(
+    case: Case, workspace: Workspace, hook_folder: str = "", watch_files: bool = False
+) -> Iterator[CaseRun]:
+    """Set a case up, run it, and give the run to the block. Its {tmp} lasts until the block ends.
+
+    With `watch_files`, the run also knows which files were in {tmp} before the tool started.
+    """
+    needs_tmp = case.uses_tmp or case.files_after is not None
+    with workspace.new_folder() if needs_tmp else nullcontext("") as tmp:
+        try:
+            set_up(case, workspace, tmp)
+        except CaseError as error:
+            run = CaseRun(case, build_invocation(case, workspace.root, tmp), workspace.root)
+            run.start_problem = error.problem
+        else:
+            before = take_snapshot(tmp) if tmp and watch_files else {}
+            run = run_command(case, workspace, tmp, hook_folder)
+            run.files_before = before
+        yield run
+
+
+def find_unmet_requirement(tool: Tool, workspace: Workspace) -> str:
+    """Run a tool's `requires`. Return why the first that fails does, or "" if all pass."""
+    for step in tool.requires:
+        with workspace.new_folder() as tmp:
+            # A `cwd` that is wrong must fail the tool's cases, and not skip them.
+            has_folder = os.path.isdir(build_invocation(step, workspace.root, tmp).cwd)
+            if has_folder and (lines := why_step_fails(step, workspace, tmp)):
+                return "requires " + lines[0].split("\n")[0]
+    return ""
+
+
+# ---- Lint findings -------------------------------------------------------------------------------
+
+MAX_SHOWN = 30_000  # characters of output that an agent's client shows
+USAGE_WORD = r"(?m)^USAGE |(?i:\busage( ?:|$)|^synopsis$)"
+# What help that has no usage line still has: a heading, a row for a flag, or a placeholder
+SIGN_OF_HELP = (
+    r"(?im)^\W*(options|flags|commands|arguments|examples?)\b|(^|[ \[])--?(?!help)\w|<\w+>"
 )
+# What a tool says when this machine or the sandbox is at fault, and not the tool
+MACHINE_ERROR = r"""(?ix) permission\ denied | not\ permitted | read-?only | \bE(ACCES|PERM|ROFS)\b
+    | \bE(AI_AGAIN|NOTFOUND|NOTCACHED) | name\ resolution | resolve\ host | urlopen | fetch\ failed
+    | network\ (is|error|conn) | connection\ ?(refused|error|failed) | (not|to)\ connect
+    | command\ not\ found | \d:\ \S+\ not\ found | no\ module\ named | find\ (module|package)
+    | not\ installed | (pip3?|npm|brew|apt(-get)?)\ install
+    | (?-i:[A-Z]+_[A-Z_]+)\b.*\b(set|required)"""
+# Error: no such shelf     t.py: error: ...     [ERROR] ...     but not "Errors: 0" or "ERROR: 0"
+ERROR_LINE = r"(?im)^(\W{0,4}|\S+: )(error|fatal)(\]|!| ?:| \w+ing\b)(?! *\d+ *$).*"
+ASKS_FOR_JSON = r"(?<!\S)(--json(?!\S)|(-[of]|--(output|(output-)?format))[ =]json(?!\S))"
+WRITES_A_FILE = r"(?<!\S)(-o|--out\w*)[ =](?!json\b)|--json \S+\.json"
+# Output that stops in the middle of a line to ask: "Go on? [y/N] ", "Name: "
+QUESTION = r"(?i)(\[y/n\]|\(y(es)?/no?\))[:?]?\s*\Z|[?:>] ?\Z|^EOFError"
 
 
-def dialect_of(text: str) -> Dialect:
-    return next(d for d in DIALECTS if all(re.search(sign, text, re.M) for sign in d.signs))
+class Finding(NamedTuple):
+    """Something a tool does that would mislead an agent."""
+
+    tool: str
+    code: str  # a key of FINDINGS
+    message: str
+    repeat: str  # a shell line that shows it
 
 
-# -- Its lines and rows
+def make_finding(run: CaseRun, code: str, what: str) -> Finding:
+    """Return a finding about a run. `what` is what the call did, such as "prints no usage"."""
+    call = f"`{join_words(run.case.args)}`" if run.case.args else "A call with no arguments"
+    return Finding(run.case.tool, code, f"{call} {what}. {FINDINGS[code]}", run.repeat())
 
+
+def shows_usage(run: CaseRun) -> bool:
+    """Return whether a run printed a usage line, on either stream."""
+    return bool(re.search(USAGE_WORD, run.all_messages()))
+
+
+def is_machine_at_fault(run: CaseRun) -> bool:
+    """Return whether a run tells of trouble with the sandbox or this machine, such as no network.
+
+    What follows a usage line is not searched, since help may well mention such things.
+    """
+    if run.process.tried_network and not shows_usage(run):
+        return True
+    streams = (re.split(USAGE_WORD, run.message(name))[0] for name in ("stdout", "stderr"))
+    return any(re.search(MACHINE_ERROR, "\n".join(last_lines(text, 200))) for text in streams)
+
+
+def reported_error(run: CaseRun) -> str:
+    """Return the error that a run reports, as an "Error:" line or as "ok": false, or else ""."""
+    documents = run.any_json()
+    for document in documents or ():
+        for key in ("ok", "success"):
+            if isinstance(document, dict) and document.get(key) is False:
+                return f'"{key}": false'
+    # An error comes first or last. In the middle of an answer, the word is most likely data.
+    lines = (run.message("stdout") if documents is None else "").strip().split("\n")
+    found = re.search(ERROR_LINE, "\n".join([lines[0], *lines[-3:], run.message("stderr")]))
+    return shorten(found[0].strip(), 80) if found else ""
+
+
+def waits_for_answer(run: CaseRun, workspace: Workspace) -> bool:
+    """Return whether a call asks a question and waits for the answer.
+
+    If its output looks like a question, it is run again in the sandbox with stdin left open.
+    """
+
+    def asks(each: CaseRun) -> bool:
+        streams = (each.message(name)[-300:] for name in ("stdout", "stderr"))
+        return any(re.search(QUESTION, text, re.MULTILINE) for text in streams)
+
+    if run.case.stdin is not UNSET or not asks(run) or workspace.no_sandbox:
+        return False
+    waiting = run.case.probe(*run.case.args)._replace(stdin=None, timeout=1 + 3 * run.seconds)
+    with execute(waiting, workspace) as again:
+        return again.process.code is None and asks(again)
+
+
+def lint_run(run: CaseRun, workspace: Workspace) -> Iterator[Finding]:
+    """Yield the findings that one run shows by itself, such as an error that exits 0."""
+    run = run.redacted()
+    code, line, stdout = run.process.code, " ".join(run.case.args), run.process.stdout
+    if code is None or is_machine_at_fault(run):
+        return
+    if stdout.cut or len(run.all_messages()) > MAX_SHOWN:
+        yield make_finding(run, "large-output", f"prints more than {MAX_SHOWN:,} characters")
+    if run.case.help_path is not None:
+        if not shows_usage(run) and (code or not re.search(SIGN_OF_HELP, run.all_messages())):
+            yield make_finding(run, "no-help", "prints no usage")
+        return
+    if waits_for_answer(run, workspace):
+        yield make_finding(run, "prompt", "asks a question, and waits on stdin for the answer")
+        return
+    if code == 0 and not stdout.cut and (error := reported_error(run)):
+        yield make_finding(run, "error-exits-zero", f"reports an error ({error}), but exits 0")
+    wants_json = re.search(ASKS_FOR_JSON, line) and not re.search(WRITES_A_FILE, line)
+    if wants_json and stdout.data.strip() and not stdout.cut and not shows_usage(run):
+        with suppress(ValueError):
+            float(stdout.data)  # a bare number is JSON too
+            return
+        if run.any_json() is None:
+            yield make_finding(run, "not-json", "asks for JSON, but stdout holds something else")
+
+
+# ==== 5. Interface ================================================================================
+
+# The sources of a page. One that was not read has none.
+FROM_PARSER = "parser"  # the tool's argparse, click or typer parser described itself
+FROM_HELP = "help"  # the text of its --help
+FROM_USAGE = "usage"  # only a usage line, from a wrong call or from the help of its parent
+NAMES_ONLY = "names"  # some other reading, of which only the names can be relied on
+
+
+class Parameter(NamedTuple):
+    """A flag or a positional argument. A field is empty if it is not known."""
+
+    value: str = ""  # whether a flag takes one: "yes", "no" or "optional"
+    arity: str = ""  # how many values, if that is not one: "2", or "many"
+    choices: Sequence[str] = ()
+    type: str = ""  # "integer", "number", or "converted" if a function has the last word
+    default: str = ""  # only if the tool's source spells it out
+    required: bool = False  # for a positional
+    many: bool = False  # for a positional
+    # No caller relies on the rest.
+    hidden: bool = False
+    name: str = ""  # of its value: "DIR"
+    help: str = ""
+
+
+class Syntax(NamedTuple):
+    """What a command accepts, which is what its callers rely on."""
+
+    flags: Mapping[str, Parameter] = {}  # by `flag_key`: "-o --out"
+    positionals: Sequence[Parameter] | None = None  # None if they are not known
+    required: Sequence[str] = ()  # one flag from each entry must be given: "--all --name"
+    exclusive: Sequence[str] = ()  # at most one flag from each entry may be given
+    needs_command: bool = False
+    aliases: Sequence[str] = ()  # other names of this subcommand
+    open: bool = False  # it may accept words that its parser does not declare
+    lenient: bool = False  # it surely does, since its parser passes unknown words on
+    prefixes: bool = False  # a long flag may be cut short
+    allows: Sequence[str] = ()  # what its parser is set to take, though most parsers do not
+    refuses: Sequence[str] = ()  # what it does not take, though most parsers do
+
+
+class Wording(NamedTuple):
+    """How a command's help describes it. A change here breaks no caller."""
+
+    about: str = ""  # its purpose
+    usage: Sequence[str] = ()  # each form of the call, without the program
+    notes: str = ""  # all else that its help says
+    hidden: bool = False  # its parent's help does not list it
+
+
+class Origin(NamedTuple):
+    """Where a page came from, and what could not be read."""
+
+    source: str = ""  # FROM_PARSER, FROM_HELP, FROM_USAGE or NAMES_ONLY
+    library: str = ""  # "argparse" or "click", or "unknown" for text that some library made
+    case: bool = False  # a case of the contract asks for this help
+    unguarded: str = ""  # why the page was not read
+    unread: Sequence[str] = ()  # rows that were not understood, and limits that were reached
+    # The rest is not stored.
+    unsure: bool = False  # it was listed under a heading that may not be of subcommands
+    text: str = ""  # the help as it was printed
+
+
+class Page(NamedTuple):
+    """The interface of a tool or of one subcommand, with the pages of its own subcommands."""
+
+    syntax: Syntax = Syntax()
+    wording: Wording = Wording()
+    origin: Origin = Origin()
+    commands: Mapping[str, Page] = {}
+
+    def changed(self, **fields: Any) -> Page:
+        """Return a copy with other values for some fields of its syntax, wording or origin."""
+        parts: Any = (
+            part._replace(**{name: fields[name] for name in fields.keys() & part._fields})
+            for part in self[:3]
+        )
+        return Page(*parts)._replace(commands=fields.get("commands", self.commands))
+
+    def walk(self, path: CommandPath = ()) -> Iterator[tuple[CommandPath, Page]]:
+        """Yield this page and every page below it, each with the subcommands that lead to it."""
+        yield path, self
+        for name, below in self.commands.items():
+            yield from below.walk((*path, name))
+
+    def command_names(self) -> dict[str, str]:
+        """Return each name and alias of a subcommand, with the main name that it stands for."""
+        pages = self.commands.items()
+        return {alias: name for name, page in pages for alias in [*page.syntax.aliases, name]}
+
+    def map_parameters(self, change: Callable[[Parameter], Parameter]) -> Page:
+        """Return a copy with `change` applied to each flag and positional, at every depth."""
+        flags, positionals, *_ = self.syntax
+        return self.changed(
+            flags=map_values(change, flags),
+            positionals=positionals and list(map(change, positionals)),
+            commands=map_values(lambda below: below.map_parameters(change), self.commands),
+        )
+
+    def map_wording(self, change: Callable[[str], str]) -> Page:
+        """Return a copy with `change` applied to all text that only describes, at every depth."""
+
+        def reword(page: Page) -> Page:
+            texts = page.wording._asdict() | {"unread": page.origin.unread}
+            return page.changed(
+                **map_strings(change, texts), commands=map_values(reword, page.commands)
+            )
+
+        return reword(self).map_parameters(
+            lambda each: each._replace(name=change(each.name), help=change(each.help))
+        )
+
+
+def load_parameter(stored: Json) -> Parameter:
+    """Return the Parameter for a flag or a positional in the form that the lock has."""
+    fields = {name: stored[name] for name in stored.keys() & Parameter._fields if stored[name]}
+    return Parameter(**fields, arity=stored.get("count", ""))
+
+
+def load_page(stored: Json) -> Page:
+    """Return the Page for the flat object that the lock, or a tool's parser, gives."""
+    positionals = stored.get("positionals")
+    loaded = {
+        "flags": map_values(load_parameter, stored.get("flags", {})),
+        "positionals": positionals and list(map(load_parameter, positionals)),
+        "commands": map_values(load_page, stored.get("commands", {})),
+    }
+    return Page().changed(**stored | loaded)
+
+
+def flag_key(names: Iterable[str]) -> str:
+    """Return the names of one flag as the one string by which it is known: "-o --out"."""
+    return " ".join(sorted(set(names), key=lambda name: (len(name), name)))
+
+
+def flag_keys_by_name(keys: Iterable[str]) -> dict[str, str]:
+    """Return each name of some flags with its flag's key: {"-o": "-o --out", "--out": ...}."""
+    return {name: key for key in keys for name in key.split()}
+
+
+def describe_unguarded(page: Page) -> Iterator[str]:
+    """Yield sentences that name the pages, at any depth, that were read in part or not at all."""
+    pages = {" ".join(path) or "the tool": below.origin for path, below in page.walk()}
+
+    def unread_rows(name: str) -> str:
+        return join_names([shorten(row, 60) for row in pages[name].unread])
+
+    for rows, names in group_by(unread_rows, pages).items():
+        if rows:
+            subject = f"{join_names(names)} {'are' if names[1:] else 'is'}"
+            yield f"{subject} partly unguarded: the help was not understood at {rows}"
+    for reason, names in group_by(lambda name: pages[name].unguarded, pages).items():
+        if reason:
+            yield f"the flags of {join_names(names)} are unguarded: {reason}"
+
+
+# ---- Reading help text: lines and rows -----------------------------------------------------------
+#
+# One set of rules reads the help of every tool. A page is a usage block and some two-column rows.
+# A row that starts with a flag declares it, and rows under a heading such as "Commands:" declare
+# subcommands. Whatever looks like part of the interface but is not understood goes into `unread`.
+#
+# Each regex here can match a text in only one way, and looks a bounded way ahead. That keeps the
+# time in proportion to the page.
+
+MAX_PAGE = 1 << 20  # characters of a help page that are read
+MAX_LINE = 2000
+MAX_USAGE = 20_000
+
+FLAG = r"--?(?:\[no-?\])?[\w?#@](?:[\w.-]{0,200}\w)?(?!\w)"  # -v, --dry-run, --[no-]color
+BRACKETS = r"\[(?:[^][]|\[[^][]*\])*\]|<[^<>]*>|\{[^{}]*\}|\((?:[^()]|\([^()]*\))*\)"  # [x [x ...]]
+USAGE_ITEM = rf"""(?:{BRACKETS}|"[^"]{{0,80}}"|\S)+"""  # a word; spaces within brackets don't count
+TAG = r"\[(?:required|\w[\w ]*:)"  # [required], [default: 3]
+VALUE_NAME = rf"(?!{TAG})(?:{BRACKETS}|[A-Z][A-Z_]*\b|\.\.\.)"  # FILE, <n>, [a|b]
+# The ", " in "-o, --out"
+BETWEEN_FLAGS = rf"(?:[ ,|/]{{1,60}}| or )(?={FLAG})(?![^\[<{{(]{{0,200}}[]>}})])"
+# -o DIR, --out=dir
+FLAG_TERM = (
+    rf"{FLAG}(?:[ =]?{VALUE_NAME}|(?:=| (?=\w+, -))[a-z]\w*\b|{BETWEEN_FLAGS}{FLAG}){{0,30}}"
+)
+# The spaces between a term and its description, but not those between the columns of a term
+COLUMN_GAP = rf"(?<![, ])  +(?! |{FLAG_TERM}(?:  |$)|{VALUE_NAME}  +[^\s\[])"
+
+# How the common parser libraries describe --help. Such a page names every value that a flag takes.
+LIBRARY_HELP = r"""(?x) [Ss]how\ this\ (help\ )?message\ and\ exit | display\ help\ for\ command
+    | --help\s+(Prints?\ help|help\ for\ |output\ usage\ info)"""
+TYPE_TAGS = "[boolean]"  # shows a page that gives types as tags, and wraps inside names, as yargs's
 LONG_LIST = r"\{[^{}]{200,}\}|\[[^][ ]{200,}\]"  # {a,b,c}, [a|b|c]
 COMMENT_MARK = r"(?m)^#+ ?"
 BOX_EDGE = r"(?m)^╭─+ (.*?) ─*╮$|^╰─+╯$"  # ╭─ Options ──╮
 STARRED_ROW = r"(?m)^│ \* (.*)│$"  # │ *  --name  TEXT │
-CELL = rf"(?:{FLAG},?)+(?= )|{VALUE}(?: {VALUE})*(?=  | │)|(?!{TAG})[a-z<\[]\S*(?=  +[^\s│])"
-BOXED_TERM = rf"(?m)^│( +\S+)((?: +(?:{CELL}))*)"  # │ --lang   -l   TEXT
-USAGE_LABEL = r"(?i) *usage(:|$)"
-FORM_LABEL = r"(?i)^ *(usage|or)(:|$)"
-WRAPPED_FORM = r" {7}| +[\[(<{]"  # a line that goes on with the form above it
+BOX_CELL = (
+    rf"(?:{FLAG},?)+(?= )|{VALUE_NAME}(?: {VALUE_NAME})*(?=  | │)"
+    rf"|(?!{TAG})[a-z<\[]\S*(?=  +[^\s│])"
+)
+BOXED_TERM = rf"(?m)^│( +\S+)((?: +(?:{BOX_CELL}))*)"  # │ --lang   -l   TEXT
+USAGE_LABEL = r"^ *(USAGE |(?i:usage( ?:|$)|synopsis$|or:))"
+UNLABELLED_USAGE = r"[\w./@-]+( [a-z][\w:-]*){0,4}( [<\[]\S+)+$"  # t new <name> [options]
+WRAPPED_USAGE = r" {7}| +[\[(<{]"  # a line that goes on with the form above it
 ROW_OR_HEADING = r"-.*  |.*:$"
-OPEN_CHOICES = r"[\[{]\w[^][{}\s]*$"  # [red|gre, where click has wrapped inside a word
-USAGE_REMARK = r"  +(?=#|\(?[A-Z]?[a-z])| [-#] [A-Za-z]"  # where "x FILE - does this" turns prose
-ONLY_ASKS = r"--(help|version)\)?$"  # a form such as: x (-h | --help)
-REST_OF_A_NAME = r"(?!--|-\w(,|$))[\w, -]+"  # yargs wraps a long flag in the middle
-EXAMPLES = r"(?i)examples?( usage)?:?$"  # a heading
+OPEN_CHOICES = r"[\[{]\w[^][{}\s]*$"  # [red|gre, where a line was wrapped inside a word
+# Where a form of the usage turns into prose, or into a redirection: "t FILE - does this"
+USAGE_REMARK = r"  +(?=#|\(?[A-Z]?[a-z])| [-#\u2013\u2014] [A-Za-z]| [<>] "
+ONLY_ASKS = r"--(help|version)\)?$"  # a form such as: t (-h | --help)
+REST_OF_A_NAME = r"(?!--|-\w(,|$))[\w, -]+"
+EXAMPLES_HEADING = r"(?i)examples?( usage)?:?$"
+WIDE_GAP = r"\s\s+"
+# The first paragraph's lines, up to the one that ends a sentence
+OPENING_SENTENCE = r"\s*((?:.*[^\s.!?:] *\n(?= *[a-z(`]|(?<=.{60}\n) *\w))*.*)"
+NOT_A_PURPOSE = r"(?i)(usage|examples?) ?(:|$)"
 
 
 class Row(NamedTuple):
-    heading: str
-    indent: int
-    term: str  # "-o, --out DIR"
-    text: list[str]  # its description, line by line
-    column: int = 0  # where that starts, if it does on the term's line
+    """One entry of a help page: a term, and its description. A line of prose is only a term."""
 
-    def description(self) -> str:
-        return " ".join(" ".join(self.text).split())
-
-
-def unbox(text: str) -> str:
-    """A page with typer's boxes turned into headings, and its columns into terms."""
-    text = re.sub(BOX_EDGE, lambda edge: f"{edge[1]}:" if edge[1] else "", text)
-    text = re.sub(STARRED_ROW, r"│   \1 [required]", text)
-    return re.sub(BOXED_TERM, lambda row: " ".join(["", row[1], *row[2].split(), ""]), text)
+    heading: str = ""
+    indent: int = 0
+    term: str = ""  # "-o, --out DIR"
+    description: str = ""  # with its line breaks
+    column: int = 0  # where the description starts, if it does on the term's line
+    follows_gap: bool = False  # a blank line is above it
 
 
-def lines_of(text: str) -> tuple[list[str], list[str]]:
-    """A page's lines, and the limits that it reached. A long line loses its lists first."""
-    limits = [f"all past {MAX_PAGE >> 20} MiB"] if len(text.encode()) >= MAX_PAGE else []
+def clean_lines(text: str) -> tuple[list[str], list[str]]:
+    """Return a page's lines without boxes or comment marks, and the size limits that it passed."""
+    limits = ["all past 1 MiB"] if len(text) > MAX_PAGE else []
     if text.lstrip().startswith("#"):  # a script that prints its own opening comment
         text = re.sub(COMMENT_MARK, "", text)
-    lines = text.expandtabs().split("\n")
+    lines = text[:MAX_PAGE].expandtabs().split("\n")
     for number, line in enumerate(lines):
         if len(line) > MAX_LINE:
             lines[number] = re.sub(LONG_LIST, "{…}", line)[:MAX_LINE]
-            limits.append(f"{shorten(line.strip(), 30)} (over {MAX_LINE} characters)")
-    return [line.strip("│").rstrip() for line in unbox("\n".join(lines)).split("\n")], limits
+            limits.append(f"line {number + 1} (over {MAX_LINE} characters)")
+    text = re.sub(BOX_EDGE, lambda edge: f"{edge[1]}:" if edge[1] else "", "\n".join(lines))
+    text = re.sub(STARRED_ROW, r"│   \1 [required]", text)
+    text = re.sub(BOXED_TERM, lambda row: " ".join(["", row[1], *row[2].split(), ""]), text)
+    return [line.strip("│").rstrip() for line in text.split("\n")], limits
 
 
-def usage_start(lines: list[str], dialect: Dialect) -> int:
-    for number, line in enumerate(lines):
-        if re.match(USAGE_LABEL, line):
-            return number
-    return 0 if dialect.library == "yargs" else len(lines)  # yargs prints no label
-
-
-def add_form(forms: list[str], line: str) -> bool:
-    """Take a line as another form of the call, or more of the last. False if it is neither."""
-    text = re.sub(FORM_LABEL, "", line).strip()
-    if not forms or (text != line and text.split()[:1] == forms[0].split()[:1]):
-        if text:
-            forms.append(text)
-    elif re.match(WRAPPED_FORM, line) and not re.match(ROW_OR_HEADING, text):
-        forms[-1] += text if re.search(OPEN_CHOICES, forms[-1][-MAX_LINE:]) else " " + text
-    else:
-        return False
-    return True
-
-
-def split_usage(lines: list[str], dialect: Dialect) -> tuple[list[str], list[str]]:
-    """Each form of the call that the usage block gives, and the page's other lines."""
-    start = end = usage_start(lines, dialect)
+def split_usage(lines: list[str]) -> tuple[list[str], list[str]]:
+    """Return each form of the call that a page's usage block gives, and the page's other lines."""
+    labelled = (n for n, line in enumerate(lines) if re.match(USAGE_LABEL, line))
+    unlabelled = (n for n, line in enumerate(lines[:8]) if re.match(UNLABELLED_USAGE, line))
+    start = end = next(chain(labelled, unlabelled), len(lines))
     forms: list[str] = []
-    while end < len(lines) and add_form(forms, lines[end]):
-        end += 1
+    for number, line in enumerate(lines[start:], start + 1):
+        text = re.sub(USAGE_LABEL, "", line).strip()
+        if not text or text.startswith("#"):  # the block may go on after a comment or a gap
+            continue
+        is_wrapped = number == end + 1 and re.match(WRAPPED_USAGE, line)
+        is_another = forms and text != line and text.split()[0] == forms[0].split()[0]
+        if is_another or not (forms or re.match(ROW_OR_HEADING, text)):
+            forms.append(text)
+        elif is_wrapped and not re.match(ROW_OR_HEADING, text):
+            forms[-1] += text if re.search(OPEN_CHOICES, forms[-1][-MAX_LINE:]) else " " + text
+        else:
+            break
+        end = number
     forms = [re.split(USAGE_REMARK, form)[0] for form in forms]
     working = [form for form in forms if not re.search(ONLY_ASKS, form)]
     return working or forms, lines[:start] + lines[end:]
 
 
-class Table:
-    """Gathers the two-column rows that every page is made of. Prose is a row with no text."""
-
-    def __init__(self, dialect: Dialect) -> None:
-        self.yargs = dialect.library == "yargs"
-        self.rows = [Row("", 0, "", [])]
-        self.heading = ""
-        self.margin = 0  # a flag that is indented this far is only mentioned in a description
-
-    def continues_name(self, row: Row) -> bool:
-        if not self.yargs or not self.rows[-1].term.startswith("-"):
-            return False
-        fits = len(self.rows[-1].term) < MAX_LINE and re.fullmatch(REST_OF_A_NAME, row.term)
-        return 0 < row.indent < self.margin and bool(fits)
-
-    def continues_text(self, row: Row) -> bool:
-        if self.yargs and self.margin and row.term[0] in "[<":  # arguments overflow their column
-            return True
-        if not self.margin or row.column == self.margin:  # names may be aligned to the right
-            return False
-        inside = row.indent > self.rows[-1].indent
-        return inside and (row.indent >= self.margin or not row.term.startswith("-"))
-
-    def continues_sentence(self, row: Row, above: str) -> bool:
-        """Whether prose happens to wrap just before a flag."""
-        is_bare_flag = row.term.startswith("-") and not row.column
-        return is_bare_flag and not self.margin and above.strip() == self.rows[-1].term
-
-    def add(self, above: str, line: str, below: str) -> None:
-        term, text = [*re.split(GAP, line.strip(), maxsplit=1), ""][:2]
-        row = Row(self.heading, indent_of(line), term, [text], len(line) - len(text) if text else 0)
-        last = self.rows[-1]
-        if above and self.continues_name(row):
-            self.rows[-1] = last._replace(term=last.term + term, text=[*last.text, text])
-        elif self.continues_text(row):
-            last.text.append(line.strip())
-        elif is_heading(row, line, below):
-            self.heading, self.margin = term, 0
-        elif self.continues_sentence(row, above):
-            self.rows[-1] = last._replace(term=shorten(f"{last.term} {term}", MAX_LINE))
-        else:
-            self.rows.append(row)
-            self.margin = row.column or bare_margin(row)
-
-
-def is_heading(row: Row, line: str, below: str) -> bool:
-    if row.term.startswith("-") or any(row.text):
+def is_heading(row: Row, next_line: str) -> bool:
+    """Return whether a line is a heading, such as "Options:" or "COMMANDS", and not a row."""
+    if row.term.startswith("-") or row.description:
         return False
-    if row.term.endswith(":"):
-        return True
-    return not row.indent and (line.isupper() or (below[:1] == " " and line.count(" ") < 4))
+    is_title = row.term.isupper() or (next_line.startswith(" ") and row.term.count(" ") < 4)
+    return row.term.endswith(":") or (is_title and not row.indent)
 
 
-def bare_margin(row: Row) -> int:
-    """Where a description may start, under a flag that has none on its own line."""
-    if not row.term.startswith("-"):
-        return 0
-    return row.indent + (1 if row.term.startswith("--") else len("-v, -"))
+def read_rows(lines: list[str], wraps_names: bool) -> list[Row]:
+    """Return the rows in a page's lines. A description that takes several lines is put together.
 
-
-def read_rows(lines: list[str], dialect: Dialect) -> list[Row]:
-    table = Table(dialect)
+    `wraps_names` says that a flag too long for its column goes on in the next line.
+    """
+    rows, heading = [Row()], ""
+    margin = 0  # a flag that is indented this far is only mentioned in the last row's description
     for above, line, below in zip(["", *lines], lines, [*lines[1:], ""]):
-        if line:
-            table.add(above, line, below)
-    return table.rows[1:]
+        if not line:
+            continue
+        term, text = [*re.split(COLUMN_GAP, line.strip(), maxsplit=1), ""][:2]
+        row = Row(
+            heading, indent_of(line), term, text, len(line) - len(text) if text else 0, not above
+        )
+        last, is_flag = rows[-1], term.startswith("-")
+        may_be_name = wraps_names and above and last.term[:1] == "-" and 0 < row.indent < margin
+        is_under_last = row.indent > last.indent and (row.indent >= margin or not is_flag)
+        if may_be_name and re.fullmatch(REST_OF_A_NAME, term) and len(last.term) < MAX_LINE:
+            rows[-1] = last._replace(
+                term=last.term + term, description=f"{last.description} {text}"
+            )
+        elif margin and row.column != margin and is_under_last:  # names may align to the right
+            rows[-1] = last._replace(description=f"{last.description}\n{line.strip()}"[:MAX_USAGE])
+        elif is_heading(row, below):
+            heading, margin = term, 0
+        elif is_flag and not text and not margin and above.strip() == last.term != "":
+            rows[-1] = last._replace(term=f"{last.term} {term}")  # prose that wraps before a flag
+        else:
+            rows.append(row)
+            margin = row.column
+            if is_flag and not margin:  # a long flag may stand under a short one's partner
+                margin = row.indent + (1 if term.startswith("--") else len("-v, -"))
+    return rows[1:]
 
 
-def squeeze(text: Iterable[str]) -> str:
-    """A description without its spaces, so that no line break can hide a tag in it."""
-    return "".join("".join(text).split())
+def tidy(text: str) -> str:
+    """Return the text without indents or blank lines, and with two spaces for any wider gap."""
+    lines = (re.sub(WIDE_GAP, "  ", line.strip()) for line in text.split("\n"))
+    return "\n".join(filter(None, lines))
 
 
-# -- Its flags
+def split_purpose(prose: str) -> tuple[str, str]:
+    """Return the whole sentence with which some prose opens, as one line, and the rest of it."""
+    opening = re.match(OPENING_SENTENCE, prose)
+    if not opening or re.match(NOT_A_PURPOSE, opening[1]):
+        return "", tidy(prose)
+    return " ".join(opening[1].split()), tidy(prose[opening.end() :])
 
-ALIAS_TAG = r"[\[(]alias(?:es)?:([^])]+)"  # [aliases: ls, l], once squeezed
-BETWEEN_CHOICES = r" *[,|] *"
-LISTED_CHOICE = r"\n- ([^\s:]+)"  # under "Possible values:", in clap's long help
-SENTENCE = r" (is|was|are|were|has|have|can|will|and|to)\b"  # --max was removed
-FLAG_AND_REST = rf"(?s)({FLAG})(.*)"
+
+# ---- Reading help text: flags --------------------------------------------------------------------
+
+# A description is searched for these after its spaces are removed, since a line may wrap anywhere.
+REQUIRED_TAG = r"[\[;]required\](\[.*)?$"  # [default: 1; required]
+ALIAS_TAG = r"[\[(]alias(?:es)?:([^])]+)"  # [aliases: ls, l]
+# (choices: "a", "b") or [possible values: a, b]
+CHOICES_TAG = r'[\[(]choices:((?:"[^"]*",?|[\d.,-])+)|\[possiblevalues:([^]]+)'
+VALUE_TAGS = {"[boolean]": "no", "[count]": "no", "[string]": "optional", "[number]": "yes",
+              "[array]": "yes", "[choices": "yes"}  # fmt: skip
+
+LISTED_CHOICE = r"\n- ([^\s:]+)"  # in a list under "Possible values:"
+# {a,b}, <a|b> or a|b as the name of a value, but not FILE|DIR
+NAMED_CHOICES = r"(?:\[?\w+:)?[\[{<(]*((?![A-Z_|=]+[]>)}]*$)[^][<>(){}|,]+(?:[|,][^][<>(){}|,]+)+)"
+CHOICE = r'[^,|"\s]+'
+SENTENCE = (
+    r" (is|was|are|were|has|have|can|will|and|to)\b"  # after the flag, in "--max was removed"
+)
+FLAG_AND_REST = rf"(?s)({FLAG})[=:.]*(.*)"
 NEGATION = r"\[no-?\]"  # --[no-]color
-BEFORE_VALUE = r"^[=:.]+"
-YARGS_TYPE = r"\[(boolean|count)\]|\[(string|number|array)\]|\[choices"
-OPTIONAL_VALUE = r"\[[^|]*$|\S*\[="  # [WHEN], string[="always"]; but not [a|b]
-BARE_FLAG = rf"\[({FLAG})\]"  # [-hj], in a usage line
-USAGE_FLAG = rf"(?<![\w-])({FLAG})(\[?=| [A-Z<{{])?"  # --out=, -x G
+OPTIONAL_VALUE = r"\[[^|]*$|\S*\[="  # [WHEN] or string[="always"], but not [a|b]
+FLAG_IN_USAGE = rf"""(?<![\w-])({FLAG})(\]|\[?=| [A-Z<{{"])?"""  # [-v], --out=, -x GLOB
 BUNDLE = r"-\w.+"  # -hj
 
 
-def spelling(names: Iterable[str]) -> str:
-    return " ".join(sorted(set(names), key=lambda name: (len(name), name)))
-
-
-def spelled(flags: Iterable[str]) -> Spellings:
-    return {name: spellings for spellings in flags for name in spellings.split()}
-
-
-def unbundle(word: str, flags: Container[str]) -> list[str]:
-    """-hj is -h and -j, unless it is a flag itself."""
+def split_bundle(word: str, flags: Container[str]) -> list[str]:
+    """Return ["-h", "-j"] for "-hj", unless that word is itself one of the known flags."""
     if word in flags or not re.fullmatch(BUNDLE, word):
         return [word]
     return [f"-{letter}" for letter in word[1:]]
 
 
-def tagged_aliases(text: list[str]) -> list[str]:
-    tag = re.search(ALIAS_TAG, squeeze(text))
-    return list(filter(None, tag[1].split(","))) if tag else []
+def read_aliases(description: str) -> list[str]:
+    """Return the names in a description's tag such as [aliases: ls, l]."""
+    tag = re.search(ALIAS_TAG, remove_spaces(description))
+    return re.findall(CHOICE, tag[1]) if tag else []
 
 
-def read_choices(value: str, text: list[str], dialect: Dialect) -> list[str]:
-    if "…" in value:  # typer has cut them short
+def read_choices(value_name: str, description: str) -> list[str]:
+    """Return the choices that a value's name gives, as in {a,b}, or that its description tags."""
+    if "…" in value_name or ",..." in value_name:  # they were cut short, or are only examples
         return []
-    named = re.search(dialect.named_choices, value)
-    found = named or re.search(dialect.tagged_choices, squeeze(text))
-    choices = re.split(BETWEEN_CHOICES, found[1].replace('"', "")) if found else []
-    if dialect.library == "clap":
-        choices += re.findall(LISTED_CHOICE, "\n".join(text).partition("Possible values:")[2])
-    return sorted(set(choices) - {""})
+    found = re.match(NAMED_CHOICES, value_name) or re.search(
+        CHOICES_TAG, remove_spaces(description)
+    )
+    choices = re.findall(CHOICE, found[found.lastindex or 0]) if found else []
+    listed = re.findall(LISTED_CHOICE, description.partition("Possible values:")[2])
+    return sorted({*choices, *listed} - {"..."})
 
 
-def split_term(term: str) -> tuple[set[str], list[str]]:
-    """The names in "-o DIR, --out DIR", and the words for their values."""
-    names: set[str] = set()
-    words: list[str] = []
-    for part in re.split(BEFORE_FLAG, term):
-        name, after = re.findall(FLAG_AND_REST, part)[0]
-        names |= {re.sub(NEGATION, "", name), name.replace("[", "").replace("]", "")}
-        words = re.findall(ITEM, re.sub(BEFORE_VALUE, "", after)) or words
-    return names, words
+def read_flag(row: Row, from_library: bool) -> tuple[str, Parameter] | None:
+    """Return the key of the flag that a row declares and what is known of it, or else None.
 
-
-def takes_value(value: str, row: Row, dialect: Dialect) -> str:
-    if dialect.library == "yargs":
-        tag = re.search(YARGS_TYPE, squeeze(row.text))
-        if not tag:
-            return ""
-        return "no" if tag[1] else "yes"
-    if re.match(OPTIONAL_VALUE, value) and dialect.library != "click":
-        return "optional"
-    return "yes" if value else "no"
-
-
-def arity(words: list[str], dialect: Dialect) -> str:
-    if not words or dialect.library not in ("argparse", "commander"):
-        return ""
-    if "..." in "".join(words):
-        return "many"
-    return str(words.count(words[0])) if words.count(words[0]) > 1 else ""
-
-
-def is_prose(rest: str, dialect: Dialect) -> bool:
-    """Whether what follows a flag's names shows that its line is no flag's row."""
-    if re.match(SENTENCE, rest):
-        return True
-    return bool(dialect.library) and len(set(re.findall(PLAIN_WORD, rest))) > 1
-
-
-def read_flag(row: Row, dialect: Dialect) -> tuple[str, Parameter] | None:
-    """A flag's spellings and what is known of it; None if the row is about no flag."""
+    `from_library` says that a parser library made the page, so its layout can be trusted.
+    """
     head = re.match(FLAG_TERM, row.term)
-    if not head or row.term[head.end() :].startswith(("…", "-…")):  # typer has cut its name short
+    if not head or re.search(EXAMPLES_HEADING, row.heading):
         return None
-    rest = "" if squeeze(row.text) else row.term[head.end() :]
-    if is_prose(rest, dialect):
+    after = row.term[head.end() :]
+    rest = "" if row.description else after  # which may be a value's name, or a description
+    is_prose = re.match(SENTENCE, rest) or (from_library and len(rest.split()) > 1)
+    if is_prose or after.startswith(("…", "-…")):
         return None
-    unclear = rest and not dialect.library  # it may be a value's name, or a description
-    names, words = split_term(head[0] if unclear else row.term)
-    if dialect.library == "clap":
-        names.update(f"--{name.lstrip('-')}" for name in tagged_aliases(row.text))
-    if dialect.library == "click" and words == ["<bool>"]:  # as typer marks a switch
-        words = []
-    value = "".join(words[:1])
-    return spelling(names), Parameter(
-        value="" if unclear and not value else takes_value(value, row, dialect),
-        arity=arity(words, dialect),
-        choices=read_choices(value, row.text, dialect),
-        name=" ".join(words),
-        help=row.description() or rest.strip(" :-"),
+    names = {f"--{name.lstrip('-')}" for name in read_aliases(row.description)}
+    values: list[str] = []
+    for part in re.split(BETWEEN_FLAGS, head[0] if rest and not from_library else row.term):
+        name, value = re.findall(FLAG_AND_REST, part)[0]
+        names |= {re.sub(NEGATION, "", name), name.replace("[", "").replace("]", "")}
+        values = re.findall(USAGE_ITEM, value) or values
+    flag = Parameter(
+        name=" ".join(values), help=" ".join((row.description or rest.strip(" :-")).split())
+    )
+    if values:
+        repeats = values.count(values[0])
+        arity = "many" if "..." in flag.name else str(repeats) if repeats > 1 else ""
+        value = "optional" if re.match(OPTIONAL_VALUE, values[0]) else "yes"
+        flag = flag._replace(value=value, arity=arity if from_library else "")
+    else:
+        tagged = (VALUE_TAGS[tag] for tag in VALUE_TAGS if tag in remove_spaces(row.description))
+        flag = flag._replace(value=next(tagged, "no" if from_library else ""))
+    return flag_key(names), flag._replace(
+        choices=read_choices("".join(values[:1]), row.description)
     )
 
 
-def read_flags(rows: list[Row], dialect: Dialect) -> tuple[dict[str, Parameter], list[Row]]:
-    """The flags that have rows, and the other rows."""
+def read_flags(rows: list[Row], from_library: bool) -> tuple[dict[str, Parameter], list[Row]]:
+    """Return the flags that a page's rows declare, and the rows that declare none."""
     flags: dict[str, Parameter] = {}
     names: set[str] = set()
-    others = []
+    bare, others = [], []
     for row in rows:
-        found = None if re.search(EXAMPLES, row.heading) else read_flag(row, dialect)
-        if not found:
+        if not (found := read_flag(row, from_library)):
             others.append(row)
         elif names.isdisjoint(found[0].split()):
-            flags[found[0]] = found[1]
-            names.update(found[0].split())
+            key, flags[key] = found
+            names.update(key.split())
+            if row.description and not flags[key].value:
+                bare.append(key)
+    if any(flag.name for flag in flags.values()):  # the page does name values, so these take none
+        flags |= {key: flags[key]._replace(value="no") for key in bare}
     return flags, others
 
 
-def usage_flags(usage: str, listed: Container[str]) -> Iterator[tuple[str, Parameter]]:
-    """The flags that a usage line shows, other than those that are `listed` in rows."""
-    bare = set(re.findall(BARE_FLAG, usage))
-    for word, value in re.findall(USAGE_FLAG, usage.replace("[no-]", "")):
-        if value:
-            flag = Parameter("optional" if value == "[=" else "yes")
-        else:
-            flag = Parameter("no" if word in bare else "")
-        yield from ((name, flag) for name in unbundle(word, listed) if name not in listed)
+def add_usage_flags(flags: Mapping[str, Parameter], usage: str) -> dict[str, Parameter]:
+    """Return the flags with what a usage line adds: other flags, and whether each takes a value."""
+    keys, flags = flag_keys_by_name(flags), dict(flags)
+    for word, mark in re.findall(FLAG_IN_USAGE, usage.replace("[no-]", "")):
+        value = {"": "", "]": "no", "[=": "optional"}.get(mark, "yes")
+        for name in split_bundle(word, keys):
+            flag = flags.get(keys.get(name, name), Parameter())
+            flags[keys.get(name, name)] = flag._replace(value=flag.value or value)
+    return flags
 
 
-def with_usage(flags: dict[str, Parameter], usage: str) -> dict[str, Parameter]:
-    """A hand-written page may show more in its usage, and may just never name a value."""
-    names, flags = spelled(flags), dict(flags)
-    if not any(flag.name for flag in flags.values()):
-        bare = {name for word in re.findall(BARE_FLAG, usage) for name in unbundle(word, names)}
-        for spellings in flags:
-            if bare.isdisjoint(spellings.split()):
-                flags[spellings] = Parameter(help=flags[spellings].help)
-    return flags | dict(usage_flags(usage, names))
+# ---- Reading help text: usage lines and subcommands ----------------------------------------------
 
-
-# -- Its positionals
-
-FLAG_IN_ITEM = rf"(?:^|[\[(<|] ?)({FLAG})"  # both in: (--all | --name X)
+FLAG_IN_GROUP = rf"(?:^|[\[(<|] ?)({FLAG})"  # both flags in: (--all | --name X)
 WORD_IN_GROUP = r"(^[(<]|\|) ?[^\s-]"  # the name in: (--all | name)
-RIVAL_OF_A_FLAG = r"[\[(]-.* \| ([^\s-]+)[])]"  # [--all | name]
+FLAG_OR_WORD = r"[\[(]-.* \| ([^\s-]+)[])]"  # [--all | name]
 NOT_POSITIONAL = r"(^|[\[(<| ])-|OPTION|FLAG|[\[<].*(?i:\b(options?|flags?|opts)\b)"  # [options]
-REPEATED = r"\.\.|[*+]\]?$"  # FILE..., [file+]
+POSITIONAL = (
+    r"""[\[<{].*[]>}](\S*)|\(\S+( \| \S+)*\)|["'].*["']|[\w./~$][^\s()]*(?<![,:;])(?<!\w\.)"""
+)
+NESTED_OPTIONAL = r" (?=\[)"  # splits [a [b]]
+REPEATED = r"\.\.|…|[*+]\]?$"  # FILE..., [file+]
+PROSE = r"( [a-z]+){5}"  # too many bare words to be the names of arguments
+OPTIONS_ITEM = r"(?i)\[(-|[^]]{0,20}(option|opts|flag))"  # [-v], [OPTIONS]
+# list, start|stop, {get,set}
+VERBS = rf"{SUBCOMMAND}(\|{SUBCOMMAND})*|[{{(]{SUBCOMMAND}( ?[|,] ?{SUBCOMMAND})*[}})]"
+
+ARGPARSE_COMMANDS = r"\} \.\.\.$"  # {get} ...
+COMMAND_WORD = r"(?i)\b(sub-?)?(command|cmd)s?\b"  # <command>, Commands:
+OTHER_HEADING = r"(?i)option|flag|argument|positional|environment|alias|topic|usage|exit|example"
+COMMAND_NAME = r"[\w:.-]+"
+# remove|rm <x>     remove, rm     remove (rm)     db up <n>, of which "up <n>" is not understood
+COMMAND_TERM = rf"""(?x) (?P<name>\d*[a-z][\w:.-]*?) [*:]?
+    (?P<aliases>(?:(?:,\ ?|\ ?\|\ ?|\ \()[\w:.-]+\)?)*) ,?
+    (?P<arguments>(?:\ ?{VALUE_NAME}|\ -\S+(?!\S))*) (?P<more>\ [a-z].*)?"""
+# A row with only one space, a dash or a colon between its name and its description
+TIGHT_ROW = r"(?P<name>[a-z][\w:.-]*?)(?P<mark>:| [-\u2013\u2014:])? (?P<text>[A-Za-z][a-z].*)"
+FLAGS_HEADING = r"(?i)option|flag"
+ODD_FLAG = r"[-+/@]+[\w\[<{]"  # +x, /help, -[0-9]
+NO_FLAGS = "its help shows no flags that could be read"
+SENTENCE_START = r"\S+ [^<\[]"  # more than a title of one word, and no synopsis
+PURPOSE_HEADING = r"(?i)(name|description|about|summary)?:?"
 
 
-def without_values(form: str, flags: Mapping[str, Parameter]) -> Iterator[str]:
-    """The items of one form of the usage, without the names of its flags' values."""
-    names, items = spelled(flags), deque(re.findall(ITEM, form))
-    while items:
-        yield (item := items.popleft())
-        if item in names and (flag := flags[names[item]]).value in ("yes", "optional"):
-            for _ in range(min(len(items), len(re.findall(ITEM, flag.name)) or 1)):
-                items.popleft()
+def read_form(
+    items: list[str], flags: Mapping[str, Parameter]
+) -> tuple[set[str], list[str]] | None:
+    """Return the flags that one form of a usage requires, and the items that are its positionals.
 
-
-def required_group(item: str, names: Mapping[str, str]) -> str:
-    """The flags of which an item of the usage demands one."""
-    if item[0] == "[" or re.search(WORD_IN_GROUP, item):
-        return ""
-    found = {names[name] for name in re.findall(FLAG_IN_ITEM, item) if name in names}
-    return " ".join(sorted(found))
-
-
-def read_call(form: str, flags: Mapping[str, Parameter]) -> tuple[list[str], list[str]]:
-    """From one form of the usage: the flags that it requires, and its positionals."""
-    required: list[str] = []
+    Return None if some item cannot be accounted for, since the rest would then be a guess.
+    """
+    required: set[str] = set()
     positionals: list[str] = []
-    names = spelled(flags)
-    for item in without_values(form, flags):
-        if group := required_group(item, names):
-            required.append(group)
+    keys, todo = flag_keys_by_name(flags), deque(items)
+    while todo:
+        item = todo.popleft()
+        group = {keys[name] for name in re.findall(FLAG_IN_GROUP, item) if name in keys}
+        if group and item[0] != "[" and not re.search(WORD_IN_GROUP, item):
+            required.add(" ".join(sorted(group)))
+            flag = flags[keys[item]] if item in keys else Parameter("no")
+            if not flag.value and todo and todo[0][0].isalnum():
+                return None  # the next word may be this flag's value, or a positional
+            if flag.value in ("yes", "optional"):
+                todo = deque(islice(todo, len(re.findall(USAGE_ITEM, flag.name)) or 1, None))
         elif item == "..." and positionals:
             positionals[-1] += item
-        elif rival := re.fullmatch(RIVAL_OF_A_FLAG, item):
-            positionals.append(f"[{rival[1]}]")
-        elif not re.search(NOT_POSITIONAL, item):
-            positionals.append(item)
-    return required, positionals
+        elif alternative := re.fullmatch(FLAG_OR_WORD, item):
+            positionals.append(f"[{alternative[1]}]")
+        elif re.search(NOT_POSITIONAL, item) and item[0] != "(":
+            continue
+        elif re.fullmatch(POSITIONAL, item):
+            positionals += re.split(NESTED_OPTIONAL, item)
+        else:
+            return None
+    return None if re.search(PROSE, " ".join(["", *positionals])) else (required, positionals)
 
 
-def read_positional(item: str, rows: Mapping[str, Row], dialect: Dialect) -> Parameter:
-    row = rows.get(item.strip("[]<>{}. "), Row("", 0, "", []))
-    value = row.term.partition(" ")[2] or item
-    if dialect.library == "click" and "|" not in value:  # [name] is optional, and no choice
-        value = ""
+def read_positional(item: str, rows: Mapping[str, Row]) -> Parameter:
+    """Return the positional that an item of a usage stands for. `rows` may describe it by name."""
+    name = item.strip("[]<>{}.\"' ")
+    row = rows.get(name, Row())
     return Parameter(
-        choices=read_choices(value, row.text, dialect),
+        choices=read_choices(row.term.partition(" ")[2] or item, row.description),
         required=item[0] != "[",
         many=bool(re.search(REPEATED, item)),
-        name=item.strip("[]<>{}. "),
-        help=row.description(),
+        name=name,
+        help=" ".join(row.description.split()),
     )
 
 
-# -- Its subcommands
+def read_arguments(page: Page, forms: list[list[str]], rows: Mapping[str, Row]) -> Page:
+    """Return the page with the required flags and the positionals on which its usage forms agree.
 
-COMMAND_SLOT = r"(?i)\b(sub-?)?(command|cmd)s?\b"  # <command>, Commands:
-ALIASES = r"(?:(?:, ?| ?\| ?| \()[\w:.-]+\)?)*"  # ", ls", "|ls", " (ls)"
-COMMAND_NAME = r"[\w:.-]+"
-COMMAND_TERM = rf"(\d*[a-z][\w:.-]*)\*?({ALIASES})(?: ?{VALUE}| -\S+(?!\S))*"  # remove|rm <x>
-NOT_COMMANDS = r"(?i)option|flag|argument|positional|environment|alias|topic|usage|exit|example"
-TIGHT_ROW = r"(?P<name>[a-z][\w:.-]*?)(?:(?P<mark>:| [-\u2013\u2014:]))? (?P<text>[A-Za-z][a-z].*)"
-# All but "add <name>" in "prog remote add <name>"; or everything, for a default command
-BEFORE_COMMAND = r"^(\S+ )+?(?=[\w:.-]+( [<\[-].*)?$)|^.*"
-OPTIONAL_PART = r"\[(?:[^][]|\[[^][]*\])*\]"  # [FILE [FILE ...]]
-ARGPARSE_SLOT = r"(?<!\S)(\S*) \.\.\."  # {get,set} ...
-
-
-def command_names(commands: Mapping[str, Page]) -> dict[str, str]:
-    """Each name and alias, with the subcommand that it calls."""
-    return {alias: name for name, page in commands.items() for alias in [*page.aliases, name]}
-
-
-def is_command_heading(heading: str) -> bool:
-    is_other = "ption" in heading or re.search(EXAMPLES, heading)
-    return bool(re.search(COMMAND_SLOT, heading)) and not is_other
+    If they cannot be told, the forms are named in the page's `unread`.
+    """
+    read = list(filter(None, (read_form(items, page.syntax.flags) for items in forms)))
+    if len(read) == len(forms) > 0:
+        groups = [required for required, _ in read]
+        common = set.intersection(*groups)
+        if all(groups) and not common:  # each form needs some flag, so one of those is needed
+            common = {" ".join(sorted(set.union(*groups)))}
+        page = page.changed(required=sorted(common.union(page.syntax.required)))
+        options = [[read_positional(item, rows) for item in items] for _, items in read]
+        outlines = {tuple((p.required, p.many, *p.choices) for p in each) for each in options}
+        if len(outlines) == 1 and not page.commands:
+            return page.changed(positionals=options[0])
+    unread = [f"usage: {' '.join(items)}" for items in forms] or ["its usage, which is missing"]
+    return page if page.commands else page.changed(unread=[*page.origin.unread, *unread])
 
 
-def command_tables(rows: list[Row], usage: str, dialect: Dialect) -> Iterator[list[Row]]:
-    """The rows under each heading that may list subcommands. Tools group them as they like."""
-    tables: dict[str, list[Row]] = {}
-    for row in rows:
-        tables.setdefault(row.heading, []).append(row)
-    has_slot = re.search(COMMAND_SLOT, usage)
-    for heading, table in tables.items():
-        if is_command_heading(heading):
-            yield untightened([row for row in table if row.indent])
-        elif has_slot and not re.search(NOT_COMMANDS, heading):
-            yield untightened([r for r in table if r.indent and (dialect.library or any(r.text))])
+def read_verbs(forms: list[list[str]], depth: int = 0) -> dict[str, Page]:
+    """Return the subcommands that start the forms of a usage, as in "t list", "t put <id>"."""
+    by_verb: dict[str, list[list[str]]] = {}
+    for items in forms:
+        first, *rest = list(dropwhile(lambda item: re.match(OPTIONS_ITEM, item), items)) or [""]
+        goes_on = rest[:1] == ["..."] or re.match(OPTIONS_ITEM, "".join(rest[:1]))
+        if re.fullmatch(VERBS, first) and (len(forms) > 1 or goes_on or depth):
+            for verb in re.findall(SUBCOMMAND, first):
+                by_verb.setdefault(verb, []).append(rest)
+    # One word alone could be the name of an argument, unless the next name is in <brackets>.
+    is_literal = depth and all("".join(items[1:2]).startswith("<") for items in forms)
+    is_literal = is_literal or any(re.search(ARGPARSE_COMMANDS, " ".join(each)) for each in forms)
+    if (len(by_verb) < 2 and not is_literal) or depth > 2:
+        return {}
+    pages = {}
+    for verb, own in by_verb.items():
+        usage = list(map(" ".join, own))
+        syntax = Syntax(add_usage_flags({}, " ".join(usage)))
+        page = Page(syntax, Wording(usage=usage), Origin(FROM_USAGE), read_verbs(own, depth + 1))
+        pages[verb] = Page() if usage == ["..."] else read_arguments(page, own, {})
+    return pages
 
 
-def untightened(table: list[Row]) -> list[Row]:
-    """A name that fills its column has only one space after it. A dash or a colon parts it too."""
-    column = min((row.column for row in table if row.column), default=MAX_LINE)
-    for index, row in enumerate(table):
-        may_be_tight = not row.column and row.indent < column
-        tight = re.fullmatch(TIGHT_ROW, row.term) if may_be_tight else None
-        if tight and (tight["mark"] or row.indent + len(tight["name"]) + 1 >= column):
-            table[index] = row._replace(term=tight["name"], text=[tight["text"], *row.text])
-    return table
+def is_commands_heading(heading: str) -> bool:
+    """Return whether a heading surely stands over subcommands, as "Available commands:" does."""
+    is_other = "ption" in heading or re.search(EXAMPLES_HEADING, heading)
+    return bool(re.search(COMMAND_WORD, heading)) and not is_other
 
 
-def command_term(row: Row, program: str, dialect: Dialect) -> str:
-    term = row.term.rstrip(":,").replace("`", "")
-    if dialect.library == "yargs" or term.startswith(program + " "):
-        return re.sub(BEFORE_COMMAND, "", term, count=1)
-    return term
+def read_command_row(row: Row, table: list[Row], program: list[str]) -> dict[str, Page]:
+    """Return the subcommands that one row of a table declares, which is usually one or none.
 
-
-def is_aligned(row: Row, first: Row) -> bool:
-    return row.indent == first.indent or 0 < row.column == first.column
-
-
-def commands_in(
-    table: list[Row], program: str, dialect: Dialect, sure: bool
-) -> Iterator[tuple[Row, dict[str, Page]]]:
-    """Each row that names subcommands, with those."""
-    terms = (
-        (row, re.fullmatch(COMMAND_TERM, command_term(row, program, dialect))) for row in table
-    )
-    named = [(row, term) for row, term in terms if term]
-    for row, term in named:
-        if not is_aligned(row, named[0][0]):
-            continue
-        name, others = term[1], re.findall(COMMAND_NAME, term[2]) + tagged_aliases(row.text)
-        if ", " in term[0] and not any(row.text):  # a plain list of names, as npm prints
-            yield row, dict.fromkeys([name, *others], Page())
-        else:
-            unsure = not sure and not is_command_heading(row.heading)
-            yield row, {name: Page(aliases=sorted(others), about=row.description(), unsure=unsure)}
+    `program` holds the words that call the page's own command, with which a row may start.
+    """
+    first = next((each for each in table if each.column), table[0])
+    words = row.term.replace("`", "").split(" ")
+    term, about = " ".join(dropwhile(program.__contains__, words)) or words[-1], row.description
+    tight = not row.column and re.fullmatch(TIGHT_ROW, term)
+    if tight and (tight["mark"] or row.indent + len(tight["name"]) + 1 >= first.column > 0):
+        term, about = tight["name"], f"{tight['text']} {about}"
+    found = re.fullmatch(COMMAND_TERM, term)
+    is_aligned = row.indent == first.indent or 0 < row.column == first.column
+    if not found or not is_aligned or (found["more"] and not about) or term == program[0]:
+        return {}
+    aliases = re.findall(COMMAND_NAME, found["aliases"]) + read_aliases(about)
+    if ", " in term and not about:  # a plain list of names, as npm prints
+        return dict.fromkeys([found["name"], *aliases], Page())
+    page = Page(Syntax(aliases=sorted(aliases)), Wording(" ".join(about.split())))
+    return {found["name"]: page.changed(unread=[term] if found["more"] else [])}
 
 
 def read_commands(
-    rows: list[Row], usage: str, dialect: Dialect, slot: str | None
+    rows: list[Row], usage: str, program: list[str]
 ) -> tuple[dict[str, Page], list[Row]]:
-    """The subcommands that have rows or that argparse lists, and the other rows."""
-    if slot is None:
-        tables = list(command_tables(rows, usage, dialect))
-    else:  # argparse indents them under their slot
-        tables = [[row for row in rows if row.indent == 4 and not re.search(EXAMPLES, row.heading)]]
+    """Return the subcommands that a page's rows declare, and the rows that declare none.
+
+    If the usage has a place for a command, rows under other headings count too. Beside a sure
+    list they are marked `unsure`, so that they will be tried before they are believed.
+    """
+    tables = group_by(lambda row: row.heading, (row for row in rows if row.indent))
+    has_sure_list = any(map(is_commands_heading, tables))
     commands: dict[str, Page] = {}
     taken = set()
-    for table in tables:
-        for row, found in commands_in(table, usage.partition(" ")[0], dialect, slot is not None):
-            commands |= found
-            taken.add((row.heading, row.term.split()[0].rstrip(":")))
-    names = command_names(commands)
-    listed = slot[1:-1].split(",") if slot and slot[0] == "{" and "…" not in slot else []
-    commands |= {name: Page() for name in listed if name not in names}
-    return commands, [r for r in rows if (r.heading, r.term.split()[0].rstrip(":")) not in taken]
+    for heading, table in tables.items():
+        is_sure = is_commands_heading(heading)
+        if usage.endswith(" ...") and heading.startswith("positional") and len(table) > 1:
+            table = [row for row in table if row.indent > table[0].indent]  # as argparse has them
+        elif not is_sure:
+            may_count = re.search(COMMAND_WORD, usage) and not re.search(OTHER_HEADING, heading)
+            table = [row for row in table if may_count and (row.description or has_sure_list)]
+        for row in table:
+            for name, page in read_command_row(row, table, program).items():
+                commands[name] = page.changed(unsure=has_sure_list and not is_sure)
+                taken.add(row)
+    return commands, [row for row in rows if row not in taken]
 
 
-def argparse_slot(usage: str, dialect: Dialect) -> str | None:
-    """What argparse calls its subcommands. It marks where they go with a bare "..."."""
-    slot = re.search(ARGPARSE_SLOT, re.sub(OPTIONAL_PART, "", usage))
-    return slot[1] if slot and dialect.library == "argparse" else None
-
-
-# -- The whole page
-
-NAME_OR_NAMES = r"[a-z][\w:.|-]*"  # remove|rm
-OPTIONS_ITEM = r"(?i)\[(-|opt|flag)"  # [-v], [OPTIONS]
-VERBS = rf"{VERB}(\|{VERB})*|[{{(]{VERB}( ?[|,] ?{VERB})+[}})]"  # list, start|stop, {get,set}
-PLACEHOLDER = r"[<\[]"
-FLAG_HEADING = r"(?i)option|flag"
-WIDE_GAP = r"\s\s+"
-ODD_FLAG = r"[-+/@]+[\w\[<{]"  # +x, /help, -[0-9]
-
-
-def after_program(form: str, words: list[str], dialect: Dialect) -> list[str]:
-    """The items of a usage line after the program and its subcommands, which vary with its call."""
-    items = re.findall(ITEM, form.removeprefix("$ "))
-    if dialect.library == "argparse" and "[-h]" in items[1:]:
-        return items[items.index("[-h]") :]
-    items = items[script_index(items) + 1 :]
-    if dialect.library == "yargs":  # its first line may be a sentence
-        return [item for item in items if item[0] in "[<"]
-    return list(dropwhile(lambda item: not set(item.split("|")).isdisjoint(words), items))
-
-
-def without_verbs(items: list[str]) -> str:
-    """A word that stands before the flags is no positional."""
-    first, second, *_ = [*items, "", ""]
-    has_verb = re.fullmatch(NAME_OR_NAMES, first) and re.match(OPTIONS_ITEM, second)
-    return " ".join(items[1:] if has_verb else items)
-
-
-def with_call(page: Page, forms: list[str], rows: list[Row], dialect: Dialect) -> Page:
-    """Add what the usage tells, if it has one form. With more, each part is only a maybe."""
-    if len(forms) != 1 or "|" in re.findall(ITEM, forms[0]):
-        return page
-    required, items = read_call(forms[0], page.flags)
-    page = page._replace(required=sorted({*page.required, *required}))
-    if page.commands:
-        return page
-    by_name = {row.term.split()[0].strip("[]<>."): row for row in reversed(rows)}
-    return page._replace(positionals=[read_positional(item, by_name, dialect) for item in items])
-
-
-def read_verbs(forms: list[list[str]], dialect: Dialect) -> dict[str, Page]:
-    """The subcommands that start the lines of a usage, each with what its lines say."""
-    verbs: dict[str, list[str]] = {}
-    for first, *rest in filter(None, forms):
-        is_alone = len(forms) == 1 and not re.match(OPTIONS_ITEM, "".join(rest[:1]))
-        if re.fullmatch(VERBS, first) and not is_alone:
-            for verb in re.findall(VERB, first):
-                verbs.setdefault(verb, []).append(" ".join(rest))
-    found = {}
-    for verb, own in verbs.items():
-        page = Page(True, "usage", dict(usage_flags(" ".join(own), ())), usage=own)
-        found[verb] = with_call(page, own, [], dialect)
-    return found if len(found) > 1 else {}
-
-
-def with_verbs(commands: dict[str, Page], verbs: dict[str, Page]) -> dict[str, Page]:
-    """Beside a sure list of subcommands, another table is most likely of something else."""
-    sure = {name: page for name, page in commands.items() if not page.unsure or name in verbs}
-    if verbs or sure:
-        commands = sure
-    names = command_names(commands)
-    for verb, page in verbs.items():
-        row = commands.get(names.get(verb, verb), Page())
-        commands[names.get(verb, verb)] = page._replace(aliases=row.aliases, about=row.about)
-    return commands
-
-
-def is_misread(row: Row) -> bool:
-    """Whether a row that was left over stands in a list of flags or of subcommands."""
-    if is_command_heading(row.heading):
+def looks_like_interface(row: Row) -> bool:
+    """Return whether a row that declared nothing stands where a flag or a subcommand would."""
+    if is_commands_heading(row.heading):
         return bool(row.column or (row.indent and not row.term.endswith(".")))
-    if re.search(FLAG_HEADING, row.heading) and not re.search(EXAMPLES, row.heading):
+    if re.search(FLAGS_HEADING, row.heading) and not re.search(EXAMPLES_HEADING, row.heading):
         return bool(re.match(ODD_FLAG, row.term))
     return bool(row.column and re.match(FLAG, row.term))
 
 
-def opening_words(rows: list[Row]) -> str:
-    for row in rows:
-        if row.heading or any(row.text) or row.term[0] == "-":
-            break
-        if " " in row.term and not re.search(PLACEHOLDER, row.term):
-            return row.term
+def read_prose(rows: list[Row]) -> tuple[str, str]:
+    """Return a page's purpose and its other notes, from the rows that declared nothing."""
+    prose: list[str] = []
+    others = []
+    for heading, table in groupby(rows, lambda row: row.heading):
+        is_prose = re.fullmatch(PURPOSE_HEADING, heading)
+        others += [] if is_prose else [heading]
+        for row in table:
+            if is_prose and not row.description and (prose or re.match(SENTENCE_START, row.term)):
+                prose.append("\n" * row.follows_gap + row.term)
+            else:
+                others.append(f"{row.term}  {' '.join(row.description.split())}")
+    about, rest = split_purpose("\n".join(prose))
+    return about, tidy("\n".join([rest, *others]))
+
+
+def arguments_in_form(form: str, command: list[str]) -> list[str]:
+    """Return the items of a usage form that come after the program and the words of `command`."""
+    items = re.findall(USAGE_ITEM, form.removeprefix("$ "))
+    items = items[find_script_index(items) + 1 :]
+    return list(dropwhile(lambda item: not set(item.split("|")).isdisjoint(command), items))
+
+
+def read_help(text: str, command: list[str]) -> Page:
+    """Return the page that a help text describes. `command` is the words that call its command."""
+    lines, unread = clean_lines(text)
+    shown, lines = split_usage(lines)
+    if len(" ".join(shown)) > MAX_USAGE:
+        shown, unread = [], [*unread, f"its usage (over {MAX_USAGE} characters)"]
+    forms = [arguments_in_form(form, command) for form in shown]
+    usage = list(map(" ".join, forms))
+    from_library, has_tags = bool(re.search(LIBRARY_HELP, text)), TYPE_TAGS in text
+
+    flags, rows = read_flags(read_rows(lines, has_tags), from_library)
+    required = [key for key in flags if re.search(REQUIRED_TAG, remove_spaces(flags[key].help))]
+    program = [*" ".join(shown).split()[:1], *map(os.path.basename, command)]
+    commands, rows = read_commands(rows, " ".join(["", *usage]), program)
+    names = Page(commands=commands).command_names()
+    for verb, page in read_verbs(forms).items():
+        row = commands.get(names.get(verb, verb), Page())
+        commands[names.get(verb, verb)] = page.changed(
+            aliases=row.syntax.aliases, about=row.wording.about
+        )
+    if not (shown or flags or commands or unread):
+        about, notes = read_prose(rows)
+        return Page().changed(about=about, notes=notes, unguarded=NO_FLAGS)
+
+    by_name = {row.term.split()[0].strip("[]<>."): row for row in reversed(rows) if row.description}
+    syntax = Syntax(add_usage_flags(flags, " ".join(usage)), required=sorted(required))
+    origin = Origin(FROM_HELP, "unknown" if from_library or has_tags else "", unread=unread)
+    page = read_arguments(Page(syntax, Wording(), origin, commands), forms, by_name)
+    described = {by_name.get(each.name) for each in page.syntax.positionals or ()}
+    rows = [row for row in rows if row not in described]
+    about, notes = read_prose(rows)
+    unread = [*page.origin.unread, *(row.term for row in rows if looks_like_interface(row))]
+    return page.changed(
+        about=about, notes=notes, unread=unread, usage=[] if origin.library else usage
+    )
+
+
+# ---- The parser hook -----------------------------------------------------------------------------
+#
+# This section is written out as a sitecustomize.py, so that it runs inside a Python tool while the
+# tool prints its help. It waits for the tool's parser, and describes it as the lock would. It can
+# use only `os` and `sys`, must run on Python 3.7, and must leave the tool as it found it.
+
+MAX_SUBCOMMANDS = 2000
+MAX_CHOICES = 1000
+NUMBER_TYPES = {"int": "integer", "integer": "integer", "float": "number", "Decimal": "number"}
+TEXT_TYPES = ("str", "text", "Path", "path", "file", "directory", "filename", "FileType", "choice")
+CLICK_PACKAGES = ("click", "typer")
+SUPPRESS = "==SUPPRESS=="  # argparse.SUPPRESS
+DEFAULT_MARK = "%(default)s"  # stays in a flag's help until the doctor knows if it may be shown
+
+
+def describe_type(name: str) -> str:
+    """Return `Parameter.type` for a value that is converted by the class or function `name`."""
+    name = name.split(" range")[0]
+    return "" if not name or name in TEXT_TYPES else NUMBER_TYPES.get(name, "converted")
+
+
+def describe_choices(choices: Any) -> list[str] | None:
+    """Return a parser's choices as sorted strings, or None if there are too many to lock."""
+    if not hasattr(choices, "__iter__"):
+        return []
+    if len(choices) > MAX_CHOICES:
+        return None
+    # A member of an enum is typed as its value, unless it prints itself in some other way.
+    bare = (c.value if str(c).startswith(type(c).__name__ + ".") else c for c in choices)
+    return sorted({f"{choice!s}" for choice in bare}, key=lambda c: (c.isdigit() and len(c), c))
+
+
+def describe_flag_key(names: Iterable[str]) -> str:
+    """Return what `flag_key` does. That function is not there when this section runs in a tool."""
+    return " ".join(sorted(set(names), key=lambda name: (len(name), name)))
+
+
+def describe_default(value: Any) -> str:
+    """Return a default as text, or "" if it is None or any other object than a plain value."""
+    is_plain = isinstance(value, (str, int, float, list, os.PathLike)) and value != SUPPRESS
+    return str(value) if is_plain else ""
+
+
+def describe_argparse_help(action: Any, choices: Any) -> str:
+    """Return the help of an argparse argument with each %(...)s but the default filled in."""
+    text = "" if action.help == SUPPRESS else str(action.help or "")
+    fields = {**vars(action), "prog": os.path.basename(sys.argv[0]), "choices": ", ".join(choices)}
+    fields["type"] = getattr(action.type, "__name__", "")
+    return text.replace(DEFAULT_MARK, "%" + DEFAULT_MARK) % fields if "%" in text else text
+
+
+def describe_argparse_argument(action: Any) -> Json:
+    """Return one flag or positional of an argparse parser, in the form that the lock has."""
+    nargs = action.save_nargs if action.nargs == SUPPRESS else action.nargs
+    is_optional, is_many = nargs in ("?", "*", "..."), nargs in ("*", "+", "...")
+    name = action.metavar if isinstance(action.metavar, str) else " ".join(action.metavar or ())
+    converter, choices = action.type or str, describe_choices(action.choices)
+    facts = {
+        "choices": choices,
+        "type": describe_type(getattr(converter, "__name__", type(converter).__name__)),
+        "default": describe_default(action.default),
+        "hidden": action.help == SUPPRESS,
+        "help": describe_argparse_help(action, choices or ()),
+    }
+    if not action.option_strings:
+        return {**facts, "required": not is_optional, "many": is_many, "name": name or action.dest}
+    if nargs == 0:
+        return {**facts, "value": "no"}
+    if nargs not in (None, "?", 1):
+        facts["count"] = str(nargs) if isinstance(nargs, int) else "many"
+    value = "optional" if is_optional else "yes"
+    return {**facts, "value": value, "name": name or action.dest.upper()}
+
+
+def describe_argparse_commands(action: Any, budget: Iterator[int], depth: int) -> Json:
+    """Return the page of each subcommand in argparse's action for subparsers."""
+    names: dict[Any, list[str]] = {}
+    for name, parser in action.choices.items():
+        names.setdefault(parser, []).append(name)
+    rows = {row.dest: row.help for row in action._choices_actions}
+    commands = {}
+    for parser, (name, *aliases) in names.items():
+        is_unlisted = bool(rows) and name not in rows and name not in (action.metavar or name)
+        commands[name] = {
+            **describe_safely(describe_argparse, parser, budget, depth),
+            "aliases": sorted(aliases),
+            "hidden": is_unlisted or rows.get(name) == SUPPRESS,
+            "about": (rows.get(name) or "").replace(SUPPRESS, "").replace("%%", "%"),
+        }
+    return commands
+
+
+def describe_argparse_groups(parser: Any) -> Json:
+    """Return which flags of an argparse parser are required, and which exclude one another."""
+    required = [describe_flag_key(a.option_strings) for a in parser._actions if a.required]
+    exclusive = []
+    for group in parser._mutually_exclusive_groups:
+        members = sorted(describe_flag_key(a.option_strings) for a in group._group_actions)
+        exclusive.append(" ".join(member or "ARGUMENT" for member in members))
+        if group.required and all(members):  # or else a positional will do as well
+            required.append(exclusive[-1])
+    return {
+        "required": sorted(filter(None, required)),
+        "exclusive": sorted(filter(None, exclusive)),
+    }
+
+
+def describe_outside_checks(action: Any, page: Json) -> None:
+    """Add to a page the choices and the need that a flag's help shows, and argparse does not know.
+
+    A library on top of argparse, such as pydantic-settings, checks those itself.
+    """
+    name, metavar = action.option_strings[-1], str(action.metavar)
+    if metavar.startswith("{") and not action.choices:
+        page["allows"] += [f"{name} {choice}" for choice in sorted(metavar[1:-1].split(","))]
+    if str(action.help).endswith("(required)") and not action.required:
+        page["refuses"].append(f"a call without {name}")
+
+
+def describe_argparse(parser: Any, budget: Iterator[int], depth: int) -> Json:
+    """Return the page of an argparse parser. Each page below it uses up one number of `budget`."""
+    prose = [parser.description, *(g.description for g in parser._action_groups), parser.epilog]
+    notes = "\n\n".join(map(str, filter(None, prose)))
+    page = {
+        **describe_argparse_groups(parser),
+        "flags": {},
+        "positionals": [],
+        "open": bool(parser.fromfile_prefix_chars) or parser.prefix_chars != "-",
+        "lenient": any(action.nargs == "..." for action in parser._actions),
+        "prefixes": parser.allow_abbrev,
+        "allows": [f"arguments from {mark}FILE" for mark in parser.fromfile_prefix_chars or ""],
+        "refuses": [],
+        "notes": notes.replace("%(prog)s", os.path.basename(sys.argv[0])),
+    }
+    for action in parser._actions:
+        if action.nargs == "A..." and hasattr(action, "_choices_actions"):
+            page["commands"] = describe_argparse_commands(action, budget, depth + 1)
+            page["needs_command"] = bool(action.required)
+            notes += "".join(row.help or "" for row in action._choices_actions)
+        elif action.option_strings:
+            key = describe_flag_key(action.option_strings)
+            page["flags"][key] = describe_argparse_argument(action)
+        else:
+            times = action.nargs if isinstance(action.nargs, int) else 1
+            page["positionals"] += [describe_argparse_argument(action)] * times
+    for action in parser._actions:
+        if action.default == SUPPRESS and action.option_strings and action.nargs != 0:
+            describe_outside_checks(action, page)
+    if "%" in f"{parser.usage}{notes}":  # making the help is slow, and only a % can make it crash
+        try:
+            parser.format_help()
+        except (ValueError, TypeError, KeyError):
+            page["refuses"].append("--help, which crashes")
+    return page
+
+
+def describe_click_value(param: Any) -> Json:
+    """Return the choices and the type of a click or typer parameter."""
+    kind = getattr(param, "type_descriptor", None) or param.type  # as typer and click have it
+    held = getattr(kind, "annotation", None)
+    name = getattr(getattr(held, "__args__", [held])[0], "__name__", getattr(kind, "name", ""))
+    choices = getattr(kind, "choices", None) or ()
+    if hasattr(kind, "normalize_choice"):
+        choices = [kind.normalize_choice(choice, None) for choice in choices]
+    choices = describe_choices([getattr(choice, "value", choice) for choice in choices])
+    if choices and not kind.case_sensitive:
+        return {"choices": sorted(map(str.lower, choices)), "type": "converted"}
+    return {"choices": choices, "type": "" if choices else describe_type(name)}
+
+
+def describe_click_parameter(param: Any) -> Json:
+    """Return one option or argument of a click command, in the form that the lock has."""
+    facts: Json = {
+        "hidden": getattr(param, "hidden", False),
+        "help": getattr(param, "help", None) or "",
+        "default": describe_default(getattr(param.default, "value", param.default)),
+    }
+    if getattr(param, "is_flag", False) or getattr(param, "count", False):
+        return {**facts, "value": "no"}
+    facts.update(describe_click_value(param), name=param.metavar or param.name.upper())
+    if param.param_type_name == "argument":
+        return {**facts, "required": param.required, "many": param.nargs < 0}
+    facts["value"] = "optional" if getattr(param, "_flag_needs_value", False) else "yes"
+    return {**facts, "count": str(param.nargs) if param.nargs > 1 else ""}
+
+
+def describe_click_settings(context: Any) -> Json:
+    """Return what the settings and the class of a click command make it accept or refuse."""
+    command = context.command
+    names = ("get_command", "resolve_command", "parse_args")  # a subclass may parse for itself
+    methods = [getattr(command, name) for name in names if hasattr(command, name)]
+    is_custom = any(method.__module__.split(".")[0] not in CLICK_PACKAGES for method in methods)
+    is_group = hasattr(command, "list_commands")
+    flags_first = not context.allow_interspersed_args
+    takes_rest = flags_first and any(param.nargs < 0 for param in command.params)
+    takes_extra = takes_rest or (context.allow_extra_args and not is_group)
+    return {
+        "open": is_custom or bool(context.token_normalize_func),
+        "lenient": bool(
+            context.ignore_unknown_options or takes_extra or getattr(command, "chain", 0)
+        ),
+        "allows": ["other spellings of its names"] if context.token_normalize_func else [],
+        "refuses": ["flags after an argument"] if flags_first and not is_group else [],
+    }
+
+
+def describe_click(context: Any, budget: Iterator[int], depth: int) -> Json:
+    """Return the page of a click command. Each page below it uses up one number of `budget`."""
+
+    def describe_child(name: str, budget: Iterator[int], depth: int) -> Json:
+        child = command.get_command(context, name)
+        inner = type(context)(child, parent=context, info_name=name, **child.context_settings)
+        aliases = sorted(getattr(child, "aliases", None) or ())
+        facts = {"hidden": child.hidden, "aliases": aliases, "about": child.short_help or ""}
+        return {**describe_click(inner, budget, depth), **facts}
+
+    command = context.command
+    prose = [(command.help or "").partition("\f")[0], command.epilog or ""]
+    page: Json = {
+        "flags": {},
+        "positionals": [],
+        "required": [],
+        **describe_click_settings(context),
+    }
+    page["notes"] = "\n\n".join(prose).replace("\b", "")
+    for param in command.get_params(context):
+        if param.param_type_name == "argument":
+            page["positionals"] += [describe_click_parameter(param)] * max(1, param.nargs)
+            continue
+        key = describe_flag_key([*param.opts, *param.secondary_opts])
+        page["flags"][key] = describe_click_parameter(param)
+        if param.required and type(param.default).__name__ in ("NoneType", "Sentinel"):
+            page["required"] = sorted([*page["required"], key])
+    if hasattr(command, "list_commands"):
+        names = sorted({*command.list_commands(context), *getattr(command, "commands", ())})
+        page["commands"] = {n: describe_safely(describe_child, n, budget, depth + 1) for n in names}
+        page["needs_command"] = not command.invoke_without_command
+    return page
+
+
+def describe_safely(describe: Any, parser: Any, budget: Iterator[int], depth: int) -> Json:
+    """Return the page that `describe` makes of a parser, or an unguarded one if it cannot.
+
+    That happens if it raises an exception, if `budget` is used up, or if `depth` is too great.
+    """
+    if next(budget, None) is None or depth > 10:
+        return {"unguarded": "the parser's tree was cut short"}
+    try:
+        page = describe(parser, budget, depth)
+    except (Exception, SystemExit) as error:  # as from a plug-in that does not load
+        return {"unguarded": f"its parser could not describe it: {type(error).__name__}"}
+    named = [*page["flags"].items(), *((each["name"], each) for each in page["positionals"])]
+    too_many = (name for name, facts in named if facts.get("choices", []) is None)
+    unread = [f"the choices of {name} (over {MAX_CHOICES})" for name in too_many]
+    return {**page, "source": "parser", "unread": unread}
+
+
+class ParserHook:
+    """An import hook that patches argparse and click, so that printing help also describes it.
+
+    The description is written to a file named "answer" in `folder`.
+    """
+
+    def __init__(self, folder: str) -> None:
+        self.folder, self.argv = folder, list(sys.argv)
+        self.parsers: list[Any] = []  # those of argparse that have been given arguments
+        self.has_answered = False
+        self.waiting_for = ["argparse", "click.core", "typer._click.core"]
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        """Let the other finders find a parser library, and have it patched once it is loaded."""
+        if name not in self.waiting_for:
+            return None
+        self.waiting_for.remove(name)
+        finders = (finder for finder in sys.meta_path if hasattr(finder, "find_spec"))
+        spec: Any = next(filter(None, (f.find_spec(name, path, target) for f in finders)), None)
+        if spec is None:
+            return None
+        load = spec.loader.exec_module
+
+        def exec_module(module: Any) -> None:
+            load(module)
+            if module.__name__ == name:  # an archive has one loader for all its modules
+                self.patch(module)
+
+        spec.loader.exec_module = exec_module
+        return spec
+
+    def patch(self, module: Any) -> None:
+        """Patch the methods of argparse or click that make the help."""
+        if module.__name__ != "argparse":
+            self.answer_after(module.Context, "get_help", "click", 0)
+            return
+        parse = module.ArgumentParser.parse_known_args
+
+        def parse_known_args(parser: Any, *args: Any, **options: Any) -> Any:
+            self.parsers.append(parser)
+            return parse(parser, *args, **options)
+
+        module.ArgumentParser.parse_known_args = parse_known_args
+        self.answer_after(module.ArgumentParser, "print_help", "argparse", 0)
+        self.answer_after(module._HelpAction, "__call__", "argparse", 1)
+
+    def answer_after(self, owner: Any, name: str, library: str, parser_index: int) -> None:
+        """Patch a method so that, if it is the first to make help, its parser is then described.
+
+        `parser_index` says which of the method's arguments is that parser.
+        """
+        method = getattr(owner, name)
+
+        def patched(*args: Any, **options: Any) -> Any:
+            is_first, self.has_answered = not self.has_answered, True
+            try:
+                return method(*args, **options)
+            finally:
+                if is_first:
+                    self.write_answer(library, args[parser_index])
+
+        setattr(owner, name, patched)
+
+    def read_stack(self) -> tuple[list[str], list[Any]]:
+        """Return the tool's own files on the call stack, and the frames that are in argparse."""
+        files, frames = [], []
+        frame: Any = sys._getframe()
+        while frame:
+            package = frame.f_globals.get("__name__", "").split(".")[0]
+            if package == "argparse":
+                frames.append(frame)
+            elif package not in CLICK_PACKAGES and frame.f_globals is not globals():
+                files.append(os.path.abspath(frame.f_code.co_filename))
+            frame = frame.f_back
+        return files, frames
+
+    def add_argparse_context(self, page: Json, frames: list[Any]) -> None:
+        """Add to a page how argparse was called, and the flags of any parser that ran before it."""
+        method = frames[-1].f_code.co_name if frames else ""
+        given = frames[-1].f_locals.get("args") if frames else None
+        running = [frame.f_locals.get("self") for frame in frames]
+        earlier = [parser for parser in self.parsers if parser not in running]
+        got_all = method.startswith("parse_") and (given is None or list(given) == self.argv[1:])
+        page["lenient"] |= method.startswith("parse_known")
+        page["open"] |= bool(earlier) or not got_all
+        taken = " ".join(page["flags"]).split()
+        for parser in earlier:
+            for key, flag in describe_argparse(parser, iter(()), 0)["flags"].items():
+                if set(key.split()).isdisjoint(taken):
+                    page["flags"][key] = flag
+
+    def describe(self, library: str, parser: Any) -> list[Any]:
+        """Return the library's name, the tool's arguments, its files, and the parser's page."""
+        files, frames = self.read_stack()
+        describe = describe_argparse if library == "argparse" else describe_click
+        page = describe_safely(describe, parser, iter(range(MAX_SUBCOMMANDS)), 0)
+        if page.get("notes") == "":  # then the script's docstring says what it is for
+            page["docstring"] = str(sys.modules["__main__"].__doc__ or "")
+        if library == "argparse" and "flags" in page:
+            self.add_argparse_context(page, frames)
+        page["open"] = page.get("open") or sys.argv[1:] != self.argv[1:]
+        return [library, self.argv, files, page]
+
+    def write_answer(self, library: str, parser: Any) -> None:
+        """Describe a parser in the answer file, without letting the tool print or fail."""
+        import marshal  # which every Python has loaded already
+
+        streams = sys.stdout, sys.stderr
+        try:  # the file is made first, so that the doctor can tell if it was the hook that hung
+            with open(os.path.join(self.folder, "answer"), "wb") as file:
+                with open(os.devnull, "w") as sys.stdout, open(os.devnull, "w") as sys.stderr:
+                    answer = self.describe(library, parser)
+                marshal.dump(answer, file, 2)
+        except Exception:  # the help will be read as text
+            pass
+        finally:
+            sys.stdout, sys.stderr = streams
+
+
+def install_parser_hook(folder: str, launchers: list[str]) -> None:
+    """Install a ParserHook in this process, hide that `folder` is on its path, and step aside.
+
+    A launcher that is written in Python, such as poetry, gets no hook, and only passes it on.
+    """
+    sys.path[:] = [path for path in sys.path if path != folder]
+    sys.modules.pop("__future__", None)
+    if os.path.basename(sys.argv[0]) not in launchers:
+        ours = os.environ.pop("PYTHONPATH", "")
+        rest = [path for path in ours.split(os.pathsep) if path != folder]
+        if rest:
+            os.environ["PYTHONPATH"] = os.pathsep.join(rest)
+        os.putenv("PYTHONPATH", ours)  # unseen, for a script that only starts another
+        hook = ParserHook(folder)
+        sys.meta_path.insert(0, hook)
+        for name in sys.modules.keys() & hook.waiting_for:
+            hook.patch(sys.modules[name])
+    this = sys.modules.pop("sitecustomize")
+    try:
+        __import__("sitecustomize")  # the tool's own, if it has one
+    except ImportError as error:
+        sys.modules["sitecustomize"] = this
+        if error.name != "sitecustomize":
+            raise
+
+
+# ---- Reading a page from a run -------------------------------------------------------------------
+
+QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
+STRING_OR_COMMENT = rf"""(?s)'{{3}}.*?'{{3}}|"{{3}}.*?"{{3}}|{QUOTED}|#[^\n]*"""  # in Python
+# Where a script looks at its arguments before or after its parser does, or rewrites them
+READS_ARGV = r"""(?x) (?<![\w.])(argv\[\d+\]|args\[0\]) | sys\.argv\[(?!0\]|1:\]) | parse_known_
+    | \bin\ (sys\.)?argv\b | ["'](-[\w-]*)?["']\ (not\ )?in\ args\b(?!\.)
+    | \bargv\.(?!copy)\w+\(
+    | \b(?!argv\b)\w+\ =\ (list\()?sys\.argv(?!\[0\]) | sys\.argv(\[1:\])?\ \+?=[ ]
+    | \bparse_args\(\s*(\w+=)?(?!list\()[\w.]+\(
+    | \bmain\((?!list\(|[\w.]*parse)[\w.]+\((sys\.)?argv """
+PARSED_VARIABLE = r"\.parse_args\(\s*(?:args=)?(\w+)"  # the "rest" in parse_args(rest)
+# Where that variable is computed: own, rest = cut(sys.argv)    rest = [w for w in words]
+COMPUTED_VARIABLE = r"(?m)^\s*(\w+, )*{}(, \w+)* = ((?!list\(|[\w.]*parse_args)[\w.]+\(|\[.* for )"
+FROM_THE_USAGE = r"(?ims)\busage:.*"
+START_OF_HELP = r"(?im)^ {0,9}(usage\b|--?\w)"  # which a warning lacks
+
+
+@functools.cache
+def parser_hook_source() -> str:
+    """Return the code of the parser hook, or "" if the doctor cannot read its own file."""
+    with suppress(NameError):
+        for section in read_source(__file__).split("\n# ---- "):
+            if section.startswith("The parser hook"):
+                return f"from __future__ import annotations\nimport os, sys\n# {section}\n"
     return ""
 
 
-def tidy(text: str) -> str:
-    """Without indents or blank lines. A gap between two columns stays a gap."""
-    lines = (re.sub(WIDE_GAP, "  ", line.strip()) for line in text.split("\n"))
-    return "\n".join(filter(None, lines))
+def write_parser_hook(folder: str, case: Case) -> None:
+    """Write the sitecustomize.py that makes a case's Python describe its parser in `folder`."""
+    argv = case.cmd + case.args
+    launchers = [os.path.basename(w) for w in argv[: find_script_index(argv)] if w[:1] != "-"]
+    code = f"{parser_hook_source()}install_parser_hook({folder!a}, {launchers!a})\n"
+    with open(os.path.join(folder, "sitecustomize.py"), "w", encoding="ascii") as file:
+        # Code that has no file name stays out of coverage.py's data, which outlives the folder.
+        file.write(f"exec(compile({code!a}, '<tool-doctor>', 'exec'))\n")
 
 
-def with_leftovers(page: Page, rows: list[Row], about: str) -> Page:
-    """The rows that were about no flag, subcommand or positional are notes, or were misread."""
-    names = {each.name for each in page.positionals or () if each.help}
-    rows = [row for row in rows if row.term != about and row.term.strip("[]<>.") not in names]
-    lines = []
-    for heading, table in groupby(rows, lambda row: row.heading):
-        lines += [heading, *(f"{row.term}  {' '.join(row.text)}" for row in table)]
-    unread = [*page.unread, *(shorten(row.term, 40) for row in rows if is_misread(row))]
-    return page._replace(about=about, notes=tidy("\n".join(lines)), unread=unread)
+def reads_own_arguments(code: str) -> bool:
+    """Return whether Python code looks at its arguments itself, or alters them for its parser."""
+    variables = set(re.findall(PARSED_VARIABLE, code))
+    patterns = [READS_ARGV, *map(COMPUTED_VARIABLE.format, variables)]
+    return any(re.search(pattern, code) for pattern in patterns)
 
 
-def read_page(text: str, words: list[str]) -> Page:
-    """Read the help of a command, which is called as `words`."""
-    lines, limits = lines_of(text)
-    dialect = dialect_of("\n".join(lines))
-    shown, lines = split_usage(lines, dialect)
-    usage = " ".join(shown)
-    if len(usage) > MAX_USAGE:
-        limits.append(f"its usage (over {MAX_USAGE} characters)")
-        shown = []
-    items = [after_program(form, words, dialect) for form in shown]
-    forms, rows = list(map(without_verbs, items)), read_rows(lines, dialect)
-    slot = argparse_slot(" ".join(forms), dialect)
-    flags, others = read_flags(rows, dialect)
-    commands, others = read_commands(others, usage, dialect, slot)
-    by_hand = dialect.library == "argparse" and slot is None and commands  # listed in its epilog
-    page = Page(
-        read=True,
-        flags=flags,
-        required=sorted(f for f in flags if re.search(dialect.required, squeeze(flags[f].help))),
-        commands=commands,
-        unread=limits,
-        text=text,
-        library=dialect.library,
-        is_plain=not by_hand and bool(re.search(dialect.plainly, text, re.M)),
-    )
-    if not dialect.library:
-        page = page._replace(
-            flags=with_usage(flags, " ".join(forms)),
-            commands=with_verbs(commands, read_verbs(items, dialect)),
-            usage=list(map(" ".join, items)),
+def bare_name(name: object) -> str:
+    """Return a flag, a parameter or a value's name in one form: "--dry-run" gives "dry_run"."""
+    return str(name).lstrip("-").replace("-", "_").lower()
+
+
+def find_literal_defaults(sources: Iterable[str]) -> set[tuple[str, str]]:
+    """Return the defaults that Python sources spell out, each as a `bare_name` and a value.
+
+    These are the `default=` of a call that names an argument, and the defaults of a function's
+    parameters, as typer uses them. A constant at the top of the file counts too.
+    """
+    import ast
+
+    def literal(node: Any) -> Any:
+        if isinstance(node, ast.Call) and ast.unparse(node.func).endswith(("Path", "Option")):
+            node = node.args[0] if node.args else None
+        with suppress(ValueError, TypeError):
+            return ast.literal_eval(constants.get(getattr(node, "id", ""), node))
+        return None
+
+    found = set()
+    for source in sources:
+        with suppress(SyntaxError, ValueError, RecursionError):
+            tree = ast.parse(source)
+            assignments = (node for node in tree.body if isinstance(node, ast.Assign))
+            constants = {ast.unparse(node.targets[0]): node.value for node in assignments}
+            for node in ast.walk(tree):
+                pairs: Iterable[Any] = ()
+                if isinstance(node, ast.Call):
+                    defaults = [each.value for each in node.keywords if each.arg == "default"]
+                    pairs = ((literal(name), value) for value in defaults for name in node.args)
+                elif isinstance(node, ast.arguments):
+                    pairs = zip((each.arg for each in reversed(node.args)), reversed(node.defaults))
+                found |= {(bare_name(name), str(literal(value))) for name, value in pairs}
+    return found
+
+
+def finish_parser_page(page: Page, library: str, is_open: bool, defaults: Container[Any]) -> Page:
+    """Return a page from the parser hook with its purpose split from its notes, at every depth.
+
+    Only the `defaults` that the source spells out are kept, since others vary by machine. All that
+    lies under an open page is open too.
+    """
+
+    def finish(parameter: Parameter, key: str = "") -> Parameter:
+        names = map(bare_name, [parameter.name, *key.split()])
+        is_literal = any((name, parameter.default) in defaults for name in names)
+        default = parameter.default if is_literal else ""
+        return parameter._replace(
+            default=default, help=parameter.help.replace(DEFAULT_MARK, default or "...")
         )
-    page = with_leftovers(with_call(page, forms, rows, dialect), others, opening_words(rows))
-    if page.flags or page.commands or page.positionals:
+
+    syntax, wording, origin, commands = page
+    about, notes = split_purpose(wording.notes)
+    if wording.about not in ("", about):
+        about, notes = " ".join(wording.about.split()), tidy(wording.notes)
+    is_open = is_open or syntax.open or syntax.lenient
+    return page.changed(
+        flags={key: finish(flag, key) for key, flag in syntax.flags.items()},
+        positionals=syntax.positionals and list(map(finish, syntax.positionals)),
+        open=is_open and bool(origin.source),
+        library=library,
+        about=about,
+        notes=notes,
+        commands=map_values(lambda p: finish_parser_page(p, library, is_open, defaults), commands),
+    )
+
+
+def read_parser_page(hook_folder: str, run: CaseRun, text: str) -> Page | None:
+    """Return the page that the parser hook left in its folder, or None if it left none of the tool.
+
+    `text` is the help that was printed. It may show flags that a script or a wrapper takes itself.
+    """
+    try:
+        with open(hook_folder and os.path.join(hook_folder, "answer"), "rb") as file:
+            library, argv, files, stored = marshal.load(file)
+    except (OSError, EOFError, ValueError):
+        return None
+    if argv[-1:] != run.case.args[-1:] or "source" not in stored:
+        return None
+    page = load_page({"about": split_purpose(stored.get("docstring", ""))[0], **stored})
+    sources = list(map(read_source, set(files)))
+    code = "\n".join(sources)
+    script, *args = map(run.call.expand, run.call.argv[run.call.script_index :])
+    is_direct = argv[0] in ("-m", "-c") or os.path.basename(argv[0]) == os.path.basename(script)
+    is_wrapped = not is_direct or argv[1:] != args
+    peeks = reads_own_arguments(code) and reads_own_arguments(re.sub(STRING_OR_COMMENT, "''", code))
+    is_open = is_wrapped or peeks
+    if is_open or page.syntax.open:
+        flags, declared = dict(page.syntax.flags), flag_keys_by_name(page.syntax.flags).keys()
+        for key, flag in read_help(text, run.case.cmd).syntax.flags.items():
+            name = key.split()[-1]
+            is_real = f'"{name}"' in code or f"'{name}'" in code
+            is_real = is_real or (is_wrapped and name not in page.wording.notes)
+            if is_real and declared.isdisjoint(key.split()):
+                flags[key] = flag
+        page = page.changed(flags=flags)
+    has_defaults = "default=" in code or library == "click"
+    defaults = find_literal_defaults(sources if has_defaults else ())
+    return finish_parser_page(page, library, is_open, defaults)
+
+
+def redact_page(page: Page, run: CaseRun) -> Page:
+    """Return a page with the values of the user's and the case's variables replaced by names.
+
+    Callers rely on choices, so one is replaced only if the tool's script names the variable.
+    """
+    env = {**run.user_variables, **run.case.env}
+    secrets = find_secrets(str(page).replace("\\n", ""), env, run.script)
+    named = {value: name for value, name in secrets.items() if has_word(run.script, name[1:])}
+
+    def redact_choices(each: Parameter) -> Parameter:
+        return each._replace(choices=[hide_secrets(choice, named) for choice in each.choices])
+
+    if not secrets:
         return page
-    return page._replace(unguarded="its help shows no flags that could be read")
+    return page.map_wording(lambda text: hide_secrets(text, secrets)).map_parameters(redact_choices)
 
 
-def pages(page: Page, trail: Trail = ()) -> Iterator[tuple[Trail, Page]]:
-    yield trail, page
-    for name, below in page.commands.items():
-        yield from pages(below, (*trail, name))
+def read_page(run: CaseRun, hook_folder: str) -> Page:
+    """Return the page that a run shows: the help that it asked for, or a wrong call's usage.
+
+    For any other run, return an empty page.
+    """
+    case, path = run.case, run.case.help_path
+    if path is None and case.args and not run.process.code:
+        return Page()
+    streams = [run.message("stdout"), run.message("stderr")]
+    if path is None:
+        usage = re.search(FROM_THE_USAGE, streams[0]) or re.search(FROM_THE_USAGE, streams[1])
+        page = read_help(usage[0], case.cmd) if usage else Page()
+        if not page.origin.source:
+            return Page()
+        return redact_page(page.changed(source=FROM_USAGE, about="", notes=""), run)
+    text = max(streams, key=lambda text: (bool(re.search(START_OF_HELP, text)), len(text)))
+    page = read_parser_page(hook_folder, run, text) or read_help(text, [*case.cmd, *path])
+    if run.process.code and not page.origin.source:  # so the text is an error message
+        page = page.changed(about="", notes="")
+    return redact_page(page, run).changed(text=text.strip())
 
 
-# ---- Compare two pages ---------------------------------------------------------------------------
+class Trial(NamedTuple):
+    """A run of a case, what is wrong with it, and the page that it shows."""
 
-OLD_NAME = r"(?i)deprecated|alias|sameas|renamed|instead"  # in a flag's help, once squeezed
+    run: CaseRun
+    problems: list[Problem]
+    page: Page
+
+    @property
+    def fatal(self) -> Problem | None:
+        """The problem that would fail it whatever was expected, such as a crash."""
+        return next((problem for problem in self.problems if not problem.key), None)
+
+    @property
+    def shows_help(self) -> bool:
+        """Whether it printed help: a usage line, or with exit 0 a list of flags or subcommands."""
+        has_lists = self.page.commands or self.page.syntax.flags.keys() - {"--help"}
+        is_help = shows_usage(self.run) or (has_lists and not self.run.process.code)
+        return bool(self.page.origin.source and is_help)
+
+
+def try_case(case: Case, workspace: Workspace, ask_parser: bool = True) -> Trial:
+    """Run a case, judge it, and read its page. A help case also asks the tool's parser.
+
+    A case of the contract never fails for having been asked: it is then run again without that.
+    """
+    asks = ask_parser and case.help_path is not None and parser_hook_source()
+    with workspace.new_folder() if asks else nullcontext("") as folder:
+        if folder:
+            write_parser_hook(folder, case)
+        with execute(case, workspace, folder) as run:
+            trial = Trial(run, judge(run), Page())
+        hung_by_itself = run.process.code is None and not os.path.exists(f"{folder}/answer")
+        if folder and case.id and trial.problems and not hung_by_itself:
+            return try_case(case, workspace, ask_parser=False)
+        return trial if trial.fatal else trial._replace(page=read_page(run, folder))
+
+
+# ---- The shape of JSON, and a case's answer ------------------------------------------------------
+
+MAX_SHAPE_DEPTH = 20
+MAX_RECORD_KEYS = 100  # an object with more keys than this is a map
+# A key that is a path, a file, a host, an address, a date, a number, a hash or a code such as E501
+DATA_KEY = r"""(?x) [/\\] | \w@\w | ^v?\d+([^a-z\d]|$) | ^[.*] | ^$ | ^.{100} | ^[A-Z]+-?\d{3}
+    | ^(?=.*\d)[0-9a-f]{6,}(-|$) | \.( py | [cm]?[jt]sx? | json | ya?ml | toml | md | txt | csv
+    | html? | css | sh | go | rs | c | h | cpp | java | rb | png | jpe?g | svg | pdf | xml | log
+    | lock | cfg | ini | com | org | net | io )$"""
+
+
+class Shape(NamedTuple):
+    """The keys and types of some JSON.
+
+    An object's keys are either names that callers rely on, or data, as the keys of a map are.
+    """
+
+    types: frozenset[str] = frozenset()
+    optional: bool = False  # only some of the objects have this key
+    keys: Mapping[str, Shape] = {}  # for each key that is a name
+    items: Shape | None = None  # for the items of an array
+    values: Shape | None = None  # for the values under keys that are data
+
+    def steps(self) -> dict[str, Shape]:
+        """Return the shapes inside this one: ".id" for a key, "[]" for items, ".*" for a map."""
+        named = {f".{key}": inner for key, inner in self.keys.items()}
+        return named | non_empty(**{"[]": self.items, ".*": self.values})
+
+
+class Answer(NamedTuple):
+    """What the lock keeps of one case."""
+
+    stream: str = ""  # which carried its answer or its error: "stdout", "stderr" or "either"
+    shape: Shape | None = None
+    exit: int | None = None  # None if it is not known
+    findings: Sequence[str] = ()  # the codes of what --lint has against this call
+
+
+def json_path(steps: str) -> str:
+    """Return steps into some JSON as `json_maps` writes them: ".a[].b" as "a[].b", "" as "."."""
+    return steps.removeprefix(".") or "."
+
+
+def format_types(types: Iterable[str]) -> str:
+    """Return some JSON types in words, such as "null or a string"."""
+    articles = {"null": "", "array": "an ", "object": "an "}
+    return " or ".join(articles.get(name, "a ") + name for name in sorted(types))
+
+
+class ShapeLearner:
+    """Learns the shape of a run's JSON, and gathers in `breaks` how it departs from a locked shape.
+
+    With `afresh`, it keeps of the locked shape only what today's data cannot show, such as the
+    items of an array that is now empty.
+    """
+
+    def __init__(self, run: CaseRun, afresh: bool = False) -> None:
+        self.run, self.afresh = run, afresh
+        self.breaks: list[str] = []
+
+    def learn(self, values: list[Any], old: Shape | None = None, path: str = "") -> Shape | None:
+        """Return the shape of the values at `path`, merged with what in `old` still fits them."""
+        if not values or path.count(".") + path.count("[") > MAX_SHAPE_DEPTH:
+            return old
+        old, types = old or Shape(), frozenset(map(json_type, values))
+        was = old.types - {"null"}  # a locked null says nothing of the type
+        if was and old.types.isdisjoint(types - {"null"} or types):
+            name = path.lstrip(".") or "the JSON"
+            self.breaks.append(f"{name} was {format_types(was)}, now {format_types(types)}")
+            old = Shape()
+        items = chain.from_iterable(value for value in values if isinstance(value, list))
+        kept = old.types & {"null"} if self.afresh and types != {"null"} else old.types
+        shape = old._replace(types=kept | types, items=self.learn([*items], old.items, path + "[]"))
+        objects = [value for value in values if isinstance(value, dict)]
+        return self.learn_objects(objects, shape, path) if objects else shape
+
+    def named_keys(self, objects: list[Json], old: Shape, path: str) -> set[str]:
+        """Return the keys of these objects that callers can rely on. The others are data.
+
+        A key that holds a secret is data, so that it stays out of the lock.
+        """
+        if json_path(path) in self.run.case.json_maps:
+            return set()
+        if old.values and not (self.afresh and old.keys):  # what is locked as a map stays one
+            return set(old.keys)
+        keys = set().union(*objects)
+        names = {key for key in keys if key in old.keys or not re.search(DATA_KEY, key)}
+        if new := sorted(names - old.keys.keys()):
+            secrets = find_secrets("\0".join(new), self.run.user_variables, self.run.script)
+            names -= {key for key in new if hide_secrets(key, secrets) != key}
+        if old.keys and not self.afresh:
+            return names | old.keys.keys()
+        return names if len(keys) < 2 * len(names) <= 2 * MAX_RECORD_KEYS else set()
+
+    def learn_objects(self, objects: list[Json], old: Shape, path: str) -> Shape:
+        """Return `old` with the keys and the map values of these objects learnt into it."""
+        names, keys = self.named_keys(objects, old, path), {}
+        for key in sorted(names):
+            values = [each[key] for each in objects if key in each]
+            shape = self.learn(values, old.keys.get(key), f"{path}.{key}")
+            if shape and not values and not shape.optional:
+                hint = f"if such keys are data, put {json_line(json_path(path))} in json_maps"
+                self.breaks.append(f"{json_path(f'{path}.{key}')} is gone ({hint})")
+            elif shape:
+                keys[key] = shape._replace(optional=shape.optional or len(values) < len(objects))
+        data = [each[key] for each in objects for key in each.keys() - names]
+        if self.afresh and keys and not data:
+            return old._replace(keys=keys, values=None)
+        return old._replace(keys=keys, values=self.learn(data, old.values, path + ".*"))
+
+
+def find_maps(shape: Shape | None, path: str = "") -> Iterator[str]:
+    """Yield the path of each object in a shape that has keys which are data, and so not locked."""
+    for step, inner in shape.steps().items() if shape else ():
+        if step == ".*":
+            yield json_path(path)
+        yield from find_maps(inner, path + step)
+
+
+def answer_stream(process: ProcessResult, is_json: bool, locked: str) -> str:
+    """Return which stream carries a run's answer or error: the `locked` one, if it still does."""
+    stdout, stderr = bool(process.stdout.data.strip()) or is_json, bool(process.stderr.data.strip())
+    if {"stdout": stdout, "stderr": stderr, "either": stdout or stderr}.get(locked):
+        return locked
+    is_error = stderr and process.code and not is_json  # beside an answer, stderr is only a log
+    if stdout:
+        return "either" if is_error else "stdout"
+    return "stderr" if is_error else ""
+
+
+def read_answer(run: CaseRun, old: Answer, afresh: bool = False) -> tuple[Answer, list[str]]:
+    """Return the Answer of a passing run, and a message for each way that it breaks `old`."""
+    learner, documents, process = ShapeLearner(run, afresh), run.any_json(), run.process
+    shape = None if documents is None else learner.learn(documents, old.shape)
+    stream = answer_stream(process, documents is not None, old.stream)
+    if old.exit not in (None, run.case.exit):
+        learner.breaks.append(f"it exited {old.exit}, now {run.case.exit}")
+    elif old.stream and old.stream != stream:
+        fate = "moved to stderr" if process.stderr.data.strip() else "is gone"
+        fate = "moved to stdout" if stream in ("stdout", "either") else fate
+        learner.breaks.append(f"its {'error message' if process.code else 'answer'} {fate}")
+    elif old.shape and documents is None:
+        learner.breaks.append("stdout is no longer JSON")
+    return Answer(stream, shape, run.case.exit), learner.breaks
+
+
+# ---- Walking a tool's subcommands ----------------------------------------------------------------
+
+MAX_PAGES = 300  # help pages that are probed for one tool
+MAX_LEVELS = 10  # of subcommands within subcommands
+INVENTED_WORD = "no-such-flag"
+INVENTED_FLAG = "--" + INVENTED_WORD
+CUT_SHORT = "the walk was cut short"
+NO_HELP = "its help fails, hangs or is not its own"
+
+
+def dispatched_commands(syntax: Syntax) -> Sequence[str]:
+    """Return the subcommands of a parser that takes one as a choice, and passes the rest on."""
+    first, *rest = syntax.positionals or [Parameter()]
+    return first.choices if syntax.lenient and any(each.many for each in rest) else ()
+
+
+def is_stub(page: Page) -> bool:
+    """Return whether argparse's page for a subcommand may lack what the subcommand really takes.
+
+    A script that looks at its arguments first may have built only the parser that it needed.
+    """
+    syntax = page.syntax
+    is_bare = not page.commands and not syntax.positionals and len(syntax.flags) == 1
+    return is_bare and syntax.open and page.origin.library == "argparse"
+
+
+class InterfaceReader:
+    """Builds a tool's whole page from its help cases, and from probes of SUBCOMMAND --help.
+
+    `pages` has the page that each passing case showed. Unless `retry` is true, a subcommand whose
+    help could not be read when it was locked is not probed again.
+    """
+
+    def __init__(
+        self, tool: Tool, pages: list[tuple[Case, Page]], workspace: Workspace, retry: bool
+    ) -> None:
+        self.tool, self.workspace, self.retry = tool, workspace, retry
+        self.pages = sorted(pages, key=lambda pair: (len(pair[0].args), pair[0].args))
+        helps = [pair for pair in reversed(self.pages) if pair[0].help_path is not None]
+        self.given = {case.help_path: page.changed(case=True) for case, page in helps}
+        self.model = helps[-1][0] if helps else None  # whose surroundings the probes share
+        self.probe = functools.cache(self.run_probe)
+        self.unchecked: list[str] = []  # locked subcommands that could not be probed here
+        self.help_flag, self.budget = "--help", 0
+
+    def read(self, locked: Page) -> Page:
+        """Return the tool's page. What `locked` has and the help no longer lists is probed too."""
+        page = self.given.get(()) or self.usage_page()
+        if flag_keys_by_name(page.syntax.flags).keys() & {"-h", "--help"} == {"-h"}:
+            self.help_flag = "-h"
+        walked = sum(each.origin.source == FROM_HELP for path, each in locked.walk() if path)
+        self.budget = MAX_PAGES - walked  # so that a new page never pushes a locked one out
+        return self.complete((), [page], locked)
+
+    def usage_page(self) -> Page:
+        """Return the page that a wrong call printed, unless that was a subcommand's usage."""
+        for case, page in self.pages:
+            verbs = {form.partition(" ")[0] for form in page.wording.usage}
+            if page.origin.source == FROM_USAGE and (page.commands or verbs.isdisjoint(case.args)):
+                return page
+        return Page().changed(unguarded="it has no help case, and no case prints its usage")
+
+    def run_probe(self, *args: str, sandbox: bool = True) -> Trial:
+        """Try the tool with these arguments, in the surroundings of its help case."""
+        assert self.model
+        return try_case(self.model.derive(self.tool.cmd, args, sandbox), self.workspace)
+
+    def probe_help(self, path: CommandPath) -> Trial:
+        """Try the help of a subcommand: in the sandbox, unless the tool has `walk`."""
+        return self.probe(*path, self.help_flag, sandbox=not self.tool.walk)
+
+    @functools.cached_property
+    def obstacle(self) -> str:
+        """Why the help of subcommands cannot be probed, or "" if it can."""
+        if not self.model:
+            return "the tool has no help case"
+        if self.tool.walk:
+            return ""
+        advice = 'if SUBCOMMAND --help is safe to run, give the tool "walk": true'
+        if self.workspace.no_sandbox:
+            return f"{self.workspace.no_sandbox}; {advice}"
+        if not self.model.sandbox:
+            trial = self.probe(*self.model.args)
+            if trial.fatal or trial.run.process.code != self.model.exit:
+                return f"the tool does not work in the sandbox; {advice}"
+        return ""
+
+    def complete(self, path: CommandPath, lineage: list[Page], locked: Page) -> Page:
+        """Return a page with its hidden flags added and its subcommands read, at every depth.
+
+        `lineage` has the pages from the tool's own down to this one, which `path` leads to.
+        `locked` is the lock's page at that path.
+        """
+        rows = self.list_subcommands(path, lineage[-1], locked)
+        old = {here: locked.commands.get(here[-1]) for here in rows}
+        wanted = [here for here in rows if self.needs_probe(here, rows[here], old[here])]
+        probed = [here for here in wanted if not self.obstacle and self.afford(here, old[here])]
+        parallel_map(self.probe_help, probed, self.workspace.jobs_for(not self.tool.walk))
+        commands = {}
+        for here, row in rows.items():
+            was = old[here] or Page()
+            if here in probed:
+                below = merge_row(row, self.probed_page(here, row, lineage))
+            elif here in wanted:
+                below = self.unprobed_page(here, row, was)
+            else:
+                below = merge_row(row, self.given_page(here, row) or Page(origin=was.origin))
+            if not below.origin.unsure:
+                commands[here[-1]] = self.complete(here, [*lineage, below], was)
+        return self.add_hidden_flags(path, lineage[-1], locked).changed(commands=commands)
+
+    def list_subcommands(
+        self, path: CommandPath, page: Page, locked: Page
+    ) -> dict[CommandPath, Page]:
+        """Return a page's subcommands by path, with those that only a case or the lock names.
+
+        The latter are marked as `unsure`.
+        """
+        rows = {**dict.fromkeys(dispatched_commands(page.syntax), Page()), **page.commands}
+        others = {each[-1] for each in self.given if each and each[:-1] == path}
+        if page.origin.source == FROM_HELP:
+            others.update(locked.commands)
+        for name in sorted(others.difference(rows, page.command_names())):
+            rows[name] = Page().changed(hidden=True, unsure=True)
+        return {(*path, name): row for name, row in rows.items()}
+
+    def given_page(self, path: CommandPath, row: Page) -> Page | None:
+        """Return the page that a case gave for a subcommand or its alias, if any case did."""
+        paths = ((*path[:-1], name) for name in [path[-1], *row.syntax.aliases])
+        return next(filter(None, map(self.given.get, paths)), None)
+
+    def needs_probe(self, path: CommandPath, row: Page, locked: Page | None) -> bool:
+        """Return whether to run the help of a subcommand, of which its parent tells `row`."""
+        is_described = row.origin.library and not is_stub(row)  # by its parser
+        if is_described or path[-1] == "help" or self.given_page(path, row):
+            return False
+        if not locked or self.retry or row.origin.unsure:
+            return True
+        return locked.origin.source not in ("", FROM_USAGE)
+
+    def afford(self, path: CommandPath, locked: Page | None) -> bool:
+        """Take a probe from the budget, and return whether there was one. A locked page is free."""
+        if locked and locked.origin.source in (FROM_HELP, NAMES_ONLY):
+            return True
+        self.budget -= 1
+        return self.budget >= 0 and len(path) <= MAX_LEVELS
+
+    def probed_page(self, path: CommandPath, row: Page, lineage: list[Page]) -> Page:
+        """Return the page that a subcommand's help gives, or an unguarded one if it has none.
+
+        Help that repeats a page of its `lineage` is not its own. For an `unsure` subcommand, nor
+        is help that the tool prints for an invented one too.
+        """
+
+        def is_own(trial: Trial) -> bool:
+            is_refused = row.origin.unsure and trial.problems
+            above = filter(None, (page.origin.text for page in lineage))
+            is_repeat = any(text in trial.page.origin.text for text in above)
+            return trial.shows_help and not is_repeat and not is_refused
+
+        trial = self.probe_help(path)
+        needs_control = is_own(trial) and row.origin.unsure and not self.workspace.no_sandbox
+        is_generic = needs_control and is_own(self.probe(*path[:-1], INVENTED_WORD, self.help_flag))
+        return trial.page if is_own(trial) and not is_generic else Page().changed(unguarded=NO_HELP)
+
+    def unprobed_page(self, path: CommandPath, row: Page, locked: Page) -> Page:
+        """Return the page for a subcommand that cannot be probed here: the locked one, if any."""
+        is_in_usage = row.origin.source == FROM_USAGE and locked.origin.source != FROM_HELP
+        has_left_the_list = row.wording.hidden and not locked.wording.hidden
+        if not locked.origin.source or is_in_usage or has_left_the_list:
+            return merge_row(row, Page().changed(unguarded=self.obstacle or CUT_SHORT))
+        self.unchecked.append(" ".join(path))
+        return locked.changed(aliases=row.syntax.aliases)
+
+    def add_hidden_flags(self, path: CommandPath, page: Page, locked: Page) -> Page:
+        """Return a page with the locked flags that have left its text, but that the tool accepts.
+
+        Each is probed before --help. That proves something only if an invented flag is refused.
+        """
+        keys, shown = flag_keys_by_name(locked.syntax.flags), flag_keys_by_name(page.syntax.flags)
+        lost = {name: locked.syntax.flags[keys[name]] for name in keys if name not in shown}
+        if not lost or page.origin.source != FROM_HELP or locked.origin.source == FROM_PARSER:
+            return page
+
+        def is_accepted(name: str) -> bool:
+            flag = lost[name]
+            times = int(flag.arity) if flag.arity.isdigit() else int(flag.value == "yes")
+            values = [[*flag.choices, "0"][0]] * times
+            # If the flag swallows one --help as its value, there is another.
+            return not self.probe(*path, name, *values, "--help", "--help").problems
+
+        if self.workspace.no_sandbox:
+            kept = [name for name in lost if lost[name].hidden]
+        else:
+            control = self.probe(*path, INVENTED_FLAG, "--help", "--help").run
+            is_strict = control.process.code and INVENTED_WORD in control.all_messages()
+            kept = list(filter(is_accepted, lost)) if is_strict else []
+        groups = group_by(keys.__getitem__, kept).values()
+        hidden = {flag_key(names): lost[names[0]]._replace(hidden=True) for names in groups}
+        return page.changed(flags={**page.syntax.flags, **hidden})
+
+
+def merge_row(row: Page, own: Page) -> Page:
+    """Return a subcommand's page, from what its parent tells of it and what its `own` help does.
+
+    If its own help was not read, the result is the row, with the reason why.
+    """
+    if own.syntax.flags or own.commands or own.syntax.positionals is not None:
+        return own.changed(
+            flags=add_usage_flags(own.syntax.flags, " ".join(row.wording.usage)),
+            aliases=row.syntax.aliases,
+            hidden=row.wording.hidden,
+            about=row.wording.about or own.wording.about,
+        )
+    if is_stub(row) and own.origin.unguarded:
+        return row.changed(unread=[f"--help: {own.origin.unguarded}"])
+    if row.origin.source or row.origin.unguarded:
+        return row
+    return row.changed(unguarded=own.origin.unguarded)
+
+
+# ==== 6. Lock =====================================================================================
+
+
+class Break(NamedTuple):
+    """One way in which a change would make an existing caller fail."""
+
+    message: str
+    # How to recognise such a caller: its line has at least one word from each of these groups.
+    words: Sequence[Sequence[str]] = ()
+
+
+# ---- Comparing flags -----------------------------------------------------------------------------
+
+KEEPS_OLD_NAME = r"(?i)deprecated|alias|same as|renamed|instead"  # in a flag's help
 VALUE_BREAKS = {
     ("no", "yes"): "now needs a value",
     ("optional", "yes"): "now needs a value",
@@ -2647,703 +4268,472 @@ TYPE_BREAKS = {
     ("number", "integer"): "must now be a whole number",
 }
 WHOLE_NUMBER = r"-?\d+"
+NUMBER = r"-?[\d.]+(e[-+]\d+)?"
 
 
-def lost_choices(old: Parameter, new: Parameter, page: Page) -> list[str]:
-    accepted = set(new.choices or old.choices)
-    lone = new.name.strip("<>[]")  # in text, the last choice that is left looks like a name
-    if not new.choices and new.value and lone in old.choices and page.source != "parser":
-        accepted = {lone}
-    # Click shows in lower case the choices that ignore case.
-    folds = new.type == "converted" if page.source == "parser" else page.library == "click"
-    return [c for c in old.choices if c not in accepted and not (folds and c.lower() in accepted)]
+def lost_choices(old: Parameter, new: Parameter) -> list[str]:
+    """Return the choices that a parameter had, and that its new version does not take."""
+    last = new.name.strip("<>[]{}")  # in text, the one choice that is left looks like a name
+    accepted = new.choices or ([last] if last in old.choices else old.choices)
+    ignores_case = new.type == "converted"
+    return [
+        c for c in old.choices if c not in accepted and not (ignores_case and c.lower() in accepted)
+    ]
 
 
-def choice_break(old: Parameter, new: Parameter, page: Page) -> str | None:
-    """Under argparse, a function converts a value before it is checked, and may map old ones."""
-    is_click = page.library == "click"
-    if lost := lost_choices(old, new, page):
-        verb = "lists" if new.type == "converted" and not is_click else "accepts"
-        return f"no longer {verb} {some(lost)}"
-    if new.choices and not old.choices:  # by hand, they may only have been documented
-        return f"now accepts only {some(new.choices)}" if page.library else None
-    if is_click and new.choices and (old.type, new.type) == ("converted", ""):
-        return "no longer ignores case"
-    return None
+def value_breaks(old: Parameter, new: Parameter, library: str) -> Iterator[str]:
+    """Yield how the values that a flag or a positional takes have narrowed, the worst first.
 
-
-def type_break(old: Parameter, new: Parameter) -> str | None:
-    if old.choices and all(re.fullmatch(WHOLE_NUMBER, choice) for choice in old.choices):
-        return None
-    return TYPE_BREAKS.get((old.type, new.type))
-
-
-def value_break(old: Parameter, new: Parameter, page: Page) -> str | None:
-    if page.library == "yargs" and "[string]" in new.help:  # which may be given bare
-        new = new._replace(value="optional")
+    `library` made the new page. If none did, choices that appear may only have been documented.
+    """
     if (old.value, new.value) in VALUE_BREAKS:
-        return VALUE_BREAKS[old.value, new.value]
-    if old.value == "no":
-        return None
-    was, now = old.arity or "1", new.arity or "1"
-    if now not in ("many", was):
-        return f"took {was} values, now {now}"
-    return choice_break(old, new, page) or type_break(old, new)
+        yield VALUE_BREAKS[old.value, new.value]
+    if old.value != "no":
+        if new.arity not in ("many", old.arity):
+            yield f"took {old.arity or 1} values, now {new.arity or 1}"
+        if lost := lost_choices(old, new):
+            may_map_them = new.type == "converted" and library == "argparse"
+            yield f"no longer {'lists' if may_map_them else 'accepts'} {join_names(lost)}"
+        if new.choices and not old.choices and library:
+            yield f"now accepts only {join_names(new.choices)}"
+        if new.choices and library == "click" and (old.type, new.type) == ("converted", ""):
+            yield "no longer ignores case"
+        were_numbers = old.choices and all(re.fullmatch(WHOLE_NUMBER, c) for c in old.choices)
+        if (old.type, new.type) in TYPE_BREAKS and not were_numbers:
+            yield TYPE_BREAKS[old.type, new.type]
 
 
-def has_strayed(name: str, names: list[str], homes: Spellings, new: Page) -> bool:
-    """Whether one of a flag's `names` now belongs to another flag, as a short one may."""
-    if len(set(homes.values())) == 1 or name == names[-1]:
-        return False
-    if set(homes[name].split()) <= set(names):
-        return False
-    parts = [new.flags[home] for home in homes.values()]  # a rename keeps the old name out of sight
-    return not any(part.hidden or re.search(OLD_NAME, squeeze(part.help)) for part in parts)
+def parameter_breaks(title: str, old: Parameter, new: Parameter, library: str) -> Iterator[Break]:
+    """Yield the worst break in a parameter's values, or else a changed default. `title` names it.
+
+    A default that goes from one number to another has only been tuned, and is no break.
+    """
+    words = lost_choices(old, new) or re.findall(FLAG, title)
+    is_tuned = re.fullmatch(NUMBER, old.default) and re.fullmatch(NUMBER, new.default)
+    if why := next(value_breaks(old, new, library), ""):
+        yield Break(f"{title} {why}", [words] if words else [])
+    elif old.default and new.default not in ("", old.default) and not is_tuned:
+        yield Break(f"the default of {title} was {old.default}, now {new.default}")
 
 
-def loss(names: list[str], flag: Parameter) -> str:
+def lost_flag(names: list[str], flag: Parameter) -> Break:
+    """Return the break for the loss of some names of a flag, of which the longest comes last."""
     fate = "is no longer accepted" if flag.hidden else "is no longer in --help"
     *others, longest = names
-    return f"{longest} {fate}, nor is {some(others)}" if others else f"{longest} {fate}"
+    nor = f", nor is {join_names(others)}" if others else ""
+    return Break(f"{longest} {fate}{nor}", [names])
 
 
-def flag_breaks(names: list[str], old: Parameter, new: Page, entries: Spellings) -> Iterator[str]:
-    homes = {name: entries[name] for name in names if name in entries}
-    if not homes:
-        yield loss(names, old)
-        return
-    yield from (loss([name], old) for name in names if name not in homes)
-    longest = {home: name for name, home in homes.items()}
-    for home, name in longest.items():
-        if has_strayed(name, names, homes, new):
-            yield f"{name} meant {names[-1]}, now {home.split()[-1]}"
-        elif why := value_break(old, new.flags[home], new):
-            yield f"{name} {why}"
+def flag_breaks(old: Syntax, new: Syntax, library: str) -> Iterator[Break]:
+    """Yield a break for each old flag that is gone, means another flag, or takes other values."""
+    new_keys = flag_keys_by_name(new.flags)
+    for old_key, flag in old.flags.items():
+        names = old_key.split()
+        if lost := [name for name in names if name not in new_keys]:
+            yield lost_flag(lost, flag)
+        kept = {new_keys[name]: name for name in names if name in new_keys}
+        # A flag that is renamed may keep its old name as a second flag, out of sight.
+        parts = [new.flags[key] for key in kept]
+        is_split = len(kept) > 1 and not any(
+            p.hidden or re.search(KEEPS_OLD_NAME, p.help) for p in parts
+        )
+        for key, name in kept.items():
+            if is_split and name != names[-1] and not set(key.split()) <= set(names):
+                yield Break(f"{name} meant {names[-1]}, now {key.split()[-1]}", [[name]])
+            else:
+                yield from parameter_breaks(name, flag, new.flags[key], library)
 
 
-def required_groups(page: Page) -> list[str]:
-    """Where each form of a usage requires some flag, one of those is required."""
-    forms = [" ".join(read_call(form, page.flags)[0]) for form in page.usage]
-    return [*page.required, " ".join(forms)] if all(forms) else list(page.required)
-
-
-def required_breaks(old: Page, new: Page, entries: Spellings) -> Iterator[str]:
-    given = [set(group.split()) & entries.keys() for group in required_groups(old)]
+def group_breaks(old: Syntax, new: Syntax) -> Iterator[Break]:
+    """Yield a break for flags that are now required, or can no longer be given together."""
+    new_keys = flag_keys_by_name(new.flags)
+    always_given = [set(group.split()) & new_keys.keys() for group in old.required]
     for group in map(str.split, new.required):
-        if not any(flags and flags <= set(group) for flags in given):
-            names = sorted({entries[name].split()[-1] for name in group})
-            yield f"{' or '.join(names)} is now required"
+        if not any(flags and flags <= set(group) for flags in always_given):
+            names = sorted({new_keys[name].split()[-1] for name in group})
+            yield Break(f"{' or '.join(names)} is now required")
+    old_keys = flag_keys_by_name([*old.flags, "ARGUMENT" if old.positionals else ""])
+    were_apart = [set(group.split()) for group in old.exclusive]
+    for group in map(str.split, new.exclusive):
+        members = {new_keys.get(name): name for name in group if name in old_keys}.values()
+        for a, b in itertools.combinations(members, 2):
+            if old_keys[a] != old_keys[b] and not any({a, b} <= apart for apart in were_apart):
+                yield Break(f"{a} and {b} can no longer be given together", [[b]])
 
 
-def exclusive_breaks(old: Page, new: Page, entries: Spellings) -> Iterator[str]:
-    argument = ["ARGUMENT"] if old.positionals else []  # which stands for a positional
-    before, entries = spelled([*old.flags, *argument]), entries | spelled(argument)
-    apart = [set(group.split()) for group in old.exclusive]
-    for group in new.exclusive:
-        members = {entries[name]: name for name in group.split() if name in before}.values()
-        for pair in itertools.combinations(members, 2):
-            if before[pair[0]] != before[pair[1]] and not any(set(pair) <= was for was in apart):
-                yield f"{pair[0]} and {pair[1]} can no longer be given together"
+def greedy_flag_breaks(old: Syntax, new: Syntax) -> Iterator[Break]:
+    """Yield a break for each flag that may take more words than before, and so a positional."""
+    new_keys = flag_keys_by_name(new.flags)
+    for key, was in old.flags.items():
+        name = key.split()[-1]
+        now = new.flags.get(new_keys.get(name, ""), was)
+        if (was.value, now.value) == ("no", "optional") or now.arity == "many" != was.arity:
+            yield Break(f"{name} now takes the word after it as a value", [key.split()])
 
 
-def greed_breaks(old: Page, new: Page, entries: Spellings) -> Iterator[str]:
-    """A flag that may take more words than it did swallows the positional that follows it."""
-    if new.source != "parser" or not (old.positionals or old.commands):
-        return
-    for spellings, was in old.flags.items():
-        name = spellings.split()[-1]
-        now = new.flags[entries[name]] if name in entries else was
-        gains_one = (was.value, now.value) == ("no", "optional")
-        if gains_one or (now.arity == "many" and was.arity != "many"):
-            yield f"{name} now takes the word after it as a value"
+def setting_breaks(old: Syntax, new: Syntax) -> Iterator[Break]:
+    """Yield a break for each setting by which a parser now refuses calls that it took."""
+    lost = [*set(old.allows).difference(new.allows), *set(new.refuses).difference(old.refuses)]
+    if old.lenient and not new.open:
+        lost.append("words that it does not declare")
+    if old.prefixes and not new.prefixes:
+        lost.append("a flag that is cut short")
+    yield from (Break(f"it no longer takes {what}") for what in sorted(lost))
 
 
-def arguments_of(page: Page, other: Page) -> Sequence[Parameter] | None:
-    """A page's positionals. Set against one that has no subcommands, its own count as one more."""
-    if not page.commands or other.commands:
-        return page.positionals
-    if page.source != "parser" and not any(each.choices for each in other.positionals or ()):
-        return None
-    names = sorted(command_names(page.commands))
-    slot = Parameter(choices=names, required=page.needs_command, many=True, name="COMMAND")
-    return [*(page.positionals or ()), slot]
+# ---- Comparing positionals and subcommands -------------------------------------------------------
 
 
-def needed(positionals: Sequence[Parameter] | None) -> int:
-    return sum(each.required for each in positionals or ())
+def fewest_words(positionals: Sequence[Parameter]) -> int:
+    """Return how many words these positionals need."""
+    return sum(each.required for each in positionals)
 
 
-def most_arguments(positionals: Sequence[Parameter]) -> float:
-    return float("inf") if any(each.many for each in positionals) else len(positionals)
+def most_words(positionals: Sequence[Parameter]) -> int:
+    """Return how many words these positionals can take, or sys.maxsize if there is no limit."""
+    return sys.maxsize if any(each.many for each in positionals) else len(positionals)
 
 
-def filled(positionals: Sequence[Parameter], words: int) -> Iterator[str]:
-    """The positionals that so many words go to: the required ones, and the first of the rest."""
-    spare = words - needed(positionals)
+def filled_names(positionals: Sequence[Parameter], words: int) -> Iterator[str]:
+    """Yield the names of the positionals that get a word, if a call gives this many words."""
+    spare = words - fewest_words(positionals)
     for each in positionals:
         if each.required or spare > 0:
             yield each.name
         spare = 0 if each.many else spare - (not each.required)
 
 
-def has_moved(was: Sequence[Parameter], now: Sequence[Parameter]) -> bool:
-    """Whether a word of some old call would now miss its positional, which is still there."""
-    before, after = [each.name for each in was], [each.name for each in now]
+def has_new_order(old: Sequence[Parameter], new: Sequence[Parameter]) -> bool:
+    """Return whether a word of some old call would miss its positional, which is still there."""
+    before, after = [each.name for each in old], [each.name for each in new]
     kept = {name for name in before if before.count(name) == after.count(name)}
-    longest = int(min(most_arguments(was), max(len(was), len(now))))
-    calls = (zip(filled(was, n), filled(now, n)) for n in range(needed(was), longest + 1))
-    return any(old != new and old in kept for old, new in chain.from_iterable(calls))
+    sizes = range(fewest_words(old), min(most_words(old), max(len(old), len(new))) + 1)
+    pairs = (pair for n in sizes for pair in zip(filled_names(old, n), filled_names(new, n)))
+    return any(was != now and was in kept for was, now in pairs)
 
 
-def lineup_break(was: Sequence[Parameter], now: Sequence[Parameter]) -> str | None:
-    """How the number or the order of the positionals has changed."""
-    required = [each.name for each in now if each.required]
-    if len(required) > needed(was):
-        return f"needed {count(needed(was), 'argument')}, now {len(required)}: {' '.join(required)}"
-    if most_arguments(now) < most_arguments(was):
-        return f"now takes at most {count(len(now), 'argument')}"
-    if has_moved(was, now):
-        before, after = (" ".join(each.name for each in lineup) for lineup in (was, now))
-        return f"took {before}, now {after}"
-    return None
+def positional_breaks(old_page: Page, new_page: Page) -> Iterator[Break]:
+    """Yield the breaks in the number, the order and the values of a page's positionals.
 
-
-def positional_breaks(old: Page, new: Page) -> Iterator[str]:
-    was, now = old.positionals, arguments_of(new, old)
-    if was is None or now is None or (old.commands and not new.commands):
+    If the page has gained subcommands, they count as the choices of one more positional.
+    """
+    old, new = old_page.syntax.positionals, new_page.syntax.positionals
+    if old and new_page.commands and not old_page.commands and old[-1].choices:
+        new = new or ()
+    if old is None or new is None or (old_page.commands and not new_page.commands):
         return
-    if why := lineup_break(was, now):
-        yield why
-    for number, (before, after) in enumerate(zip(was, now), 1):
-        if why := value_break(before, after, new):
-            yield f"argument {number} {why}"
+    if new_page.commands and not old_page.commands:
+        names, required = sorted(new_page.command_names()), new_page.syntax.needs_command
+        new = [*new, Parameter(choices=names, required=required, many=True, name="COMMAND")]
+    if fewest_words(new) > fewest_words(old):
+        needed = " ".join(each.name for each in new if each.required)
+        yield Break(
+            f"needed {plural(fewest_words(old), 'argument')}, now {fewest_words(new)}: {needed}"
+        )
+    elif most_words(new) < most_words(old):
+        yield Break(f"now takes at most {plural(len(new), 'argument')}")
+    elif has_new_order(old, new):
+        before, after = (" ".join(each.name for each in side) for side in (old, new))
+        yield Break(f"took {before}, now {after}")
+    for number, (was, now) in enumerate(zip(old, new), 1):
+        yield from parameter_breaks(f"argument {number}", was, now, new_page.origin.library)
 
 
-def is_still_named(name: str, page: Page) -> bool:
-    """Whether a page has a word as a choice, or at the start of a usage line or of any row."""
-    if any(name in each.choices for each in page.positionals or ()):
-        return True
-    if page.source == "parser":
-        return False
-    is_verb = any(form.split()[:1] == [name] for form in page.usage)
-    return is_verb or bool(re.search(rf"(?m)^ +{re.escape(name)}  +\S", page.text))
+def is_still_listed(name: str, page: Page) -> bool:
+    """Return whether a name is in a page's usage, or in a row that declared nothing."""
+    rows = (line for line in page.wording.notes.split("\n") if "  " in line or line[:1] == "-")
+    terms = [row.partition("  ")[0] for row in rows]
+    return has_word("\n".join([*page.wording.usage, *page.origin.unread, *terms]), name)
 
 
-def alias_breaks(name: str, was: Page, names: Mapping[str, str]) -> Iterator[str]:
-    for alias in [name, *was.aliases]:
-        if alias not in names:
-            yield f"subcommand {alias} is no longer in --help"
-        elif names[alias] not in (names.get(name), name, *was.aliases):
-            yield f"subcommand {alias} meant {name}, now {names[alias]}"
+def name_breaks(old: Page, new: Page) -> Iterator[Break]:
+    """Yield a break for each flag or choice of `old` that `new` no longer shows.
+
+    This is all that can be compared between pages that were read in different ways.
+    """
+    new_keys = flag_keys_by_name(new.syntax.flags)
+    positionals = zip(old.syntax.positionals or (), new.syntax.positionals or ())
+    pairs = {f"argument {number}": pair for number, pair in enumerate(positionals, 1)}
+    for key, flag in old.syntax.flags.items():
+        lost = [
+            name for name in key.split() if name not in new_keys and not is_still_listed(name, new)
+        ]
+        if lost and (new.origin.source == FROM_PARSER or not flag.hidden):
+            yield lost_flag(lost, flag)
+        elif (name := key.split()[-1]) in new_keys:
+            pairs[name] = flag, new.syntax.flags[new_keys[name]]
+    for title, (was, now) in pairs.items():
+        shown = " ".join([now.name, *now.choices]).lower()
+        if lost := [c for c in lost_choices(was, now) if not has_word(shown, c.lower())]:
+            yield Break(f"{title} no longer accepts {join_names(lost)}", [lost])
 
 
-def flag_set_breaks(old: Page, new: Page) -> Iterator[str]:
-    entries = spelled(new.flags)
-    for spellings, flag in old.flags.items():
-        yield from flag_breaks(spellings.split(), flag, new, entries)
-
-
-def command_breaks(old: Page, new: Page) -> Iterator[str]:
-    names = command_names(new.commands)
-    if old.commands and new.needs_command and not old.needs_command:
-        yield "a subcommand is now required"
+def subcommand_breaks(old: Page, new: Page) -> Iterator[Break]:
+    """Yield a break for each subcommand or alias that is gone, and the breaks in the rest."""
+    names = new.command_names()
+    choices = [choice for each in new.syntax.positionals or () for choice in each.choices]
+    is_exact = old.origin.source == new.origin.source == FROM_PARSER
     for name, was in old.commands.items():
+        aliases = [name, *was.syntax.aliases]
+        inner: Iterable[Break] = ()
         if name in names:
-            yield from (f"{name}: {why}" for why in page_breaks(was, new.commands[names[name]]))
-        elif was.hidden and was.case:
-            continue  # only a case named it, and the contract has dropped that
-        elif is_still_named(name, new):
-            if new.source == "parser":  # as a mere choice, it keeps only its parser's flags
-                yield from (f"{name}: {why}" for why in flag_set_breaks(was, new))
-            continue
-        yield from alias_breaks(name, was, names)
+            inner = page_breaks(was, new.commands[names[name]])
+        elif was.wording.hidden and (was.origin.case or old.origin.source != new.origin.source):
+            continue  # only a case that is gone, or only the parser, could show it
+        elif name in choices and is_exact:  # as a mere choice, it has only its parent's flags
+            inner = flag_breaks(was.syntax, new.syntax, new.origin.library)
+        yield from (Break(f"{name}: {why}", [aliases, *words]) for why, words in inner)
+        for alias in aliases:
+            if names.get(alias, name) not in (names.get(name), *aliases):
+                yield Break(f"subcommand {alias} meant {name}, now {names[alias]}", [[alias]])
+            elif alias not in [*names, *choices] and (is_exact or not is_still_listed(alias, new)):
+                yield Break(f"subcommand {alias} is no longer in --help", [[alias]])
 
 
-def parameter_breaks(old: Page, new: Page) -> Iterator[str]:
-    entries = spelled(new.flags)
-    if old.lenient and not new.open:
-        yield "it no longer takes words that it does not declare"
-    yield from flag_set_breaks(old, new)
-    yield from required_breaks(old, new, entries)
-    yield from exclusive_breaks(old, new, entries)
-    yield from greed_breaks(old, new, entries)
-    yield from positional_breaks(old, new)
+def page_breaks(old: Page, new: Page) -> Iterator[Break]:
+    """Yield all that would break a caller of the page `old`, or of a subcommand of it, in `new`."""
+    was, now = old.origin.source, new.origin.source
+    if old.origin.case and not new.origin.case and now in ("", FROM_USAGE):
+        return  # the contract has dropped the case that showed it
+    if was and not now and was != NAMES_ONLY:
+        yield Break(f"--help can no longer be checked: {new.origin.unguarded or 'it is not run'}")
+        return
+    if was and was != now:
+        yield from name_breaks(old, new)
+    elif was:
+        yield from setting_breaks(old.syntax, new.syntax)
+        yield from flag_breaks(old.syntax, new.syntax, new.origin.library)
+        yield from group_breaks(old.syntax, new.syntax)
+        if now == FROM_PARSER and (old.syntax.positionals or old.commands):
+            yield from greedy_flag_breaks(old.syntax, new.syntax)
+        yield from positional_breaks(old, new)
+        if old.commands and new.syntax.needs_command and not old.syntax.needs_command:
+            yield Break("a subcommand is now required")
+    yield from subcommand_breaks(old, new)
 
 
-def can_be_compared(old: Page, new: Page) -> bool:
-    """Not once the contract has dropped its help case; nor a usage line with a whole help."""
-    is_dropped = old.case and not new.case and not new.read
-    return not is_dropped and (old.source == "usage") == (new.source == "usage")
+def newly_hidden(old: Page, new: Page) -> Iterator[str]:
+    """Yield the flags and subcommands that the help showed in `old`, and that `new` has hidden."""
+    old_pages = dict(old.walk())
+    for path, page in new.walk():
+        if was := old_pages.get(path):
+            shown = flag_keys_by_name(k for k, flag in was.syntax.flags.items() if not flag.hidden)
+            hidden = flag_keys_by_name(k for k, flag in page.syntax.flags.items() if flag.hidden)
+            yield from (" ".join([*path, name]) for name in hidden if name in shown)
+            if page.wording.hidden and not was.wording.hidden:
+                yield " ".join(path)
 
 
-def page_breaks(old: Page, new: Page) -> Iterator[str]:
-    """What in a new page, or under it, would break a caller of the old one."""
-    if old.read:
-        if not can_be_compared(old, new):
-            return
-        if not new.read or (old.flags and new.unguarded):
-            yield f"--help can no longer be checked: {new.unguarded or 'it is not run'}"
-            return
-        if not old.unguarded or old.positionals is not None:  # a usage may show that it took none
-            yield from parameter_breaks(old, new)
-    yield from command_breaks(old, new)
+# ---- Storing the lock ----------------------------------------------------------------------------
+#
+#   {"version": 3, "tools": {NAME: {"help": PAGE, "cases": {ID: ANSWER}, "script": PATH, ...}}}
+#
+# A PAGE is one flat object, with the fields of a Syntax, a Wording and an Origin, and "commands".
+# An ANSWER has the fields of an Answer, with a SHAPE under "json". A SHAPE has its "type", and a
+# SHAPE for each of its `steps`. Fields that are empty are left out.
+
+LOCK_VERSION = 3
+MAX_WORDING = 2000  # characters of one text that are locked
+# Fields that only describe. A change in one neither breaks a caller nor puts the lock behind.
+DESCRIPTIVE_FIELDS = {*Wording._fields, "name", "help", "unread", "library", "findings"}
+STORED_NAMES = {"arity": "count", "shape": "json"}  # fields that the lock calls otherwise
 
 
-def confirmed_flag(flag: Parameter, row: Parameter) -> Parameter:
-    """Text does not show that a value is optional, nor how choices are converted."""
-    if flag.value != "optional" and row.value:
-        flag = flag._replace(value=row.value)
-    if flag.choices and row.choices and flag.type != "converted":
-        flag = flag._replace(choices=row.choices)
-    return flag
+class LockEntry(NamedTuple):
+    """What the lock keeps of one tool."""
+
+    page: Page = Page()
+    answers: Mapping[str, Answer] = {}  # by each case's id
+    script: str = ""  # the tool's own file, if that is in the repository
+    executable: bool = False  # whether that file is
+    unknown: Sequence[str] = ()  # fields that were not recorded, and so cannot be compared
 
 
-def confirmed_flags(old: Page, new: Page) -> Iterator[tuple[str, Parameter]]:
-    rows = {name: new.flags[spellings] for name, spellings in spelled(new.flags).items()}
-    shown = {*re.findall(FLAG, new.text), *rows}
-    for spellings, flag in old.flags.items():
-        if names := [name for name in spellings.split() if flag.hidden or name in shown]:
-            yield spelling(names), confirmed_flag(flag, rows.get(names[-1], flag))
+Lock = dict[str, LockEntry]  # by the tool's name
+
+STRINGS = list_of(TEXT)
+PARAMETER_KEYS: dict[str, Validator] = {
+    **dict.fromkeys(["value", "count", "type", "default", "name", "help"], TEXT),
+    **dict.fromkeys(["required", "many", "hidden"], BOOLEAN),
+    "choices": STRINGS,
+}
+PAGE_KEYS: dict[str, Validator] = {
+    **dict.fromkeys(["source", "library", "unguarded", "about", "notes"], TEXT),
+    **dict.fromkeys(["needs_command", "open", "lenient", "prefixes", "case", "hidden"], BOOLEAN),
+    **dict.fromkeys(["required", "exclusive", "aliases", "allows", "refuses"], STRINGS),
+    **dict.fromkeys(["usage", "unread"], STRINGS),
+    "flags": map_of(text_like("a flag's spellings", r"\S.*"), object_with(PARAMETER_KEYS)),
+    "positionals": list_of(object_with(PARAMETER_KEYS), may_be_empty=True),
+    "commands": map_of(TEXT, lambda value, place: object_with(PAGE_KEYS)(value, place)),
+}
+TYPE_NAMES = text_like(
+    "JSON types", r"((absent|array|boolean|map|null|number|object|string)\b\|?)+"
+)
 
 
-def confirmed_commands(old: Page, new: Page) -> dict[str, Page]:
-    """Where the text can be walked, their own pages are left to be read."""
-    words, commands = set(re.findall(COMMAND_NAME, new.text)), {}
-    for name, was in old.commands.items():
-        if was.hidden or name in words:
-            aliases = [alias for alias in was.aliases if was.hidden or alias in words]
-            commands[name] = Page(aliases=aliases, hidden=was.hidden) if new.is_plain else was
-    return commands
+def validate_shape(shape: Any, place: Place) -> Iterable[str]:
+    """Return the errors in a stored shape."""
+    steps = [step for step in shape if step.startswith((".", "[]"))] if type(shape) is dict else []
+    keys = {"type": TYPE_NAMES, **dict.fromkeys(steps, validate_shape)}
+    return object_with(keys, "type")(shape, place)
 
 
-def confirmed_by(new: Page, old: Page) -> Page:
-    """A page that once came from a parser, less what its text now denies. Text hides much."""
-    flags = dict(confirmed_flags(old, new))
-    names = {*spelled(flags), "ARGUMENT"}
-
-    def whole(groups: Iterable[str]) -> list[str]:
-        return sorted(group for group in groups if names >= set(group.split()))
-
-    needs_more = new.is_plain and needed(new.positionals) > needed(old.positionals)
-    return old._replace(
-        flags=flags,
-        required=whole({*old.required, *new.required}),
-        exclusive=whole(old.exclusive),
-        positionals=new.positionals if needs_more else old.positionals,
-        commands=confirmed_commands(old, new),
-        text=new.text,
-        library=new.library,
-        is_plain=new.is_plain,
-    )
+def validate_lock(lock: Any, place: Place) -> Iterable[str]:
+    """Return the errors in a stored lock of any version up to ours."""
+    stored = lock.get("version") if isinstance(lock, dict) else None
+    if type(stored) is int and stored > LOCK_VERSION:
+        return [f"version {stored} needs a newer doctor; this one reads version {LOCK_VERSION}"]
+    version = expect("1, 2 or 3", lambda value: type(value) is int and 1 <= value <= LOCK_VERSION)
+    stream = text_like("a stream", "stdout|stderr|either")
+    answer = {
+        "stream": stream,
+        "json": validate_shape,
+        "exit": CASE_KEYS["exit"],
+        "findings": STRINGS,
+    }
+    entry = {"help": object_with(PAGE_KEYS), "cases": map_of(TEXT, object_with(answer))}
+    entry |= {"script": TEXT, "executable": BOOLEAN, "unknown": STRINGS, "version": version}
+    tools = map_of(TEXT, object_with(entry, "help", "cases"))
+    return object_with({"version": version, "tools": tools}, "version", "tools")(lock, place)
 
 
-# ---- Learn what a case answers -------------------------------------------------------------------
+def upgrade_entry(entry: Json, version: int) -> Json:
+    """Return a stored entry from a lock of any version, in the form that the current one has.
 
-MAX_STEPS = 20  # levels of JSON that a shape follows
-# A path, a file, a host, an address, a date, a number, a version, a hash or a code such as E501
-DATA_KEY = r"""(?x) [/\\] | \w@\w | ^v?\d+([^a-z\d]|$) | ^[.*] | ^$ | ^.{100} | ^[A-Z]+-?\d{3}
-    | ^(?=.*\d)[0-9a-f]{6,}(-|$) | \.( py | [cm]?[jt]sx? | json | ya?ml | toml | md | txt | csv
-    | html? | css | sh | go | rs | c | h | cpp | java | rb | png | jpe?g | svg | pdf | xml | log
-    | lock | cfg | ini | com | org | net | io )$"""
-DIGITS = r"\d+"
-MAP_NAME = r"""(?x) \.( (by|per)[_A-Z]\w* | \w+(_by_|_per_|By[A-Z])\w* | (\w+_)?counts | env
-    | \w*ependencies | deps | labels | headers | languages | files | packages | services )$"""
-NO_SHAPE = Shape(frozenset())
-
-
-def json_path(path: str) -> str:
-    """The path of a value, as `json_maps` has it."""
-    return path.removeprefix(".") or "."
-
-
-def name_like(keys: set[str]) -> set[str]:
-    return {key for key in keys if not re.search(DATA_KEY, key)}
-
-
-def numbered(keys: set[str]) -> int:
-    """How many keys differ from another only by a number, as u1 and u2 do."""
-    return sum(n for n in Counter(re.sub(DIGITS, "0", key) for key in keys).values() if n > 1)
-
-
-def common_keys(values: list[Any]) -> set[str]:
-    """The keys that all the values have, if they are records that are alike."""
-    forms = [set(value) if isinstance(value, dict) else set() for value in values]
-    common = set.intersection(*forms)
-    return common if 2 * len(common) > len(set.union(*forms)) else set()
-
-
-def types_text(types: Iterable[str]) -> str:
-    articles = {"null": "", "array": "an ", "object": "an "}
-    return " or ".join(articles.get(name, "a ") + name for name in sorted(types))
-
-
-class Learner:
-    """Learns the shape of some JSON, and gathers the ways in which it breaks an old shape.
-
-    `afresh`, it keeps of the old shape only what today's data cannot show.
+    Versions 1 and 2 read help text by other rules, so only the names in such a page are relied
+    on. The fields that they did not record are listed as unknown.
     """
 
-    def __init__(self, seen: Evidence, afresh: bool = False) -> None:
-        self.seen, self.afresh = seen, afresh
-        self.breaks: list[str] = []
+    def upgrade_page(page: Json) -> Json:
+        page = page | {"commands": map_values(upgrade_page, page.get("commands", {}))}
+        if "flags" not in page or page.get("source") == FROM_PARSER:
+            return page
+        is_from_help_case = page.get("case") and page.get("source") != FROM_USAGE
+        return page | {"source": NAMES_ONLY, "case": is_from_help_case}
 
-    def learn(self, values: list[Any], old: Shape | None = None, path: str = "") -> Shape | None:
-        """The shape of `values`, merged with whatever in `old` they do not contradict."""
-        if not values or path.count(".") + path.count("[") > MAX_STEPS:
-            return old
-        types = frozenset(map(json_type, values))
-        old = self.still_fitting(old or NO_SHAPE, types, path)
-        items = chain.from_iterable(value for value in values if isinstance(value, list))
-        inner = self.learn(list(items), old.items, path + "[]")
-        kept = old.types & {"null"} if self.afresh and types != {"null"} else old.types
-        shape = old._replace(types=kept | types, items=inner)
-        objects = [value for value in values if isinstance(value, dict)]
-        return self.with_objects(shape, objects, path) if objects else shape
-
-    def still_fitting(self, old: Shape, types: frozenset[str], path: str) -> Shape:
-        was = old.types - {"null"}  # a locked null says nothing of the type
-        if not was or not old.types.isdisjoint(types if types == {"null"} else types - {"null"}):
-            return old
-        name = path.lstrip(".") or "the JSON"
-        self.breaks.append(f"{name} was {types_text(was)}, now {types_text(types)}")
-        return NO_SHAPE
-
-    def are_written(self, keys: Iterable[str]) -> bool:
-        """A record's keys stand in the tool's own script, and those of a map do not."""
-        return all(re.search(as_word(key), self.seen.source) for key in keys)
-
-    def seem_data(self, keys: set[str], objects: list[Json], path: str) -> bool:
-        """Whether keys that look like names are data all the same."""
-        values = [value for found in objects for value in found.values()]
-        if len(set(map(json_type, values))) != 1:
-            return False
-        if len(keys) > 100 or re.search(MAP_NAME, path) or numbered(keys) == len(keys):
-            return not self.are_written(keys)
-        inner = common_keys(values) if len(keys) > 1 else set()
-        return bool(inner) and self.are_written(inner) and not self.are_written(keys)
-
-    def guess(self, keys: set[str], objects: list[Json], path: str) -> set[str]:
-        names = name_like(keys)
-        if 2 * len(names) <= len(keys):
-            return names if self.are_written(names) else set()
-        return set() if self.seem_data(keys, objects, path) else names
-
-    def interface(self, old: Shape, objects: list[Json], path: str) -> set[str]:
-        """Which keys callers can rely on. The others are data."""
-        keys = set().union(*objects)
-        if json_path(path) in self.seen.case.json_maps:
-            return set()
-        if not self.afresh and old.values:  # the lock has decided
-            return set(old.keys)
-        if not self.afresh and old.keys:
-            return name_like(keys) | old.keys.keys()
-        if old.pinned and 2 * numbered(keys) < len(keys) and not self.are_written(keys):
-            return set()
-        return self.guess(keys, objects, path)
-
-    def learn_key(self, key: str, objects: list[Json], old: Shape, path: str) -> Shape | None:
-        values = [found[key] for found in objects if key in found]
-        shape = self.learn(values, old.keys.get(key), f"{path}.{key}")
-        if shape and not values and not shape.optional:
-            hint = f"if such keys are data, put {one_line(json_path(path))} in json_maps"
-            self.breaks.append(f"{json_path(f'{path}.{key}')} is gone ({hint})")
-            return None
-        return shape and shape._replace(optional=shape.optional or len(values) < len(objects))
-
-    def with_objects(self, old: Shape, objects: list[Json], path: str) -> Shape:
-        names = self.interface(old, objects, path)
-        keys = known(**{key: self.learn_key(key, objects, old, path) for key in sorted(names)})
-        data = [found[key] for found in objects for key in found.keys() - names]
-        if self.afresh and keys and not data:
-            return old._replace(keys=keys, values=None, pinned=False)
-        return old._replace(keys=keys, values=self.learn(data, old.values, path + ".*"))
+    version = entry.get("version", version)  # version 2 could hold entries of version 1
+    if version == LOCK_VERSION:
+        return entry
+    unknown = ["allows", "default", "executable", "refuses", "script"]
+    return {
+        "help": upgrade_page(entry["help"]),
+        "cases": map_strings(lambda types: types.replace("map|", ""), entry["cases"]),
+        "unknown": unknown + ["exit", "shape"] * (version == 1),
+    }
 
 
-def maps_in(shape: Shape | None, path: str = "") -> Iterator[str]:
-    """The objects in which keys were taken for data, and so are not locked."""
-    if not shape:
-        return
-    if shape.values:
-        yield json_path(path)
-    steps = {"[]": shape.items, ".*": shape.values} | {f".{k}": s for k, s in shape.keys.items()}
-    for step, inner in steps.items():
-        yield from maps_in(inner, path + step)
-
-
-def guessed_maps(tool: Tool, entry: Entry) -> set[str]:
-    shapes = [(case, entry.answers.get(case.id, Answer()).shape) for case in tool.cases]
-    return {path for case, shape in shapes for path in maps_in(shape) if path not in case.json_maps}
-
-
-def stream_of(run: Run, documents: list[Any] | None, was: str) -> str:
-    """Which stream carries the answer or the error. One that still does is kept."""
-    stdout = bool(run.stdout.data.strip()) or documents is not None
-    stderr = bool(run.stderr.data.strip())
-    if {"stdout": stdout, "stderr": stderr, "either": stdout or stderr}.get(was):
-        return was
-    is_error = stderr and run.code and not documents  # beside an answer, stderr is only chatter
-    if stdout:
-        return "either" if is_error else "stdout"
-    return "stderr" if is_error else ""
-
-
-def stream_break(run: Run, stream: str) -> str:
-    what = "error message" if run.code else "answer"
-    if stream in ("stdout", "either"):
-        return f"its {what} moved to stdout"
-    return f"its {what} moved to stderr" if run.stderr.data.strip() else f"its {what} is gone"
-
-
-def observe(seen: Evidence, old: Answer, afresh: bool = False) -> tuple[Answer, list[str]]:
-    """A passing case's answer, and how it breaks the old one."""
-    learner, documents = Learner(seen, afresh), seen.any_json()
-    shape = None if documents is None else learner.learn(documents, old.shape)
-    stream = stream_of(seen.run, documents, old.stream)
-    if old.exit not in (None, seen.case.exit):
-        learner.breaks.append(f"it exited {old.exit}, now {seen.case.exit}")
-    elif old.stream and old.stream != stream:
-        learner.breaks.append(stream_break(seen.run, stream))
-    elif old.shape and documents is None:
-        learner.breaks.append("stdout is no longer JSON")
-    return Answer(stream, shape, seen.case.exit), learner.breaks
-
-
-# ---- Keep secrets and machines out of the wording ------------------------------------------------
-
-MAX_WORDING = 2000  # characters of one text that are locked
-# (default: 8), [default: /home/me], "Defaults to 3." A default may differ on the next machine.
-DEFAULT = r"""(?x) \ ?\([Dd]efaults?\b (?:(?![,;]\ \w+[:=])[^()])* \)
-    | \ ?\[[Dd]efaults?\b (?:(?![,;]\ \w+[:=])[^][])* \] | (?<=[\[(])[Dd]efaults?\b[^][(),;]*[,;][ ]
-    | [,;]?\ ?\b[Dd]efault(s\ to|\ is|:|=)\ ?[\d/~][^\s)\]]*"""
-SECRET_NAME = r"(?i)secret|token|key|pass|_pwd|auth(?!or)|cred|private|session|cookie|dsn"
-SHORT_NAME = r"[A-Za-z]{1,12}([-_.][A-Za-z]{1,12})?"  # json, dry-run
-ORDINARY = rf"(\.+/|\{{tmp\}}/)?{SHORT_NAME}(/{SHORT_NAME})*|.{{1,5}}"  # also ./src/lib, 8080
-LONG_SECRET = 12  # characters that are no part of another word by chance
-
-
-def secrets_of(cases: Iterable[Case]) -> dict[str, str]:
-    """The values in `env` that are never shown, with their names. An ordinary word is no secret."""
-    found = {}
-    for name, value in chain.from_iterable(case.env.items() for case in cases):
-        ordinary = re.fullmatch(ORDINARY, value or "") and not re.search(SECRET_NAME, name)
-        if value and len(value) > 4 and not ordinary:
-            found[value] = f"${name}"
-    return found
-
-
-def own_secrets() -> dict[str, str]:
-    """Those of our own environment, which a tool's help may show as a default."""
-    named = {name: value for name, value in os.environ.items() if re.search(SECRET_NAME, name)}
-    return {value: f"${name}" for name, value in named.items() if len(value) >= LONG_SECRET}
-
-
-def without(text: str, stand_ins: Mapping[str, str]) -> str:
-    for value in sorted(filter(text.__contains__, stand_ins), key=len, reverse=True):
-        pattern = re.escape(value)
-        if len(value) < LONG_SECRET:
-            pattern = rf"(?<!\w){pattern}" + (r"\b" if value[-1].isalnum() else "")
-        text = stand_ins[value].join(re.split(pattern, text))
-    return text
-
-
-def portable(tool: Tool, root: str) -> Callable[[str], str]:
-    """Makes a tool's wording the same on every machine, and fit to commit."""
-    folders = {root + os.sep: "", root: ".", os.path.expanduser("~") + os.sep: "~/"}
-    stand_ins = {path: text for path, text in folders.items() if len(path) > 2}
-    stand_ins |= own_secrets() | secrets_of(tool.cases)
-
-    def change(text: str) -> str:
-        text = without(re.sub(DEFAULT, "", shorten(text, MAX_WORDING)), stand_ins)
-        return tidy(text.encode(errors="replace").decode())
-
-    return change
-
-
-# ---- Keep the lock -------------------------------------------------------------------------------
-#
-#   {"version": 2, "tools": {NAME: {"help": PAGE, "cases": {ID: ANSWER}}}}
-#
-# An ANSWER has its "stream", its "exit" unless that is 0, and under "json" a SHAPE.
-# A PAGE has the fields of a Page. A SHAPE has its types, and a SHAPE for each step into it: "[]"
-# for an array's items, ".id" for a key, and ".*" for keys that are data. An entry that version 1
-# recorded says so, until --update records it anew.
-
-PLAIN_STEP = r"type|\[\]|\.(?!\d)[\w$@-]+"  # into a shape
-WORDING = {"hidden", "name", "help", "about", "usage", "notes", "unread"}
-FIELDS = {"count": "arity"}  # the key in the lock, and the field: a tuple has a count of its own
-KEYS = {field: key for key, field in FIELDS.items()}
-
-WORDS = list_of(TEXT)
-PARAMETER_KEYS: dict[str, Rule] = {
-    **dict.fromkeys(["value", "count", "type", "name", "help"], TEXT),
-    **dict.fromkeys(["required", "many", "hidden"], BOOLEAN),
-    "choices": WORDS,
-}
-PAGE_KEYS: dict[str, Rule] = {
-    **dict.fromkeys(["source", "unguarded", "about", "notes"], TEXT),
-    **dict.fromkeys(["needs_command", "open", "lenient", "prefixes", "case", "hidden"], BOOLEAN),
-    **dict.fromkeys(["required", "exclusive", "aliases", "usage", "unread"], WORDS),
-    "flags": map_of(text_rule("a flag's spellings", r"\S.*"), record(PARAMETER_KEYS)),
-    "positionals": list_of(record(PARAMETER_KEYS), may_be_empty=True),
-    "commands": map_of(TEXT, lambda value, place: record(PAGE_KEYS)(value, place)),
-}
-TYPES = text_rule("JSON types", r"((absent|array|boolean|map|null|number|object|string)\b\|?)+")
-
-
-def shape_rule(shape: Any, place: Place) -> Iterable[str]:
-    steps = [step for step in shape if step.startswith((".", "[]"))] if type(shape) is dict else []
-    return record({"type": TYPES, **dict.fromkeys(steps, shape_rule)}, "type")(shape, place)
-
-
-def lock_rule(lock: Any, place: Place) -> Iterable[str]:
-    version = lock.get("version") if isinstance(lock, dict) else None
-    if type(version) is int and version > LOCK_VERSION:
-        return [f"version {version} needs a newer doctor; this one reads version {LOCK_VERSION}"]
-    ours = rule("1 or 2", lambda value: type(value) is int and 1 <= value <= LOCK_VERSION)
-    stream = text_rule("a stream", "stdout|stderr|either")
-    answer = record({"stream": stream, "json": shape_rule, "exit": CASE_KEYS["exit"]})
-    keys = {"help": record(PAGE_KEYS), "cases": map_of(TEXT, answer), "version": ours}
-    tools = map_of(TEXT, record(keys, "help", "cases"))
-    return record({"version": ours, "tools": tools}, "version", "tools")(lock, place)
-
-
-def load_parameter(stored: Json) -> Parameter:
-    keys = [key for key in PARAMETER_KEYS if stored.get(key)]
-    return Parameter(**{FIELDS.get(key, key): stored[key] for key in keys})
-
-
-def each_value(change: Callable[[T], R], items: Mapping[str, T]) -> dict[str, R]:
-    return {name: change(item) for name, item in items.items()}
-
-
-def load_page(stored: Json) -> Page:
-    fields = {key: stored[key] for key in stored.keys() & PAGE_KEYS}
-    fields["flags"] = each_value(load_parameter, stored.get("flags", {}))
-    fields["commands"] = each_value(load_page, stored.get("commands", {}))
-    if "positionals" in stored:
-        fields["positionals"] = list(map(load_parameter, stored["positionals"]))
-    return Page(read="flags" in stored, **fields)
-
-
-def dump_fields(item: Page | Parameter, worded: bool) -> Json:
-    keys = PAGE_KEYS if isinstance(item, Page) else PARAMETER_KEYS
-    facts = ((KEYS.get(field, field), fact) for field, fact in zip(item._fields, item) if fact)
-    return {key: fact for key, fact in facts if key in keys and (worded or key not in WORDING)}
-
-
-def dump_page(page: Page, worded: bool) -> Json:
-    stored = dump_fields(page, worded)
-    if page.read:
-        stored["flags"] = each_value(lambda flag: dump_fields(flag, worded), page.flags)
-    if page.positionals is not None:
-        stored["positionals"] = [dump_fields(each, worded) for each in page.positionals]
-    if page.commands:
-        stored["commands"] = each_value(lambda below: dump_page(below, worded), page.commands)
-    return stored
-
-
-def reworded(page: Page, change: Callable[[str], str]) -> Page:
-    def parameter(each: Parameter) -> Parameter:
-        return each._replace(name=change(each.name), help=change(each.help))
-
-    return page._replace(
-        flags=each_value(parameter, page.flags),
-        positionals=page.positionals and list(map(parameter, page.positionals)),
-        commands={name: reworded(below, change) for name, below in page.commands.items()},
-        about=change(page.about),
-        usage=list(map(change, page.usage)),
-        notes=change(page.notes),
-        unread=list(map(change, page.unread)),
-    )
-
-
-def load_shape(stored: Json, version: int) -> Shape:
-    steps = [step for step in stored if step.startswith((".", "[]"))]
-    inner = {step: load_shape(stored[step], version) for step in steps}
-    items, values = inner.pop("[]", None), inner.pop(".*", None)
+def load_shape(stored: Json) -> Shape:
+    """Return the Shape for a stored one."""
+    steps = {step: load_shape(stored[step]) for step in stored if step.startswith((".", "[]"))}
+    items, values = steps.pop("[]", None), steps.pop(".*", None)
     types = frozenset(stored["type"].split("|"))
-    keys = {step[1:]: shape for step, shape in inner.items()}
-    pinned = "map" in types or (version == 1 and values is not None)
-    return Shape(types - {"absent", "map"}, "absent" in types, keys, items, values, pinned)
+    keys = {step[1:]: shape for step, shape in steps.items()}
+    return Shape(types - {"absent"}, "absent" in types, keys, items, values)
+
+
+def load_entry(stored: Json) -> LockEntry:
+    """Return the LockEntry for a stored one of the current version."""
+    unknown = stored.get("unknown", ())
+
+    def load_answer(answer: Json) -> Answer:
+        shape = load_shape(answer["json"]) if "json" in answer else None
+        code = None if "exit" in unknown else answer.get("exit", 0)
+        return Answer(answer.get("stream", ""), shape, code, answer.get("findings", ()))
+
+    page, answers = load_page(stored["help"]), map_values(load_answer, stored["cases"])
+    return LockEntry(page, answers, stored.get("script", ""), "executable" in stored, unknown)
+
+
+def dump_fields(record: Any, omit: Container[str]) -> Json:
+    """Return the fields of a NamedTuple as the lock stores them, but for empty and omitted ones."""
+    fields = non_empty(**record._asdict()).items()
+    return {STORED_NAMES.get(name, name): value for name, value in fields if name not in omit}
+
+
+def dump_page(page: Page, omit: Container[str] = ()) -> Json:
+    """Return a page as the lock stores it, without the fields that are named in `omit`."""
+    syntax, wording, origin, commands = page.changed(unsure=False, text="")
+    stored = dump_fields(syntax, omit) | dump_fields(wording, omit) | dump_fields(origin, omit)
+    if origin.source:
+        stored["flags"] = map_values(lambda flag: dump_fields(flag, omit), syntax.flags)
+    if syntax.positionals is not None:
+        stored["positionals"] = [dump_fields(each, omit) for each in syntax.positionals]
+    return stored | non_empty(commands=map_values(lambda below: dump_page(below, omit), commands))
 
 
 def dump_shape(shape: Shape) -> Json:
-    steps = {f".{key}": inner for key, inner in shape.keys.items()}
-    steps |= known(**{"[]": shape.items, ".*": shape.values})
-    types = shape.types | known(absent=shape.optional, map=shape.pinned).keys()
-    return {"type": "|".join(sorted(types))} | {step: dump_shape(steps[step]) for step in steps}
+    """Return a shape as the lock stores it."""
+    types = sorted([*shape.types, *non_empty(absent=shape.optional)])
+    return {"type": "|".join(types)} | map_values(dump_shape, shape.steps())
 
 
-def load_entry(stored: Json, version: int = LOCK_VERSION) -> Entry:
-    answers, version = {}, stored.get("version", version)
-    for name, answer in stored["cases"].items():
-        shape = load_shape(answer["json"], version) if "json" in answer else None
-        code = answer.get("exit", 0) if version > 1 else None
-        answers[name] = Answer(answer.get("stream", ""), shape, code)
-    return Entry(load_page(stored["help"]), answers, version)
+def dump_entry(entry: LockEntry, omit: Container[str] = ()) -> Json:
+    """Return an entry as the lock stores it, without the fields that are named in `omit`."""
 
+    def dump_answer(answer: Any) -> Json:
+        return dump_fields(answer._replace(shape=answer.shape and dump_shape(answer.shape)), omit)
 
-def dump_answer(answer: Answer) -> Json:
-    shape = answer.shape and dump_shape(answer.shape)
-    return known(stream=answer.stream, json=shape, exit=answer.exit)
-
-
-def dump_entry(entry: Entry, worded: bool = True) -> Json:
-    cases = each_value(dump_answer, entry.answers)
-    stored: Json = {"help": dump_page(entry.page, worded), "cases": cases}
-    if worded and entry.version < LOCK_VERSION:
-        stored["version"] = entry.version
-    return stored
+    stored = dump_fields(entry._replace(answers={}), omit)
+    cases = map_values(dump_answer, entry.answers)
+    return {"help": dump_page(stored.pop("page"), omit), "cases": cases, **stored}
 
 
 def parse_lock(path: str, text: str) -> Lock:
-    document = parse_document(path, text, lock_rule)
-    return {name: load_entry(tool, document["version"]) for name, tool in document["tools"].items()}
+    """Return the lock in a file's text, which may be of any version up to ours."""
+    document = parse_document(path, text, validate_lock)
+    version = document["version"]
+    return map_values(lambda entry: load_entry(upgrade_entry(entry, version)), document["tools"])
 
 
 def read_lock(path: str) -> Lock | None:
+    """Return the lock at a path, or None if there is no such file."""
     try:
         return parse_lock(path, read_text(path)) if os.path.lexists(path) else None
     except DoctorError as error:
-        raise DoctorError(f"{error}\nrestore the lock, or delete it and run --update") from None
+        raise DoctorError(*error.lines, "restore the lock, or delete it and run --update") from None
 
 
-def base_lock(contract: Contract, ref: str, notes: list[str]) -> Lock:
-    """The lock as it was where this branch left `ref`."""
-    folder, name = os.path.split(os.path.abspath(contract.lock_path))
-    if git(folder, "rev-parse") is None:
-        raise DoctorError(plain(f"--base: git finds no repository at {folder}"), 3)
-    found = git(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", ref + "^{commit}")
-    if not found:
+def read_base_lock(contract: Contract, ref: str, notes: list[str]) -> Lock:
+    """Return the lock as it was where this branch left the commit `ref`."""
+    folder, name = os.path.split(os.path.realpath(contract.lock_path))
+    if run_git(folder, "rev-parse").returncode:
+        raise DoctorError(f"--base: git finds no repository at {folder}", code=3)
+    tip = git_output(folder, "rev-parse", "--verify", "-q", "--end-of-options", ref + "^{commit}")
+    if not tip:
         branch = ref.removeprefix("origin/")
-        fetch = typed(["git", "fetch", "origin", f"{branch}:refs/remotes/origin/{branch}"])
+        fetch = join_words(["git", "fetch", "origin", f"{branch}:refs/remotes/origin/{branch}"])
         advice = f"get it with `{fetch}`, and call it origin/{branch}"
-        raise DoctorError(plain(f"--base: git knows no commit {brief(ref)} here; {advice}"), 3)
-    fork = git(folder, "merge-base", found.decode().strip(), "HEAD")
-    if not fork:
+        raise DoctorError(f"--base: git knows no commit {short_json(ref)} here; {advice}", code=3)
+    if not (commit := git_output(folder, "merge-base", tip, "HEAD")):
         notes.append(f"history does not show where this branch left {ref}, so {ref} itself is used")
-    commit = (fork or found).decode().strip()
-    if git(folder, "ls-tree", commit, "--", name) == b"":
+        commit = tip
+    listed = run_git(folder, "ls-tree", commit, "--", name)
+    if not listed.returncode and not listed.stdout:
         notes.append(f"there was no lock at {commit[:7]}, so nothing can break it")
         return {}
     path = f"{commit[:7]}:{contract.lock_path}"
-    data = git(folder, "cat-file", "blob", f"{commit}:./{name}")
-    if data is None:
-        raise DoctorError(plain(f"--base: git cannot read {path}"))
-    return parse_lock(path, file_text(path, data))
+    blob = run_git(folder, "cat-file", "blob", f"{commit}:./{name}")
+    if blob.returncode:
+        raise DoctorError(f"--base: git cannot read {path}")
+    return parse_lock(path, decode_file(path, blob.stdout))
 
 
-def lock_text(value: Any, indent: str = "") -> str:
-    """Sorted JSON with a line for each flag, case or key, so that a diff reads well."""
+def format_lock(value: Any, indent: str = "") -> str:
+    """Return sorted JSON with a line for each flag, case or key, so that its diff reads well."""
     if not isinstance(value, dict) or not any(isinstance(item, dict) for item in value.values()):
         return json.dumps(value, sort_keys=True)
     inner = indent + "  "
-    lines = [f"{inner}{json.dumps(key)}: {lock_text(value[key], inner)}" for key in sorted(value)]
+    lines = [f"{inner}{json.dumps(key)}: {format_lock(value[key], inner)}" for key in sorted(value)]
     return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
 
 
+# ---- How the lock has changed --------------------------------------------------------------------
+
+ID_SUFFIX = r"( #[0-9a-f]{8})?( \(\d+\))?$"  # all of a case's id but its arguments
+
+
 class Change(NamedTuple):
-    """One way in which two locks differ. None stands for what is not there."""
+    """One difference between two locks. None stands for what is not there."""
 
     place: tuple[str, ...]
     old: Any
@@ -3357,1119 +4747,547 @@ class Change(NamedTuple):
             return f"+ {name}"
         if self.new is None:
             return f"- {name}"
-        return f"~ {name}: {brief(self.old)} -> {brief(self.new)}"
+        return f"~ {name}: {short_json(self.old)} -> {short_json(self.new)}"
 
 
-def changes(old: Any, new: Any, place: tuple[str, ...] = ()) -> Iterator[Change]:
-    if old == new:
-        return
+def find_changes(old: Any, new: Any, place: tuple[str, ...]) -> Iterator[Change]:
+    """Yield the differences between two JSON values, going down into the objects that both have."""
     if isinstance(old, dict) and isinstance(new, dict):
-        for key in sorted(old.keys() | new.keys()):
-            yield from changes(old.get(key), new.get(key), (*place, key))
-    else:
+        for key in sorted(old.keys() | new.keys()) if old != new else ():
+            yield from find_changes(old.get(key), new.get(key), (*place, key))
+    elif old != new:
         yield Change(place, old, new)
 
 
-def was_seen_by_version_1(change: Change, old: Page, library: str) -> bool:
-    """Whether the rules of version 1 would have found this change too. They saw less."""
-    _, part, *steps = change.place
-    if part == "cases":
-        return steps[1:] != ["exit"] and all(re.fullmatch(PLAIN_STEP, step) for step in steps[2:])
-    if old.read and old.unguarded:
-        return False
-    if steps[-2:-1] == ["commands"] and change.old is None:
-        return library not in ("", "cobra") and "case" not in change.new
-    return "flags" in steps[-3:-1]
+def keep_incomparable(old: Page, new: Page) -> Page:
+    """Return `new`, with the old page in place of each page that was read in another way."""
+    if old.origin.source != new.origin.source:
+        return old
+    shared = old.commands.keys() & new.commands.keys()
+    below = {name: keep_incomparable(old.commands[name], new.commands[name]) for name in shared}
+    if not new.origin.source:  # why it was not read may depend on the machine
+        new = new._replace(origin=old.origin)
+    return new.changed(commands={**new.commands, **below})
 
 
-def lag(name: str, old: Entry, new: Entry) -> list[Change]:
-    """How the lock's entry differs from what a tool shows today, apart from its wording."""
-    found = changes(dump_entry(old, worded=False), dump_entry(new, worded=False), (name,))
-    if old.version == 1:
-        return [each for each in found if was_seen_by_version_1(each, old.page, new.page.library)]
-    return list(found)
+def entry_changes(name: str, old: LockEntry | None, new: LockEntry | None) -> list[Change]:
+    """Return how a tool's entry has changed, but for its wording and what `old` does not know."""
+    if not old or not new:
+        return [Change((name,), old, new)]
+    omit = {*DESCRIPTIVE_FIELDS, *old.unknown, "unknown"}
+    new = new._replace(page=keep_incomparable(old.page, new.page))
+    return list(find_changes(dump_entry(old, omit), dump_entry(new, omit), (name,)))
 
 
-def lock_changes(old: Lock, new: Lock) -> Iterator[Change]:
-    """A migration is one change, however much more the new version records."""
-    for name in sorted(old.keys() | new.keys()):
-        if name in old and name in new:
-            yield from changes(old[name].version, new[name].version, (name, "version"))
-            yield from lag(name, old[name], new[name])
-        else:
-            yield Change((name,), old.get(name), new.get(name))
-
-
-def update_lock(contract: Contract, entries: Lock, names: Container[str] | None) -> list[Change]:
-    """Write `entries` into the lock, and say what changed.
-
-    Tools that have left the contract leave the lock too: all of them, or those in `names`.
-    """
-    with sole_writer(contract.path):
-        lock = read_lock(contract.lock_path) or {}
-        gone = lock.keys() - {tool.name for tool in reread(contract).tools}
-        dropped = {name for name in gone if names is None or name in names}
-        new = {name: lock[name] for name in lock.keys() - dropped}
-        for tool in (tool for tool in contract.tools if tool.name in entries):
-            page = reworded(entries[tool.name].page, portable(tool, contract.root))
-            new[tool.name] = entries[tool.name]._replace(page=page)
-        if (stored := each_value(dump_entry, new)) != each_value(dump_entry, lock):
-            newline = line_end(read_text(contract.lock_path)) if lock else "\n"
-            text = lock_text({"version": LOCK_VERSION, "tools": stored}) + "\n"
-            write_text(contract.lock_path, text.replace("\n", newline))
-    return list(lock_changes(lock, new))
-
-
-# ---- Inside a Python tool: its parser describes itself -------------------------------------------
-#
-# This section is written out as a sitecustomize.py, and runs in the help case's own process. So
-# it uses only `os` and `sys`, keeps to Python 3.7, and leaves the tool as it found it. Its answer
-# is a page as the lock has them.
-
-MOST_TOLD = 2000  # subcommands
-MOST_CHOICES = 1000
-NUMBER_TYPES = {"int": "integer", "integer": "integer", "float": "number", "Decimal": "number"}
-ANY_TEXT = ("str", "text", "Path", "path", "file", "directory", "filename", "FileType", "choice")
-CLICK_LIBRARIES = ("click", "typer")
-# Audit events that act on the world
-EFFECTS = """os.chmod os.chown os.exec os.kill os.link os.mkdir os.posix_spawn os.remove
-    os.rename os.rmdir os.spawn os.startfile os.symlink os.system os.truncate os.utime shutil.
-    socket.connect socket.send sqlite3.connect subprocess. webbrowser."""
-
-
-def told_type(name: str) -> str:
-    name = name.split(" range")[0]
-    return "" if not name or name in ANY_TEXT else NUMBER_TYPES.get(name, "converted")
-
-
-def told_choices(choices: Any) -> list[str] | None:
-    """An enum's member is named by its value, unless it spells itself in some other way."""
-    if not hasattr(choices, "__iter__"):
-        return []
-    if len(choices) > MOST_CHOICES:
-        return None
-    bare = (c.value if str(c).startswith(type(c).__name__ + ".") else c for c in choices)
-    return sorted({f"{choice!s}" for choice in bare}, key=lambda c: (c.isdigit() and len(c), c))
-
-
-def told_spellings(names: Iterable[str]) -> str:
-    return " ".join(sorted(set(names), key=lambda name: (len(name), name)))
-
-
-def told_argparse_values(action: Any, nargs: Any) -> Json:
-    name = action.metavar if isinstance(action.metavar, str) else " ".join(action.metavar or ())
-    is_optional, is_many = nargs in ("?", "*", "..."), nargs in ("*", "+", "...")
-    if not action.option_strings:
-        return {"required": not is_optional, "many": is_many, "name": name or action.dest}
-    if nargs == 0:
-        return {"value": "no"}
-    facts = {"value": "optional" if is_optional else "yes", "name": name or action.dest.upper()}
-    if nargs not in (None, "?", 1):
-        facts["count"] = str(nargs) if isinstance(nargs, int) else "many"
-    return facts
-
-
-def told_argparse_action(action: Any, parser: Any) -> Json:
-    nargs = action.save_nargs if action.nargs == "==SUPPRESS==" else action.nargs
-    converter = action.type or str
-    hidden = action.help == "==SUPPRESS=="
-    text = "" if hidden else str(action.help or "")
-    return {
-        **told_argparse_values(action, nargs),
-        "choices": told_choices(action.choices),
-        "type": told_type(getattr(converter, "__name__", type(converter).__name__)),
-        "hidden": hidden,
-        "help": parser._get_formatter()._expand_help(action) if "%" in text else text,
-    }
-
-
-def told_argparse_commands(action: Any, budget: Iterator[int], depth: int) -> Json:
-    names: dict[Any, list[str]] = {}
-    for name, parser in action.choices.items():
-        names.setdefault(parser, []).append(name)
-    rows = {row.dest: row.help for row in action._choices_actions}
-    commands = {}
-    for parser, (name, *aliases) in names.items():
-        is_unlisted = bool(rows) and name not in rows and name not in (action.metavar or name)
-        commands[name] = {
-            **told_below(told_argparse, parser, budget, depth),
-            "aliases": sorted(aliases),
-            "hidden": is_unlisted or rows.get(name) == "==SUPPRESS==",
-            "about": (rows.get(name) or "").replace("==SUPPRESS==", "").replace("%%", "%"),
-        }
-    return commands
-
-
-def told_argparse_groups(parser: Any) -> Json:
-    required = [told_spellings(a.option_strings) for a in parser._actions if a.required]
-    exclusive = []
-    for group in parser._mutually_exclusive_groups:
-        members = sorted(told_spellings(action.option_strings) for action in group._group_actions)
-        exclusive.append(" ".join(member or "ARGUMENT" for member in members))
-        if group.required and all(members):  # else a positional will do as well
-            required.append(exclusive[-1])
-    return {
-        "required": sorted(filter(None, required)),
-        "exclusive": sorted(filter(None, exclusive)),
-    }
-
-
-def told_argparse(parser: Any, budget: Iterator[int], depth: int) -> Json:
-    prose = [parser.description, *(g.description for g in parser._action_groups), parser.epilog]
-    notes = "\n\n".join(map(str, filter(None, prose)))
-    page = {
-        **told_argparse_groups(parser),
-        "flags": {},
-        "positionals": [],
-        "open": bool(parser.fromfile_prefix_chars) or parser.prefix_chars != "-",
-        "lenient": any(action.nargs == "..." for action in parser._actions),
-        "prefixes": parser.allow_abbrev,
-        "notes": notes.replace("%(prog)s", os.path.basename(sys.argv[0])),
-    }
-    for action in parser._actions:
-        if action.nargs == "A..." and hasattr(action, "_choices_actions"):
-            page["commands"] = told_argparse_commands(action, budget, depth + 1)
-            page["needs_command"] = bool(action.required)
-        elif action.option_strings:
-            flag = told_argparse_action(action, parser)
-            page["flags"][told_spellings(action.option_strings)] = flag
-        else:
-            times = action.nargs if isinstance(action.nargs, int) else 1
-            page["positionals"] += [told_argparse_action(action, parser)] * times
-    return page
-
-
-def told_click_value(param: Any) -> Json:
-    kind = getattr(param, "type_descriptor", None) or param.type  # as typer and click have it
-    held = getattr(kind, "annotation", None)
-    name = getattr(getattr(held, "__args__", [held])[0], "__name__", getattr(kind, "name", ""))
-    choices = getattr(kind, "choices", None) or ()
-    if hasattr(kind, "normalize_choice"):
-        choices = [kind.normalize_choice(choice, None) for choice in choices]
-    choices = told_choices([getattr(choice, "value", choice) for choice in choices])
-    if choices and not kind.case_sensitive:
-        return {"choices": sorted(map(str.lower, choices)), "type": "converted"}
-    return {"choices": choices, "type": "" if choices else told_type(name)}
-
-
-def told_click_param(param: Any) -> Json:
-    facts: Json = {
-        "hidden": getattr(param, "hidden", False),
-        "help": getattr(param, "help", None) or "",
-    }
-    if getattr(param, "is_flag", False) or getattr(param, "count", False):
-        return {**facts, "value": "no"}
-    if getattr(param, "show_default", False) and isinstance(param.default, (str, int, float)):
-        facts["help"] += f" (default: {getattr(param.default, 'value', param.default)})"
-    facts.update(told_click_value(param), name=param.metavar or param.name.upper())
-    if param.param_type_name == "argument":
-        return {**facts, "required": param.required, "many": param.nargs < 0}
-    facts["value"] = "optional" if getattr(param, "_flag_needs_value", False) else "yes"
-    return {**facts, "count": str(param.nargs) if param.nargs > 1 else ""}
-
-
-def told_click_openness(context: Any) -> Json:
-    """A class that finds its own subcommands or parses for itself may take anything."""
-    command = context.command
-    names = ("get_command", "resolve_command", "parse_args")
-    methods = [getattr(command, name) for name in names if hasattr(command, name)]
-    is_custom = any(method.__module__.split(".")[0] not in CLICK_LIBRARIES for method in methods)
-    takes_extra = context.allow_extra_args and not hasattr(command, "list_commands")
-    is_chain = getattr(command, "chain", False)
-    takes_many = any(param.nargs < 0 for param in command.params)
-    takes_extra = takes_extra or (takes_many and not context.allow_interspersed_args)
-    return {
-        "open": is_custom or bool(context.token_normalize_func),
-        "lenient": bool(context.ignore_unknown_options or takes_extra or is_chain),
-    }
-
-
-def told_click_commands(context: Any, budget: Iterator[int], depth: int) -> Json:
-    def told_child(name: str, budget: Iterator[int], depth: int) -> Json:
-        command = context.command.get_command(context, name)
-        child = type(context)(command, parent=context, info_name=name, **command.context_settings)
-        facts = {
-            "hidden": command.hidden,
-            "aliases": sorted(getattr(command, "aliases", None) or ()),
-        }
-        return {**told_click(child, budget, depth), **facts, "about": command.short_help or ""}
-
-    names = {*context.command.list_commands(context), *getattr(context.command, "commands", ())}
-    return {name: told_below(told_child, name, budget, depth + 1) for name in sorted(names)}
-
-
-def told_click(context: Any, budget: Iterator[int], depth: int) -> Json:
-    command = context.command
-    prose = [(command.help or "").partition("\f")[0], command.epilog or ""]
-    page: Json = {"flags": {}, "positionals": [], "required": [], **told_click_openness(context)}
-    page["notes"] = "\n\n".join(prose).replace("\b", "")
-    for param in command.get_params(context):
-        if param.param_type_name == "argument":
-            page["positionals"] += [told_click_param(param)] * max(1, param.nargs)
-            continue
-        spellings = told_spellings([*param.opts, *param.secondary_opts])
-        page["flags"][spellings] = told_click_param(param)
-        has_default = type(param.default).__name__ not in ("NoneType", "Sentinel")
-        if param.required and not has_default:
-            page["required"] = sorted([*page["required"], spellings])
-    if hasattr(command, "list_commands"):
-        page["commands"] = told_click_commands(context, budget, depth)
-        page["needs_command"] = not command.invoke_without_command
-    return page
-
-
-def told_limits(page: Json) -> Iterator[str]:
-    for name, facts in [*page["flags"].items(), *((p["name"], p) for p in page["positionals"])]:
-        if facts.get("choices", []) is None:
-            yield f"the choices of {name} (over {MOST_CHOICES})"
-
-
-def told_below(tell: Callable[..., Json], parser: Any, budget: Iterator[int], depth: int) -> Json:
-    if next(budget, None) is None or depth > 10:
-        return {"unguarded": "the parser's tree was cut short"}
-    try:
-        page = tell(parser, budget, depth)
-        return {"source": "parser", "unread": list(told_limits(page)), **page}
-    except (Exception, SystemExit) as error:  # as from a plug-in that does not load
-        return {"unguarded": f"its parser could not describe it: {type(error).__name__}"}
-
-
-class Informant:
-    """Stands in sys.meta_path, to tap each parser library as the tool imports it."""
-
-    def __init__(self, folder: str) -> None:
-        self.folder, self.argv = folder, list(sys.argv)
-        self.parsers: list[Any] = []  # of argparse, that have been given arguments
-        self.done = False
-        self.taps: dict[str, Callable[[Any], None]] = {
-            "argparse": self.tap_argparse,
-            "optparse": lambda m: self.tap(m.OptionParser, "print_help", "optparse", None),
-            "click.core": lambda m: self.tap(m.Context, "get_help", "click", told_click),
-            "typer._click.core": lambda m: self.tap(m.Context, "get_help", "click", told_click),
-        }
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name not in self.taps:
-            return None
-        tap = self.taps.pop(name)
-        finders = (finder for finder in sys.meta_path if hasattr(finder, "find_spec"))
-        spec: Any = next(filter(None, (f.find_spec(name, path, target) for f in finders)), None)
-        if spec is None:
-            return None
-        load = spec.loader.exec_module
-
-        def exec_module(module: Any) -> None:
-            load(module)
-            if module.__name__ == name:  # an archive has one loader for all its modules
-                tap(module)
-
-        spec.loader.exec_module = exec_module
-        return spec
-
-    def tap_argparse(self, module: Any) -> None:
-        parse = module.ArgumentParser.parse_known_args
-
-        def parse_known_args(parser: Any, *args: Any, **options: Any) -> Any:
-            self.parsers.append(parser)
-            return parse(parser, *args, **options)
-
-        module.ArgumentParser.parse_known_args = parse_known_args
-        self.tap(module.ArgumentParser, "print_help", "argparse", told_argparse)
-        self.tap(module._HelpAction, "__call__", "argparse", told_argparse, subject=1)
-
-    def tap(self, owner: Any, name: str, library: str, tell: Any, subject: int = 0) -> None:
-        """Once the first help is made, describe the argument number `subject` of that method."""
-        method = getattr(owner, name)
-
-        def tapped(*args: Any, **options: Any) -> Any:
-            is_first, self.done = not self.done, True
-            try:
-                return method(*args, **options)
-            finally:
-                if is_first:
-                    self.answer(library, tell, args[subject])
-
-        setattr(owner, name, tapped)
-
-    def callers(self) -> tuple[list[str], list[Any]]:
-        """The files that led to the help, and the frames of argparse among them."""
-        files, frames = [], []
-        frame: Any = sys._getframe()
-        while frame:
-            package = frame.f_globals.get("__name__", "").split(".")[0]
-            if package == "argparse":
-                frames.append(frame)
-            elif package not in CLICK_LIBRARIES and frame.f_globals is not globals():
-                files.append(os.path.abspath(frame.f_code.co_filename))
-            frame = frame.f_back
-        return files, frames
-
-    def add_circumstances(self, page: Json, frames: list[Any]) -> None:
-        """How argparse was called, and the flags of any parser that had the arguments before."""
-        method = frames[-1].f_code.co_name if frames else ""
-        given = frames[-1].f_locals.get("args") if frames else None
-        running = [frame.f_locals.get("self") for frame in frames]
-        others = [parser for parser in self.parsers if parser not in running]
-        has_all = method.startswith("parse_") and (given is None or list(given) == self.argv[1:])
-        page["lenient"] |= method.startswith("parse_known")
-        page["open"] |= bool(others) or not has_all
-        taken = " ".join(page["flags"]).split()
-        for parser in others:
-            for spellings, flag in told_argparse(parser, iter(()), 0)["flags"].items():
-                if set(spellings.split()).isdisjoint(taken):
-                    page["flags"][spellings] = flag
-
-    def describe(self, library: str, tell: Any, parser: Any) -> list[Any]:
-        files, frames = self.callers()
-        page = told_below(tell, parser, iter(range(MOST_TOLD)), 0) if tell else {}
-        if page.get("notes") == "":  # the script's docstring says what it is for
-            page["about"] = (sys.modules["__main__"].__doc__ or "").strip().split("\n")[0]
-        if library == "argparse" and "flags" in page:
-            self.add_circumstances(page, frames)
-        return [library, self.argv, files, sys.argv[1:] != self.argv[1:], page]
-
-    def answer(self, library: str, tell: Any, parser: Any) -> None:
-        """The file is made first, so that the doctor can tell if it was the asking that hung."""
-        import marshal  # which every Python has loaded already
-
-        streams = sys.stdout, sys.stderr
-        try:
-            with open(os.path.join(self.folder, "answer"), "wb") as file:
-                with open(os.devnull, "w") as sys.stdout, open(os.devnull, "w") as sys.stderr:
-                    answer = self.describe(library, tell, parser)
-                marshal.dump(answer, file, 2)
-        except Exception:  # the help will be read as text
-            pass
-        finally:
-            sys.stdout, sys.stderr = streams
-
-
-def forbid_effects(folder: str, root: str) -> None:
-    """Stop a script that is only being tried before it changes anything, and say what it tried."""
-    effects = tuple(EFFECTS.split())
-    free = (os.path.dirname(folder), os.devnull)  # the run's temporary folders lie side by side
-
-    def is_package_loading() -> bool:
-        frame: Any = sys._getframe()
-        while frame and frame.f_code.co_name != "<module>":
-            frame = frame.f_back
-        if not frame or frame.f_globals.get("__name__") == "__main__":
-            return False
-        file = os.path.abspath(frame.f_code.co_filename)
-        return "site-packages" in file.split(os.sep) or not file.startswith(root)
-
-    def audit(event: str, args: tuple[Any, ...]) -> None:
-        writes = event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR)
-        if not writes and not event.startswith(effects):
-            return
-        target = str(args[0])
-        is_free = (
-            target.startswith(free) or "__pycache__" in target or (writes and target.isdigit())
+def entry_breaks(old: LockEntry, new: LockEntry, root: str) -> Iterator[Break]:
+    """Yield the breaks in a tool's script and pages. Those in its answers are found as they run."""
+    if old.script not in ("", new.script) and not os.path.exists(os.path.join(root, old.script)):
+        yield Break(
+            f"{old.script} has moved to {new.script}" if new.script else f"{old.script} is gone"
         )
-        if not is_free and not is_package_loading():
-            with open(os.path.join(folder, "effect"), "w") as file:
-                file.write(event)
-            os._exit(1)
-
-    sys.addaudithook(audit)
+    elif old.executable and old.script == new.script and not new.executable:
+        yield Break(f"{old.script} is no longer executable")
+    page = load_page(dump_page(new.page, old.unknown)) if old.unknown else new.page
+    yield from page_breaks(old.page, page)
 
 
-def inform(folder: str, launchers: list[str], protected: str) -> None:
-    """Cover our tracks, tap the libraries, and hand over to the tool's own sitecustomize.
+def carry_over_answers(entry: LockEntry, tool: Tool) -> LockEntry:
+    """Return a tool's entry with each edited case's old answer filed under the case's new id.
 
-    `protected` is the repository's root, if the tool is only being tried.
+    A case's id includes its stdin, env and cwd, so editing one of those makes it look new.
+    Matching it by its arguments and its exit code keeps it guarded across the edit.
     """
-    sys.path[:] = [path for path in sys.path if path != folder]
-    sys.modules.pop("__future__", None)
-    ours = os.environ.get("PYTHONPATH", "")
-    is_tool = os.path.basename(sys.argv[0]) not in launchers  # such as poetry, which hands it on
-    if is_tool:
-        rest = [path for path in ours.split(os.pathsep) if path != folder]
-        os.environ["PYTHONPATH"] = os.pathsep.join(rest)
-        if not rest:
-            del os.environ["PYTHONPATH"]
-        os.putenv("PYTHONPATH", ours)  # unseen, for a script that only starts another
-        informant = Informant(folder)
-        sys.meta_path.insert(0, informant)
-        for name in [name for name in informant.taps if name in sys.modules]:
-            informant.taps.pop(name)(sys.modules[name])
-    this = sys.modules.pop("sitecustomize")
-    try:
-        __import__("sitecustomize")
-    except ImportError as error:
-        sys.modules["sitecustomize"] = this
-        if error.name != "sitecustomize":
-            raise
-    finally:
-        if is_tool and protected:
-            forbid_effects(folder, protected)
+    answers = dict(entry.answers)
+    orphans = answers.keys() - {case.id for case in tool.cases}
+    for case in tool.cases:
+        alike = [
+            old_id
+            for old_id in orphans
+            if re.sub(ID_SUFFIX, "", old_id) == join_words(case.args)
+            and answers[old_id].exit in (None, case.exit)
+        ]
+        if len(alike) == 1 and case.id not in answers:
+            answers[case.id] = answers.pop(alike[0])
+            orphans.remove(alike[0])
+    return entry._replace(answers=answers)
 
 
-# ---- Ask a parser --------------------------------------------------------------------------------
-
-BLANK_LINE = r"\n[ \t]*\n"
-SECTION_START = "\n# ---- "
-QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
-PYTHON_NOISE = rf"""(?s)'{{3}}.*?'{{3}}|"{{3}}.*?"{{3}}|{QUOTED}|#[^\n]*"""  # strings, comments
-# Where a script looks at its arguments before its parser does, or after, or rewrites them
-PEEKS = r"""(?x) (?<![\w.])(argv\[\d+\]|args\[0\]) | sys\.argv\[(?!0\]|1:\]) | parse_known_
-    | \bin\ (sys\.)?argv\b | ["'](-[\w-]*)?["']\ (not\ )?in\ args\b(?!\.)
-    | \bargv\.(?!copy)\w+\(
-    | \b(?!argv\b)\w+\ =\ (list\()?sys\.argv(?!\[0\]) | sys\.argv(\[1:\])?\ \+?=[ ]
-    | \bparse_args\(\s*(\w+=)?(?!list\()[\w.]+\(
-    | \bmain\((?!list\(|[\w.]*parse)[\w.]+\((sys\.)?argv """
-GIVEN_NAME = r"\.parse_args\(\s*(?:args=)?(\w+)"  # the "rest" in parse_args(rest)
-# Where that name is made: own, rest = cut(sys.argv)    rest = [w for w in words]
-COMPUTED = r"(?m)^\s*(\w+, )*{}(, \w+)* = ((?!list\(|[\w.]*parse_args)[\w.]+\(|\[.* for )"
+def no_longer_guarded(old: LockEntry, new: LockEntry) -> Iterator[str]:
+    """Yield what the entry `old` guarded only through a case that has since left the contract."""
+    new_pages = dict(new.page.walk())
+    for path, page in old.page.walk():
+        is_from_a_case = page.origin.source and (page.origin.case or not path)
+        if is_from_a_case and not new_pages.get(path, Page()).origin.source:
+            yield f"the flags of {' '.join(path) or 'the tool'}"
+    added = {re.sub(ID_SUFFIX, "", case) for case in new.answers.keys() - old.answers.keys()}
+    for case in sorted(old.answers.keys() - new.answers.keys()):
+        args = re.sub(ID_SUFFIX, "", case)
+        if old.answers[case].shape or args in added:  # which has other inputs, and another exit
+            what = "JSON" if old.answers[case].shape else "exit code"
+            yield f"the {what} of {args or '(no arguments)'}"
 
 
-@functools.cache
-def informant_source() -> str:
-    """Empty if the doctor cannot read itself, as when it came through a pipe."""
-    with suppress(OSError, NameError), open(__file__, encoding="utf-8") as file:
-        for section in file.read().split(SECTION_START):
-            if section.startswith("Inside a Python tool"):
-                return f"from __future__ import annotations\nimport os, sys\n# {section}\n"
-    return ""
+def write_lock(contract: Contract, entries: Lock, removed: Iterable[str] = ()) -> list[Change]:
+    """Put `entries` into the lock, take out the `removed` tools, and return what that changed.
 
-
-def with_informant(call: Call, folder: str, site: Site) -> Call:
-    """The same call, in which Python first runs the informant from `folder`."""
-    launchers = [os.path.basename(word) for word in call.argv[: call.script] if word[:1] != "-"]
-    protected = os.path.realpath(site.root) if site.wary else ""
-    with open(os.path.join(folder, "sitecustomize.py"), "w", encoding="utf-8") as file:
-        file.write(f"{informant_source()}inform({folder!a}, {launchers!a}, {protected!a})\n")
-    own = call.env.get("PYTHONPATH", site.env.get("PYTHONPATH"))
-    env = {**call.env, "PYTHONPATH": folder + os.pathsep + own if own else folder}
-    argv = list(call.argv)
-    for index, word in enumerate(argv[: call.script]):
-        if word.startswith("PYTHONPATH="):  # env PYTHONPATH=src python3 tool.py
-            argv[index] = word.replace("=", f"={folder}{os.pathsep}", 1)
-    return call._replace(argv=argv, env=env)
-
-
-def retold(page: Page, library: str, is_open: bool) -> Page:
-    """What a parser said, made ready for use. All that lies under an open page is open too."""
-    notes = page.notes.strip()
-    opening, _, rest = re.sub(BLANK_LINE, "\n\n", notes).partition("\n\n")
-    opening = " ".join(opening.split())
-    if page.about or len(opening) > 300 or re.match(USAGE_LABEL, opening):
-        opening, rest = page.about or notes.partition("\n")[0], notes
-    is_open = is_open or page.open or page.lenient
-    return page._replace(
-        library=library,
-        is_plain=True,
-        open=is_open and page.read,
-        about=" ".join(opening.split()),
-        notes="" if tidy(rest) == opening else tidy(rest),
-        commands={name: retold(below, library, is_open) for name, below in page.commands.items()},
-    )
-
-
-def with_flags_of_its_own(page: Page, shown: Page, is_real: Callable[[str], bool]) -> Page:
-    """Add the flags that only the text shows, which a script or a wrapper takes for itself."""
-    declared = spelled(page.flags).keys()
-    extra = [f for f in shown.flags if declared.isdisjoint(f.split()) and is_real(f.split()[-1])]
-    return page._replace(flags={**page.flags, **{f: shown.flags[f] for f in extra}})
-
-
-def looks_at_arguments(code: str) -> bool:
-    """Whether a script reads its arguments itself, or gives its parser others than it was given."""
-    patterns = [PEEKS, *map(COMPUTED.format, set(re.findall(GIVEN_NAME, code)))]
-    return any(re.search(pattern, code) for pattern in patterns)
-
-
-def told_page(folder: str, case: Case, call: Call, text: str) -> Page:
-    """What the informant in `folder` found out, if it was in the process that gave the help."""
-    try:
-        with open(os.path.join(folder, "answer"), "rb") as file:
-            library, argv, files, has_changed_argv, stored = marshal.load(file)
-    except (OSError, EOFError, ValueError):
-        return Page()
-    if argv[-1:] != case.args[-1:]:
-        return Page()
-    page, code = load_page(stored), "\n".join(map(source_text, set(files)))
-    script, *args = map(call.fill, call.argv[call.script :])
-    is_direct = argv[0] in ("-m", "-c") or os.path.basename(argv[0]) == os.path.basename(script)
-    is_wrapped = not is_direct or argv[1:] != args
-    peeks = looks_at_arguments(code) and looks_at_arguments(re.sub(PYTHON_NOISE, "''", code))
-    is_open = is_wrapped or has_changed_argv or peeks
-
-    def is_real(name: str) -> bool:
-        is_quoted = f'"{name}"' in code or f"'{name}'" in code
-        return is_quoted or (is_wrapped and name not in page.notes)
-
-    if is_open:
-        page = with_flags_of_its_own(page, read_page(text, case.cmd), is_real)
-    return retold(page, library, is_open)._replace(text=text)
-
-
-# ---- Examine a case ------------------------------------------------------------------------------
-
-FROM_THE_USAGE = r"(?ims)\busage:.*"
-START_OF_HELP = r"(?im)^ {0,9}(usage\b|--?\w)"  # of a line, which a warning lacks
-ID_ENDING = r"( #[0-9a-f]{8})?( \(\d+\))?$"  # all of a case's id but its arguments
-Study = Callable[[Evidence, Result], Result]
-
-
-def why_not(step: Case, site: Site, tmp: str) -> list[str]:
-    """Run a command that only has to exit 0. If it does not, say why, and what it said."""
-    call = resolve(step, site.root, tmp)
-    try:
-        run = launch(step, call, site)
-        problem = fatal(step, call, run) if run.code != 0 else None
-    except CaseError as error:
-        return [f"{typed(step.cmd + step.args)}: {error.problem}"]
-    if run.code == 0:
-        return []
-    said = filter(None, last_lines(run.said(), 10))
-    return [f"{typed(step.cmd + step.args)}: {problem or f'exit {run.code}'}", *said]
-
-
-def set_up(case: Case, site: Site, tmp: str) -> None:
-    copy_in(case.copy, site.root, tmp)
-    if makes_cwd(case):
-        with suppress(OSError):  # the first step will say that it is no folder
-            os.makedirs(resolve(case, site.root, tmp).cwd)
-    for step in setup_steps(case):
-        if lines := why_not(step, site, tmp):
-            raise CaseError("setup failed", "\n| ".join(lines))
-
-
-def unmet(tool: Tool, site: Site) -> Skip | None:
-    """The first of a tool's `requires` that does not hold. A wrong `cwd` is left for its cases."""
-    for step in tool.requires:
-        with new_folder(site) as tmp:
-            has_folder = os.path.isdir(resolve(step, site.root, tmp).cwd)
-            if has_folder and (lines := why_not(step, site, tmp)):
-                return Skip(tool, "requires " + lines[0].split("\n")[0])
-    return None
-
-
-def shown_help(seen: Evidence) -> str:
-    """What a help case printed; or the usage, and all after it, that a wrong call did."""
-    if help_trail(seen.case) is None and not seen.run.code and seen.case.args:
-        return ""
-    streams = [decode(output.data[:MAX_PAGE]) for output in (seen.run.stdout, seen.run.stderr)]
-    if help_trail(seen.case) is None:
-        usages = (re.search(FROM_THE_USAGE, text) for text in streams)
-        streams = [usage[0] if usage else "" for usage in usages]
-    text = max(streams, key=lambda text: (bool(re.search(START_OF_HELP, text)), len(text)))
-    return text.replace(seen.call.tmp, "{tmp}") if seen.call.tmp else text
-
-
-def result_of(seen: Evidence, seconds: float) -> Result:
-    result = Result(seen.case, judge(seen), seen.run.code, seconds)
-    if not result.problems:
-        return result._replace(help_text=shown_help(seen))
-    stderr = "\n".join(last_lines(seen.run.stderr.data, 10))
-    return result._replace(stderr=stderr, repeat=repeat_line(seen.case, seen.call, seen.root))
-
-
-def examine(case: Case, site: Site, study: Study | None = None, informant: str = "") -> Result:
-    """Run one case and judge it. `study` can add to the result, while its folder is still there."""
-    started = time.monotonic()
-    needs_tmp = case.files_after is not None or gives_tmp(case)
-    try:
-        with new_folder(site) if needs_tmp else nullcontext("") as tmp:
-            set_up(case, site, tmp)
-            before = stamps(tmp) if tmp and study else {}
-            call = resolve(case, site.root, tmp)
-            run = launch(case, with_informant(call, informant, site) if informant else call, site)
-            seen = Evidence(case, call, run, site.root)
-            seen.before = before
-            result = result_of(seen, time.monotonic() - started)
-            if informant:
-                result = result._replace(told=told_page(informant, case, call, result.help_text))
-            return study(seen, result) if study else result
-    except CaseError as error:  # the tool never ran, so there is nothing more to show
-        return Result(case, [error.problem])
-
-
-def examine_asking(case: Case, site: Site, study: Study | None = None) -> Result:
-    """A help case also asks the tool's parser. It never fails for having been asked."""
-    if help_trail(case) is not None and informant_source():
-        with new_folder(site) as folder:
-            result = examine(case, site, study, folder)
-            was_asked = os.path.exists(os.path.join(folder, "answer"))
-        if not result.problems or site.wary or (result.code is None and not was_asked):
-            return result
-    return examine(case, site, study)
-
-
-def is_same_call(case: Case, name: str, answer: Answer) -> bool:
-    return re.sub(ID_ENDING, "", name) == typed(case.args) and answer.exit in (None, case.exit)
-
-
-def with_heirs(lock: Lock, tools: Iterable[Tool]) -> Lock:
-    """A case that is given other things, but the same arguments, inherits the old one's answer."""
-    lock = dict(lock)
-    for tool in (tool for tool in tools if tool.name in lock):
-        answers = dict(lock[tool.name].answers)
-        orphans = answers.keys() - {case.id for case in tool.cases}
-        for case in (case for case in tool.cases if case.id not in answers):
-            alike = [name for name in orphans if is_same_call(case, name, answers[name])]
-            if len(alike) == 1:
-                answers[case.id] = answers.pop(alike[0])
-                orphans.remove(alike[0])
-        lock[tool.name] = lock[tool.name]._replace(answers=answers)
-    return lock
-
-
-def against(lock: Lock, base: Lock, afresh: bool) -> Study:
-    """Gives each passing case its answer for the `lock`, and the ways in which it breaks `base`."""
-
-    def study(seen: Evidence, result: Result) -> Result:
-        def locked(entries: Lock) -> Answer:
-            return entries.get(result.tool, Entry()).answers.get(result.case.id, Answer())
-
-        if result.problems:
-            return result
-        answer, breaks = observe(seen, locked(base))
-        if afresh or base is not lock:
-            answer, _ = observe(seen, locked(lock), afresh)
-        return result._replace(answer=answer, breaks=breaks)
-
-    return study
-
-
-# ---- Walk a tool's help --------------------------------------------------------------------------
-
-MAX_PAGES = 300  # help pages walked for one tool
-MAX_LEVELS = 10  # subcommands within subcommands
-ASKABLE = ("argparse", "click")  # their text is read only if their parser was not reached
-REFUSES_FIRST = ("click", "optparse", "clap", "cobra")  # a flag that it lacks, even before --help
-NONSENSE = "--no-such-flag-xq"
-NEEDS_A_CASE = 'each needs a case ["SUBCOMMAND", "--help"], or the tool "walk": true'
-NOT_ITS_OWN = "its help fails, hangs or is not its own"
-
-
-def noting_refusal(seen: Evidence, result: Result) -> Result:
-    """Whether it refused the flag that no tool has. It may say so on either stream."""
-    is_named = NONSENSE.encode() in seen.run.stdout.data + seen.run.stderr.data
-    return result._replace(facts={"refused": bool(seen.run.code) and is_named})
-
-
-class Helps:
-    """A tool's answers to --help: those of its cases, and others that are run once each."""
-
-    def __init__(self, tool: Tool, results: list[Result], site: Site) -> None:
-        self.tool, self.results, self.site = tool, results, site
-        self.given: dict[Trail, Result] = {}
-        for result in sorted(results, key=lambda result: result.case.args):  # --help wins over -h
-            if (trail := help_trail(result.case)) is not None:
-                self.given.setdefault(trail, result)
-        self.tried: dict[Trail, Result] = {}
-
-    def run(self, args: Trail, wary: bool = False) -> Result:
-        if args not in self.tried:
-            model = self.given[min(self.given)].case
-            case = model.running(model.cmd, list(args))
-            self.tried[args] = examine_asking(case, self.site._replace(wary=wary), noting_refusal)
-        return self.tried[args]
-
-    def is_by_hand(self, page: Page) -> bool:
-        """A page may only look like a library's. Then its row for --help stands in the script."""
-        source = script_text(self.tool.cases[0], self.site.root)
-        return any(line.strip() in source for line in page.text.split("\n") if "--help  " in line)
-
-    def usage(self) -> Page:
-        """The page that a wrong call prints, unless that is the usage of a subcommand."""
-        for result in sorted(self.results, key=lambda result: len(result.case.args)):
-            if result.help_text and help_trail(result.case) is None:
-                page = read_page(result.help_text, self.tool.cmd)
-                verbs = {form.partition(" ")[0] for form in page.usage}
-                if not page.unguarded and (page.commands or verbs.isdisjoint(result.case.args)):
-                    bare = page._replace(about="", notes="")  # the rest is an error message
-                    return bare._replace(source="usage", is_plain=False, case=True)
-        return Page(unguarded="it has no help case")
-
-    def accepted(self, trail: Trail, flags: Mapping[str, Parameter]) -> list[str]:
-        """Which of these flags a parser takes, if it is seen to refuse one that it cannot know."""
-
-        def call(name: str, flag: Parameter) -> Trail:
-            times = int(flag.arity) if flag.arity.isdigit() else int(flag.value == "yes")
-            # Should the flag swallow one --help, there is another.
-            return (*trail, name, *[[*flag.choices, "0"][0]] * times, "--help", "--help")
-
-        if not self.run(call(NONSENSE, Parameter())).facts.get("refused"):
-            return []
-        calls = [call(name, flag) for name, flag in flags.items()]
-        results = in_parallel(self.run, calls, self.site.jobs)
-        return [name for name, result in zip(flags, results) if not result.problems]
-
-
-def dispatched(page: Page) -> Sequence[str]:
-    """The subcommands of a parser that takes a choice, and hands the rest of the words on."""
-    first, *rest = page.positionals or [Parameter()]
-    return first.choices if page.lenient and any(each.many for each in rest) else ()
-
-
-class Walk:
-    """Puts a tool's page together, level by level.
-
-    To be set against a locked page, it is read `alike`: each part as the lock's was, from the
-    parser or from the text. And what the lock gave up on is not tried again.
+    The lock is read again first, so that what another doctor wrote meanwhile is kept.
     """
-
-    def __init__(self, helps: Helps, locked: Page, alike: bool) -> None:
-        self.helps, self.alike = helps, alike
-        self.locked = dict(pages(locked))
-        self.found: dict[Trail, Page] = {}
-        self.flag = "--help"
-        walked = sum(page.read and page.source != "parser" for page in self.locked.values())
-        self.budget = MAX_PAGES + 1 - max(1, walked)  # a locked page is never pushed out
-
-    def old(self, trail: Trail) -> Page:
-        return self.locked.get(trail, Page())
-
-    def page(self, trail: Trail, result: Result, aliases: Sequence[str]) -> Page:
-        old, told = self.old(trail), result.told
-        if told.read and not (self.alike and old.read and old.source != "parser"):
-            return told
-        page = read_page(result.help_text, [*self.helps.tool.cmd, *trail, *aliases])
-        if result.code and page.unguarded:  # that was an error message
-            page = page._replace(about="", notes="")
-        was_walked = any(each.read for each in old.commands.values())
-        if page.library in ASKABLE and not was_walked and self.helps.is_by_hand(page):
-            page = page._replace(is_plain=False)
-        if old.source == "parser" and self.alike:
-            return confirmed_by(page, old)
-        return self.with_hidden_flags(trail, page, told)
-
-    def with_hidden_flags(self, trail: Trail, page: Page, told: Page) -> Page:
-        """Keep the locked flags that have left the text, and that the tool still takes."""
-        old, shown = self.old(trail), spelled(page.flags)
-        lost = {name: old.flags[f] for name, f in spelled(old.flags).items() if name not in shown}
-        library = told.library or (page.library if self.found.get((), page).is_plain else "")
-        kept = set(spelled(told.flags))
-        if lost and not told.read and library in REFUSES_FIRST:
-            kept = set(self.helps.accepted(trail, lost))
-        flags = dict(page.flags)
-        for spellings, flag in old.flags.items():
-            if names := kept.intersection(spellings.split(), lost):
-                flags[spelling(names)] = flag._replace(hidden=True)
-        return page._replace(flags=flags)
-
-    def is_safe(self, trail: Trail) -> bool:
-        """Whether SUB --help can be run. A page that itself tells of that call vouches for it."""
-        parent = self.found[trail[:-1]]
-        is_plain = parent.is_plain and parent.source != "usage" and not dispatched(parent)
-        if self.helps.tool.walk or is_plain:
-            return bool(self.helps.given)
-        return parent.source == "" and f" {trail[-1]} --help" in parent.text
-
-    def is_stub(self, row: Page) -> bool:
-        """A script that looks at its arguments first may build only the parser that it needs."""
-        is_bare = not row.commands and not row.positionals and len(row.flags) < 2
-        return is_bare and row.open and row.library == "argparse"  # click is asked for each one
-
-    def obstacle(self, trail: Trail) -> str:
-        old = self.old(trail)
-        if self.alike and old.unguarded == NOT_ITS_OWN:
-            return old.unguarded
-        if not self.is_safe(trail):
-            return NEEDS_A_CASE
-        if not old.read or old.source == "parser":
-            self.budget -= 1
-        is_cut = len(trail) > MAX_LEVELS or (self.budget < 0 and not old.read)
-        return "the walk was cut short" if is_cut else ""
-
-    def rows(self, above: Trail) -> dict[str, Page]:
-        """A page's subcommands, and others that it may have: from a case, or from the lock."""
-        parent, depth = self.found[above], len(above)
-        others = {t[depth] for t in self.helps.given if t[:depth] == above and len(t) > depth}
-        if parent.read and parent.source != "parser":
-            others.update(name for name in self.old(above).commands if self.is_safe((*above, name)))
-        commands = {**dict.fromkeys(dispatched(parent), Page()), **parent.commands}
-        others -= command_names(commands).keys()
-        return commands | dict.fromkeys(sorted(others), Page(hidden=True, unsure=True))
-
-    def needs_visit(self, trail: Trail, row: Page) -> bool:
-        """Whether to run a subcommand's help. If not, it is entered with the reason."""
-        self.found[trail] = row
-        if row.source == "parser" and not (self.is_stub(row) and row.flags):
-            return False
-        if trail[-1] == "help" or (row.unguarded and not row.read):
-            return False
-        obstacle = self.obstacle(trail)
-        if obstacle and not row.read:
-            self.found[trail] = row._replace(unguarded=obstacle)
-        return not obstacle
-
-    def visit(self, trail: Trail) -> Result:
-        """A script that looks at its arguments itself may do the work, whatever follows them."""
-        is_doubtful = self.found[trail].source == "parser" and not self.helps.tool.walk
-        return self.helps.run((*trail, self.flag), wary=is_doubtful)
-
-    def own_page(self, trail: Trail, result: Result) -> Page | None:
-        """None if a subcommand gave no help, or only its parent's, or is no subcommand at all."""
-        row, parent = self.found[trail], self.found[trail[:-1]]
-        if not result.help_text or (parent.text and parent.text.strip() in result.help_text):
-            return None
-        page = self.page(trail, result, row.aliases)
-        if row.hidden and row.unsure and page.unguarded:
-            return None
-        return page._replace(aliases=row.aliases, hidden=row.hidden, about=row.about or page.about)
-
-    def take(self, trail: Trail, result: Result) -> None:
-        row, is_given = self.found[trail], trail in self.helps.given
-        if page := self.own_page(trail, result):
-            self.found[trail] = page._replace(case=is_given)
-        elif row.unsure and not (is_given and self.old(trail).read):
-            del self.found[trail]
-        elif not row.read:
-            self.found[trail] = row._replace(case=is_given, unguarded=NOT_ITS_OWN)
-        elif row.source == "parser" and not is_given:
-            self.found[trail] = row._replace(unread=[f"{self.flag}, which fails or acts"])
-
-    def descend(self, above: Trail) -> list[Trail]:
-        """Read the subcommands of one page, and return where to go on."""
-        rows = {(*above, name): row for name, row in self.rows(above).items()}
-        results, visits = {}, []
-        for trail, row in rows.items():
-            calls = [(*above, name) for name in [trail[-1], *row.aliases]]
-            if given := next(filter(None, map(self.helps.given.get, calls)), None):
-                self.found[trail], results[trail] = row, given
-            elif self.needs_visit(trail, row):
-                visits.append(trail)
-        results.update(zip(visits, in_parallel(self.visit, visits, self.helps.site.jobs)))
-        for trail, result in results.items():
-            self.take(trail, result)
-        commands = {trail[-1]: self.found[trail] for trail in rows if trail in self.found}
-        self.found[above] = self.found[above]._replace(commands=commands)
-        return [trail for trail in rows if trail in self.found]
-
-    def tree(self, trail: Trail = ()) -> Page:
-        page = self.found[trail]
-        return page._replace(commands={name: self.tree((*trail, name)) for name in page.commands})
-
-    def surface(self) -> Page:
-        given = self.helps.given.get(())
-        root = self.page((), given, ())._replace(case=True) if given else self.helps.usage()
-        self.found[()] = root
-        if spelled(root.flags).keys() & {"-h", "--help"} == {"-h"}:
-            self.flag = "-h"
-        queue: list[Trail] = [()]
-        for trail in queue:
-            queue += self.descend(trail)
-        return self.tree()
+    with exclusive_write_access(contract.path):
+        old = read_lock(contract.lock_path) or {}
+        gone = set(removed) - reload_contract(contract).tools_by_name().keys()
+        new = {name: old[name] for name in old.keys() - gone}
+        for name, entry in entries.items():
+            page = entry.page.map_wording(lambda text: shorten(text, MAX_WORDING))
+            new[name] = entry._replace(page=page)
+        stored = map_strings(
+            lambda text: text.encode(errors="replace").decode(), map_values(dump_entry, new)
+        )
+        if stored != map_values(dump_entry, old):
+            text = format_lock({"version": LOCK_VERSION, "tools": stored}) + "\n"
+            write_text(
+                contract.lock_path,
+                match_line_ends(text, read_text(contract.lock_path) if old else ""),
+            )
+    names = sorted(old.keys() | new.keys())
+    changes = (entry_changes(name, old.get(name), new.get(name)) for name in names)
+    migrated = (n for n in entries if n in old and old[n].unknown and not new[n].unknown)
+    return [*(Change((n, "version"), "older", LOCK_VERSION) for n in migrated), *chain(*changes)]
 
 
-def answer_breaks(results: list[Result]) -> list[str]:
-    calls: dict[str, list[str]] = {}  # one change to the JSON often shows in several cases
-    for result in results:
-        for why in result.breaks:
-            calls.setdefault(why, []).append(typed(result.case.args) or "no arguments")
-    return [f"{why} (in: {shorten('; '.join(seen), 100)})" for why, seen in calls.items()]
+# ---- The block in the agent's docs ---------------------------------------------------------------
 
-
-def as_version_1_read(page: Page, old: Page) -> Page:
-    """It took `--loud <bool>` for a switch, whatever made the page."""
-    flags, commands = dict(page.flags), dict(page.commands)
-    for names in flags.keys() & old.flags.keys():
-        if flags[names].name == "<bool>":
-            flags[names] = flags[names]._replace(value=old.flags[names].value)
-    for name in commands.keys() & old.commands.keys():
-        commands[name] = as_version_1_read(commands[name], old.commands[name])
-    return page._replace(flags=flags, commands=commands)
-
-
-def page_of(helps: Helps, old: Entry, alike: bool) -> Page:
-    page = Walk(helps, old.page, alike).surface()
-    has_its_cases = old.answers.keys() <= {case.id for case in helps.tool.cases}
-    if alike and old.page.source == "usage" and not page.read and has_its_cases:
-        return Page(source="usage", case=True, unguarded="no case prints the usage now")
-    return as_version_1_read(page, old.page) if alike and old.version == 1 else page
-
-
-def entry_of(helps: Helps, old: Entry, alike: bool) -> Entry:
-    """A passing tool's entry for the lock. What -k left out is kept as it was."""
-    answers = {result.case.id: result.answer for result in helps.results}
-    idle = [case for case in helps.tool.cases if case.id not in answers]
-    answers |= {case.id: old.answers[case.id] for case in idle if case.id in old.answers}
-    if any(help_trail(case) is not None or old.page.source == "usage" for case in idle):
-        return old._replace(answers=answers)
-    return Entry(page_of(helps, old, alike), answers, old.version if idle else LOCK_VERSION)
-
-
-def unguarded(page: Page) -> Iterator[str]:
-    """Notes on what the lock cannot guard: pages, one note for each reason; and parts of pages."""
-    names: dict[str, list[str]] = {}
-    for trail, below in pages(page):
-        name = " ".join(trail) or "the tool"
-        if below.unguarded:
-            names.setdefault(below.unguarded, []).append(name)
-        if below.unread:
-            yield f"{name} is partly unguarded: its help was not understood at {some(below.unread)}"
-    for reason, those in names.items():
-        yield f"the flags of {some(those)} are unguarded: {reason}"
-
-
-def newly_hidden(old: Page, new: Page) -> Iterator[str]:
-    locked = dict(pages(old))
-    for trail, page in pages(new):
-        was = locked.get(trail, Page(hidden=True))
-        shown = spelled(spellings for spellings, flag in was.flags.items() if not flag.hidden)
-        names = [name for f, flag in page.flags.items() if flag.hidden for name in f.split()]
-        yield from (" ".join([*trail, name]) for name in names if name in shown)
-        if page.hidden and not was.hidden:
-            yield " ".join(trail)
-
-
-# ---- Keep a block in the agent's docs ------------------------------------------------------------
-
-MAX_BLOCK = 1950  # characters, since it is read in every conversation
+MAX_BLOCK = 1950  # characters, since an agent reads it in every conversation
 BLOCK_START = "<!-- tool-doctor: the start of a block that --update writes -->"
 BLOCK_END = "<!-- tool-doctor: the end of that block -->"
-MARKER = r"(?<![^\r\n])[ \t]*<!-- *tool-doctor: the (start|end)\b[^\r\n]*"
+BLOCK_MARKER = r"(?<![^\r\n])[ \t]*<!-- *tool-doctor: the (start|end)\b[^\r\n]*"
+BLOCK_INTRODUCTION = r"(?s)(tool-doctor: the start\b.*?-->).*?(?=\s[-*] |<!--)"
+WHOLE_BLOCK = r"(?s)tool-doctor: the start\b.*?tool-doctor: the end\b"
 MARKUP = r"[\\`*<>\[\]&~@]|\b_|_\b"  # what Markdown, or an agent's client, would act on
 DOCTOR_PATHS = ("doctor.py", "tools/doctor.py", "scripts/doctor.py")
 
 
 def contract_option(contract: Contract) -> str:
-    path = from_top(os.path.abspath(contract.path), contract.root)
-    return "" if path == "tools/contract.json" else " " + typed(["--contract", path])
+    """Return " --contract PATH" for a contract that is not at the usual path, or else ""."""
+    path = relative_path(os.path.abspath(contract.path), contract.root)
+    return "" if path == CONTRACT_PATH else " " + join_words(["--contract", path])
 
 
-def shared_command(root: str) -> str:
-    """How anyone calls the doctor from the root: as the repository's copy, or as installed."""
-    for path in DOCTOR_PATHS:
-        if "tool-doctor" in source_text(os.path.join(root, path)):
-            return f"python3 {path}"
-    return "tool-doctor"
-
-
-def home_of(tool: Tool) -> str:
-    """The folder from which most of a tool's cases run."""
-    return Counter(case.cwd for case in tool.cases).most_common(1)[0][0]
-
-
-def search_paths(tool: Tool) -> list[str]:
-    """PYTHONPATH=src, if every case is given that: without it the tool does not start."""
-    shared = set.intersection(*(set(case.env.items()) for case in tool.cases))
-    paths = [f"{name}={value}" for name, value in shared if value and name.endswith("PATH")]
-    return sorted(path for path in paths if "{tmp}" not in path and not path.startswith("PATH="))
-
-
-def run_line(tool: Tool, root: str, cwd: str) -> str:
-    """A shell line that starts the tool in `cwd`, typed at the root."""
-    if cwd == "." or "{tmp}" in cwd:
-        return typed([*search_paths(tool), *tool.cmd])
-    call = resolve(tool.cases[0]._replace(args=[], cwd=cwd, env={}), root, "")
-    pairs = zip(tool.cmd, call.argv)
-    words = [given if given == word else from_top(word, call.cwd) for given, word in pairs]
-    if words[0] != tool.cmd[0] and "/" not in words[0]:
-        words[0] = "./" + words[0]
-    package = os.path.join(call.cwd, call.argv[call.script].partition(".")[0])
-    paths = search_paths(tool)
-    if call.env and not os.path.exists(package) and not os.path.exists(package + ".py"):
-        paths = paths or [f"PYTHONPATH={from_top(root, call.cwd)}"]
-    return f"cd {typed([cwd])} && {typed([*paths, *words])}"
-
-
-def block_lines(contract: Contract, entries: Lock, width: int) -> Iterator[str]:
-    for tool in contract.tools:
-        about = portable(tool, contract.root)(entries.get(tool.name, Entry()).page.about)
-        purpose = plain(shorten(tool.description or about, width)) if width else ""
-        command = without(run_line(tool, contract.root, home_of(tool)), secrets_of(tool.cases))
-        yield f"- {code_span(command)}" + (purpose and ": " + re.sub(MARKUP, r"\\\g<0>", purpose))
-
-
-def block_text(contract: Contract, entries: Lock) -> str:
-    """A line for each tool. To fit, purposes are cut short, and then tools are left out."""
-    command = code_span(f"{shared_command(contract.root)}{contract_option(contract)} --list")
-    head = f"This repository's tools. Before you call one, run {command} to see how."
-
-    def block(lines: list[str]) -> str:
-        return "\n".join([BLOCK_START, head, "", *lines, BLOCK_END])
-
-    for width in (200, 100, 60, 40, 25, 0):
-        if len(block(lines := list(block_lines(contract, entries, width)))) <= MAX_BLOCK:
-            return block(lines)
-    for kept in reversed(range(len(lines[:100]) + 1)):
-        if len(text := block([*lines[:kept], f"- and {len(lines) - kept} more"])) <= MAX_BLOCK:
-            break
+def redact_contract_env(text: str, tool: Tool) -> str:
+    """Return the text with each secret value in the `env` of a tool's cases hidden."""
+    for env in {json_line(case.env): case.env for case in tool.cases}.values():
+        text = redact(text, env)
     return text
 
 
-def with_block(name: str, text: str, block: str) -> str:
-    markers = list(re.finditer(MARKER, text))
-    newline = line_end(text)
-    block = block.replace("\n", newline)
+def run_line(tool: Tool, root: str) -> str:
+    """Return the shell line that starts a tool as its cases do, to be typed at the root."""
+    shared = set.intersection(*(set(case.env.items()) for case in tool.cases))
+    paths = sorted(
+        f"{name}={value}" for name, value in shared if value and name[1:].endswith("PATH")
+    )
+    paths = [path for path in paths if "{tmp}" not in path]  # such as PYTHONPATH=src
+    cwd = tool.usual_cwd
+    if cwd == "." or "{tmp}" in cwd:
+        return join_words([*paths, *tool.cmd])
+    call = build_invocation(tool.cases[0]._replace(args=[], cwd=cwd, env={}), root)
+    pairs = zip(tool.cmd, call.argv)
+    words = [given if given == word else relative_path(word, call.cwd) for given, word in pairs]
+    if words[0] != tool.cmd[0] and "/" not in words[0]:
+        words[0] = "./" + words[0]
+    package = os.path.join(call.cwd, call.script.partition(".")[0])
+    if call.env and not os.path.exists(package) and not os.path.exists(package + ".py"):
+        paths = paths or [f"PYTHONPATH={relative_path(root, call.cwd)}"]  # for `python -m`
+    return f"cd {join_words([cwd])} && {join_words([*paths, *words])}"
+
+
+def format_block(contract: Contract, lock: Lock) -> str:
+    """Return the block, with a line for each tool. To fit, it cuts purposes, and then tools."""
+    copies = (path for path in DOCTOR_PATHS if "tool-doctor" in read_source(contract.root, path))
+    doctor = next((f"python3 {path}" for path in copies), "tool-doctor")
+    command = markdown_code(f"{doctor}{contract_option(contract)} --list --no-run")
+    introduction = f"This repository's tools. Before you call one, check {command}."
+    rows = [
+        (
+            markdown_code(redact_contract_env(run_line(tool, contract.root), tool)),
+            tool.description or lock.get(tool.name, LockEntry()).page.wording.about,
+        )
+        for tool in contract.tools
+    ]
+
+    def block(width: int, kept: int) -> str:
+        lines = []
+        for run, purpose in rows[:kept]:
+            purpose = printable(shorten(purpose, width)) if width else ""
+            lines.append(f"- {run}" + (purpose and ": " + re.sub(MARKUP, r"\\\g<0>", purpose)))
+        more = [f"- and {len(rows) - kept} more"] if kept < len(rows) else []
+        return "\n".join([BLOCK_START, introduction, "", *lines, *more, BLOCK_END])
+
+    sizes = [(width, len(rows)) for width in (200, 100, 60, 40, 25, 0)]
+    sizes += ((0, kept) for kept in range(min(len(rows), 100), 0, -1))
+    return next((text for size in sizes if len(text := block(*size)) <= MAX_BLOCK), block(0, 0))
+
+
+def replace_block(name: str, text: str, block: str) -> str:
+    """Return the text of the doc `name` with `block` in place of its old one, or at its end."""
+    markers = list(re.finditer(BLOCK_MARKER, text))
     if [marker[1] for marker in markers] == ["start", "end"]:
-        return text[: markers[0].start()] + block + text[markers[1].end() :]
+        return text[: markers[0].start()] + match_line_ends(block, text) + text[markers[1].end() :]
     if markers:
         line = text.count("\n", 0, markers[0].start()) + 1
         advice = "it needs one start and then one end; delete the block, and run --update"
-        raise DoctorError(plain(f"{name}:{line}: the markers of the block are damaged: {advice}"))
-    gap = "" if not text else newline if text.endswith("\n") else newline * 2
-    return text + gap + block + newline
+        raise DoctorError(f"{name}:{line}: the markers of the block are damaged: {advice}")
+    gap = "" if not text else "\n" if text.endswith("\n") else "\n\n"
+    return text + match_line_ends(f"{gap}{block}\n", text)
 
 
-def stale_docs(contract: Contract, entries: Lock) -> dict[str, str]:
-    """Each file of `list_in` whose block is stale, with the text that it should have."""
+def find_stale_docs(contract: Contract, lock: Lock, exact: bool = False) -> dict[str, str]:
+    """Return each file of `list_in` whose block is stale, with the text that it should have.
+
+    Spacing never counts, since a formatter may change it. The block's opening sentence counts
+    only if `exact` is true.
+    """
+
+    def words(text: str) -> list[str]:
+        return (text if exact else re.sub(BLOCK_INTRODUCTION, r"\1", text)).split()
+
     stale = {}
-    block = block_text(contract, entries) if contract.list_in else ""
     for name in contract.list_in:
         path = os.path.join(contract.root, name)
         text = read_text(path, "surrogateescape") if os.path.exists(path) else ""
-        fresh = with_block(name, text, block)
-        if fresh.split() != text.split():  # a formatter may space it as it likes
+        fresh = replace_block(name, text, format_block(contract, lock))
+        if words(fresh) != words(text):
             stale[name] = fresh
     return stale
 
 
-def update_docs(contract: Contract) -> list[str]:
-    """Write the blocks from the lock, and return a note for each file that changed."""
-    with sole_writer(contract.path):
-        stale = stale_docs(reread(contract), read_lock(contract.lock_path) or {})
+def write_docs(contract: Contract, exact: bool = True) -> list[str]:
+    """Rewrite each stale block from the lock, and return a note for each file that changed."""
+    with exclusive_write_access(contract.path):
+        stale = find_stale_docs(
+            reload_contract(contract), read_lock(contract.lock_path) or {}, exact
+        )
         for name, text in stale.items():
             write_text(os.path.join(contract.root, name), text)
     return [f"wrote the list of tools in {name}" for name in stale]
 
 
-# ---- Write down what a case did ------------------------------------------------------------------
+# ==== 7. Commands =================================================================================
 
-MAX_GOLDEN = 20_000  # characters of a written file that are recorded
-SHELL_FAULT = r"(?m)^(\S+): (?:line )?\d+: "  # x.sh: line 3: X: unbound variable
-LAST_STEP = r"(\.?[^.\]]+|\[\])$"  # the ".id" of rows[].id
+
+class Result(NamedTuple):
+    """What became of one case. A failure of a whole tool is a Result too, with a `topic`."""
+
+    case: Case
+    problems: list[Problem]
+    topic: str = ""  # "lock", "skipped" or "scripts"
+    code: int | None = None
+    seconds: float = 0.0
+    stderr: str = ""  # its last lines, if it failed
+    repeat: str = ""  # a shell line that runs the case again, if it failed
+    # For a case that passed, if the lock is in use:
+    page: Page = Page()
+    answer: Answer = Answer()
+    breaks: Sequence[str] = ()  # how that answer breaks the locked one
+    findings: Sequence[Finding] = ()
+
+    @property
+    def label(self) -> str:
+        """How a report names it."""
+        return shorten(self.case.title + (self.topic and f" ({self.topic})"), 200)
+
+    def explain(self) -> list[str]:
+        """Return a failure in full, as lines that are safe to print. The first is its headline."""
+        lines = "\n".join(map(str, self.problems)).split("\n")
+        if self.stderr:
+            lines += ["stderr ends:", *(f"| {line}" for line in self.stderr.split("\n"))]
+        if self.repeat:
+            lines.append(f"repeat: {self.repeat}")
+        if self.repeat and self.case.sandbox:
+            lines.append("it ran in the sandbox, with no network, no writes and few variables;")
+            lines.append(
+                'to run it unconfined, as `repeat` does, take "sandbox" off in the contract'
+            )
+        return list(map(printable, lines))
+
+
+def case_result(run: CaseRun, problems: list[Problem]) -> Result:
+    """Return the Result of a run. For a failure it has the end of stderr, and how to repeat it."""
+    result = Result(run.case, problems, "", run.process.code, run.seconds)
+    if not problems or run.start_problem or problems[0].summary == NO_COMMAND:
+        return result
+    stderr = "\n".join(last_lines(run.redacted().message("stderr"), 10))
+    return result._replace(stderr=stderr, repeat=run.repeat())
+
+
+def tool_result(name: str, topic: str, place: Place, *messages: str) -> Result:
+    """Return the Result for a failure that belongs to no one case, such as a break of the lock."""
+    return Result(Case(name, [], place, [], 0, 0), list(map(Problem, messages)), topic)
+
+
+class Skip(NamedTuple):
+    """A tool with those of its cases that cannot be run here, and why."""
+
+    tool: Tool
+    reason: str
 
 
 class Revision(NamedTuple):
+    """A value in the contract that --accept replaces."""
+
     case: Case
     key: str
     old: Any
     new: Any
 
 
-def can_be_exit(code: int | None) -> bool:
-    return code in range(256)  # Windows has larger ones
+class Report:
+    """All that a run found."""
+
+    def __init__(self, contract: Contract, tools: list[Tool]) -> None:
+        self.contract = contract
+        self.tools = tools  # those that were chosen, but for any that lack what they require
+        self.results: list[Result] = []  # of the cases, and then of whole tools
+        self.skips: list[Skip] = []
+        self.entries: Lock = {}  # what each tool that passed shows today
+        self.breaks: dict[str, list[str]] = {}  # each break, with the FILE:LINE of its callers
+        self.warnings: list[Result] = []  # what would fail under --locked
+        self.findings: list[Finding] = []
+        self.accepted: list[Revision] = []
+        self.updated: list[Change] = []
+        self.additions: list[Change] = []  # since --base
+        self.uncompared: list[str] = []
+        self.notes: list[str] = []
+
+    def failures(self) -> list[Result]:
+        """Return the results that have problems."""
+        return [result for result in self.results if result.problems]
+
+    def passed(self) -> int:
+        """Return how many cases passed."""
+        return len(self.results) - len(self.failures())
+
+    def skipped(self) -> int:
+        """Return how many cases were skipped."""
+        return sum(len(skip.tool.cases) for skip in self.skips)
+
+    def is_green(self) -> bool:
+        """Return whether the run succeeds. One that skipped everything has shown nothing."""
+        return not (self.failures() or self.findings or (self.skips and not self.results))
 
 
-def golden(text: str, masks: Sequence[str]) -> str | None:
-    return masked(text, masks) if is_text(text) else None
+# ---- Finding scripts, and the places that call them ----------------------------------------------
+
+SHEBANG = r"#! *(?:/\S*/env +(?:-S *)?|/\S*/)(\S.*)"  # its group is the program, with its options
+# For each suffix: the usual runner, and what marks an entry point among files with no #! line
+LANGUAGES = {
+    ".py": (
+        PYTHON_PROGRAM,
+        r"(?m)^if +\(?__name__ *==|^[^\s#].*(sys\.argv|\.parse_args\()|^print\(",
+    ),
+    # A line at the top level that does more than define a function or a variable
+    ".sh": (
+        "bash",
+        r"(?m)^(?!(function|set|export|readonly|declare|source)\b|[\w:-]+ *(=|\(\)))[\w\[]",
+    ),
+    ".js": (
+        "node",
+        r"(process|Bun)\.argv|Deno\.args|(require|meta)\.main|(?m:^program\b.*\.parse)",
+    ),
+    ".rb": ("ruby", r"\bARGV\b|\$0|\$PROGRAM_NAME|OptionParser"),
+    ".pl": ("perl", r"ARGV|Getopt"),
+    ".php": ("php", r"\$argv\b|getopt\("),
+    ".ps1": ("pwsh", r"(?im)^param *\("),
+}
+SAME_LANGUAGE = {".bash": ".sh", ".mjs": ".js", ".cjs": ".js", ".ts": ".js", ".mts": ".js"}
+NOT_SCRIPTS = """**/{test,tests,__tests__,spec,fixture,fixtures,__fixtures__,testdata}/**
+    **/{vendor,third_party,node_modules,_tool_doctor}/**
+    **/{*.test.*,*.spec.*,*.config.*} **/{__init__,conftest,setup,noxfile}.py"""
+TEST_NAME = r"(^|/)test_[^/]*$|_test\.\w+$"
+HOLDS_TESTS = r"def test_|unittest|pytest"
+OUR_OWN_SOURCE = r"_tool_doctor|tool-doctor \{VERSION\}"
+FENCE = r"\s*(```|~~~)"
+CONTINUED_LINE = r"(?:.*\\\n)*.*\n?"  # a line, with those that a final backslash joins to it
+PATH_IN_TEXT = r"[\w./-]*\w"
+MAX_CALLERS = 5
 
 
-def golden_file(name: str, seen: Evidence) -> str | None:
-    with suppress(CaseError):
-        return golden(seen.file(name), seen.case.mask)
-    return None
+def language_of(path: str) -> tuple[str, str]:
+    """Return the row of LANGUAGES for a file, or one that matches nothing if it has none."""
+    suffix = os.path.splitext(path)[1]
+    return LANGUAGES.get(SAME_LANGUAGE.get(suffix, suffix), ("", "(?!)"))
 
 
-def written_files(seen: Evidence) -> Json:
-    """The files that the tool wrote or removed, as `files_after` has them."""
+def is_entry_point(root: str, path: str) -> bool:
+    """Return whether a file is a script to be run, and not a library, a test or one of ours."""
+    full = os.path.join(root, path)
+    if not os.path.isfile(full) or os.path.islink(full):
+        return False
+    runner, marker = language_of(path)
+    with suppress(OSError), open(full, "rb") as file:
+        if not runner and file.read(2) != b"#!":
+            return False
+    text = read_source(full)
+    is_test = re.search(TEST_NAME, path) and re.search(HOLDS_TESTS, text)
+    if is_test or re.search(OUR_OWN_SOURCE, text):
+        return False
+    has_shebang = re.match(SHEBANG, text) and runner != "bash"  # shell libraries have one too
+    return bool(has_shebang or re.search(marker, text) or path.endswith("__main__.py"))
+
+
+def paths_within(folder: str, paths: Iterable[str]) -> list[str]:
+    """Return the paths that lie in a folder, or that are the folder itself."""
+    return [path for path in paths if folder in (".", path) or path.startswith(folder + "/")]
+
+
+def find_entry_points(root: str, folder: str, paths: Iterable[str]) -> list[str]:
+    """Return the scripts among the `paths` in `folder`, outside its tests and fixtures."""
+    paths = paths_within(folder, paths)
+    prefix = "" if folder == "." else escape_glob(folder) + "/"
+    excluded = match_globs((prefix + glob for glob in NOT_SCRIPTS.split()), paths)
+    return sorted(path for path in paths if path not in excluded and is_entry_point(root, path))
+
+
+def scripts_under_contract(contract: Contract) -> set[str]:
+    """Return the files that some case of the contract runs."""
+    cases = chain.from_iterable(tool.cases for tool in contract.tools)
+    return {path for case in cases for path in script_files(case, contract.root)}
+
+
+def scripts_without_tool(contract: Contract, paths: list[str]) -> tuple[list[str], list[str]]:
+    """Return the entry points that `scripts` names and no tool runs: the new, and the excepted."""
+    idle = match_globs(contract.globs, paths) - scripts_under_contract(contract)
+    scripts = find_entry_points(contract.root, ".", idle)
+    excepted = match_globs(contract.exceptions, scripts)
+    return sorted(set(scripts) - excepted), sorted(excepted)
+
+
+def own_script(case: Case, root: str) -> str:
+    """Return the path of the repository's file that a case's `cmd` runs, or "" if it runs none."""
+    files = script_files(case._replace(args=[]), root)
+    is_installed = not files or not {"..", *PACKAGE_FOLDERS}.isdisjoint(files[0].split("/"))
+    return "" if is_installed or os.path.isabs(files[0]) else files[0]
+
+
+class Mention(NamedTuple):
+    """A place where a file names a tool."""
+
+    place: str  # FILE:LINE
+    code: str  # the line, or in Markdown the piece of code, that holds the name
+    name: str  # the last part of the word, such as "sync.py"
+
+
+def code_lines(file: str, text: str) -> Iterator[tuple[int, str]]:
+    """Yield a file's lines with their numbers. Of Markdown, yield only the code."""
+    number, is_fenced = 1, False
+    for line in re.findall(CONTINUED_LINE, text):
+        joined = line.replace("\\\n", " ").strip()
+        if not file.endswith((".md", ".mdc")):
+            yield number, joined
+        elif re.match(FENCE, line):
+            is_fenced = not is_fenced
+        else:
+            yield from (
+                (number, code) for code in ([joined] if is_fenced else joined.split("`")[1::2])
+            )
+        number += line.count("\n")
+
+
+def find_mentions(
+    root: str, files: Iterable[str], targets: Iterable[str]
+) -> dict[str, list[Mention]]:
+    """Return, for each of the scripts or programs `targets`, the places where `files` name it.
+
+    Where several have one name, a mention goes to the one whose path it spells most of, or
+    failing that to the one that is nearest to the file.
+    """
+    by_name = group_by(os.path.basename, targets)
+    found: dict[str, list[Mention]] = {}
+    for file in files:
+        text = re.sub(WHOLE_BLOCK, lambda b: "\n" * b[0].count("\n"), read_source(root, file))
+        for number, code in code_lines(file, text):
+            for word in dict.fromkeys(re.findall(PATH_IN_TEXT, code[:MAX_LINE])):
+                name = word.rpartition("/")[2]
+                fits = (
+                    (shared_steps(word[::-1], path[::-1]), shared_steps(file, path), path)
+                    for path in by_name.get(name, ())
+                )
+                if best := max(fits, default=None):
+                    found.setdefault(best[2], []).append(Mention(f"{file}:{number}", code, name))
+    return found
+
+
+def shared_steps(first: str, second: str) -> int:
+    """Return how many folders two paths have in common at their start."""
+    pairs = zip(first.split("/"), second.split("/"))
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+
+
+def find_callers(contract: Contract, target: str, breaks: list[Break]) -> list[list[str]]:
+    """Return, for each break, the first callers of the script or program `target` that it hits."""
+    root, name = contract.root, os.path.basename(target)
+    files = git_output(root, "grep", "-lIzF", "--untracked", "-e", name).split("\0")
+    ours = (target, *(relative_path(path, root) for path in (contract.path, contract.lock_path)))
+    namesakes = git_output(root, "ls-files", "-z", "--", name, f"*/{name}").split("\0")
+    targets = {target, *filter(None, namesakes)} if "." in name else {target}
+    mentions = find_mentions(
+        root, (f for f in files if f and f not in [*ours, *DOCTOR_PATHS]), targets
+    ).get(target, [])
+
+    def is_broken(code: str, words: Sequence[Sequence[str]]) -> bool:
+        return all(any(has_word(code, word) for word in group) for group in words)
+
+    places = ({m.place: 1 for m in mentions if is_broken(m.code, words)} for _, words in breaks)
+    return [list(each)[:MAX_CALLERS] for each in places]
+
+
+def find_moved_script(root: str, path: str) -> str:
+    """Return where git shows that a missing file has moved to, or "" if it shows no such thing."""
+    in_head = git_output(root, "ls-tree", "HEAD", "--", path)
+    before = "HEAD" if in_head else git_output(root, "log", "-1", "--format=%H^", "--", path)
+    renames = ("diff", "-z", "--name-status", "--relative", "-M", "--diff-filter=R", before, "--")
+    fields = git_output(root, *renames).split("\0") if before else []
+    return dict(zip(fields[1::3], fields[2::3])).get(path, "")
+
+
+# ---- Deriving expectations from a run ------------------------------------------------------------
+
+MAX_RECORDED = 20_000  # characters of a written file that are recorded
+SHELL_ERROR = r"(?m)^(\S+): (?:line )?\d+: "  # x.sh: line 3: X: unbound variable
+LAST_STEP = r"(\.?[^.\]]+|\[\])$"  # the ".id" of rows[].id
+SUCCESS_KEYS = ("ok", "success")
+
+
+def expected_text(text: str, masks: Sequence[str]) -> str:
+    """Return output as a case would expect it, with masks applied. Raise CaseError if not UTF-8."""
+    if not is_valid_text(text):
+        raise CaseError("it is not UTF-8")
+    return apply_masks(text, masks)
+
+
+def expected_exit(run: CaseRun) -> int | None:
+    """Return a run's exit code. Raise CaseError if it is too large, as it can be on Windows."""
+    if run.process.code not in range(256):
+        raise CaseError(f"it exits {run.process.code}", "a contract holds exit codes up to 255")
+    return run.process.code
+
+
+def written_files(run: CaseRun) -> Json:
+    """Return the files that a tool wrote or removed in {tmp}, as `files_after` would have them."""
     files: Json = {}
-    for name in touched(seen.before, stamps(seen.call.tmp)) if seen.call.tmp else ():
-        if not list(INNER_PATH(name, ())):
-            text = golden_file(name, seen)
-            is_short = text is not None and len(text) <= MAX_GOLDEN and "\0" not in text
-            files[name] = text if is_short else os.path.exists(seen.path(name))
+    for name in (
+        changed_files(run.files_before, take_snapshot(run.call.tmp)) if run.call.tmp else ()
+    ):
+        if not list(PATH_IN_TMP(name, ())):
+            files[name] = os.path.exists(run.path(name))
+            with suppress(CaseError):
+                text = expected_text(run.file(name), run.case.mask)
+                if len(text) <= MAX_RECORDED and "\0" not in text:
+                    files[name] = text
     return files
 
 
 def key_paths(shape: Shape | None, above: str = "") -> Iterator[tuple[str, str]]:
-    """Each path that `json_keys` could name, with the path of its object."""
+    """Yield each path in a shape that `json_keys` could name, with the path of its object."""
     if shape:
         yield from key_paths(shape.items, above + "[]")
         for key, inner in shape.keys.items():
@@ -4478,74 +5296,77 @@ def key_paths(shape: Shape | None, above: str = "") -> Iterator[tuple[str, str]]
             yield from key_paths(inner, path)
 
 
-def present_keys(seen: Evidence, objects: Container[str]) -> list[str]:
-    documents = seen.any_json() or []
-    paths = key_paths(Learner(seen).learn(documents))
-    return [path for path, above in paths if above in objects and not any_lacks(documents, path)]
+def keys_of_object(run: CaseRun, path: str = "") -> list[str]:
+    """Return the paths of the keys that the object, or every item, at `path` has."""
+    documents = run.any_json() or []
+    paths = key_paths(ShapeLearner(run).learn(documents))
+    wanted = (key for key, above in paths if above in (path, path + "[]"))
+    return [key for key in wanted if not why_any_lacks_key(documents, key)]
 
 
-def successors(lost: str, seen: Evidence) -> list[str]:
-    """The keys of the nearest object that is left on a path. An empty array tells of none."""
-    while lost:
-        lost = re.sub(LAST_STEP, "", lost) if re.search(LAST_STEP, lost) else ""
-        if found := present_keys(seen, (lost, lost + "[]")):
-            return found
-        if lost.endswith("[]") and not any_lacks(seen.any_json() or [], lost[:-2]):
-            break
-    return []
+def basic_expectations(run: CaseRun) -> Json:
+    """Return the keys of a case for what a run did: its exit code and the outer keys of its JSON.
+
+    If the JSON says "ok": true or "success": true, that is expected too.
+    """
+    documents = run.any_json() or []
+    answer = documents[0] if len(documents) == 1 and isinstance(documents[0], dict) else {}
+    success = {key: True for key in SUCCESS_KEYS if answer.get(key) is True and not run.case.jsonl}
+    keys = non_empty(jsonl=len(documents) > 1, json_keys=keys_of_object(run), json=success)
+    return {"exit": expected_exit(run), **keys}
 
 
-def revised_keys(seen: Evidence) -> list[str] | None:
-    documents, paths = seen.documents(seen.case.jsonl), []
-    for path in seen.case.json_keys:
-        found = successors(path, seen) if any_lacks(documents, path) else [path]
-        if not found:
-            return None
+def revised_keys(run: CaseRun) -> list[str]:
+    """Return `json_keys` with each lost path replaced by the keys of the nearest object on it."""
+    documents, paths = run.documents(run.case.jsonl), []
+    for path in run.case.json_keys:
+        found = [] if why_any_lacks_key(documents, path) else [path]
+        while not found:
+            is_empty_array = path.endswith("[]") and not why_any_lacks_key(documents, path[:-2])
+            if is_empty_array or not re.search(LAST_STEP, path):
+                raise CaseError("no key is left to expect")
+            path = re.sub(LAST_STEP, "", path)
+            found = keys_of_object(run, path)
         paths += found
     return list(dict.fromkeys(paths))
 
 
-def revised_object(want: Json, got: Json, masks: Sequence[str]) -> Json:
-    """A lost key gives way to one that holds its value, or failing that to all the others."""
-    revised = {}
-    others = [key for key in got if key not in want]
-    for key, value in want.items():
-        if key in got:
-            revised[key] = revised_json(value, got[key], masks)
-        elif heirs := [name for name in others if not any(differences(value, got[name], masks))]:
-            revised[heirs[0]] = value
-        else:
-            revised |= {name: revised_json(UNSET, got[name], masks) for name in others}
-    if want and not revised:
-        raise CaseError("an empty object would match any other")
-    return revised
-
-
 def revised_json(want: Any, got: Any, masks: Sequence[str]) -> Any:
-    """What `got` holds where `want` looks. Where `want` is of another type, all of it."""
-    if isinstance(got, dict) and isinstance(want, dict):
-        return revised_object(want, got, masks)
-    if got == {} and want is not UNSET:
-        raise CaseError("an empty object would match any other")
-    if isinstance(got, dict):
-        return {key: revised_json(UNSET, value, masks) for key, value in got.items()}
+    """Return what `got` holds in the places where `want` looks. If `want` is UNSET, all of it.
+
+    A lost key gives way to one that holds its value, or failing that to all the other keys.
+    """
+    if want is not UNSET and not any(json_mismatches(want, got, masks)):
+        return want
     if isinstance(got, list):
         models = want if isinstance(want, list) and want else [UNSET]
         pairs = zip(chain(models, itertools.repeat(models[-1])), got)
         return [revised_json(model, item, masks) for model, item in pairs]
-    if is_same(want, got, masks):
-        return want
-    return masked(got, masks) if isinstance(got, str) else got
+    if not isinstance(got, dict):
+        return apply_masks(got, masks) if isinstance(got, str) else got
+    wanted = want if isinstance(want, dict) else dict.fromkeys(got, UNSET)
+    revised, others = {}, [key for key in got if key not in wanted]
+    for key, value in wanted.items():
+        renamed = [name for name in others if not any(json_mismatches(value, got[name], masks))]
+        if key in got:
+            revised[key] = revised_json(value, got[key], masks)
+        elif renamed:
+            revised[renamed[0]] = value
+        else:
+            revised |= {name: revised_json(UNSET, got[name], masks) for name in others}
+    if not revised and want is not UNSET:
+        raise CaseError("an empty object would match any other")
+    return revised
 
 
-def revised_files(seen: Evidence) -> Json:
-    """A lost file gives way to the others that were written."""
-    wanted, files = seen.case.files_after or {}, {}
-    others = {name: now for name, now in written_files(seen).items() if name not in wanted}
+def revised_files(run: CaseRun) -> Json:
+    """Return `files_after` as the run left the files. A lost file gives way to new ones."""
+    wanted, files = run.case.files_after or {}, {}
+    others = {name: now for name, now in written_files(run).items() if name not in wanted}
     present = {name: now is not False for name, now in others.items()}
     for name, want in wanted.items():
-        exists = os.path.lexists(seen.path(name))
-        if not any(check_file(name, want, seen)):
+        exists = os.path.lexists(run.path(name))
+        if not any(check_file(name, want, run)):
             files[name] = want
         elif isinstance(want, list):
             raise CaseError("its strings are never guessed")
@@ -4553,1059 +5374,720 @@ def revised_files(seen: Evidence) -> Json:
             files |= present if want is True else others
         elif isinstance(want, bool):
             files[name] = exists
-        elif (text := golden_file(name, seen)) is not None:
-            files[name] = text
         else:
-            raise CaseError("it has no text to expect")
+            files[name] = expected_text(run.file(name), run.case.mask)
     return files
 
 
-# For each expectation that can be derived from a run: how. None says that this run cannot tell.
-REVISERS: dict[str, Callable[[Evidence], Any]] = {
-    "exit": lambda seen: seen.run.code if can_be_exit(seen.run.code) else None,
-    "stdout": lambda seen: golden(seen.stream("stdout"), seen.case.mask),
-    "stderr": lambda seen: golden(seen.stream("stderr"), seen.case.mask),
+# For each key that can be derived from a run: how. Each raises CaseError if this run cannot tell.
+DERIVE_KEY: dict[str, Callable[[CaseRun], Any]] = {
+    "exit": expected_exit,
+    "stdout": lambda run: expected_text(run.stream("stdout"), run.case.mask),
+    "stderr": lambda run: expected_text(run.stream("stderr"), run.case.mask),
     "json_keys": revised_keys,
-    "json": lambda seen: revised_json(seen.case.json, seen.value(), seen.case.mask),
+    "json": lambda run: revised_json(run.case.json, run.json_value(), run.case.mask),
     "files_after": revised_files,
 }
 
 
-def may_have_crashed(seen: Evidence) -> bool:
-    """A case may expect what a shell does on a fault, or for a killed child. It must say so."""
-    said = "\n".join(last_lines(seen.run.stderr.data, 10))
-    is_killed = seen.run.code != seen.case.exit and 128 < (seen.run.code or 0) < 160
-    shells = ("sh", os.path.basename(seen.call.argv[seen.call.script]))
-    return is_killed or any(name.endswith(shells) for name in re.findall(SHELL_FAULT, said))
+def looks_faulty(run: CaseRun) -> bool:
+    """Return whether a run ends as a shell script does on an error, or when a child is killed."""
+    code, stderr = run.process.code or 0, "\n".join(last_lines(run.message("stderr"), 10))
+    shells = ("sh", os.path.basename(run.call.script))
+    is_killed = code != run.case.exit and 128 < code < 160
+    return is_killed or any(name.endswith(shells) for name in re.findall(SHELL_ERROR, stderr))
 
 
-def revise(seen: Evidence, result: Result) -> Result:
-    """Derive new values for the expectations that a case did not meet: for all, or for none."""
-    if may_have_crashed(seen) or not all(problem.key for problem in result.problems):
-        return result
-    facts = {}
-    for key in REVISERS.keys() & {problem.key for problem in result.problems}:
-        with suppress(CaseError, RecursionError):
-            value = REVISERS[key](seen)
-            is_new = any(edits(getattr(result.case, key), value, ()))
-            if is_new and (value is not None or key == "json") and is_text(one_line(value)):
-                facts[key] = value
-    stuck = [problem for problem in result.problems if problem.key not in facts]
-    return result._replace(problems=stuck) if stuck else result._replace(facts=facts)
-
-
-def refusal(result: Result) -> str:
-    """Why a case is red, though `revise` has been through it."""
-    key = min(problem.key or "" for problem in result.problems)
-    if not key:
+def revise_case(run: CaseRun) -> list[Revision] | str:
+    """Return new values for all the expectations that a run does not meet, or why it cannot."""
+    keys, revisions = sorted({problem.key for problem in judge(run)}), []
+    if "" in keys:
         return "it crashed, or left nothing to check, and that is never accepted"
-    return f"its {key} cannot be derived, or the run looks faulty; edit it"
+    for key in keys:
+        old = new = getattr(run.case, key)
+        with suppress(CaseError, RecursionError):
+            if key in DERIVE_KEY and not looks_faulty(run):
+                new = DERIVE_KEY[key](run.redacted())
+        if not any(json_edits(old, new)) or not is_valid_text(json_line(new)):
+            return f"its {key} cannot be derived, or the run looks faulty; edit it"
+        revisions.append(Revision(run.case, key, old, new))
+    return revisions
 
 
-def revisions(results: list[Result]) -> Iterator[Revision]:
-    for result in results:
-        for key, new in sorted(result.facts.items()):
-            yield Revision(result.case, key, getattr(result.case, key), new)
-
-
-def with_revisions(contract: Contract, accepted: list[Revision]) -> str:
+def apply_revisions(contract: Contract, revisions: list[Revision]) -> str:
+    """Return the contract's text with these revisions, but for values edited meanwhile."""
     cases = {(case.tool, case.id): case for tool in contract.tools for case in tool.cases}
     values: dict[Place, Any] = {}
-    for revision in accepted:
-        case = cases.get((revision.case.tool, revision.case.id))
-        if case and getattr(case, revision.key) == revision.old:  # or it was edited meanwhile
-            values.update(edits(revision.old, revision.new, (*case.place, revision.key)))
+    for revised, key, old, new in revisions:
+        case = cases.get((revised.tool, revised.id))
+        if case and getattr(case, key) == old:
+            owner = case.place[:2] if key == "cmd" else case.place
+            values.update(json_edits(old, new, (*owner, key)))
     return replace_values(contract.text, values)
 
 
-# ---- Report a run --------------------------------------------------------------------------------
+# ---- Probing a tool ------------------------------------------------------------------------------
 
-GREEN, RED, YELLOW = 32, 31, 33
-# What a GitHub Actions command must escape, in text that is `plain` line by line
-IN_A_MESSAGE = str.maketrans({"%": "%25", "\n": "%0A"})
-IN_A_PROPERTY = str.maketrans({"%": "%25", ":": "%3A", ",": "%2C"})
-
-
-class Checkup:
-    """All that a run found."""
-
-    def __init__(self, contract: Contract, tools: list[Tool]) -> None:
-        self.contract = contract
-        self.tools = tools  # those that were chosen, and not skipped
-        self.skips: list[Skip] = []
-        self.results: list[Result] = []
-        self.objections: list[Objection] = []
-        self.entries: Lock = {}  # of the tools whose cases passed
-        self.accepted: list[Revision] = []
-        self.updated: list[Change] = []
-        self.breaks: list[str] = []
-        self.additions: list[Change] = []  # since --base
-        self.uncompared: list[str] = []
-        self.notes: list[str] = []
-
-    def verdicts(self) -> list[Verdict]:
-        return [*self.results, *self.objections]
-
-    def failures(self) -> list[Verdict]:
-        return [verdict for verdict in self.verdicts() if verdict.problems]
-
-    def passed(self) -> int:
-        return sum(not result.problems for result in self.results)
-
-    def skipped(self) -> int:
-        return sum(len(skip.tool.cases) for skip in self.skips)
-
-    def is_green(self) -> bool:
-        """A run that skipped everything has shown nothing."""
-        return not self.failures() and not (self.skips and not self.results)
+MISSING_PATH = "does/not/exist"
+MAX_EXAMPLES = 8  # documented calls that are tried for one tool
+MAX_WORKING = 3  # working calls that are recorded for one tool
+EXAMPLE_PREFIX = r"(?i)^(.*\b(examples?|e\.g\.):|[$>%*-] )"  # before the command
+EXAMPLE_REMARK = r"\s\s+[A-Za-z]+ [a-z].*|\s(#|[-\u2013\u2014] |→).*"  # after it
+# What makes a call a synopsis, or ties it to one machine: <file>, [x], FILE, $HOME, ~/a, /abs, *.py
+NOT_LITERAL = r"[][<>{}$~*…`]|\.\.\.|path/to|(?<![^\s=])([A-Z][A-Z_\d]+(?!\S)|/)|\w\|\w"
+SHELL_OPERATOR = r"\s(?:&&|\|\|?|\d?>>?\S*|&(?=\s|$))|;"
+REFUSED_ARGUMENTS = r"""(?ix) unrecognized\ (argument|option) | no\ such\ (option|command)
+    | unknown\ (option|flag|argument|command) | invalid\ (choice|option) | unexpected\ (extra\ )?arg
+    | expected\ (one|at\ least\ one|\d+)\ arg
+    | arguments\ are\ required | missing\ (option|argument)"""
+LACKS_ARGUMENT = r"IndexError: list index|not enough values|ERR_INVALID_ARG_TYPE"
+ONLY_WARNS = r"(?i)warn|skip"
 
 
-def is_terminal(stream: IO[str]) -> bool:
-    """Windows takes NUL for a terminal too, until it is asked for its size."""
-    with suppress(OSError, ValueError):
-        os.get_terminal_size(stream.fileno())
-        return os.getenv("TERM") != "dumb"
-    return False
+def example_arguments(code: str, name: str, must_look_run: bool = True) -> list[str] | None:
+    """Return the arguments with which a line of a doc calls the script `name`, or else None.
+
+    A synopsis, with placeholders to fill in, is no call. With `must_look_run`, nor is a line that
+    only names the script: it needs a launcher, a "./" or a flag.
+    """
+    code = re.sub(EXAMPLE_REMARK, "", re.sub(EXAMPLE_PREFIX, "", code).strip())
+    for command in re.split(SHELL_OPERATOR, code.partition(" | ")[0]):
+        with suppress(ValueError):  # an unclosed quote
+            words = shlex.split(command) or [""]
+            index = find_script_index(words)
+            script, *args = words[index:]
+            looks_run = index or script.startswith("./") or "".join(args)[:1] == "-"
+            is_call = os.path.basename(script) == name and (looks_run or not must_look_run)
+            if is_call and not re.search(NOT_LITERAL, " ".join(args)):
+                return args
+    return None
 
 
-def paint(text: str, colour: int) -> str:
-    wanted = is_terminal(sys.stdout) and not os.getenv("NO_COLOR")
-    return f"\x1b[{colour}m{text}\x1b[0m" if wanted else text
+def help_examples(page: Page, name: str) -> Iterator[list[str]]:
+    """Yield the arguments of each call of the script `name` that its help gives as an example."""
+    for _, below in page.walk():
+        is_under_heading = False
+        for _, line in code_lines("", below.wording.notes):
+            is_under_heading = is_under_heading or bool(re.match(EXAMPLES_HEADING, line))
+            if (args := example_arguments(line, name, not is_under_heading)) is not None:
+                yield args
 
 
-def show_progress(line: str) -> None:
-    """Replace the terminal's last line."""
-    width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
-    print(f"\r\x1b[K{shorten(line, width - 1)}", end="", file=sys.stderr, flush=True)
+def json_arguments(page: Page, args: Sequence[str]) -> list[str]:
+    """Return the words to add to a call so that it answers in JSON, or [] if there are none."""
+    for word in args:
+        page = page.commands.get(word, page)
+    for key, flag in page.syntax.flags.items():
+        names = key.split()
+        if set(names).isdisjoint(arg.partition("=")[0] for arg in args):
+            if "--json" in names and flag.value != "yes":
+                return ["--json"]
+            if "json" in flag.choices and re.search(ASKS_FOR_JSON, f"{names[-1]} json"):
+                return [names[-1], "json"]
+    return []
 
 
-def with_progress(
-    work: Callable[[T], R],
-    items: Sequence[T],
-    jobs: int,
-    name: Callable[[T], str],
-    ready: Callable[[R], None] = lambda result: None,
+def required_arguments(syntax: Syntax) -> list[str]:
+    """Return the least arguments that a page accepts, with MISSING_PATH for any free text."""
+
+    def sample(each: Parameter) -> str:
+        return [*each.choices, "1" if each.type in ("integer", "number") else MISSING_PATH][0]
+
+    args, keys = [], flag_keys_by_name(syntax.flags)
+    for group in syntax.required:
+        key = keys[group.split()[0]]
+        flag = syntax.flags[key]
+        args += [key.split()[-1], *[sample(flag)] * (flag.value != "no")]
+    return args + [sample(each) for each in syntax.positionals or () if each.required]
+
+
+class Prober:
+    """Tries a tool in the sandbox, to find the cases that it should have and its lint findings.
+
+    `model` is a case of the tool, whose surroundings the probes share.
+    """
+
+    def __init__(self, model: Case, workspace: Workspace) -> None:
+        self.model, self.workspace = model, workspace
+        self.name = os.path.basename(model.cmd[find_script_index(model.cmd)])
+        self.trials: dict[tuple[str, ...], Trial] = {}
+        self.findings: list[Finding] = []
+        self.misleading: set[tuple[str, ...]] = set()  # the calls that have a finding
+        self.cases: dict[tuple[str, ...], str] = {}  # the calls to record, with their descriptions
+        self.page = Page()
+
+    def attempt(self, *args: str) -> Trial:
+        """Try one call, unless it was tried before, and note the findings that it shows."""
+        if args not in self.trials:
+            trial = self.trials[args] = try_case(self.model.probe(*args), self.workspace)
+            crash = str(trial.fatal or "")
+            if not crash or "EOFError" in crash or "--help" in crash:  # or it may never start
+                for finding in lint_run(trial.run, self.workspace):
+                    self.findings.append(finding)
+                    if not trial.shows_help:
+                        self.misleading.add(args)
+        return self.trials[args]
+
+    def report(self, trial: Trial, code: str, what: str) -> None:
+        """Add a finding about a trial, unless this machine or the sandbox may have caused it."""
+        if not is_machine_at_fault(trial.run):
+            self.findings.append(make_finding(trial.run, code, what))
+
+    def is_sound(self, trial: Trial) -> bool:
+        """Return whether a trial may be recorded: it is no crash, misleads nobody and is quick."""
+        run = trial.run
+        is_quick = run.seconds < run.case.timeout / 2 and run.process.code in range(256)
+        is_misleading = tuple(run.case.args) in self.misleading
+        return is_quick and not (trial.fatal or is_misleading or is_machine_at_fault(run))
+
+    def keep(self, trial: Trial, description: str) -> None:
+        """Have a trial recorded as a case."""
+        self.cases[tuple(trial.run.case.args)] = description
+
+    def probe_all(self, documented: Iterable[Mention]) -> None:
+        """Try the help, wrong calls, a missing input, and the calls that docs and the help show."""
+        if self.probe_help():
+            refusal = self.probe_wrong_calls()
+            self.probe_missing_input(refusal)
+            self.probe_working_calls(documented)
+
+    def probe_help(self) -> bool:
+        """Try --help and -h. Return False if the tool hangs or cannot start at all."""
+        for flag in ("--help", "-h"):
+            trial = self.attempt(flag)
+            if trial.shows_help and self.is_sound(trial):
+                self.keep(trial, "prints its help")
+                self.page = trial.page
+                break
+            if trial.fatal and (trial.fatal.summary != CRASHED or is_machine_at_fault(trial.run)):
+                return False
+        return True
+
+    def probe_wrong_calls(self) -> int | None:
+        """Try an invented flag, and if need be no arguments. Return the exit code of a refusal."""
+        invented = self.attempt(INVENTED_FLAG)
+        self.check_flag_is_refused(invented)
+        is_enough = invented.run.process.code and shows_usage(invented.run)
+        trials = [invented] if is_enough else [invented, self.attempt()]
+        for trial in trials:
+            if re.search(f"{INVENTED_FLAG}|{LACKS_ARGUMENT}", str(trial.fatal)):
+                self.report(trial, "crash", "ends in a traceback")
+        refusals = [t for t in trials if t.run.process.code and self.is_sound(t)]
+        with_usage = [trial for trial in refusals if shows_usage(trial.run)]
+        said = invented.run.all_messages()
+        names_flag = INVENTED_WORD in said and not re.search(NOT_FOUND, said)
+        if not with_usage and not (names_flag and invented in refusals):
+            return None
+        trial = [*with_usage, invented][0]
+        self.keep(trial, "called wrong")
+        self.page = self.page if self.page.origin.source else trial.page
+        return trial.run.process.code
+
+    def check_flag_is_refused(self, trial: Trial) -> None:
+        """Add a finding if a call with the invented flag succeeds and says nothing of it."""
+        is_noticed = INVENTED_WORD in trial.run.all_messages() or shows_usage(trial.run)
+        if not trial.problems and self.is_sound(trial) and not is_noticed:
+            self.report(trial, "unknown-flag-ignored", "exits 0, though there is no such flag")
+
+    def probe_missing_input(self, refusal: int | None) -> None:
+        """Give the tool a path that does not exist. `refusal` is its exit code for a wrong call."""
+        leaves = ((path, page) for path, page in self.page.walk() if not page.commands)
+        calls = [[*path, *required_arguments(page.syntax)] for path, page in leaves]
+        if self.page.syntax.positionals is None and not self.page.commands:
+            calls.append([MISSING_PATH])
+        for args in [args for args in calls if MISSING_PATH in args][:3]:
+            trial = self.attempt(*args)
+            lines = [line for line in trial.run.all_messages().split("\n") if MISSING_PATH in line]
+            is_missing = re.search(NOT_FOUND, "\n".join(lines))
+            code = trial.run.process.code
+            if trial.fatal and trial.fatal.summary == CRASHED and is_missing:
+                self.report(trial, "crash", "ends in a traceback")
+            elif code == 0 and is_missing and not re.search(ONLY_WARNS, "\n".join(lines)):
+                self.report(
+                    trial, "error-exits-zero", "says that its input is missing, but exits 0"
+                )
+            elif code and lines and self.is_sound(trial):
+                self.keep(trial, "an input does not exist" if is_missing else "an input is refused")
+                self.attempt(*args, *json_arguments(self.page, args))
+                if code == refusal and is_missing:
+                    self.report(trial, "same-exit", f"exits {code}, just as a wrong call does")
+                return
+
+    def probe_working_calls(self, documented: Iterable[Mention]) -> None:
+        """Try the calls that the tool's help and the `documented` places show. Keep the best."""
+        examples = {
+            tuple(args): "shown in its help" for args in help_examples(self.page, self.name)
+        }
+        for trial in itertools.starmap(self.attempt, list(examples)[:MAX_EXAMPLES]):
+            refusal = re.search(REFUSED_ARGUMENTS, trial.run.all_messages())
+            if refusal and trial.run.process.code and not trial.fatal:
+                self.report(
+                    trial, "bad-example", "is an example in its own help, yet it is refused"
+                )
+        calls = dict(islice(examples.items(), MAX_EXAMPLES))
+        for place, code, name in documented:
+            if (args := example_arguments(code, name)) is not None and len(
+                calls
+            ) < 2 * MAX_EXAMPLES:
+                calls.setdefault(tuple(args), f"shown in {place.rpartition(':')[0]}")
+        if json_arguments(self.page, []) and not required_arguments(self.page.syntax):
+            calls.setdefault(tuple(json_arguments(self.page, [])), "answers in JSON")
+        working = []
+        for call, description in calls.items():
+            if (trial := self.attempt(*call)).run.process.code is None:
+                break  # one timeout is enough to wait for
+            if self.is_working(trial):
+                with_json = self.attempt(*call, *json_arguments(self.page, call))
+                working += [(t, description) for t in (trial, with_json) if self.is_working(t)]
+        best = sorted(working, key=lambda pair: pair[0].run.any_json() is None)
+        for trial, description in list({id(pair[0]): pair for pair in best}.values())[:MAX_WORKING]:
+            self.keep(trial, description)
+        if working:
+            self.check_flag_is_refused(self.attempt(*working[0][0].run.case.args, INVENTED_FLAG))
+
+    def is_working(self, trial: Trial) -> bool:
+        """Return whether a call works: it exits 0 with an answer, and tells of no trouble."""
+        run = trial.run
+        has_answer = run.process.stdout.data.strip() and run.case.help_path is None
+        has_trouble = shows_usage(run) or re.search(NOT_FOUND, run.all_messages()[:1000])
+        return bool(has_answer and not trial.problems and self.is_sound(trial) and not has_trouble)
+
+
+def probe_tools(
+    models: Sequence[Case], workspace: Workspace, work: Callable[[Case, list[Mention]], R]
 ) -> list[R]:
-    """Work in parallel. After half a second, a terminal is shown what is being waited for."""
-    shown_from = time.monotonic() + (0.5 if is_terminal(sys.stderr) else float("inf"))
+    """Return `work` applied to each case and the places in Markdown that name the case's tool."""
+    root, paths = workspace.root, repository_paths(workspace.root)
+    keys = {case.tool: own_script(case, root) or case.cmd[-1] for case in models}
+    names = set(map(os.path.basename, keys.values()))
+    targets = {*keys.values(), *(p for p in paths if "." in p and os.path.basename(p) in names)}
+    mentions = find_mentions(root, (path for path in paths if path.endswith(".md")), targets)
 
-    def waiting(index: int) -> None:
-        if time.monotonic() > shown_from:
-            show_progress(f"[{index + 1}/{len(items)}] {name(items[index])}")
+    def probe(case: Case) -> R:
+        return work(case, mentions.get(keys[case.tool], []))
 
-    def done(result: R) -> None:
-        if time.monotonic() > shown_from:
-            show_progress("")
-        ready(result)
-
-    return in_parallel(work, items, jobs, waiting, done)
+    return parallel_map(probe, models, workspace.jobs or 4, lambda case: case.tool)
 
 
-def show_notes(notes: Iterable[str]) -> None:
-    for note in notes:
-        print(f"doctor: note: {plain(note)}", file=sys.stderr)
+def model_case(tool: Tool) -> Case:
+    """Return the case in whose surroundings a tool is probed: its help case, or else its first."""
+    return next((case for case in tool.cases if case.help_path == ()), tool.cases[0])
 
 
-def explain(verdict: Verdict) -> list[str]:
-    """A failure in full, a line an item. The first is its headline."""
-    lines = "\n".join(map(str, verdict.problems)).split("\n")
-    if isinstance(verdict, Result) and verdict.stderr:
-        lines += ["stderr ends:", *(f"| {line}" for line in verdict.stderr.split("\n"))]
-    if isinstance(verdict, Result) and verdict.repeat:
-        lines.append(f"repeat: {verdict.repeat}")
-    return [plain(line) for line in lines]
+def first_findings(findings: Iterable[Finding], contract: Contract) -> list[Finding]:
+    """Return the first finding of each code for each tool, but for codes that the tool allows."""
+    tools = contract.tools_by_name()
+    wanted = (
+        each for each in findings if each.tool in tools and each.code not in tools[each.tool].allow
+    )
+    groups = group_by(lambda each: f"{each.tool} {each.code}", wanted).values()
+    return sorted((group[0] for group in groups), key=lambda each: tools[each.tool].place)
 
 
-def verdict_text(verdict: Verdict) -> str:
-    if not verdict.problems:
-        return f"{paint('ok', GREEN)}   {label(verdict)}"
-    return f"{paint('FAIL', RED)} {label(verdict)}: " + "\n     ".join(explain(verdict))
+# ---- Checking a contract -------------------------------------------------------------------------
+
+BEHIND = "the lock is behind"
 
 
-def summary_text(checkup: Checkup) -> str:
-    text = f"doctor: {checkup.passed()} passed, {len(checkup.failures())} failed"
-    if checkup.skips:
-        text += f", {checkup.skipped()} skipped"
-    return paint(text, GREEN if checkup.is_green() else RED)
-
-
-def revision_lines(revision: Revision) -> list[str]:
-    case, key, old, new = revision
-    parts = [(key, old, new)]
-    if key == "files_after":
-        names = [name for name in {**old, **new} if old.get(name) != new.get(name)]
-        parts = [(f"{{tmp}}/{name}", old.get(name), new.get(name)) for name in names]
-    lines = []
-    for name, was, now in parts:
-        head = f"accepted {label(case)}: {name}"
-        if isinstance(was, str) and isinstance(now, str):
-            lines += [f"{head} (-was +now)", *(f"     {line}" for line in diff(was, now))]
-        else:
-            lines.append(f"{head}: {brief(was, 300)} -> {brief(now, 300)}")
-    return lines
-
-
-def checkup_text(checkup: Checkup, updating: bool) -> str:
-    """What follows the lines of the cases, which are printed as they end."""
-    lines = list(map(verdict_text, checkup.objections))
-    for skip in checkup.skips:
-        lines.append(f"{paint('skip', YELLOW)} {plain(f'{skip.tool.name}: {skip.reason}')}")
-    if checkup.accepted:
-        lines += ["", *map(plain, chain.from_iterable(map(revision_lines, checkup.accepted)))]
-    if updating:
-        head = f"{checkup.contract.lock_path}: {count(len(checkup.updated), 'change')}"
-        lines += ["", plain(head), *(plain(f"  {change}") for change in checkup.updated)]
-        lines += (paint(plain(f"  ! breaks callers of {why}"), RED) for why in checkup.breaks)
-    return "\n".join([*lines, "", summary_text(checkup)])
-
-
-def by_tool(verdicts: Iterable[V]) -> dict[str, list[V]]:
-    groups: dict[str, list[V]] = {}
-    for verdict in verdicts:
-        groups.setdefault(verdict.tool, []).append(verdict)
-    return groups
-
-
-def seconds(verdicts: Iterable[Verdict]) -> float:
-    return round(sum((each.seconds for each in verdicts if isinstance(each, Result)), 0.0), 3)
-
-
-def verdict_document(verdict: Verdict) -> Json:
-    ran = verdict if isinstance(verdict, Result) else None
-    return {
-        "tool": verdict.tool,
-        "args": ran.case.args if ran else [],
-        "lock": isinstance(verdict, Objection) and verdict.topic == "lock",
-        "ok": not verdict.problems,
-        "exit": ran.code if ran else None,
-        "seconds": seconds([verdict]),
-        "problems": list(map(str, verdict.problems)),
-        "stderr": ran.stderr if ran else "",
-        "repeat": ran.repeat if ran else "",
-    }
-
-
-def skip_fields(checkup: Checkup) -> Json:
-    tools = [{"name": skip.tool.name, "reason": skip.reason} for skip in checkup.skips]
-    return {"skipped": checkup.skipped(), "skipped_tools": tools}
-
-
-def checkup_document(checkup: Checkup) -> Json:
-    return {
-        "ok": checkup.is_green(),
-        "passed": checkup.passed(),
-        "failed": len(checkup.failures()),
-        **skip_fields(checkup),
-        "cases": list(map(verdict_document, checkup.verdicts())),
-        "notes": checkup.notes,
-        "updated": list(map(str, checkup.updated)),
-        "breaks": checkup.breaks,
-        "accepted": [
-            {"tool": case.tool, "args": case.args, "key": key, "old": old, "new": new}
-            for case, key, old, new in checkup.accepted
-        ],
-    }
-
-
-def json_text(document: Any) -> str:
-    return json.dumps(document, indent=2).replace("##[", "##\\u005b")  # see UNSAFE
-
-
-def junit_counts(verdicts: Sequence[Verdict], skipped: Container[str]) -> dict[str, str]:
-    return {
-        "tests": str(len(verdicts)),
-        "failures": str(sum(bool(verdict.problems) for verdict in verdicts)),
-        "errors": "0",
-        "skipped": str(sum(verdict.tool in skipped for verdict in verdicts)),
-        "time": f"{seconds(verdicts):.3f}",
-    }
-
-
-def junit_text(checkup: Checkup) -> str:
-    from xml.etree.ElementTree import Element, SubElement, indent, tostring
-
-    reasons = {skip.tool.name: skip.reason for skip in checkup.skips}
-    verdicts = checkup.verdicts()
-    verdicts += [Result(case, []) for skip in checkup.skips for case in skip.tool.cases]
-    root = Element("testsuites", {"name": "doctor"} | junit_counts(verdicts, reasons))
-    for tool, members in by_tool(verdicts).items():
-        counts = junit_counts(members, reasons)
-        suite = SubElement(root, "testsuite", {"name": plain(tool)} | counts)
-        seen: Counter[str] = Counter()  # GitLab drops a case whose name it has seen
-        for verdict in members:
-            name = label(verdict)
-            seen[name] += 1
-            if seen[name] > 1:
-                name += f" ({seen[name]})"
-            taken = f"{seconds([verdict]):.3f}"
-            case = SubElement(suite, "testcase", classname=plain(tool), name=name, time=taken)
-            if verdict.problems:
-                lines = explain(verdict)
-                SubElement(case, "failure", message=lines[0]).text = "\n".join(lines)
-            elif tool in reasons:
-                SubElement(case, "skipped", message=plain(reasons[tool]))
-    indent(root)
-    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
-
-
-def github_errors(failures: list[Verdict], contract: Contract) -> Iterator[str]:
-    """GitHub Actions commands that pin each failure to its line in the contract."""
-    starts = {place: start for place, start, _ in spans(contract.text)}
-    file = os.path.relpath(contract.path, os.getenv("GITHUB_WORKSPACE") or contract.root)
-    file = plain(file.replace(os.sep, "/")).translate(IN_A_PROPERTY)
-    for failure in failures:
-        line = contract.text.count("\n", 0, starts[failure.place]) + 1
-        title = label(failure).translate(IN_A_PROPERTY)
-        message = shorten("\n".join(explain(failure)), 4000).translate(IN_A_MESSAGE)
-        yield f"::error file={file},line={line},title={title}::{message}"
-
-
-def annotate(failures: list[Verdict], contract: Contract, stream: IO[str]) -> None:
-    if failures and os.getenv("GITHUB_ACTIONS") == "true":
-        print(*github_errors(failures, contract), sep="\n", file=stream)
-
-
-def job_summary(checkup: Checkup, ref: str) -> str:
-    """For the reviewer of a pull request."""
-    added = [str(change).removeprefix("+ ") for change in checkup.additions]
-    lines = [f"### Tools, against {code_span(ref)}"]
-    unknown = list(by_tool(result for result in checkup.results if result.problems))
-    unknown += (skip.tool.name for skip in checkup.skips)
-    unknown += checkup.uncompared
-    sections = {"Breaks": checkup.breaks, "Additions": added, "Not compared": unknown}
-    for heading, items in sections.items():
-        lines += ["", f"**{heading}: {len(items)}**", ""]
-        lines += (f"- {code_span(shorten(item, 300))}" for item in items[:200])
-    return "\n".join(lines) + "\n"
-
-
-# ---- Check a contract ----------------------------------------------------------------------------
-
-ADVICE = Problem("if this is meant, --update accepts it")
-BASE_ADVICE = Problem("callers that were written before this branch would break")
-
-
-class Policy(NamedTuple):
-    """What a run is for."""
+class Mode(NamedTuple):
+    """What a run is to do. The first fields are the flags of the same names."""
 
     update: bool = False
     accept: bool = False
+    sync: bool = False
+    lint: bool = False
     locked: bool = False
     no_skip: bool = False
-    describe: bool = False  # it needs the tools' surfaces, even with no lock
+    no_sandbox: bool = False
+    describe: bool = False  # the tools are to be listed, so their pages are needed
     every_tool: bool = False
     every_case: bool = True
-    echo: bool = False  # each case's line is printed as it ends
 
 
-def additions(name: str, lock: Lock, entry: Entry) -> list[Change]:
-    """New tools, subcommands, flags, cases and JSON keys."""
-    if name not in lock:
-        return [Change((name,), None, entry)]
-    new = (change for change in lag(name, lock[name], entry) if change.old is None)
-    return [
-        c for c in new if c.place[-2] in ("commands", "flags", "cases") or c.place[-1][:1] == "."
-    ]
+class Checker:
+    """Runs the chosen tools of a report, compares them with the lock, and fills that report in.
 
+    `base` is an earlier lock against which breaks are judged instead, as --base asks.
+    """
 
-def uncompared(old: Entry, new: Entry) -> Iterator[str]:
-    """What the lock guarded only through a case that has left the contract."""
-    now = dict(pages(new.page))
-    for trail, page in pages(old.page):
-        if page.read and page.case and not now.get(trail, Page()).read:
-            yield f"the flags of {' '.join(trail) or 'the tool'}"
-    calls = {re.sub(ID_ENDING, "", name) for name in new.answers.keys() - old.answers.keys()}
-    for name in sorted(old.answers.keys() - new.answers.keys()):
-        call = re.sub(ID_ENDING, "", name)
-        if old.answers[name].shape:
-            yield f"the JSON of {call or '(no arguments)'}"
-        elif call in calls:  # which is now given other things, and exits otherwise
-            yield f"the exit code of {call or '(no arguments)'}"
+    def __init__(
+        self, report: Report, workspace: Workspace, mode: Mode, lock: Lock, base: Lock | None = None
+    ) -> None:
+        self.report, self.workspace, self.mode = report, workspace, mode
+        self.lock, self.has_base = lock, base is not None
+        self.base = dict(lock if base is None else base)
+        self.is_recording = mode.update or mode.sync
+        self.needs_pages = bool(
+            lock or self.has_base or self.is_recording or mode.describe or mode.locked
+        )
 
-
-def blind_spots(tool: Tool, entry: Entry, old: Entry) -> Iterator[str]:
-    yield from unguarded(entry.page)
-    if entry.page.library in ASKABLE and entry.page.is_plain and not entry.page.source:
-        yield "its parser was not reached, so only the text of its help is guarded"
-    if maps := sorted(guessed_maps(tool, entry) - guessed_maps(tool, old)):
-        yield f"guessed to be maps, whose keys are not locked: {some(maps)}"
-    declared = {path for case in tool.cases for path in case.json_maps}
-    found = {path for answer in entry.answers.values() for path in maps_in(answer.shape)}
-    if idle := sorted(declared - found):
-        yield f"json_maps: no case prints an object with keys at {some(idle)}"
-
-
-class Examiner:
-    """Fills in a checkup."""
-
-    def __init__(self, checkup: Checkup, site: Site, policy: Policy) -> None:
-        self.checkup, self.site, self.policy = checkup, site, policy
-        self.lock: Lock = {}
-        self.base: Lock = {}  # against which breaks are judged
-        self.is_earlier = False  # whether that is the lock of an earlier commit
-
-    def run(self, lock: Lock | None, base: Lock | None = None) -> None:
-        """`base` is an earlier lock, against which breaks are then judged."""
-        checkup, policy = self.checkup, self.policy
-        self.skip_unready()
-        refusals = self.accept() if policy.accept else {}
-        needs_surfaces = policy.describe or policy.update or policy.locked
-        if lock is None and base is None and not needs_surfaces:
-            checkup.results = self.run_cases(examine, None, policy.echo)
-        else:
-            self.lock = lock or {}
-            self.base, self.is_earlier = (self.lock, False) if base is None else (base, True)
-            if self.is_review():
-                self.base = with_heirs(self.base, checkup.contract.tools)
-            study = against(self.lock, self.base, afresh=policy.update)
-            checkup.results = self.run_cases(examine_asking, study, policy.echo)
-            self.check_lock()
-        if policy.accept:
-            self.note_refusals(refusals)
-        if policy.every_tool and checkup.contract.globs:
+    def run(self, on_result: Callable[[Result], None] | None = None) -> None:
+        """Do all that the mode asks, but for writing the lock. `on_result` hears of each case."""
+        report, mode = self.report, self.mode
+        tools = self.skip_what_cannot_run()
+        refusals: dict[Place, str] = {}
+        if mode.accept:
+            tools = self.follow_moved_scripts(tools)
+            tools, refusals = self.accept(tools)
+        if self.has_base or self.is_recording:  # the contract too may have been edited
+            for tool in (tool for tool in report.contract.tools if tool.name in self.base):
+                self.base[tool.name] = carry_over_answers(self.base[tool.name], tool)
+        results = self.map_cases(self.check_case, tools, on_result)
+        report.results[:0] = results
+        for result in (result for result in results if mode.accept and result.problems):
+            varies = "it answered otherwise the second time; `mask` what varies from run to run"
+            why = refusals.get(result.case.place, varies)
+            report.notes.append(f"{result.label} stays red: {why}")
+        if self.needs_pages:
+            self.check_lock(results)
+        if mode.every_tool and report.contract.globs:
             self.check_scripts()
+        if mode.lint:
+            self.lint(results)
 
-    def is_review(self) -> bool:
-        """Whether the contract too may have changed, and someone is to judge what that hides."""
-        return self.is_earlier or self.policy.update
-
-    def object(self, tool: str, topic: str, place: Place, *problems: Problem) -> None:
-        self.checkup.objections.append(Objection(tool, topic, place, list(problems)))
-
-    def skip_unready(self) -> None:
-        tools = [tool for tool in self.checkup.tools if tool.requires]
-        skips = in_parallel(lambda tool: unmet(tool, self.site), tools, self.site.jobs)
-        for skip in filter(None, skips):
-            self.checkup.tools.remove(skip.tool)
-            if self.policy.no_skip:
-                self.object(skip.tool.name, "skipped", skip.tool.place, Problem(skip.reason))
-            else:
-                self.checkup.skips.append(skip)
-
-    def run_cases(
-        self, how: Callable[..., Result], study: Study | None, echo: bool
-    ) -> list[Result]:
-        def ready(result: Result) -> None:
-            if echo:
-                print(verdict_text(result), flush=True)
-
-        def work(case: Case) -> Result:
-            return how(case, self.site, study)
-
-        cases = [case for tool in self.checkup.tools for case in tool.cases]
-        return with_progress(work, cases, self.site.jobs, label, ready)
-
-    def accept(self) -> dict[tuple[str, str], str]:
-        """Rewrite the failing cases, and say why any cannot be. The next run shows if they hold."""
-        checkup, results = self.checkup, self.run_cases(examine, revise, echo=False)
-        checkup.accepted = list(revisions(results))
-        checkup.contract = rewrite(checkup.contract, lambda c: with_revisions(c, checkup.accepted))
-        chosen = {(case.tool, case.id) for tool in checkup.tools for case in tool.cases}
-        tools = [
-            tool._replace(cases=[case for case in tool.cases if (tool.name, case.id) in chosen])
-            for tool in checkup.contract.tools
-        ]
-        checkup.tools = [tool for tool in tools if tool.cases]
-        refused = (result for result in results if result.problems and not result.facts)
-        return {(result.tool, result.case.id): refusal(result) for result in refused}
-
-    def note_refusals(self, refusals: Mapping[tuple[str, str], str]) -> None:
-        varies = "it answered otherwise the second time; `mask` what varies from run to run"
-        for result in (result for result in self.checkup.results if result.problems):
-            why = refusals.get((result.tool, result.case.id), varies)
-            self.checkup.notes.append(f"{label(result)} stays red: {why}")
-
-    def check_lock(self) -> None:
-        checkup = self.checkup
-        results, failing = by_tool(checkup.results), by_tool(checkup.failures())
-        tools = {tool.name: tool for tool in checkup.contract.tools}
-        for name in results:
-            passed = [result for result in results[name] if not result.problems]
-            if name not in failing:
-                self.check_entry(Helps(tools[name], passed, self.site))
-            elif name in self.base and not self.policy.update:  # a red case must hide no break
-                self.check_breaks(Helps(tools[name], passed, self.site))
-        for name in sorted(self.base.keys() - tools.keys()) if self.policy.every_tool else ():
-            self.charge(name, ("tools",), ["it has left the contract"])
-        if self.policy.every_tool and not self.policy.update:
-            for name in stale_docs(checkup.contract, self.lock | checkup.entries):
-                self.behind(name, ("list_in",), f"the list of tools in {name} is stale")
-
-    def charge(self, name: str, place: Place, breaks: list[str]) -> None:
-        self.checkup.breaks += (f"{name}: {why}" for why in breaks)
-        if breaks and not self.policy.update:
-            advice = BASE_ADVICE if self.is_earlier else ADVICE
-            self.object(name, "lock", place, *map(Problem, breaks), advice)
-
-    def check_breaks(self, helps: Helps) -> tuple[Entry, list[str]]:
-        """What a tool's passing cases show, read as the base was; and how that breaks the base."""
-        base = self.base.get(helps.tool.name, Entry())
-        alike = entry_of(helps, base, alike=True)
-        breaks = [*page_breaks(base.page, alike.page), *answer_breaks(helps.results)]
-        self.charge(helps.tool.name, helps.tool.place, breaks)
-        return alike, breaks
-
-    def check_entry(self, helps: Helps) -> None:
-        checkup, tool = self.checkup, helps.tool
-        old, base = self.lock.get(tool.name, Entry()), self.base.get(tool.name, Entry())
-        alike, breaks = self.check_breaks(helps)
-        if hidden := list(newly_hidden(base.page, alike.page)):
-            note = "no longer in --help, but still accepted (and perhaps ignored)"
-            checkup.notes.append(f"{tool.name}: {some(hidden)}: {note}")
-        if self.is_review() and (lost := list(uncompared(base, alike))):
-            checkup.uncompared += (f"{tool.name}: {what}" for what in lost)
-            checkup.notes.append(
-                f"{tool.name}: not compared, for no case shows it now: {some(lost)}"
-            )
-        if self.is_earlier:
-            checkup.additions += additions(tool.name, self.base, alike)
-            alike = entry_of(helps, old, alike=True)
-        if self.policy.update or self.policy.describe or checkup.contract.list_in:
-            checkup.entries[tool.name] = entry_of(helps, old, alike=False)
-        if self.policy.update:
-            lines = blind_spots(tool, checkup.entries[tool.name], old)
-            checkup.notes += (f"{tool.name}: {line}" for line in lines)
-        elif self.policy.every_case and not breaks:
-            self.check_lag(helps, old, alike)
-
-    def check_lag(self, helps: Helps, old: Entry, new: Entry) -> None:
-        tool, given = helps.tool, helps.given.get(())
-        if old.page.source == "parser" and given and not given.told.read:
-            note = "its parser was not reached, so less is guarded"
-            self.checkup.notes.append(f"{tool.name}: {note}")
-        if tool.name in self.lock:
-            self.behind(tool.name, tool.place, ", ".join(map(str, lag(tool.name, old, new))))
+    def skip(self, tool: Tool, reason: str) -> None:
+        """Report that a tool's cases cannot be run. Under --no-skip, that is a failure."""
+        if self.mode.no_skip:
+            self.report.results.append(tool_result(tool.name, "skipped", tool.place, reason))
         else:
-            self.behind(tool.name, tool.place, f"{tool.name} is not in it")
+            self.report.skips.append(Skip(tool, reason))
 
-    def behind(self, name: str, place: Place, how: str) -> None:
-        message = f"the lock is behind: {shorten(how, 300)}"
-        if how and self.policy.locked:
-            self.object(name, "lock", place, Problem(message), ADVICE)
-        elif how and self.lock:
-            self.checkup.notes.append(f"{message}; run --update")
+    def skip_what_cannot_run(self) -> list[Tool]:
+        """Skip tools that lack a requirement and cases that lack a sandbox. Return the rest."""
+        workspace, tools = self.workspace, self.report.tools
+        needy = [tool for tool in tools if tool.requires]
+        check = functools.partial(find_unmet_requirement, workspace=workspace)
+        for tool, reason in zip(needy, parallel_map(check, needy, workspace.jobs_for(False))):
+            if reason:
+                tools.remove(tool)
+                self.skip(tool, reason)
+
+        def is_runnable(case: Case) -> bool:
+            is_only_help = case.help_path == () and not case.setup
+            return can_run(case, workspace) or (self.mode.no_sandbox and is_only_help)
+
+        for tool in filter_cases(tools, lambda case: not is_runnable(case)):
+            self.skip(tool, workspace.no_sandbox)
+        return filter_cases(tools, is_runnable)
+
+    def map_cases(
+        self, work: Callable[[Case], R], tools: list[Tool], on_result: Any = None
+    ) -> list[R]:
+        """Return `work` applied to each case of the tools. Sandboxed neighbours run in parallel."""
+
+        def jobs(case: Case) -> int:
+            return self.workspace.jobs_for(case.sandbox and can_run(case, self.workspace))
+
+        results = []
+        for count, cases in groupby((case for tool in tools for case in tool.cases), jobs):
+            results += parallel_map(work, list(cases), count, lambda case: case.title, on_result)
+        return results
+
+    def check_case(self, case: Case) -> Result:
+        """Run one case and judge it. If it passes, read its page and its answer for the lock."""
+        run, problems, page = try_case(case, self.workspace, self.needs_pages)
+        result = case_result(run, problems)
+        if problems or not (self.needs_pages or self.mode.lint):
+            return result
+
+        def locked(lock: Lock) -> Answer:
+            return lock[case.tool].answers.get(case.id, Answer()) if case.tool in lock else Answer()
+
+        answer, breaks = read_answer(run, locked(self.base))
+        if self.mode.update or self.has_base:
+            answer, _ = read_answer(run, locked(self.lock), afresh=self.mode.update)
+        wants_findings = self.is_recording or self.mode.describe or self.mode.lint
+        findings = list(lint_run(run, self.workspace)) if wants_findings else []
+        answer = answer._replace(findings=[finding.code for finding in findings])
+        return result._replace(page=page, answer=answer, breaks=breaks, findings=findings)
+
+    def revise_contract(self, revisions: list[Revision], tools: list[Tool]) -> list[Tool]:
+        """Write revisions into the contract, and return the `tools` as they now are."""
+        report = self.report
+        report.accepted += revisions
+        report.contract = edit_contract(report.contract, lambda c: apply_revisions(c, revisions))
+        chosen = {(case.tool, case.id) for tool in tools for case in tool.cases}
+        return filter_cases(report.contract.tools, lambda case: (case.tool, case.id) in chosen)
+
+    def follow_moved_scripts(self, tools: list[Tool]) -> list[Tool]:
+        """Rewrite the `cmd` of each tool whose script git shows to have moved. Return the tools."""
+        root, revisions = self.workspace.root, []
+        for tool in tools:
+            word = tool.cmd[find_script_index(tool.cmd)]
+            old = word.removeprefix("./")
+            is_gone = re.fullmatch(PATH_LIKE, word) and not script_files(tool.cases[0], root)
+            if new := is_gone and find_moved_script(root, old):
+                new = f"./{new}" if word != old or tool.cmd[0] == word else new
+                cmd = [new if each == word else each for each in tool.cmd]
+                revisions.append(Revision(tool.cases[0], "cmd", tool.cmd, cmd))
+                self.base[tool.name] = self.base.get(tool.name, LockEntry())._replace(script=old)
+        return self.revise_contract(revisions, tools)
+
+    def accept(self, tools: list[Tool]) -> tuple[list[Tool], dict[Place, str]]:
+        """Rewrite the failing cases. Return the tools as they now are, and why any stay red."""
+
+        def revise(case: Case) -> tuple[Place, list[Revision] | str]:
+            with execute(case, self.workspace, watch_files=True) as run:
+                return case.place, revise_case(run)
+
+        outcomes = dict(self.map_cases(revise, tools))
+
+        def turns_to_failure(case: Case) -> bool:
+            outcome = outcomes.get(case.place, [])
+            return isinstance(outcome, list) and any(each.key == "exit" for each in outcome)
+
+        for tool in self.report.contract.tools:
+            working = [case for case in tool.cases if case.exit == 0 and case.help_path is None]
+            if working and all(map(turns_to_failure, working)):
+                outcomes[working[0].place] = (
+                    "it is the tool's only succeeding call, so no case would show that the tool"
+                    " works; mend its arguments, or --add a call that works"
+                )
+        revisions = [r for each in outcomes.values() if isinstance(each, list) for r in each]
+        refusals = {place: each for place, each in outcomes.items() if isinstance(each, str)}
+        return self.revise_contract(revisions, tools), refusals
+
+    def check_lock(self, results: list[Result]) -> None:
+        """Compare each tool that ran with the lock, and the lock with the contract and the docs."""
+        report, tools = self.report, self.report.contract.tools_by_name()
+        for name, own in group_by(lambda result: result.case.tool, results).items():
+            self.check_tool(tools[name], own)
+        if self.mode.every_tool:
+            for name in sorted(self.base.keys() - tools.keys()):
+                self.report_breaks(name, ("tools",), [Break("it has left the contract")], name)
+        if self.is_recording:
+            return
+        partial = {name: entry for name, entry in self.lock.items() if entry.unknown}
+        if names := [name for name in partial if partial[name].page.origin.source == NAMES_ONLY]:
+            what = "only the names of flags, choices and subcommands are compared"
+            report.notes.append(f"{join_names(names)}: {what}; run --update to guard the rest")
+        if self.mode.every_tool:
+            for doc in find_stale_docs(report.contract, self.lock | report.entries | partial):
+                self.warn(
+                    doc, "lock", ("list_in",), f"{BEHIND}: the list of tools in {doc} is stale"
+                )
+
+    def make_entry(
+        self, reader: InterfaceReader, passed: list[Result], old: LockEntry
+    ) -> LockEntry:
+        """Return what a tool's passing cases show. What needs other cases stays `old`."""
+        tool, root = reader.tool, self.workspace.root
+        answers = {result.case.id: result.answer for result in passed}
+        absent = [case for case in tool.cases if case.id not in answers]
+        answers |= {case.id: old.answers[case.id] for case in absent if case.id in old.answers}
+        if any(case.help_path is not None or not reader.model for case in absent):
+            return old._replace(answers=answers)
+        script = own_script(tool.cases[0], root)
+        executable = bool(script and os.stat(os.path.join(root, script)).st_mode & 0o100)
+        executable = old.executable if os.name == "nt" else executable  # Windows has no such bit
+        return LockEntry(
+            reader.read(old.page), answers, script, executable, old.unknown if absent else ()
+        )
+
+    def check_tool(self, tool: Tool, results: list[Result]) -> None:
+        """Find one tool's breaks. If its cases all passed, also find how the lock is behind it."""
+        report, mode, name = self.report, self.mode, tool.name
+        passed = [result for result in results if not result.problems]
+        if len(passed) < len(results) and (mode.update or name not in self.base):
+            return  # otherwise go on, since a red case must not hide a break
+        pages = [(result.case, result.page) for result in passed]
+        reader = InterfaceReader(tool, pages, self.workspace, retry=mode.update or mode.describe)
+        base = self.base.get(name, LockEntry())
+        entry = self.make_entry(reader, passed, base)
+        has_lost_cases = not base.answers.keys() <= entry.answers.keys()
+        compared = (
+            base._replace(page=Page()) if has_lost_cases and not entry.page.origin.source else base
+        )
+        breaks = [*entry_breaks(compared, entry, self.workspace.root), *answer_breaks(passed)]
+        self.report_breaks(name, tool.place, breaks, entry.script or tool.cmd[-1])
+        if len(passed) < len(results):
+            return
+        report.notes += (f"{name}: {note}" for note in self.tool_notes(reader, base, entry))
+        if self.has_base:
+            changes = entry_changes(name, self.base.get(name), entry)
+            report.additions += (change for change in changes if change.old is None)
+            entry = self.make_entry(reader, passed, self.lock.get(name, LockEntry()))
+        if mode.update or not breaks:
+            report.entries[name] = entry
+        if mode.every_case and not breaks and not self.is_recording:
+            changes = entry_changes(name, self.lock.get(name), entry)
+            how = ", ".join(map(str, changes)) if name in self.lock else f"{name} is not in it"
+            if changes and (self.lock or mode.locked):
+                self.warn(name, "lock", tool.place, f"{BEHIND}: {shorten(how, 300)}")
+
+    def tool_notes(self, reader: InterfaceReader, old: LockEntry, new: LockEntry) -> Iterator[str]:
+        """Yield a note for each part of a tool that is now hidden, or that is not guarded."""
+        if hidden := list(newly_hidden(old.page, new.page)):
+            fate = "no longer in --help, but still accepted (and perhaps ignored)"
+            yield f"{join_names(hidden)}: {fate}"
+        if reader.unchecked:
+            yield f"{join_names(reader.unchecked)}: unchecked: {reader.obstacle or CUT_SHORT}"
+        if old.page.origin.source == FROM_PARSER != new.page.origin.source:
+            yield "its parser was not reached, so only the locked names were looked for in its help"
+        if (self.has_base or self.is_recording) and (lost := list(no_longer_guarded(old, new))):
+            self.report.uncompared += (f"{reader.tool.name}: {what}" for what in lost)
+            yield f"not compared, for no case shows it now: {join_names(lost)}"
+        if self.mode.update:
+            yield from describe_unguarded(new.page)
+            if maps := sorted(guessed_maps(reader.tool, new) - guessed_maps(reader.tool, old)):
+                yield f"guessed to be maps, whose keys are not locked: {join_names(maps)}"
+            declared = {path for case in reader.tool.cases for path in case.json_maps}
+            if unused := declared.difference(*(find_maps(a.shape) for a in new.answers.values())):
+                paths = join_names(sorted(unused))
+                yield f"json_maps: no case prints an object with keys at {paths}"
+
+    def report_breaks(self, name: str, place: Place, breaks: list[Break], target: str) -> None:
+        """Report a tool's breaks, with the callers of its script or program, `target`.
+
+        They are a failure, unless --update is accepting them.
+        """
+        if not breaks:
+            return
+        target = self.base.get(name, LockEntry()).script or target
+        lines = []
+        for (why, _), callers in zip(breaks, find_callers(self.report.contract, target, breaks)):
+            self.report.breaks[f"{name}: {why}"] = callers
+            lines += [why, *(f"  called at {caller}" for caller in callers)]
+        if self.has_base:
+            lines.append("callers that were written before this branch would break")
+        else:
+            lines.append("if this is meant, --update accepts it")
+        if not self.mode.update:
+            self.report.results.append(tool_result(name, "lock", place, *lines))
+
+    def warn(
+        self, name: str, topic: str, place: Place, message: str, advice: str = "run --sync"
+    ) -> None:
+        """Report something that breaks no caller: as a note, or under --locked as a failure."""
+        result = tool_result(name, topic, place, message, advice)
+        if self.mode.locked:
+            self.report.results.append(result)
+        else:
+            self.report.warnings.append(result)
+            self.report.notes.append(f"{message}; {advice}")
 
     def check_scripts(self) -> None:
-        contract = self.checkup.contract
-        files = repository_files(contract.root)
-        for path in outside_contract(contract, files)[0]:
-            exception = brief("!" + path, 400)
-            advice = f"add it with --init {typed([path])}, or except it with {exception}"
-            self.object(path, "scripts", ("scripts",), Problem("no tool runs it"), Problem(advice))
-        for glob in contract.globs:
-            if not named_by([glob], files):
-                self.checkup.notes.append(f"scripts: {glob} names no file")
+        """Report the new scripts that `scripts` names and no tool runs, and any idle glob."""
+        contract, notes = self.report.contract, self.report.notes
+        try:
+            paths = repository_paths(contract.root)
+        except DoctorError as error:
+            notes += ["new scripts were not looked for", *error.lines]
+            return
+        for path in scripts_without_tool(contract, paths)[0]:
+            command = f"{doctor_command()} {join_words(['--init', path])}"
+            advice = f"add it with `{command}`, or except it with {json_line('!' + path)}"
+            self.warn(path, "scripts", ("scripts",), f"no tool runs {path}", advice)
+        unused = (glob for glob in contract.globs if not match_globs([glob], paths))
+        notes += (f"scripts: {glob} names no file" for glob in unused)
 
+    def lint(self, results: list[Result]) -> None:
+        """Probe each tool, and report the findings of those probes and of the cases' `results`."""
+        report, workspace = self.report, self.workspace
 
-# ---- List the tools for an agent -----------------------------------------------------------------
+        def probe(model: Case, documented: list[Mention]) -> list[Finding]:
+            prober = Prober(model, workspace)
+            prober.probe_all(documented)
+            return prober.findings
 
-MAX_LIST = 12_000  # characters: clients cut longer output
-SPARE_ROOM = 500  # for the lines that say what was left out
-# What an agent is told, most useful first
-INDEX, HOW_TO_RUN, SYNOPSIS, CALLS, HINTS, FLAGS, NOTES, EVERYTHING = range(8)
-HELP_FLAGS = ("--help", "-h --help")
-VALUE_NAMES = {"yes": "VALUE", "optional": "[VALUE]"}
-EXAMPLE_HEADING = r"(?i)(\w+ )?(examples?|usage)\b.*:$|examples?$"
-NOTHING_CHECKED = "Nothing was checked: this is what the contract and the lock say."
-TMP_EXPLAINED = "{tmp} stands for a scratch folder; give a path of your own."
-
-
-class Part(NamedTuple):
-    """A part of the list: its lines at each rank of detail. It is shown only with its parent."""
-
-    tool: str
-    versions: dict[int, list[str]]
-    parent: int | None = None
-
-
-def value_text(each: Parameter) -> str:
-    name = "|".join(each.choices) or each.name or VALUE_NAMES.get(each.value, "")
-    if each.arity.isdigit() and " " not in name:
-        name = " ".join([name] * int(each.arity))
-    if each.arity == "many" and "..." not in name:
-        name += "..."
-    return f"[{name}]" if each.value == "optional" and name[:1] != "[" else name
-
-
-def flag_text(spellings: str, flag: Parameter) -> str:
-    return f"{spellings.replace(' ', '|')} {value_text(flag)}".strip()
-
-
-def positional_text(positional: Parameter) -> str:
-    name = "|".join(positional.choices) or positional.name or "ARG"
-    word = f"<{name}>" if positional.required else f"[{name}]"
-    return f"{word}..." if positional.many else word
-
-
-def offered(
-    page: Page, trail: Trail = (), above: Container[str] = ()
-) -> Iterator[tuple[Trail, Page]]:
-    """Each page that is not hidden, with only the flags that are worth telling of."""
-    repeated = () if page.source == "parser" else above  # as global flags are, in text
-    flags = {f: flag for f, flag in page.flags.items() if not flag.hidden and f not in repeated}
-    yield trail, page._replace(flags={f: flags[f] for f in flags if f not in HELP_FLAGS})
-    for name, below in page.commands.items():
-        if name != "help" and (below.case or not below.hidden):
-            yield from offered(below, (*trail, name), page.flags)
-
-
-def synopsis(page: Page, every_flag: bool = True) -> str:
-    """-o|--out DIR [--lang go|py] <name>"""
-    words, entries = [], spelled(page.flags)
-    for group in page.required:
-        members = dict.fromkeys(entries[name] for name in group.split() if name in entries)
-        texts = [flag_text(member, page.flags[member]) for member in members]
-        words += [f"({' | '.join(texts)})"] if texts[1:] else texts
-    required = spelled(page.required)
-    optional = [f for f in page.flags if f.split()[0] not in required]
-    if every_flag:
-        words += (f"[{flag_text(f, page.flags[f])}]" for f in optional)
-    elif optional:
-        words.append("[FLAGS]")
-    return " ".join([*words, *map(positional_text, page.positionals or ())])
-
-
-def parameter_lines(page: Page, with_flags: bool, width: int) -> Iterator[str]:
-    for positional in filter(lambda each: each.help, page.positionals or ()):
-        yield f"{positional.name}  {shorten(positional.help, width)}"
-    for spellings, flag in page.flags.items() if with_flags else ():
-        yield f"{flag_text(spellings, flag)}  {shorten(flag.help, width)}".rstrip()
-    entries = spelled(page.flags)
-    for group in sorted(set(page.exclusive).difference(page.required)):
-        names = {entries[name].split()[-1] for name in group.split() if name in entries}
-        if len(names) > 1:
-            yield f"at most one of: {', '.join(sorted(names))}"
-
-
-def without_examples(notes: list[str], program: str) -> Iterator[str]:
-    is_example = False
-    for line in notes:
-        if line.endswith(":") or re.match(EXAMPLE_HEADING, line):
-            is_example = bool(re.match(EXAMPLE_HEADING, line))
-        if not is_example and program not in line:
-            yield line
-
-
-def unsaid_flags(page: Page) -> dict[str, Parameter]:
-    """Those that a usage which was written by hand leaves out."""
-    said = set(re.findall(FLAG, " ".join(page.usage)))
-    return {f: page.flags[f] for f in page.flags if page.usage and said.isdisjoint(f.split())}
-
-
-def page_opening(trail: Trail, page: Page, every_flag: bool, width: int) -> list[str]:
-    """A usage that was written by hand says more than is read from it, unless it omits flags."""
-    takes = synopsis(page, every_flag)
-    if page.commands:
-        takes = f"{takes} {'<COMMAND>' if page.needs_command else '[COMMAND]'}".lstrip()
-    forms = list(page.usage) or [takes]
-    if every_flag and (unsaid := unsaid_flags(page)):
-        forms.append(synopsis(Page(flags=unsaid)))
-    if not trail:
-        return [f"  takes: {form}" for form in forms if form]
-    name = " ".join([*trail[:-1], "|".join([trail[-1], *page.aliases])])
-    about = page.about and f"  # {shorten(page.about, width)}"
-    if page.source == "usage":  # which its parent has shown
-        return [f"  {name}{about}"] if about else []
-    return [f"  {name} {'; '.join(forms)}".rstrip() + about]
-
-
-def page_versions(trail: Trail, page: Page, program: str) -> dict[int, list[str]]:
-    has_rows = bool(unsaid_flags(page)) or any(flag.help for flag in page.flags.values())
-    opening = page_opening(trail, page, not has_rows, MAX_PAGE)
-
-    def rows(width: int) -> list[str]:
-        return [*opening, *(f"    {line}" for line in parameter_lines(page, has_rows, width))]
-
-    lines, notes = rows(MAX_PAGE), page.notes.splitlines()
-    return {
-        SYNOPSIS: page_opening(trail, page, False, 60),
-        CALLS: page_opening(trail, page, True, 60),
-        HINTS: rows(50),
-        FLAGS: lines,
-        NOTES: [*lines, *(f"    | {line}" for line in without_examples(notes, program))],
-        EVERYTHING: [*lines, *(f"    | {line}" for line in notes)],
-    }
-
-
-def shape_text(shape: Shape | None) -> str:
-    """{rows: [{id?: number}], total: null|number}"""
-    if not shape:
-        return ""
-    keys = {f"{key}?" if inner.optional else key: inner for key, inner in shape.keys.items()}
-    keys |= known(**{"*": shape.values})
-    fields = ", ".join(f"{key}: {shape_text(inner)}" for key, inner in keys.items())
-    forms = {"object": f"{{{fields}}}", "array": f"[{shape_text(shape.items)}]"}
-    return "|".join(forms.get(name, name) for name in sorted(shape.types))
-
-
-def given_to(case: Case, home: str) -> list[str]:
-    given = [f"no ${name}" if value is None else f"${name}" for name, value in case.env.items()]
-    if case.stdin not in (UNSET, None):
-        given.append("stdin")
-    return [*given, "cwd"] if case.cwd != home else given
-
-
-def call_text(case: Case, home: str, shape: str) -> str:
-    details = {"cwd": f"cwd {case.cwd}"}
-    if isinstance(case.stdin, str):
-        details["stdin"] = f"stdin {brief(case.stdin, 120)}"
-    case = case._replace(env=known(**case.env))  # what it unsets is of no use to a caller
-    given = ", ".join(details.get(name, name) for name in given_to(case, home))
-    parts = [
-        f"  exit {case.exit}:" if case.exit else "  works:",
-        typed(case.args) or "(no arguments)",
-        given and f"(with {given})",
-        shape and f"-> {'JSON lines' if case.jsonl else 'JSON'} {shape}",
-        (lesson := lesson_of(case)) and f"# {lesson}",
-    ]
-    return " ".join(filter(None, parts))
-
-
-def lesson_of(case: Case) -> str:
-    said = " ".join(case.stderr_contains or (case.stderr or "").split()) if case.exit else ""
-    return case.description or shorten(said, 120)
-
-
-def shapes_to_tell(cases: list[Case], entry: Entry) -> Iterator[str]:
-    """The shape of each case's JSON; nothing where an earlier case has shown the same keys."""
-    told: set[object] = set()
-    for case in cases:
-        shape = entry.answers.get(case.id, Answer()).shape
-        text = shape_text(shape) or ", ".join(case.json_keys)
-        sign = tuple(shape.keys) if shape and shape.keys else text
-        yield "" if sign in told else text
-        told.add(sign)
-
-
-def call_versions(tool: Tool, entry: Entry) -> dict[int, list[str]]:
-    """One call that works, and each other that teaches something: a shape, or an exit code."""
-    cases = [case for case in tool.cases if help_trail(case) is None]
-    cases.sort(key=lambda case: (case.exit, bool(case.setup)))
-    untold = {case.exit for case in cases}
-    first: list[str] = []
-    others: list[str] = []
-    for case, shape in zip(cases, shapes_to_tell(cases, entry)):
-        if case.exit == 0 or shape or lesson_of(case):
-            lines = first if shape or case.exit in untold else others
-            lines.append(call_text(case, home_of(tool), shape))
-            untold.discard(case.exit)
-    if untold:
-        others.append(f"  fails with exit {' or '.join(map(str, sorted(untold)))}")
-    short = [shorten(line, 600) for line in first]
-    return {CALLS: short, EVERYTHING: [*first, *dict.fromkeys(others)]}
-
-
-def cautions(tool: Tool, page: Page, checked: bool) -> Iterator[str]:
-    if not tool.succeeds():
-        yield "NOT KNOWN TO WORK: no case of it succeeds"
-    if "{tmp}" in home_of(tool):
-        yield "run it in the folder that it is to work on; its path is given from the root"
-    if not checked and tool.requires:
-        yield f"requires: {'; '.join(typed(step.cmd + step.args) for step in tool.requires)}"
-    if any(unguarded(page)):
-        yield "partly unguarded: it may take more than is shown, and that may change unnoticed"
-
-
-def tool_parts(
-    tool: Tool, entry: Entry, checkup: Checkup, start: int, width: int
-) -> Iterator[Part]:
-    """A tool's parts, which are numbered from `start`. Its line in an index has `width`."""
-    purpose = tool.description or entry.page.about
-    title = f"{tool.name}: {purpose}" if purpose else tool.name
-    works = "" if tool.succeeds() else " (not known to work)"
-    lines = [f"run: {run_line(tool, checkup.contract.root, home_of(tool))}"]
-    lines += cautions(tool, entry.page, bool(checkup.results))
-    head = ["", shorten(title, 300), *(f"  {line}" for line in lines)]
-    index = shorten(title, width) if width > len(tool.name) + 15 else tool.name
-    versions = {INDEX: [index + works], HOW_TO_RUN: head, EVERYTHING: ["", title, *head[2:]]}
-    yield Part(tool.name, versions)
-    numbers = {}
-    for number, (trail, page) in enumerate(offered(entry.page), start + 1):
-        numbers[trail] = number
-        parent = numbers[trail[:-1]] if trail else start
-        yield Part(tool.name, page_versions(trail, page, os.path.basename(tool.cmd[-1])), parent)
-    yield Part(tool.name, call_versions(tool, entry), start)
-
-
-def size(lines: Iterable[str]) -> int:
-    return sum(len(line) + 1 for line in lines)
-
-
-def fit(parts: list[Part], room: float) -> dict[int, list[str]]:
-    """The lines for each part that is shown. Rank by rank, the cheapest gains come first."""
-    shown: dict[int, list[str]] = {}
-    ranks: dict[int | None, int] = {None: EVERYTHING}
-    for rank in range(EVERYTHING + 1):
-        offers = {n: part.versions[rank] for n, part in enumerate(parts) if rank in part.versions}
-        gains = {n: size(lines) - size(shown.get(n, ())) for n, lines in offers.items()}
-        for number in gains if rank <= SYNOPSIS else sorted(gains, key=gains.__getitem__):
-            if gains[number] <= room and ranks.get(parts[number].parent, INDEX) > INDEX:
-                shown[number], ranks[number] = offers[number], rank
-                room -= gains[number]
-    return shown
-
-
-def broken_document(failure: Verdict) -> Json:
-    line = f"{label(failure)}: {explain(failure)[0]}"
-    if isinstance(failure, Result) and failure.case.env:  # the details might quote a value
-        whole = f"{title(failure.case)}: {failure.problems[0].summary}"
-        line = plain(shorten(without(whole, secrets_of([failure.case])), 400))
-    return {"name": failure.tool, "problem": line}
-
-
-def unavailable_lines(checkup: Checkup) -> Iterator[str]:
-    for first, *_ in by_tool(checkup.failures()).values():
-        if isinstance(first, Objection) and first.topic == "scripts":
-            yield f"Not under contract: {first.tool}"
+        found = [result.findings for result in results]
+        if workspace.no_sandbox:
+            report.notes.append(f"only the cases were linted, since {workspace.no_sandbox}")
         else:
-            yield f"BROKEN, do not use: {broken_document(first)['problem']}"
-    for skip in checkup.skips:
-        yield f"Not available here: {skip.tool.name}: {skip.reason}"
+            found += probe_tools(list(map(model_case, report.tools)), workspace, probe)
+        report.findings = first_findings(chain(*found), report.contract)
 
 
-def closing_lines(checkup: Checkup, room: float) -> list[str]:
-    lines = [plain(shorten(line, 300)) for line in unavailable_lines(checkup)]
-    kept = sum(total <= room for total in itertools.accumulate(len(line) + 1 for line in lines))
-    if kept < len(lines):
-        lines[kept:] = [f"And {len(lines) - kept} more that are broken or not available."]
-    if checkup.skips:
-        lines.append(f"Cases: {checkup.skipped()} skipped.")
-    return lines if checkup.results or lines else [NOTHING_CHECKED]
+def answer_breaks(results: list[Result]) -> Iterator[Break]:
+    """Yield the breaks in the answers of some cases. One that several show comes once."""
+    pairs = [(why, result.case) for result in results for why in result.breaks]
+    for why, group in group_by(lambda pair: pair[0], pairs).items():
+        calls = "; ".join(join_words(case.args) or "no arguments" for _, case in group)
+        yield Break(f"{why} (in: {shorten(calls, 100)})")
 
 
-def working_tools(checkup: Checkup) -> list[Tool]:
-    failing = by_tool(checkup.failures())
-    return [tool for tool in checkup.tools if tool.name not in failing]
+def guessed_maps(tool: Tool, entry: LockEntry) -> set[str]:
+    """Return the paths of the objects that an entry takes for maps, though `json_maps` does not."""
+    shapes = [(case, entry.answers.get(case.id, Answer()).shape) for case in tool.cases]
+    return {
+        path for case, shape in shapes for path in find_maps(shape) if path not in case.json_maps
+    }
 
 
-def printable(part: Part, secrets: Mapping[str, str]) -> Part:
-    def clean(lines: list[str]) -> list[str]:
-        return [plain(without(line, secrets)) for line in lines]
+def sync_lock(report: Report, lock: Lock) -> None:
+    """Write the tools that have gained something, and broken nothing, into the lock and the docs.
 
-    return part._replace(versions={rank: clean(lines) for rank, lines in part.versions.items()})
+    A tool whose help was only reworded is left, unless its purpose changed, to keep diffs small.
+    """
+
+    def outline(entry: LockEntry) -> object:
+        return dump_entry(entry, DESCRIPTIVE_FIELDS), entry.page.wording.about
+
+    entries = report.entries.items()
+    changed = {
+        name: new for name, new in entries if outline(new) != outline(lock.get(name, LockEntry()))
+    }
+    report.updated = write_lock(report.contract, changed)
+    report.notes += write_docs(report.contract, exact=False)
 
 
-def omission_line(cut: list[str], contract: Contract) -> str:
-    names = shorten(some(list(dict.fromkeys(cut)), 5), 200)
-    command = shorten(own_command() + contract_option(contract), 150)
-    return plain(f"Details were left out for {names}. `{command} --list TOOL` shows all.")
+# ---- Adding a case -------------------------------------------------------------------------------
+
+HAS_OWN_COMMANDS = r"uv|pipx|poetry|pdm|deno|bun|bundle|go|p?npm|yarn"  # `go vet` runs no script
+JSON_LINE_START = r"(?m)^[\[{]"
+RECORDED_KEYS = {"stdout": "stdout", "stderr": "stderr", "files": "files_after"}  # for --record
+DATE_MASK = r"\d{4}-\d\d-\d\d"
+NUMBER_MASK = r"[0-9a-f]*\d[0-9a-f]*"  # a number, or a hash
 
 
-def list_text(checkup: Checkup, room: float) -> str:
-    tools, closing = working_tools(checkup), closing_lines(checkup, room / 4)
-    room -= size(closing) + SPARE_ROOM
-    parts: list[Part] = []
+def add_tools(contract: Contract, tools: list[Json]) -> str:
+    """Return the contract's text with more tools, each laid out with one case a line."""
+    texts = []
     for tool in tools:
-        entry, secrets = checkup.entries.get(tool.name, Entry()), secrets_of(tool.cases)
-        width = int(min(room / len(tools) - 1, 120))
-        own = tool_parts(tool, entry, checkup, len(parts), width)
-        parts += [printable(part, secrets) for part in own]
-    shown = fit(parts, room)
-    lines = [line for number in sorted(shown) for line in shown[number]]
-    if any("{tmp}" in line for line in lines):
-        closing.insert(0, TMP_EXPLAINED)
-    if cut := [p.tool for n, p in enumerate(parts) if shown.get(n, []) != p.versions[EVERYTHING]]:
-        closing.append(omission_line(cut, checkup.contract))
-    return "\n".join([*lines, "", *closing]).strip("\n")
-
-
-def call_document(case: Case, answer: Answer) -> Json:
-    return {
-        "args": case.args,
-        "with": given_to(case, "."),
-        "cwd": case.cwd,
-        "exit": case.exit,
-        "description": case.description,
-        "json_keys": case.json_keys,
-        "jsonl": case.jsonl,
-        "shape": shape_text(answer.shape),
-    }
-
-
-def tool_document(tool: Tool, entry: Entry | None, root: str) -> Json:
-    page, answers, _ = entry or Entry()
-    shown = dict(offered(page))
-    names = {trail: "|".join([*trail[-1:], *below.aliases]) for trail, below in shown.items()}
-    paths = {trail: " ".join(names[trail[: n + 1]] for n in range(len(trail))) for trail in shown}
-    forms = page.usage or ([synopsis(shown[()])] if page.read else [])
-    document = {
-        "name": tool.name,
-        "description": tool.description or page.about,
-        "cmd": tool.cmd,
-        "cwd": home_of(tool),
-        "run": run_line(tool, root, home_of(tool)),
-        "usage": "; ".join(f"{typed(tool.cmd)} {form}".strip() for form in forms),
-        "commands": {paths[trail]: synopsis(below) for trail, below in shown.items()},
-        "calls": [call_document(case, answers.get(case.id, Answer())) for case in tool.cases],
-        "succeeds": tool.succeeds(),
-        "unguarded": list(unguarded(page)),
-        "help": dump_page(page, worded=True),
-    }
-    secrets = {one_line(value)[1:-1]: name for value, name in secrets_of(tool.cases).items()}
-
-    def hide(token: re.Match[str]) -> str:
-        return without(token[0], secrets) if token[0][0] == '"' else token[0]
-
-    return dict(json.loads(re.sub(JSON_TOKEN, hide, one_line(document))))
-
-
-def overview(checkup: Checkup, describe: Callable[[Tool, Entry | None], Json]) -> Json:
-    """The document behind --list and --coverage: working tools described, broken ones named."""
-    tools = [describe(tool, checkup.entries.get(tool.name)) for tool in working_tools(checkup)]
-    return {
-        "checked": bool(checkup.results or checkup.skips or checkup.objections),
-        "tools": tools,
-        "broken": [broken_document(first) for first, *_ in by_tool(checkup.failures()).values()],
-        **skip_fields(checkup),
-    }
-
-
-# ---- Find what no case covers --------------------------------------------------------------------
-
-
-def flags_in(word: str, page: Page) -> Iterator[str]:
-    """The flags of a page that one word gives."""
-    names = spelled(page.flags)
-    for name in takewhile(names.__contains__, unbundle(word.split("=")[0], names)):
-        yield names[name]
-        if page.flags[names[name]].value == "yes":
-            break  # the rest of -ofile is its value
-
-
-def exercised(args: list[str], page: Page) -> Iterator[Trail]:
-    """The subcommands that a call enters, as trails, and its flags, as (*trail, spellings)."""
-    entered: list[tuple[Trail, Page]] = [((), page)]
-    for before, word in zip(["", *args], takewhile(lambda word: word != "--", args)):
-        trail, current = entered[-1]
-        if current.flags.get(spelled(current.flags).get(before, ""), Parameter()).value == "yes":
-            continue
-        if name := command_names(current.commands).get(word):
-            entered.append(((*trail, name), current.commands[name]))
-            yield (*trail, name)
-        for trail, current in entered:
-            yield from ((*trail, flag) for flag in flags_in(word, current))
-
-
-def idle_flags(entered: Mapping[Trail, Page], used: set[Trail]) -> Iterator[str]:
-    for trail, page in entered.items():
-        inherited = [entered[trail[:n]].flags for n in range(len(trail))]
-        for flag in set(page.flags).difference(["-h"], HELP_FLAGS, *inherited):
-            if (*trail, flag) not in used:
-                yield " ".join([*trail, flag.split()[-1]])
-
-
-def idle_commands(entered: Mapping[Trail, Page]) -> Iterator[str]:
-    for trail, page in entered.items():
-        for name in page.commands:
-            if name != "help" and (*trail, name) not in entered:
-                yield " ".join([*trail, name])
-
-
-def checks_output(case: Case) -> bool:
-    given = (case.json_keys, case.jsonl, case.stdout_contains, case.files_after)
-    return any(given) or case.json is not UNSET or case.stdout is not None
-
-
-def holes(tool: Tool, entry: Entry | None) -> Json:
-    """What no case of a tool exercises. Asking for help exercises nothing."""
-    entry = entry or Entry(Page(unguarded="it is not in the lock"))
-    page = entry.page
-    cases = [case for case in tool.cases if help_trail(case) is None]
-    used = {(), *(found for case in cases for found in exercised(case.cmd[1:] + case.args, page))}
-    entered = {trail: below for trail, below in pages(page) if trail in used}
-    return {
-        "name": tool.name,
-        "subcommands": list(idle_commands(entered)),
-        "flags": sorted(idle_flags(entered, used)),
-        "no_failing_case": not any(case.exit for case in tool.cases),
-        "no_succeeding_case": not tool.succeeds(),
-        "no_output_check": not any(map(checks_output, cases)),
-        "unguarded": list(unguarded(page)),
-        "guessed_maps": sorted(guessed_maps(tool, entry)),
-        "open": page.open,
-    }
-
-
-def excepted_scripts(contract: Contract) -> list[str]:
-    if not contract.exceptions:
-        return []
-    return outside_contract(contract, repository_files(contract.root))[1]
-
-
-def hole_lines(tool: Json) -> list[str]:
-    lines = [f"{k} with no case: {', '.join(tool[k])}" for k in ("subcommands", "flags") if tool[k]]
-    if tool["no_failing_case"]:
-        lines.append("no failing case: every case expects exit 0")
-    if tool["no_succeeding_case"]:
-        lines.append("no case succeeds, so it is not known to work")
-    if tool["no_output_check"]:
-        lines.append("no case checks its output")
-    if tool["guessed_maps"]:
-        lines.append(f"guessed to be maps, whose keys are not locked: {some(tool['guessed_maps'])}")
-    if tool["open"]:
-        lines.append("its surface is open: it may accept words that its parser does not declare")
-    return lines + tool["unguarded"] or ["its cases use all that is locked"]
-
-
-def coverage_text(document: Json, checkup: Checkup) -> str:
-    lines = []
-    for tool in document["tools"]:
-        lines += [tool["name"], *(f"  {line}" for line in hole_lines(tool)), ""]
-    if document["excepted"]:
-        lines += ["Scripts that are excepted:", *(f"  {path}" for path in document["excepted"]), ""]
-    return "\n".join([*map(plain, lines), *closing_lines(checkup, MAX_FILE)]).rstrip()
-
-
-# ---- Add a case ----------------------------------------------------------------------------------
-
-MANY_COMMANDS = r"uv|pipx|poetry|pdm|deno|bun|bundle|go|p?npm|yarn"  # `go vet` runs no script
-JSON_LINE = rb"(?m)^[\[{]"
-RECORDABLE = {"stdout": "stdout", "stderr": "stderr", "files": "files_after"}  # and their keys
-
-
-def cmd_of(argv: list[str]) -> list[str]:
-    """A new tool's cmd runs through its script, or is the first word."""
-    script = script_index(argv)
-    if script == 1 and re.fullmatch(MANY_COMMANDS, argv[0]) and not is_path(argv[1]):
-        return argv[:1]
-    return argv[: script + 1]
-
-
-def tool_text(head: Json, case: Json) -> str:
-    return f'{one_line(head).removesuffix("}")}, "cases": [\n  {one_line(case)}\n]}}'
-
-
-def with_tools(contract: Contract, texts: list[str]) -> str:
-    items = ",\n".join(texts)
+        head = json_line({key: tool[key] for key in tool if key != "cases"}).removesuffix("}")
+        cases = ",\n  ".join(map(json_line, tool["cases"]))
+        texts.append(f'{head}, "cases": [\n  {cases}\n]}}')
     if contract.tools:
-        return append_item(contract.text, ("tools",), items) if texts else contract.text
-    return '{"tools": [\n  ' + items.replace("\n", "\n  ") + "\n]}\n"
+        return append_items(contract.text, ("tools",), texts)
+    return '{"tools": [\n  ' + ",\n".join(texts).replace("\n", "\n  ") + "\n]}\n"
 
 
-def with_case(contract: Contract, name: str, argv: list[str], keys: Json) -> str:
-    """The contract's text with one more case, in a new tool if need be."""
-    tool = next((tool for tool in contract.tools if tool.name == name), None)
-    cmd = tool.cmd if tool else cmd_of(argv)
+def add_cases(contract: Contract, name: str, cases: list[Json]) -> str:
+    """Return the contract's text with more cases at the end of the tool `name`."""
+    place = (*contract.tools_by_name()[name].place, "cases")
+    return append_items(contract.text, place, list(map(json_line, cases)))
+
+
+def draft_case(contract: Contract, name: str, argv: list[str], keys: Json) -> Contract:
+    """Return the contract as it would be with the command `argv` as the last case of tool `name`.
+
+    A new tool's `cmd` runs through its script, or is the first word. Raise DoctorError if the
+    command is not that of the tool, or if the tool has this case already.
+    """
+    tool, script = contract.tools_by_name().get(name), find_script_index(argv)
+    if (
+        script == 1
+        and re.fullmatch(HAS_OWN_COMMANDS, argv[0])
+        and not re.fullmatch(PATH_LIKE, argv[1])
+    ):
+        script = 0
+    cmd = tool.cmd if tool else argv[: script + 1]
     if list(map(os.path.normpath, argv[: len(cmd)])) != list(map(os.path.normpath, cmd)):
-        raise DoctorError(plain(f"the command must start with the cmd of {name}: {typed(cmd)}"))
-    case = {"args": argv[len(cmd) :], **keys}
+        raise DoctorError(f"the command must start with the cmd of {name}: {join_words(cmd)}")
+    cases = [{"args": argv[len(cmd) :], "exit": 0, **keys}]
     if tool:
-        return append_item(contract.text, (*tool.place, "cases"), one_line(case))
-    return with_tools(contract, [tool_text({"name": name, "cmd": cmd}, case)])
+        text = add_cases(contract, name, cases)
+    else:
+        text = add_tools(contract, [{"name": name, "cmd": cmd, "cases": cases}])
+    draft = parse_contract(contract, text)
+    new = draft.tools_by_name()[name].cases[-1]
+    if new.id.endswith(")"):  # which `number_repeats` put there
+        raise DoctorError(f"the contract already has the case {new.title}")
+    return draft
 
 
-def drafted(contract: Contract, name: str, argv: list[str], keys: Json) -> Tool:
-    """A tool with a new case, which comes last. One that it has already is refused."""
-    draft = with_text(contract, with_case(contract, name, argv, {"exit": 0} | keys))
-    [tool] = select(draft.tools, [name])
-    *others, new = ([getattr(case, key) for key in ("args", *GIVEN_KEYS)] for case in tool.cases)
-    if new in others:
-        raise DoctorError(f"the contract already has the case {label(tool.cases[-1])}")
-    return tool
-
-
-def borrowed_copy(cases: list[Case]) -> list[str]:
-    """What the other cases copy to make the folder in which the new one is to run."""
+def copy_for_cwd(cases: list[Case]) -> list[str]:
+    """Return what another case copies to make the folder that the last is to run in, if any."""
     *others, case = cases
     folder = case.cwd.removeprefix("{tmp}/").split("/")[0] if case.cwd.startswith("{tmp}/") else ""
     for name in chain(case.copy, *(other.copy for other in others)):
@@ -5614,952 +6096,1423 @@ def borrowed_copy(cases: list[Case]) -> list[str]:
     return []
 
 
-def parse_settings(settings: list[str], recorded_too: list[str]) -> Json:
-    """The case's keys that are given as KEY=JSON."""
+def parse_settings(settings: list[str], recorded: list[str]) -> Json:
+    """Return the case's keys that --set gives as KEY=JSON. `recorded` has the --record values."""
     keys: Json = {}
-    allowed = record({key: check for key, check in CASE_KEYS.items() if key != "args"})
     for key, _, text in (setting.partition("=") for setting in settings):
+        if key in keys:
+            raise DoctorError(f"--set {key}: given twice; put it all in one value")
         try:
-            value = parse_json(text, [])
+            keys[key], _ = parse_json(text)
         except (ValueError, RecursionError):
-            hint = f"a string is given as {typed([f'{key}={one_line(text)}'])}"
-            raise DoctorError(plain(f"--set {key}: not JSON; {hint}")) from None
-        if keys.setdefault(key, value) is not value:
-            raise DoctorError(plain(f"--set {key}: given twice; put it all in one value"))
-    if faults := list(allowed(keys, ())):
-        raise DoctorError("\n".join(plain(f"--set {fault}") for fault in faults))
-    for what in recorded_too:
-        if RECORDABLE[what] in keys:
-            raise DoctorError(f"--record {what} does not go with --set {RECORDABLE[what]}")
+            hint = f"a string is given as {join_words([f'{key}={json_line(text)}'])}"
+            raise DoctorError(f"--set {key}: not JSON; {hint}") from None
+    allowed = object_with({key: CASE_KEYS[key] for key in CASE_KEYS if key != "args"})
+    if errors := list(allowed(keys, ())):
+        raise DoctorError(*(f"--set {error}" for error in errors))
+    for what in recorded:
+        if RECORDED_KEYS[what] in keys:
+            raise DoctorError(f"--record {what} does not go with --set {RECORDED_KEYS[what]}")
     return keys
 
 
-def is_polluted(seen: Evidence) -> bool:
-    """Whether stdout is JSON but for a log line before or after it."""
-    data = seen.run.stdout.data
-    for start in islice(re.finditer(JSON_LINE, data), 20):
+def has_json_among_text(text: str) -> bool:
+    """Return whether some lines of a text, which is not JSON as a whole, are a JSON answer."""
+    for start in islice(re.finditer(JSON_LINE_START, text), 20):
         with suppress(ValueError, RecursionError):
-            value, _ = json.JSONDecoder().raw_decode(decode(data[start.start() :]))
+            value, _ = json.JSONDecoder().raw_decode(text, start.start())
             if value and (isinstance(value, dict) or isinstance(value[0], (dict, str))):
                 return True
     return False
 
 
-def recorded(seen: Evidence, what: str) -> Json:
-    if what == "files":
-        if files := written_files(seen):
-            return {"files_after": files}
-        hint = (
-            "" if gives_tmp(seen.case) else "; name that in an argument, or --set 'cwd=\"{tmp}\"'"
+def record_run(run: CaseRun, recorded: list[str]) -> Json:
+    """Return the keys of a case that expects what a run did. `recorded` holds the --record values.
+
+    Raise CaseError if the run cannot be recorded.
+    """
+    if run.case.help_path is not None and not re.search(
+        f"{SIGN_OF_HELP}|usage", run.all_messages()
+    ):
+        raise CaseError("it prints no help")
+    keys = basic_expectations(run)
+    for what in recorded:
+        keys[RECORDED_KEYS[what]] = written_files(run) if what == "files" else DERIVE_KEY[what](run)
+    if keys.get("files_after") == {}:
+        hint = "" if run.case.uses_tmp else "; name that in an argument, or --set 'cwd=\"{tmp}\"'"
+        raise CaseError(
+            "--record files", "it wrote nothing in {tmp}, outside any .git folder" + hint
         )
-        raise CaseError("--record files", "it wrote nothing in {tmp}" + hint)
-    if (text := REVISERS[what](seen)) is None:
-        raise CaseError(f"--record {what}", "it is not UTF-8")
-    return {what: text}
+    return keys
 
 
-def facts_of(seen: Evidence, record: Iterable[str]) -> Json:
-    """What a run showed, as a case's keys: its exit code, the outer keys of its JSON, and more."""
-    if not can_be_exit(seen.run.code):
-        raise CaseError(f"it exits {seen.run.code}", "a contract holds exit codes up to 255")
-    documents = seen.any_json() or []
-    keys = present_keys(seen, ("", "[]"))
-    facts = {"exit": seen.run.code, **known(jsonl=len(documents) > 1, json_keys=keys)}
-    for what in record:
-        facts |= recorded(seen, what)
-    return facts
+def unstable_text_notes(first: str, second: str) -> Iterator[str]:
+    """Yield a note, with a mask to use, if two runs' stdout differs or holds today's date."""
+    advice = 'so the case will fail; give it "mask": '
+    if time.strftime("%Y-%m-%d") in first:
+        yield f"stdout holds today's date, {advice}{json_line([DATE_MASK])}"
+    if first != second:
+        pairs = itertools.zip_longest(first.split(), second.split(), fillvalue="")
+        before, after = next((pair for pair in pairs if pair[0] != pair[1]), ("", ""))
+        is_number = re.sub(NUMBER_MASK, "0", before) == re.sub(NUMBER_MASK, "0", after)
+        mask = NUMBER_MASK if is_number else f"a regex for text like {shorten(before, 40)}"
+        yield f"stdout differed on a second run, {advice}{json_line([mask])}"
 
 
-def remarks_on(seen: Evidence, facts: Json, site: Site) -> Iterator[str]:
-    if seen.run.code:
-        yield f"it exits {seen.run.code}, and says:"
-        yield from (f"| {line}" for line in last_lines(seen.run.said(), 10))
-    if seen.any_json() is None and is_polluted(seen):
-        yield "stdout holds JSON among other text, so no caller can parse it as JSON"
-    if any(one_line(path)[1:-1] in one_line(facts) for path in (site.root, site.scratch)):
-        yield "what was recorded holds a path of this machine; `mask` it"
+def try_new_case(
+    tool: Tool, workspace: Workspace, given: Json, recorded: list[str]
+) -> tuple[Json, list[str], list[Finding]]:
+    """Run a tool's last case, and return its keys, notes on it, and its findings.
+
+    `given` holds the keys that the user set. Raise DoctorError if the run is not to be recorded.
+    """
+    case, notes = tool.cases[-1], []
+    if reason := find_unmet_requirement(tool, workspace) or (
+        not can_run(case, workspace) and workspace.no_sandbox
+    ):
+        raise DoctorError(f"not added: {tool.name} {reason}", code=1)
+    with execute(case, workspace, watch_files=True) as run:
+        problems = [p for p in judge(run) if p.key != "exit" or "exit" in given]
+        run = run.redacted()
+        try:
+            keys = {} if problems else record_run(run, recorded) | given
+        except CaseError as error:
+            problems = [error.problem]
+    if problems:
+        raise DoctorError(f"not added: {case.title}", *case_result(run, problems).explain(), code=1)
+    if run.process.code:
+        notes.append(f"it exits {run.process.code}, and says:")
+        notes += (f"| {line}" for line in last_lines(run.error_message(), 10))
+    if run.any_json() is None and has_json_among_text(run.message("stdout")):
+        notes.append("stdout holds JSON among other text, so no caller can parse it as JSON")
+    if "stdout" in recorded:
+        with execute(case, workspace) as again, suppress(CaseError):
+            notes += unstable_text_notes(keys["stdout"], DERIVE_KEY["stdout"](again.redacted()))
+    return keys, notes, list(lint_run(run, workspace))
 
 
-def try_case(tool: Tool, site: Site, given: Json, record: list[str], notes: list[str]) -> Result:
-    """Run a tool's last case. Its result has facts if it can be added."""
+def refuse_secrets(argv: list[str], given: Json) -> None:
+    """Raise DoctorError if a command or its --set keys hold a secret of the user's environment.
 
-    def study(seen: Evidence, result: Result) -> Result:
-        if any(problem.key != "exit" or "exit" in given for problem in result.problems):
-            return result
-        facts = facts_of(seen, record)
-        notes.extend(remarks_on(seen, facts, site))
-        return result._replace(facts=facts | given)
-
-    if skip := unmet(tool, site):
-        raise DoctorError(plain(f"not added: {tool.name} {skip.reason}"), 1)
-    return examine(tool.cases[-1], site, study)
-
-
-def add_case(
-    contract: Contract, name: str, argv: list[str], given: Json, record: list[str], notes: list[str]
-) -> Json:
-    """Run one command as a case of the tool `name`, and write what it did into the contract."""
-    if borrowed := borrowed_copy(drafted(contract, name, argv, given).cases):
-        given = given | {"copy": [*borrowed, *given.get("copy", ())]}
-    tool = drafted(contract, name, argv, given)
-    with watching(contract, notes), open_site(contract.root, 1) as site:
-        [result] = in_parallel(lambda each: try_case(each, site, given, record, notes), [tool], 1)
-    if not result.facts:
-        raise DoctorError("\n".join([f"not added: {label(result)}", *explain(result)]), 1)
-
-    def edit(current: Contract) -> str:
-        drafted(current, name, argv, given)  # another doctor may have added it meanwhile
-        return with_case(current, name, argv, dict(result.facts))
-
-    rewrite(contract, edit)
-    return {"tool": name, "args": result.case.args, **result.facts}
+    A shell puts one there for a word such as "$TOKEN". A path that the user types is no secret.
+    """
+    env = {name: value for name, value in os.environ.items() if not os.path.isabs(value)}
+    text = json_line([argv, given])
+    secrets = find_secrets(text, env, read_source(argv[find_script_index(argv)]))
+    for value, name in secrets.items():
+        if hide_secrets(text, {value: name}) != text:
+            raise DoctorError(
+                f"not added: the case would put the value of {name} into the contract",
+                f"let the tool read the variable; or if it is no secret, unset {name[1:]} for this",
+            )
 
 
-# ---- Tell whether a script handles --help --------------------------------------------------------
-#
-# Real scripts ignore their arguments and delete things. So a script's lines are followed, into
-# its functions and its neighbours, until one answers --help or one does something else.
+def add_case(report: Report, name: str, argv: list[str], given: Json, recorded: list[str]) -> Json:
+    """Run a command, write what it did into the contract as a case of tool `name`, and return that.
 
-SUBSTITUTION = r"\$\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"  # $(cd "$(dirname "$0")")
-IN_A_CASE = r"(?!\bcase |\besac\b)(?s:.)"  # one character
-INNER_CASE = rf"\bcase (?:{IN_A_CASE})*esac"
-# In a shell's `case`, the branches before that of --help
-OTHER_BRANCHES = rf"(?<= in\n)(?:{INNER_CASE}|{IN_A_CASE})*?;;(?=\s*[^\n()]*--help[^\n()]*\))"
-FILE_NAME = r'/[\w.-]+(?="$)'  # at the end of a string
-OUR_OWN = r"_tool_doctor|tool-doctor \{VERSION\}"  # in the source of this project's commands
-# A line at the top level that neither imports, defines nor assigns
-STATEMENT = r"""(?mx) ^(?! (import|from|def|class|async|function|set|export|readonly|declare)\b
-    | [\w.:-]+\ *([:=]\ ?\S|\(\)\ *\{) | [])}@'"] )\S"""
-SHEBANG = r"#! *(?:\S*/env +(?:-\S+ +)*)?(?:\S*/)?(\S+)"  # its group is the interpreter
-CLOSER = r"\s*([])}]|\{$)"  # ends or opens a definition, at the definition's own indent
-# Lines under which an exit may not be reached, or ends only a subshell
-DETOUR = r"\s*(\} )?(if|elif|else|case|switch|for|while)\b|.*(\$\(|(^|[;)]) +\(|[^|]\| +\w+ *($|;))"
-HARMLESS_COMMANDS = """if then elif else fi for while until do done case esac in function time set
-    shopt local declare typeset readonly export unset return exit break continue true
-    false test cd pwd echo printf cat dirname basename realpath readlink command type which uname
-    date tput tr cut head tail grep wc awk sed getopts getopt source id whoami hostname"""
+    `given` holds the keys from --set, and `recorded` the values of --record.
+    """
+    contract = report.contract
+    refuse_secrets(argv, given)
+    if copy := copy_for_cwd(draft_case(contract, name, argv, given).tools_by_name()[name].cases):
+        given = given | {"copy": [*copy, *given.get("copy", ())]}
+    tool = draft_case(contract, name, argv, given).tools_by_name()[name]
+    with watch_for_writes(contract, report.notes), open_workspace(contract.root) as workspace:
+        [(keys, notes, findings)] = parallel_map(
+            lambda each: try_new_case(each, workspace, given, recorded), [tool], 1
+        )
+    report.contract = edit_contract(contract, lambda now: draft_case(now, name, argv, keys).text)
+    report.notes += notes
+    report.findings = first_findings(findings, report.contract)
+    return {"tool": name, "args": tool.cases[-1].args, **keys}
 
 
-class Language(NamedTuple):
-    suffixes: tuple[str, ...]
-    interpreters: str  # as a #! line names them
-    program: str  # to run it, where no #! line says better
-    noise: str  # comments, and strings
-    definition: str  # a line that starts a block which runs only if it is called, by this name
-    call: str
-    imports: str
-    guard: str  # marks a script, even if others import it
-    acts: str  # marks a script, in a file that has no #! line and that nothing imports
-    library: str  # the file that imports a parser library
-    parses: str  # where that library answers --help, and exits
-    asks: str  # where the script looks for --help itself
-    reaches: str  # a line under which that test is still made, on the script's first argument
-    exits: str
-    effect: str  # what asking for help must not set off
-    inert: str = NEVER  # parts of a line that may look like an effect, and are none
-    skips: str = NEVER  # goes past the first argument, so a later test may not see it
+# ---- Starting a contract -------------------------------------------------------------------------
 
-
-PYTHON = Language(
-    suffixes=(".py",),
-    interpreters=r"python[\d.]*|uv",
-    program=PYTHON_PROGRAM,
-    noise=PYTHON_NOISE,
-    definition=r"\s*(?:async +)?(?:def|class) +(?!__)(\w+)",
-    call=r"(\w+)\(",
-    imports=r"^\s*(?:from +\.*([\w.]*) +)?import +\(?([\w., ]*)",
-    guard=r"""(?m)^if +\(?__name__ *== *["']__main__(?!.*\n\s+raise \w*Error)""",
-    acts=r"(?m)^([\w.]+\(|for |with |while |\S.*(sys\.argv|\.parse_args\())",
-    library=r"(?m)^\s*(import .*\b|from )(argparse|optparse|docopt|(rich_)?click|typer)\b",
-    parses=r"\.parse_(known_)?(intermixed_)?args\((?!\[)|\bdocopt\(|\btyper\.run\(",
-    asks=r"""^\s*(el)?if .*(["']--help["']|\.help\b)""",
-    reaches=r"",  # a wrong guess does no harm, for Python is stopped at its first effect
-    exits=r"\b(exit|quit|return|SystemExit)\b",
-    effect=r"""(?x) \b( mkdir | makedirs | rmtree | rmdir | unlink | rename | touch | chmod | input
-        | write_text | write_bytes | urlopen | urlretrieve | connect | symlink_to | \w*FileHandler
-        | os\.(remove\w*|replace|system|popen|symlink|kill|exec\w+|spawn\w+) | save\w* | to_csv
-        | subprocess\.\w+ | shutil\.(?!which|get_)\w+ | (requests|httpx)\.[a-z]+ | exec | Popen
-        | check_call | check_output )(?=\() | \bopen(?=\(.*["'][wax][bt+]*["'])
-        | \bstdin(?=\.read|\)|:) | \bbasicConfig(?=\(.*filename)""",
-)
-SHELL = Language(
-    suffixes=(".sh", ".bash"),
-    interpreters=r"(ba|da|z|k)?sh",
-    program="bash",
-    noise=rf"""(?sx) (?<!<)<<-?\ *["']?(\w+)["']?.*?\n\s*\1\b  # a here-document
-        | (?<==)\([^()`]*\)  # an array
-        | (?<![^\s;])\#[^\n]* | '[^']*' | "(?:[^"\\$]|\\.|{SUBSTITUTION}|\$(?!\())*" """,
-    definition=r"\s*(?:function +([\w:-]+)|([\w:-]+) *\(\))",
-    call=r"[\w:-]+",
-    imports=r"""(?:^|[;&|{]|then)\s*(?:source|\.) .*?([\w.-]+)["']?\s*(?:$|[;&|])""",
-    guard=r"BASH_SOURCE.*=.*\$\{?0|\$\{?0.*=.*BASH_SOURCE",
-    acts=STATEMENT,
-    library=NEVER,
-    parses=NEVER,
-    asks=r"""^(?!\s*if .*(&&| -a )).*(--help["']? *[|)\]]|= *["']?--help)""",
-    reaches=r"""\s*((while|for|case|do)\b|\{$)|[^()]*"\$@"|\s*if .*BASH_SOURCE""",
-    exits=r"\bexit\b",
-    effect=rf"""(?x) (?:^|[;&|`{{!]|\$\(|\b(?:if|elif|then|else|while|do|time|command)\ )
-        \s* (?:\w+=[^\s(]*\ +)* (?!(?:{"|".join(HARMLESS_COMMANDS.split())}|\.)(?![\w./-]))
-        (?P<name>[A-Za-z_./$][^\s;&|)=(]*)(?![^\s;&|)])  # any other command
-        | >>?\ *(?!/dev/|&|>)\S+ | \bsed\ (-\S+\ +)*(-\w*i|--in-place) | \bcat\ *(?=$|\))""",
-    skips=r"\$\{?[2-9]|\bset --",
-    # A test, a sum, a variable's braces, a pattern of `case`, and two harmless uses
-    inert=r"""\[\[.*?\]\]|\(\(.*?\)\)|(?<=\$)\{[^}]*\}|^[^()]*\)|git rev-parse|cat ''|["]""",
-)
-JAVASCRIPT = Language(
-    suffixes=(".js", ".mjs", ".cjs"),
-    interpreters=r"node",
-    program="node",
-    noise=rf"(?s)`(?:[^`\\]|\\.)*`|{QUOTED}|/\*.*?\*/|(?<!\S)//[^\n]*",
-    definition=r"""(?x) \s*(?:export\ )?(?:async\ )?(?:function|class)\ +(\w+)
-        | \s*(?:export\ )?const\ (\w+)\ =\ (?:async\ )?(?:function|\(.*\)\ =>) | .*\.(action)\(""",
-    call=r"(\w+)\(",
-    imports=r"""(?:from |require\()["']\.[./]*([\w./-]+)""",
-    guard=r"require\.main|import\.meta\.main",
-    acts=r"process\.argv",
-    library=r"""["'](commander|yargs)[/"']""",
-    parses=r"\.parse(Async|Sync)?\((process\.argv)?\)|(?<!process)\.argv\b",
-    asks=r"""^(?!.*&&).*((\b(if|case)\b|===).*["']--help["']|\bif\b.*\.help\b)""",
-    reaches=r"\s*(while|for|switch)\b|\s*if .*(require|meta)\.main|(?!\s*(\}|if|case|try)).*\(",
-    exits=r"\bprocess\.exit\(",
-    effect=r"""(?x) \b( (?!read|exists|l?stat|realpath|access)\w+Sync | createWriteStream | fetch
-        | rm | rmdir | unlink | mkdir | rename | cp | (copy|write|append|exec)File | symlink | chmod
-        | truncate | exec | spawn | fork | launch | connect | listen | request | createInterface
-        | process\.(on|once|kill) )(?=\() | \bstdin\b | readFileSync\(0""",
-    skips=r"argv\.slice\([3-9]|argv\[[3-9]|\.\.\.\w+\] = .*argv",
-)
-LANGUAGES = (PYTHON, SHELL, JAVASCRIPT)
-OTHER_SUFFIXES = (".ts", ".mts", ".rb", ".pl", ".php", ".ps1")  # found, but not followed
-# A click command or a typer app, which parses when it is called: its name
-PARSING_NAME = r"@\w*click\.(?:command|group)\b[\s\S]*?def (\w+)|(\w+) *= *(?:typer\.)?Typer\("
-
-HELPLESS_COMMAND = r"add_parser\([^()]*add_help=False"  # which leaves the tool's own help
-
-
-class Source(NamedTuple):
-    path: str
-    interpreter: str  # from its #! line
-    language: Language | None
-    code: str  # without comments or prose
-
-
-class Step(NamedTuple):
-    depth: int  # of calls
-    line: str
-
-    def is_inside(self, other: Step) -> bool:
-        return (self.depth, indent_of(self.line)) > (other.depth, indent_of(other.line))
-
-
-def without_prose(found: re.Match[str]) -> str:
-    """A string of one word may be a flag, a mode or a file's name. A shell's may run commands."""
-    if found[0][0] not in "'\"`<":
-        return ""
-    if len(found[0].split()) == 1:
-        return found[0]
-    if found[0][0] == '"' and "$(" in found[0]:
-        return "".join(re.findall(SUBSTITUTION, found[0]) + re.findall(FILE_NAME, found[0]))
-    return "''"
-
-
-def read_source(root: str, path: str) -> Source:
-    text = source_text(os.path.join(root, path))
-    if re.search(OUR_OWN, text) and path.endswith(".py"):
-        return Source(path, "", None, "")
-    shebang = re.match(SHEBANG, text)
-    interpreter = shebang[1] if shebang else ""
-    for language in LANGUAGES:
-        if path.endswith(language.suffixes) or re.fullmatch(language.interpreters, interpreter):
-            code = re.sub(OTHER_BRANCHES, "", re.sub(language.noise, without_prose, text))
-            return Source(path, interpreter, language, code)
-    return Source(path, interpreter, None, "")
-
-
-def outline(lines: deque[str], pattern: str, bodies: dict[str, list[str]], above: int) -> list[str]:
-    """Take the lines of one block. Those of the definitions inside it go to `bodies`."""
-    own = []
-    while lines and (indent_of(lines[0]) > above or re.match(CLOSER, lines[0])):
-        line = lines.popleft()
-        if found := re.match(pattern, line):
-            body = [line[found.end() :], *outline(lines, pattern, bodies, indent_of(line))]
-            bodies.setdefault(found[found.lastindex or 0], []).extend(body)
-        else:
-            own.append(line)
-    return own
-
-
-def python_files(statement: re.Match[str]) -> Iterator[str]:
-    """How the paths of the files that an import may load would end: a/__init__.py, a/b.py."""
-    for name in statement[2].split(","):
-        parts = f"{statement[1] or ''}.{name.partition(' as ')[0].strip()}".strip(".").split(".")
-        for depth in range(1, len(parts) + 1):
-            yield from ("/".join(parts[:depth]) + end for end in ("/__init__.py", ".py"))
-
-
-class Sources:
-    """The files of a repository that may be scripts, or be imported by one."""
-
-    def __init__(self, root: str, files: list[str]) -> None:
-        self.read = functools.cache(functools.partial(read_source, root))
-        self.by_name: dict[str, list[str]] = {}
-        for path in files:
-            self.by_name.setdefault(os.path.basename(path), []).append(path)
-
-    def nearest(self, tail: str, to: str) -> list[str]:
-        paths = self.by_name.get(os.path.basename(tail), [])
-        paths = [path for path in paths if f"/{path}".endswith(f"/{tail}") and path != to]
-        return sorted(paths, key=lambda path: -len(os.path.commonpath([path, to])))[:1]
-
-    def imported(self, line: str, by: Source) -> Iterator[str]:
-        """The files of the repository that a line imports."""
-        found = by.language and re.search(by.language.imports, line)
-        if not found:
-            return
-        tails = python_files(found) if by.language is PYTHON else [found[1], f"{found[1]}.js"]
-        for tail in tails:
-            yield from self.nearest(tail, by.path)
-
-    def imported_by(self, sources: list[Source]) -> set[str]:
-        lines = ((line[:MAX_LINE], each) for each in sources for line in each.code.split("\n"))
-        return {path for line, source in lines for path in self.imported(line, source)}
-
-
-class Flow:
-    """A script's lines, in about the order in which they would run."""
-
-    def __init__(self, script: Source, language: Language, sources: Sources) -> None:
-        self.script, self.language, self.sources = script, language, sources
-        self.bodies: dict[str, list[str]] = {}
-        self.entered: set[str] = {script.path}
-        self.code = ""  # of all the files so far
-        self.has_asked = False
-
-    def of_file(self, source: Source, depth: int = 0) -> Iterator[Step]:
-        code = source.code
-        if source is not self.script and self.language is PYTHON:
-            code = re.split(PYTHON.guard, code)[0]
-        self.code += code
-        lines = deque(line for line in code.split("\n") if line.strip())
-        top = outline(lines, self.language.definition, self.bodies, -1)
-        for names in re.findall(PARSING_NAME, code):
-            self.bodies["".join(names)] = ["typer.run()"]
-        return self.of_lines(top, source, depth)
-
-    def of_lines(self, lines: list[str], source: Source, depth: int) -> Iterator[Step]:
-        for line in lines:
-            yield Step(depth, line)
-            if not self.has_asked and re.search(self.language.asks, line):
-                self.has_asked = True
-                self.entered -= self.bodies.keys()  # usage() may have been called for another cause
-            for path in self.sources.imported(line, source):
-                if self.enters(path):
-                    yield from self.of_file(self.sources.read(path), depth + 1)
-            for name in re.findall(self.language.call, line):
-                if name in self.bodies and line.lstrip()[:1] != "@" and self.enters(name):
-                    yield from self.of_lines(self.bodies[name], source, depth + 1)
-
-    def enters(self, name: str) -> bool:
-        is_new = name not in self.entered
-        self.entered.add(name)
-        return is_new
-
-    def effect(self, line: str) -> str | None:
-        for found in re.finditer(self.language.effect, re.sub(self.language.inert, "", line)):
-            name = found.groupdict().get("name") or found[0]
-            if name not in self.bodies:
-                return name.strip()
-        return None
-
-    def parses(self, line: str) -> bool:
-        """A parser that was told to add no help answers none."""
-        if not re.search(self.language.parses, line):
-            return False
-        helpless = self.code.count("add_help=False") - len(re.findall(HELPLESS_COMMAND, self.code))
-        if helpless and ("known" in line or helpless >= self.code.count("ArgumentParser(")):
-            return False
-        return bool(re.search(self.language.library, self.code))
-
-
-def handling(nest: list[Step], language: Language) -> list[str]:
-    """The lines from a test for --help down to the last step, if that test is sure to be made."""
-    lines = [step.line for step in nest]
-    for number, line in enumerate(lines):
-        if re.search(language.asks, line):
-            return lines[number:]
-        if not re.match(language.reaches, line):
-            break
-    return []
-
-
-def ends_script(lines: list[str], language: Language) -> bool:
-    """Whether the lines that handle --help lead straight to an exit."""
-    first, *others = lines
-    after_test = re.split(language.asks, first)[-1]
-    is_straight = not any(re.match(DETOUR, line) for line in [after_test, *others])
-    return is_straight and bool(re.search(language.exits, lines[-1]))
-
-
-def first_effect(flow: Flow) -> tuple[str | None, bool]:
-    """The first effect on the way to answering --help, and whether the script seems to answer."""
-    language, effect, asked, skipped = flow.language, None, False, False
-    nest: list[Step] = []  # a step, after those that it lies inside
-    for step in flow.of_file(flow.script):
-        if len(step.line) > MAX_LINE:
-            return shorten(step.line.strip(), 30), True  # which is too long to read
-        nest = [*filter(step.is_inside, nest), step]
-        skipped = skipped or bool(re.search(language.skips, step.line))
-        lines = [] if skipped else handling(nest, language)
-        asked = asked or bool(lines)
-        effect = effect or flow.effect(step.line)
-        if flow.parses(step.line) or (lines and ends_script(lines, language)):
-            return effect, True
-    return effect, asked
-
-
-def why_unsafe(script: Source, sources: Sources) -> str:
-    """Why --help is not to be tried on a script; empty if its source plainly handles it."""
-    if not script.language:
-        return "its source is not of a kind that --init reads"
-    try:
-        effect, answers = first_effect(Flow(script, script.language, sources))
-    except RecursionError:
-        return "its source nests too deeply to follow"
-    if not answers:
-        return "its source shows no handling of --help"
-    return f"even with --help it may run `{effect}`" if effect else ""
-
-
-# ---- Start a contract ----------------------------------------------------------------------------
-
-INIT_JOBS = 4
-NOT_SCRIPTS = """**/{test,tests,__tests__,spec,fixture,fixtures,__fixtures__,testdata}/**
-    **/{vendor,third_party,node_modules,_tool_doctor}/**
-    **/{test_*,*_test.*,*.test.*,*.spec.*,*.config.*} **/{__init__,conftest,setup,noxfile}.py"""
-SCRIPT_FOLDERS = {"scripts", "script", "bin", "tools"}
-PLAIN_FOLDERS = {*SCRIPT_FOLDERS, "src", "skills", "lib", "bash", "python"}
-PLAIN_STEMS = {"main", "run", "cli", "index", "app", "__main__"}  # they need their folder's name
-IMPORTED_ROOT = r"(?m)^[ \t]*(?:from|import) (\w*)"  # the a of: from a.b import c
+# Folders and file names that say nothing of what a script does, and so make poor names for a tool
+GENERIC_FOLDERS = {"scripts", "script", "bin", "tools", "src", "skills", "lib", "bash", "python"}
+GENERIC_STEMS = {"main", "run", "cli", "index", "app", "__main__"}
 NOT_IN_A_NAME = r"^[._-]+|[^\w.-]"
-SHOWS_USAGE = r"(?im)\busage(:|$)"
-SIGN_OF_HELP = r"(?i)usage|options|commands|--\w|<\w+>"
-INLINE_DEPENDENCIES = "# /// script"
-USUAL_SUFFIXES = ("py", "sh", "js", "mjs")
-MAX_STRAYS = 20  # other source files in a folder that is still taken for a home of scripts
+IMPORTED_PACKAGE = r"(?m)^[ \t]*(?:from|import) (\w*)"  # the a of: from a.b import c
+TYPESCRIPT_RUNNERS = {
+    "bun": "bun",
+    "tsx": "npx tsx",
+    "ts-node": "npx ts-node",
+    "deno": "deno run -A",
+}
+MENTIONS_HELP = (
+    r"--help|\b(argparse|optparse|docopt|click|typer|commander|yargs|OptionParser|Getopt)\b"
+)
+# What a script lacks, which is the last group that matches
+MISSING_PACKAGE = r"""(?x) No\ module\ named\ '(\w+) | Can't\ locate\ (\S+)
+    | Cannot\ find\ (?:module|package)\ '([@\w][^']*)
+    | ^command\ not\ found:\ (\S+) | ([\w.-]+)'?:\ (?:command\ )?not\ found$"""
+HELP_CALLS = (("--help",), ("-h",))
+MAX_COPIED = 8 << 20  # bytes of a file that is copied into the trial clone; a larger one is linked
+INSTALLED_IN_HOME = (".local", ".rustup", ".tool-versions", "Library")  # beside what is on PATH
 
 
-class Find(NamedTuple):
-    """A script, and either the way to call it or the reason why it was left."""
+class Adoption(NamedTuple):
+    """What --init makes of one script: the cases that it gets, or why it is left out."""
 
-    source: Source
-    name: str
-    left: str = ""
-    case: Case | None = None
-    may_retry: bool = False  # its source handles --help
-
-    @property
-    def cmd(self) -> list[str]:
-        path, interpreter, language, _ = self.source
-        program = language.program if language else interpreter
-        if language is SHELL and interpreter:
-            program = interpreter
-        if not program:
-            return [f"./{path}"]
-        return [program, f"./{path}" if path[0] == "-" else path]
-
-
-def within(folder: str, paths: Iterable[str]) -> list[str]:
-    return [path for path in paths if folder in (".", path) or path.startswith(folder + "/")]
-
-
-def glob_in(folder: str, glob: str) -> str:
-    return glob if folder == "." else f"{literal_glob(folder)}/{glob}"
-
-
-def literal_glob(path: str) -> str:
-    return re.sub(GLOB_SPECIAL, lambda found: f"[{found[0]}]", path)
-
-
-def candidates(folder: str, files: list[str]) -> list[str]:
-    """The files under a folder that could be scripts, going by their paths."""
-    suffixes = tuple(chain(OTHER_SUFFIXES, *(language.suffixes for language in LANGUAGES)))
-    paths = [p for p in within(folder, files) if p.endswith(suffixes) or not os.path.splitext(p)[1]]
-    return not_named_by((glob_in(folder, glob) for glob in NOT_SCRIPTS.split()), paths)
-
-
-def is_script(source: Source, imported: Container[str], files: Container[str]) -> bool:
-    language = source.language
-    if not language:
-        return bool(source.interpreter)
-    if re.search(language.guard, source.code):
-        return True
-    in_package = os.path.join(os.path.dirname(source.path), "__init__.py") in files
-    if source.path in imported or (in_package and not source.interpreter):
-        return False
-    return bool(re.search(STATEMENT if source.interpreter else language.acts, source.code))
-
-
-def find_scripts(root: str, folders: list[str], files: list[str], sources: Sources) -> list[Source]:
-    """The entry points under some folders. A file that is named itself is taken for one."""
-    named = [path for path in folders if os.path.isfile(os.path.join(root, path))]
-    paths = set(chain.from_iterable(candidates(folder, files) for folder in folders))
-    read = list(map(sources.read, sorted(paths - set(named))))
-    imported, present = sources.imported_by(read), set(files)
-    return [*map(sources.read, named), *(s for s in read if is_script(s, imported, present))]
+    path: str
+    model: Case  # how to call it
+    cases: Sequence[Json] = ()
+    findings: Sequence[Finding] = ()
+    reason: str = ""
+    retry: bool = False  # --init may do better once the reason is removed
 
 
 def possible_names(path: str) -> list[str]:
-    """From the shortest to the surest: unpack, docx-unpack, docx-unpack.py."""
+    """Return names for a script's tool, shortest first: unpack, docx-unpack, docx-unpack.py."""
     *folders, file = path.split("/")
     stem = os.path.splitext(file)[0]
     if stem == "__main__" and folders:
         stem = folders.pop()
-    telling = [folder for folder in folders if folder not in PLAIN_FOLDERS]
-    names = [[stem]] if stem not in PLAIN_STEMS or not telling else []
+    telling = [folder for folder in folders if folder not in GENERIC_FOLDERS]
+    names = [[stem]] if stem not in GENERIC_STEMS or not telling else []
     names += [[folder, stem] for folder in reversed(telling)]
     names += [[*telling, stem], [*telling[-1:], file], [*folders, file]]
     return [re.sub(NOT_IN_A_NAME, "", "-".join(words)) or "script" for words in names]
 
 
-def tool_names(paths: list[str], taken: set[str]) -> dict[str, str]:
+def choose_names(paths: list[str], taken: set[str]) -> dict[str, str]:
+    """Return a tool's name for each script: the shortest that is not `taken` and fits no other."""
     options = {path: possible_names(path) for path in paths}
     claims = Counter(name for names in options.values() for name in set(names))
     chosen = {}
     for path, names in options.items():
         numbered = (f"{names[0]}-{n}" for n in itertools.count(2))
-        unique = (name for name in chain(names, numbered) if claims[name] < 2 and name not in taken)
-        chosen[path] = next(unique)
+        chosen[path] = next(n for n in chain(names, numbered) if claims[n] < 2 and n not in taken)
         taken.add(chosen[path])
     return chosen
 
 
-def ways_to_call(find: Find, timeout: float) -> Iterator[Case]:
-    """As a script; and if it imports the package that it lies in, as a module of that."""
-    yield (case := Case(find.name, find.cmd, (), ["--help"], 0, timeout, {}))
-    *folders, stem = find.source.path.removesuffix(".py").split("/")
-    roots = re.findall(IMPORTED_ROOT, find.source.code) if find.source.language is PYTHON else []
+def choose_runner(root: str, path: str, documented: list[Mention]) -> list[str]:
+    """Return the words that run a script: from its #! line, its docs, its project or its suffix."""
+    text, usual = read_source(root, path), language_of(path)[0]
+    if (shebang := re.match(SHEBANG, text)) and usual != PYTHON_PROGRAM:
+        return shebang[1].split()
+    if path.endswith("ts"):
+        project = [read_source(root, "package.json"), " ".join(os.listdir(root))]
+        for evidence in [*(mention.code for mention in documented), text[:2000], *project]:
+            for name, runner in TYPESCRIPT_RUNNERS.items():
+                if has_word(evidence, name):
+                    return runner.split()
+    return usual.split()
+
+
+def ways_to_call(model: Case, path: str, root: str, documented: list[Mention]) -> Iterator[Case]:
+    """Yield a case that runs a script, and if it imports its own package, one that uses `-m`."""
+    runner = choose_runner(root, path, documented)
+    yield model._replace(cmd=[*runner, path if runner and path[0] != "-" else f"./{path}"])
+    *folders, stem = path.removesuffix(".py").split("/")
+    imported = re.findall(IMPORTED_PACKAGE, read_source(root, path)) if path.endswith(".py") else []
     for index, folder in enumerate(folders):
-        if folder in roots or ("" in roots and index == len(folders) - 1):
-            cmd = [case.cmd[0], "-m", ".".join([*folders[index:], stem]).removesuffix(".__main__")]
-            home = "/".join(folders[:index]) or "."
-            place: Json = {"env": {"PYTHONPATH": home}} if home == "src" else {"cwd": home}
-            yield case._replace(cmd=cmd, **place)
+        if folder in imported or ("" in imported and index == len(folders) - 1):
+            module = ".".join([*folders[index:], stem]).removesuffix(".__main__")
+            top = "/".join(folders[:index]) or "."
+            where: Json = {"env": {"PYTHONPATH": top}} if top == "src" else {"cwd": top}
+            yield model._replace(cmd=[*runner, "-m", module], **where)
             return
 
 
 def surroundings(case: Case) -> Json:
-    """The keys without which a way to call a script would not find it."""
-    return known(cwd=case.cwd != "." and case.cwd, env=case.env)
+    """Return the tool's keys, `cwd` or `env`, without which a case would not find its script."""
+    return non_empty(cwd=case.cwd != "." and case.cwd, env=case.env)
 
 
-def as_help(seen: Evidence, result: Result) -> Result:
-    """Some scripts answer with an exit code other than 0. If they show a usage, that will do."""
-    said = decode(seen.run.stdout.data + seen.run.stderr.data).strip()
-    if not result.problems:
-        is_help = re.search(SIGN_OF_HELP, said)
-        return result if is_help else result._replace(problems=[Problem("it prints no help")])
-    first = result.problems[0]
-    if first.key and re.search(SHOWS_USAGE, said) and can_be_exit(seen.run.code):
-        return result._replace(problems=[])
-    last = f" ({shorten(said.splitlines()[-1], 120)})" if said and first.key else ""
-    return result._replace(problems=[Problem(f"{first}{last}")])
+def make_trial_clone(workspace: Workspace) -> Workspace:
+    """Return a workspace that is like a fresh clone of the repository in another user's hands.
+
+    It has only the files that git does not ignore, and an empty home. Installed packages and
+    programs are linked in, since that user would have them too.
+    """
+    root, home = workspace.root, os.path.expanduser("~")
+    clone, new_home = (os.path.join(workspace.scratch, name) for name in ("clone", "home"))
+
+    def link(names: Iterable[str], source: str, target: str) -> None:
+        for name in names:
+            if os.path.exists(os.path.join(source, name)):
+                with suppress(FileExistsError):
+                    os.symlink(os.path.join(source, name), os.path.join(target, name))
+
+    for folder, paths in group_by(os.path.dirname, repository_paths(root)).items():
+        os.makedirs(os.path.join(clone, folder), exist_ok=True)
+        for path in paths:
+            source = os.path.join(root, path)
+            if os.path.islink(source) or (
+                os.path.isfile(source) and os.path.getsize(source) < MAX_COPIED
+            ):
+                with suppress(PermissionError):
+                    shutil.copy2(source, os.path.join(clone, path), follow_symlinks=False)
+            else:
+                link([path.rstrip("/")], root, clone)
+        link(PACKAGE_FOLDERS, os.path.join(root, folder), os.path.join(clone, folder))
+    link([".git", *PACKAGE_FOLDERS], root, clone)
+    os.mkdir(new_home)
+    on_path = (relative_path(path, home).split("/")[0] for path in os.get_exec_path() if path)
+    link({*on_path, *INSTALLED_IN_HOME} - {"..", "."}, home, new_home)
+    env = {"HOME": new_home, "XDG_CONFIG_HOME": new_home, "USER": "nobody", "LOGNAME": "nobody"}
+    return workspace._replace(root=clone, env=workspace.env | env)
 
 
-def try_help(find: Find, site: Site, timeout: float) -> Find:
-    for case in ways_to_call(find, timeout):
-        with new_folder(site) as folder:
-            result = examine(case, site._replace(wary=True), as_help, folder)
-            if effect := source_text(os.path.join(folder, "effect")):
-                reason = f"even with --help it tried `{effect}`, and was stopped"
-                return find._replace(left=reason, may_retry=False)
-        if not result.problems:
-            return find._replace(case=case._replace(exit=result.code or 0))
-    return find._replace(left=f"--help fails: {explain(result)[0]}")
+def is_repeatable(trial: Trial, clone: Workspace) -> bool:
+    """Return whether a call has the same exit code, JSON shape and page when it runs in `clone`."""
+
+    def outline(each: Trial) -> object:
+        facts = basic_expectations(each.run), read_answer(each.run, Answer())[0]
+        return facts, dump_page(each.page, DESCRIPTIVE_FIELDS), reported_error(each.run) != ""
+
+    again = try_case(trial.run.case, clone)
+    return (
+        not again.fatal and outline(again) == outline(trial) and not is_machine_at_fault(again.run)
+    )
 
 
-def in_libraries(paths: list[str], files: list[str]) -> list[str]:
-    """Those in a Python package, whose next file will be a module and no script."""
-    packages = {os.path.dirname(path) for path in named_by(["**/__init__.py"], files)}
-    libraries = {folder for folder in packages if SCRIPT_FOLDERS.isdisjoint(folder.split("/"))}
-    return [path for path in paths if os.path.dirname(path) in libraries]
+def why_left_out(prober: Prober) -> tuple[str, bool]:
+    """Return why a script got no case, and whether --init may do better once that is put right."""
+    trial = next(iter(prober.trials.values()))
+    lines = last_lines(trial.run.redacted().all_messages(), 30)
+    said = "\n".join([str(trial.fatal), *lines])
+    if prober.cases:
+        return (
+            "it answers otherwise in a fresh clone, with no ignored files and an empty home",
+            False,
+        )
+    if missing := re.search(MISSING_PACKAGE, said, re.MULTILINE):
+        return f"it needs {missing[missing.lastindex or 0]}, which is not installed", True
+    if "ERR_UNKNOWN_FILE_EXTENSION" in said:
+        return "it needs a runner for TypeScript, such as tsx, named in a #! line", True
+    if trial.run.process.tried_network:
+        return "it goes to the network before it shows any usage", False
+    if blocked := [line.strip() for line in lines if re.search(MACHINE_ERROR, line)]:
+        reason = f"it stops before it shows any usage: {shorten(blocked[-1], 120)}"
+        return reason, "install" in said
+    if trial.fatal:
+        return f"--help fails: {shorten(str(trial.fatal), 150)}", True
+    return "it shows no usage, and no doc shows a call of it that works", False
 
 
-def covering_globs(folder: str, scripts: list[str], strays: list[str], allowed: int) -> list[str]:
-    """Globs that name a folder's scripts, and new ones too where it holds little else."""
-    scripts, strays = within(folder, scripts), within(folder, strays)
-    suffixes = {*USUAL_SUFFIXES, *(os.path.splitext(path)[1][1:] for path in scripts)} - {""}
-    pattern = f"*.{{{','.join(sorted(suffixes))}}}"
+def adopt_script(
+    ways: Iterable[Case],
+    path: str,
+    documented: list[Mention],
+    workspace: Workspace,
+    clone: Workspace | None,
+) -> Adoption:
+    """Probe a script in each of the `ways` to call it until one gives cases. Return the outcome.
 
-    def fits(glob: str) -> bool:
-        named = named_by([glob], scripts)
-        return bool(named) and len(named_by([glob], strays)) <= max(len(named), allowed)
-
-    homes = [glob_in(folder, f"**/{pattern}")] if folder != "." else []
-    globs = list(filter(fits, [*homes, glob_in(folder, f"**/scripts/**/{pattern}")]))[:1]
-    rest = not_named_by(globs, scripts)
-    depth = 0 if folder == "." else folder.count("/") + 1
-    for inner in sorted(
-        {"/".join(p.split("/")[: depth + 1]) for p in rest if p.count("/") > depth}
-    ):
-        globs += covering_globs(inner, rest, strays, 0)
-    return globs + list(map(literal_glob, not_named_by(globs, scripts)))
-
-
-def whole_folders(scripts: list[str], files: list[str]) -> list[str]:
-    """Globs for folders such as bin, which hold only scripts, some with no suffix to go by."""
-    homes = {os.path.dirname(path) for path in scripts if not os.path.splitext(path)[1]} - {""}
-    globs = [glob_in(home, "*") for home in sorted(homes)]
-    return [glob for glob in globs if set(named_by([glob], files)) <= set(scripts)]
-
-
-def with_scripts(contract: Contract, folders: list[str], found: list[str], files: list[str]) -> str:
-    """The contract's text with globs for the scripts, and exceptions for what no tool runs."""
-    unnamed = not_named_by(contract.globs, found)
-    globs = list(map(literal_glob, in_libraries(unnamed, files)))
-    unnamed = not_named_by(globs, unnamed)
-    for folder in folders:
-        strays = sorted({*candidates(folder, files)} - {*found})
-        if folder in unnamed:
-            globs.append(literal_glob(folder))
-        elif within(folder, unnamed):
-            globs += whole_folders(within(folder, unnamed), files)
-            globs += covering_globs(folder, not_named_by(globs, unnamed), strays, MAX_STRAYS)
-    forgotten, _ = outside_contract(contract._replace(globs=[*contract.globs, *globs]), files)
-    forgotten = [path for folder in folders for path in within(folder, forgotten)]
-    kinds = [glob_in(folder, glob) for folder in folders for glob in NOT_SCRIPTS.split()]
-    exceptions = [glob for glob in kinds if named_by([glob], forgotten)]
-    exceptions += map(literal_glob, not_named_by(exceptions, forgotten))
-    added = [*globs, *(f"!{glob}" for glob in exceptions)]
-    return extend_top_list(contract.text, "scripts", list(dict.fromkeys(added)))
+    Each case must also hold in `clone`. With no clone, only --help is tried, as --no-sandbox asks.
+    """
+    for model in ways:
+        prober = Prober(model, workspace)
+        if clone:
+            prober.probe_all(documented)
+        elif (trial := prober.attempt("--help")).shows_help and prober.is_sound(trial):
+            prober.keep(trial, "prints its help")
+        cases = [
+            {"args": list(args), **basic_expectations(prober.trials[args].run)}
+            | {"description": description, "sandbox": True}
+            for args, description in prober.cases.items()
+            if not (model.help_path == () and args in HELP_CALLS)  # which its tool has already
+            and (not clone or is_repeatable(prober.trials[args], clone))
+        ]
+        if cases:
+            return Adoption(path, model, cases, prober.findings)
+    return Adoption(path, model, (), (), *why_left_out(prober))
 
 
-def sift(
-    contract: Contract, scripts: list[Source], named: list[str], sources: Sources
-) -> list[Find]:
-    """Name the scripts that no tool runs yet, and say which are not to be tried."""
-    running = under_contract(contract)
-    fresh = {script.path: script for script in scripts if script.path not in running}
-    excepted = named_by(contract.exceptions, fresh)
-    finds = []
-    for path, name in tool_names(list(fresh), {tool.name for tool in contract.tools}).items():
-        left = why_unsafe(fresh[path], sources)
-        find = Find(fresh[path], name, left, may_retry=not left)
-        if not left and path in excepted and path not in named:
-            find = find._replace(left="`scripts` excepts it")
-        finds.append(find)
-    return finds
+def adopt_scripts(
+    contract: Contract, scripts: list[str], named: list[str], workspace: Workspace, only_help: bool
+) -> list[Adoption]:
+    """Probe the scripts that have no tool, or whose tool has only a help case. Return each outcome.
+
+    A script that `scripts` excepts is tried only if it is among the `named` paths. `only_help`
+    says that --no-sandbox was given.
+    """
+    root, running = contract.root, scripts_under_contract(contract)
+    new = choose_names(
+        [path for path in scripts if path not in running], {*contract.tools_by_name()}
+    )
+    models = {path: Case(name, [path], (), [], 0, contract.timeout) for path, name in new.items()}
+    for tool in contract.tools:
+        path = own_script(tool.cases[0], root)
+        if path in scripts and all(case.help_path == () for case in tool.cases) and not only_help:
+            models[path] = tool.cases[0]
+    paths = {model.tool: path for path, model in models.items()}
+    excepted = match_globs(contract.exceptions, new).difference(named)
+    is_blocked = workspace.no_sandbox and not only_help
+    clone = make_trial_clone(workspace) if models and not (only_help or is_blocked) else None
+
+    def adopt(model: Case, documented: list[Mention]) -> Adoption:
+        path = paths[model.tool]
+        ways = list(ways_to_call(model, path, root, documented)) if path in new else [model]
+        if ways[0].cmd == [f"./{path}"] and not os.access(os.path.join(root, path), os.X_OK):
+            return Adoption(
+                path, model._replace(cmd=["RUNNER", path]), reason="nothing says how to run it"
+            )
+        if path in excepted:
+            return Adoption(path, ways[-1], reason="`scripts` excepts it", retry=True)
+        if is_blocked:
+            return Adoption(
+                path, ways[-1], reason=f"not tried, since {workspace.no_sandbox}", retry=True
+            )
+        if only_help and not re.search(MENTIONS_HELP, read_source(root, path)):
+            return Adoption(
+                path, ways[-1], reason="it mentions neither --help nor a parser library"
+            )
+        return adopt_script(ways, path, documented, workspace, clone)
+
+    outcomes = probe_tools(list(models.values()), workspace, adopt)
+    return [each for each in outcomes if each.cases or each.path in new]
 
 
-def with_finds(contract: Contract, cases: list[Case]) -> str:
-    running, taken, texts = under_contract(contract), {tool.name for tool in contract.tools}, []
-    for case in cases:
-        if case.tool not in taken and running.isdisjoint(script_files(case, contract.root)):
-            head = {"name": case.tool, "cmd": case.cmd, **surroundings(case)}
-            texts.append(tool_text(head, {"args": case.args, "exit": case.exit}))
-    return with_tools(contract, texts)
+def add_adoptions(contract: Contract, adoptions: list[Adoption], folders: list[str]) -> str:
+    """Return the contract's text with the new tools and cases, and `scripts` up to date.
 
-
-def init_folders(contract: Contract, paths: list[str]) -> list[str]:
-    folders = [from_top(os.path.realpath(path), os.path.realpath(contract.root)) for path in paths]
-    for path, folder in zip(paths, folders):
-        if not os.path.exists(path):
-            raise DoctorError(plain(f"--init: no such path: {path}"), 3)
-        if folder.split("/")[0] == "..":
-            raise DoctorError(plain(f"--init: {path} is outside {contract.root}"))
-    return folders
-
-
-def adopt(
-    contract: Contract, finds: list[Find], jobs: int, notes: list[str]
-) -> tuple[Contract, list[Find]]:
-    """Try --help where that is safe, and put the scripts that answer under contract and lock."""
-    with watching(contract, notes), open_site(contract.root, jobs) as site:
-
-        def probe(find: Find) -> Find:
-            return find if find.left else try_help(find, site, contract.timeout)
-
-        finds = with_progress(probe, finds, jobs, lambda find: plain(find.source.path))
-        if cases := [find.case for find in finds if find.case]:
-            contract = rewrite(contract, lambda current: with_finds(current, cases))
-            names = {case.tool for case in cases}
-            checkup = Checkup(contract, [tool for tool in contract.tools if tool.name in names])
-            Examiner(checkup, site, Policy(update=True)).run({})
-            update_lock(contract, checkup.entries, ())
-            notes += checkup.notes
-            notes += (f"{label(each)} failed a second run" for each in checkup.failures())
-    return contract, finds
-
-
-def start_docs(contract: Contract) -> Iterator[str]:
-    """Write the list of tools for the agent, and tell of each step."""
+    Each of the `folders` that --init was given gets a glob, and each script left out an exception.
+    """
+    tools, running, new = contract.tools_by_name(), scripts_under_contract(contract), []
+    for path, model, cases, *_ in (each for each in adoptions if each.cases):
+        if model.tool not in tools and path not in running:
+            new.append(
+                {"name": model.tool, "cmd": model.cmd, **surroundings(model), "cases": cases}
+            )
+        elif model.place and tools[model.tool].cases[-1].help_path == ():
+            contract = contract._replace(text=add_cases(contract, model.tool, list(cases)))
+    paths = [each.path for each in adoptions]
+    unnamed = set(paths) - match_globs(contract.globs, paths)
+    globs = [
+        escape_glob(folder) if folder in paths else f"{escape_glob(folder)}/**".removeprefix("./")
+        for folder in folders
+        if paths_within(folder, unnamed)
+    ]
+    left = {each.path for each in adoptions if not each.cases}
+    globs += (
+        f"!{escape_glob(path)}" for path in sorted(left - match_globs(contract.exceptions, left))
+    )
+    text = extend_top_list(add_tools(contract, new), "scripts", globs)
     if "AGENTS.md" in os.listdir(contract.root) and not contract.list_in:
-        rewrite(contract, lambda current: extend_top_list(current.text, "list_in", ["AGENTS.md"]))
-        yield "list_in now names AGENTS.md, so --update keeps a list of the tools there"
-    yield from update_docs(contract)
+        text = extend_top_list(text, "list_in", ["AGENTS.md"])
+    return text
 
 
-def left_document(find: Find, root: str) -> Json:
-    path = find.source.path
-    if not find.may_retry:
-        *_, case = ways_to_call(find, MAX_TIMEOUT)
-        sets = (("--set", f"{key}={one_line(value)}") for key, value in surroundings(case).items())
-        words = ["--add", find.name, *chain(*sets), "--", *case.cmd, "ARGUMENTS"]
-    elif INLINE_DEPENDENCIES in source_text(os.path.join(root, path)):
-        words = ["--add", find.name, "--", "uv", "run", *find.cmd[1:], "--help"]
+def init_contract(
+    report: Report, scripts: list[str], folders: list[str], workspace: Workspace, only_help: bool
+) -> list[Adoption]:
+    """Put scripts under contract and into the lock, and return what became of each new one.
+
+    `folders` are the paths that the user gave, and `only_help` says that --no-sandbox was given.
+    """
+    before = report.contract
+    adoptions = adopt_scripts(before, scripts, folders, workspace, only_help)
+    added = {each.model.tool for each in adoptions if each.cases}
+    if (workspace.no_sandbox and not only_help) or not (added or before.tools):
+        return adoptions
+    contract = report.contract = edit_contract(
+        before, lambda now: add_adoptions(now, adoptions, folders)
+    )
+    if contract.list_in and not before.list_in:
+        report.notes.append("list_in now names AGENTS.md, so a list of the tools is kept there")
+    lock = read_lock(contract.lock_path) or {}
+    for tool in contract.tools:  # a run that was interrupted may have left some unlocked
+        if tool.name in added or (
+            tool.name not in lock and all(case.sandbox for case in tool.cases)
+        ):
+            report.tools.append(tool)
+    Checker(report, workspace, Mode(sync=True, no_sandbox=only_help), lock).run()
+    sync_lock(report, lock)
+    report.notes += (f"{each.label} fails: {each.explain()[0]}" for each in report.failures())
+    report.findings = first_findings(chain(*(each.findings for each in adoptions)), contract)
+    return adoptions
+
+
+# ==== 8. Reports ==================================================================================
+
+GREEN, RED, YELLOW = 32, 31, 33
+
+
+def paint(text: str, colour: int) -> str:
+    """Return the text in a colour, if stdout is a terminal and NO_COLOR is not set."""
+    wanted = is_terminal(sys.stdout) and not os.getenv("NO_COLOR")
+    return f"\x1b[{colour}m{text}\x1b[0m" if wanted else text
+
+
+def format_result(result: Result) -> str:
+    """Return the line for a case that passed, or the lines for a failure."""
+    if not result.problems:
+        return f"{paint('ok', GREEN)}   {printable(result.label)}"
+    return f"{paint('FAIL', RED)} {printable(result.label)}: " + "\n     ".join(result.explain())
+
+
+def finding_lines(findings: Iterable[Finding]) -> Iterator[str]:
+    """Yield two lines for each finding: what it is, and the command that shows it."""
+    for tool, code, message, repeat in findings:
+        yield f"lint  {tool} ({code}): {message}"
+        yield f"      repeat: {repeat}"
+
+
+def revision_lines(revision: Revision) -> Iterator[str]:
+    """Yield the lines that show one value which --accept replaced, with a diff for a text."""
+    case, key, old, new = revision
+    parts = [(key, old, new)]
+    if key == "files_after":
+        names = [name for name in {**old, **new} if old.get(name) != new.get(name)]
+        parts = [(f"{{tmp}}/{name}", old.get(name), new.get(name)) for name in names]
+    for name, was, now in parts:
+        head = f"accepted {case.tool if key == 'cmd' else shorten(case.title, 200)}: {name}"
+        if isinstance(was, str) and isinstance(now, str):
+            yield f"{head} (-was +now)"
+            yield from (f"     {line}" for line in diff_lines(was, now))
+        else:
+            yield f"{head}: {short_json(was, 300)} -> {short_json(now, 300)}"
+
+
+def format_report(report: Report, mode: Mode) -> str:
+    """Return all that follows the lines of the cases, which are printed as the cases end."""
+    lines = [format_result(result) for result in report.results if result.topic]
+    lines += (f"{paint('skip', YELLOW)} {printable(f'{t.name}: {why}')}" for t, why in report.skips)
+    accepted = list(chain.from_iterable(map(revision_lines, report.accepted)))
+    updated = [f"{report.contract.lock_path}: {plural(len(report.updated), 'change')}"]
+    updated += (f"  {change}" for change in report.updated)
+    for section in (
+        list(finding_lines(report.findings)),
+        accepted,
+        updated * (mode.update or bool(report.updated)),
+    ):
+        lines += map(printable, section and ["", *section])
+    for why, callers in report.breaks.items() if mode.update else ():
+        lines.append(paint(printable(f"  ! breaks callers of {why}"), RED))
+        lines += (printable(f"      called at {caller}") for caller in callers)
+    summary = f"doctor: {report.passed()} passed, {len(report.failures())} failed"
+    summary += f", {report.skipped()} skipped" if report.skips else ""
+    summary += f", {plural(len(report.findings), 'finding')}" if mode.lint else ""
+    text = "\n".join([*lines, "", paint(summary, GREEN if report.is_green() else RED)])
+    return text.lstrip("\n") if mode.lint else text  # which prints no line for a case that passes
+
+
+def format_json(document: Json) -> str:
+    """Return a document as indented JSON in which GitHub's runner finds no "##[" command."""
+    return json.dumps(document, indent=2).replace("##[", "##\\u005b")
+
+
+def result_document(result: Result) -> Json:
+    """Return one entry of `cases` for --json."""
+    return {
+        "tool": result.case.tool,
+        "args": result.case.args,
+        "lock": result.topic == "lock",
+        "ok": not result.problems,
+        "exit": result.code,
+        "seconds": round(result.seconds, 3),
+        "problems": list(map(str, result.problems)),
+        "stderr": result.stderr,
+        "repeat": result.repeat,
+    }
+
+
+def skip_fields(report: Report) -> Json:
+    """Return the fields of --json that tell what was skipped."""
+    tools = [{"name": tool.name, "reason": reason} for tool, reason in report.skips]
+    return {"skipped": report.skipped(), "skipped_tools": tools}
+
+
+def report_document(report: Report) -> Json:
+    """Return the document that --json prints for a run."""
+    return {
+        "ok": report.is_green(),
+        "passed": report.passed(),
+        "failed": len(report.failures()),
+        **skip_fields(report),
+        "cases": list(map(result_document, report.results)),
+        "notes": report.notes,
+        "updated": list(map(str, report.updated)),
+        "breaks": list(report.breaks),
+        "callers": [{"break": why, "places": at} for why, at in report.breaks.items() if at],
+        "findings": [finding._asdict() for finding in report.findings],
+        "accepted": [
+            {"tool": case.tool, "args": case.args, "key": key, "old": old, "new": new}
+            for case, key, old, new in report.accepted
+        ],
+    }
+
+
+# ---- Reports for CI ------------------------------------------------------------------------------
+
+# What a GitHub Actions command must escape, in text whose lines are `printable`
+IN_A_MESSAGE = str.maketrans({"%": "%25", "\n": "%0A"})
+IN_A_PROPERTY = str.maketrans({"%": "%25", ":": "%3A", ",": "%2C"})
+
+
+def format_junit(report: Report) -> str:
+    """Return a report as JUnit XML, with a test suite for each tool."""
+    from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+    skipped = {case.place: reason for tool, reason in report.skips for case in tool.cases}
+    results = report.results + [Result(case, []) for tool, _ in report.skips for case in tool.cases]
+
+    def counts(members: list[Result]) -> dict[str, str]:
+        return {
+            "tests": str(len(members)),
+            "failures": str(sum(bool(each.problems) for each in members)),
+            "errors": "0",
+            "skipped": str(sum(each.case.place in skipped for each in members)),
+            "time": f"{sum(each.seconds for each in members):.3f}",
+        }
+
+    root = Element("testsuites", counts(results), name="doctor")
+    for tool, members in group_by(lambda result: printable(result.case.tool), results).items():
+        suite = SubElement(root, "testsuite", counts(members), name=tool)
+        names = number_repeats(printable(each.label) for each in members)  # GitLab drops repeats
+        for result, name in zip(members, names):
+            case = SubElement(
+                suite, "testcase", classname=tool, name=name, time=f"{result.seconds:.3f}"
+            )
+            if result.problems:
+                lines = [redact(line, os.environ) for line in result.explain()]
+                SubElement(case, "failure", message=lines[0]).text = "\n".join(lines)
+            elif result.case.place in skipped:
+                SubElement(case, "skipped", message=printable(skipped[result.case.place]))
+    indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def github_annotations(report: Report) -> Iterator[str]:
+    """Yield GitHub Actions commands that pin each failure, finding and warning to the contract."""
+    contract, tools = report.contract, report.contract.tools_by_name()
+    findings = [
+        tool_result(name, code, tools[name].place, message, f"repeat: {repeat}")
+        for name, code, message, repeat in report.findings
+    ]
+    levels = {"error": report.failures() + findings, "warning": report.warnings}
+    starts = {place: start for place, start, _ in json_spans(contract.text)}
+    file = relative_path(contract.path, os.getenv("GITHUB_WORKSPACE") or contract.root)
+    file = printable(file).translate(IN_A_PROPERTY)
+    for level, results in levels.items():
+        for result in results:
+            line = contract.text.count("\n", 0, starts[result.case.place]) + 1
+            title = printable(result.label).translate(IN_A_PROPERTY)
+            message = shorten("\n".join(result.explain()), 4000).translate(IN_A_MESSAGE)
+            yield f"::{level} file={file},line={line},title={title}::{message}"
+
+
+def format_job_summary(report: Report, ref: str) -> str:
+    """Return Markdown that tells a pull request's reviewer what changed since the commit `ref`."""
+    added = [str(change).removeprefix("+ ") for change in report.additions]
+    unknown = list(dict.fromkeys(each.case.tool for each in report.failures() if not each.topic))
+    unknown += [*(tool.name for tool, _ in report.skips), *report.uncompared]
+    sections = {"Breaks": list(report.breaks), "Additions": added, "Not compared": unknown}
+    lines = [f"### Tools, against {markdown_code(ref)}"]
+    for heading, items in sections.items():
+        lines += ["", f"**{heading}: {len(items)}**", ""]
+        lines += (f"- {markdown_code(shorten(item, 300))}" for item in items[:200])
+    return "\n".join(lines) + "\n"
+
+
+# ---- The list of tools for an agent --------------------------------------------------------------
+
+MAX_LIST = 12_000  # characters, since clients cut longer output
+SPARE_ROOM = 500  # for the lines that say what was left out
+# How much is told of a tool. Each level adds to the one before it.
+PURPOSE, HOW_TO_RUN, SYNOPSES_AND_CALLS, FLAG_HELP, EVERYTHING = range(5)
+HELP_FLAGS = ("--help", "-h --help")
+VALUE_NAMES = {"yes": "VALUE", "optional": "[VALUE]"}
+
+
+def format_flag(key: str, flag: Parameter) -> str:
+    """Return a flag with its values, as in "-o|--out DIR" or "--lang go|py"."""
+    name = "|".join(flag.choices) or flag.name or VALUE_NAMES.get(flag.value, "")
+    if flag.arity.isdigit() and " " not in name:
+        name = " ".join([name] * int(flag.arity))
+    if flag.arity == "many" and "..." not in name:
+        name += "..."
+    if flag.value == "optional" and name[:1] != "[":
+        name = f"[{name}]"
+    return f"{key.replace(' ', '|')} {name}".strip()
+
+
+def format_synopsis(syntax: Syntax, every_flag: bool = True) -> str:
+    """Return a page's arguments, as in "-o|--out DIR [--all] <name>".
+
+    Unless `every_flag` is true, "[FLAGS]" stands for the optional flags.
+    """
+    words, keys = [], flag_keys_by_name(syntax.flags)
+    for group in syntax.required:
+        members = dict.fromkeys(keys[name] for name in group.split() if name in keys)
+        texts = [format_flag(key, syntax.flags[key]) for key in members]
+        words += [f"({' | '.join(texts)})"] if texts[1:] else texts
+    required = flag_keys_by_name(syntax.required)
+    optional = [
+        f"[{format_flag(*item)}]"
+        for item in syntax.flags.items()
+        if item[0].split()[0] not in required
+    ]
+    words += optional if every_flag or not optional else ["[FLAGS]"]
+    for each in syntax.positionals or ():
+        name = "|".join(each.choices) or each.name or "ARG"
+        words.append((f"<{name}>" if each.required else f"[{name}]") + "..." * each.many)
+    return " ".join(words)
+
+
+def visible_pages(
+    page: Page, path: CommandPath = (), inherited: Container[str] = ()
+) -> Iterator[tuple[CommandPath, Page]]:
+    """Yield each page that is not hidden, without --help, hidden flags or those it `inherited`."""
+    flags = page.syntax.flags
+    shown = (
+        key for key in flags if not (flags[key].hidden or key in HELP_FLAGS or key in inherited)
+    )
+    yield path, page.changed(flags={key: flags[key] for key in shown})
+    for name, below in page.commands.items():
+        if name != "help" and (below.origin.case or not below.wording.hidden):
+            repeats = (
+                () if below.origin.source == FROM_PARSER else flags
+            )  # as text repeats global flags
+            yield from visible_pages(below, (*path, name), repeats)
+
+
+def matching_subcommands(page: Page, text: str) -> Page:
+    """Return a page with only the subcommands whose name holds `text`, and their parents."""
+    commands = {}
+    for name, below in page.commands.items():
+        if any(text in each for each in [name, *below.syntax.aliases]):
+            commands[name] = below
+        elif (narrowed := matching_subcommands(below, text)).commands:
+            commands[name] = narrowed
+    return page.changed(commands=commands)
+
+
+def parameter_lines(syntax: Syntax, with_flags: bool) -> Iterator[str]:
+    """Yield a line of help for each positional, for each flag if asked, and for exclusive flags."""
+
+    def describe(each: Parameter) -> str:
+        is_news = each.default not in ("", "False", "[]") and not has_word(each.help, each.default)
+        return f"{each.help} (default: {each.default})".lstrip() if is_news else each.help
+
+    yield from (
+        f"{each.name}  {describe(each)}" for each in syntax.positionals or () if describe(each)
+    )
+    for key, flag in syntax.flags.items() if with_flags else ():
+        yield f"{format_flag(key, flag)}  {describe(flag)}".rstrip()
+    keys = flag_keys_by_name(syntax.flags)
+    for group in sorted(set(syntax.exclusive).difference(syntax.required)):
+        if len(names := {keys[name].split()[-1] for name in group.split() if name in keys}) > 1:
+            yield f"at most one of: {', '.join(sorted(names))}"
+
+
+def page_lines(path: CommandPath, page: Page, level: int) -> Iterator[str]:
+    """Yield the lines of the list for one page: its synopsis and, at higher levels, its help."""
+    syntax, wording, origin, commands = page
+    usage = " ".join(wording.usage)  # one that was written by hand says more than we read from it
+    unlisted = {
+        k: f for k, f in syntax.flags.items() if usage and not has_word(usage, k.split()[0])
+    }
+    has_rows = level >= FLAG_HELP and any(f.help or f.default for f in syntax.flags.values())
+    slot = ("<COMMAND>" if syntax.needs_command else "[COMMAND]") if commands else ""
+    forms = list(wording.usage) or [f"{format_synopsis(syntax, not has_rows)} {slot}".strip()]
+    if unlisted and not has_rows:
+        forms.append(format_synopsis(Syntax(unlisted)))
+    name = " ".join([*path[:-1], "|".join([*path[-1:], *syntax.aliases])])
+    about = wording.about and "  # " + (
+        wording.about if level >= FLAG_HELP else shorten(wording.about, 60)
+    )
+    if not path:
+        yield from (f"  takes: {form}" for form in forms if form)
+    elif origin.source != FROM_USAGE:
+        yield f"  {name} {'; '.join(forms)}".rstrip() + about
+    elif about:  # its parent has shown its usage
+        yield f"  {name}{about}"
+    if level >= FLAG_HELP:
+        yield from (f"    {line}" for line in parameter_lines(syntax, has_rows))
+    if level == EVERYTHING:
+        yield from (f"    | {line}" for line in wording.notes.splitlines())
+
+
+def format_shape(shape: Shape | None) -> str:
+    """Return a shape as in "{rows: [{id?: number}], total: null|number}"."""
+    if not shape:
+        return ""
+    keys = {f"{key}?" if inner.optional else key: inner for key, inner in shape.keys.items()}
+    keys |= non_empty(**{"*": shape.values})
+    fields = ", ".join(f"{key}: {format_shape(inner)}" for key, inner in keys.items())
+    forms = {"object": f"{{{fields}}}", "array": f"[{format_shape(shape.items)}]"}
+    return "|".join(forms.get(name, name) for name in sorted(shape.types))
+
+
+def case_inputs(case: Case, usual_cwd: str) -> list[str]:
+    """Return the names of what a case is given beside its arguments: "$TOKEN", "stdin", "cwd"."""
+    given = [f"no ${name}" if value is None else f"${name}" for name, value in case.env.items()]
+    return [*given, *non_empty(stdin=isinstance(case.stdin, str), cwd=case.cwd != usual_cwd)]
+
+
+def call_lines(tool: Tool, entry: LockEntry, level: int) -> Iterator[str]:
+    """Yield a line for each case that teaches something: a new exit code, or a new shape of JSON.
+
+    At the level EVERYTHING, also yield the other calls that work or that have a description.
+    """
+    cases = [case for case in tool.cases if case.help_path is None]
+    untold = {case.exit for case in cases}
+    shapes: set[object] = set()
+    for case in sorted(cases, key=lambda case: (case.exit, bool(case.setup))):
+        answer = entry.answers.get(case.id, Answer())
+        shape = format_shape(answer.shape) or ", ".join(case.json_keys)
+        outline = tuple(answer.shape.keys) if answer.shape and answer.shape.keys else shape
+        shape = "" if outline in shapes else shape
+        shapes.add(outline)
+        error = " ".join(case.stderr_contains or (case.stderr or "").split()) if case.exit else ""
+        lesson = case.description or shorten(error, 120)
+        verdict = f"exit {case.exit}" if case.exit else "works"
+        if findings := [code for code in answer.findings if code not in tool.allow]:
+            verdict, lesson = "AVOID", f"{findings[0]}: {FINDINGS.get(findings[0], '')}"
+        if (case.exit and not shape and not lesson) or not (
+            shape or case.exit in untold or level == EVERYTHING
+        ):
+            continue
+        untold -= set() if findings else {case.exit}
+        details = {"cwd": f"cwd {case.cwd}", "stdin": f"stdin {short_json(str(case.stdin), 120)}"}
+        inputs = case_inputs(case._replace(env=non_empty(**case.env)), tool.usual_cwd)
+        given = ", ".join(details.get(name, name) for name in inputs)
+        parts = [
+            f"  {verdict}: {join_words(case.args) or '(no arguments)'}",
+            given and f"(with {given})",
+            shape and f"-> {'JSON lines' if case.jsonl else 'JSON'} {shape}",
+            lesson and f"# {lesson}",
+        ]
+        yield shorten(" ".join(filter(None, parts)), MAX_FILE if level == EVERYTHING else 600)
+    if untold - {0} and level == EVERYTHING:
+        yield f"  fails with exit {' or '.join(map(str, sorted(untold - {0})))}"
+
+
+def caution_lines(tool: Tool, page: Page, report: Report) -> Iterator[str]:
+    """Yield what an agent should know before it relies on a tool."""
+    if not tool.succeeds:
+        yield "NOT KNOWN TO WORK: no case of it succeeds"
+    yield from (f"not checked: {why}" for other, why in report.skips if other.name == tool.name)
+    if "{tmp}" in tool.usual_cwd:
+        yield "run it in the folder that it is to work on; its path is given from the root"
+    if tool.requires and not report.results:
+        yield f"requires: {'; '.join(join_words(step.cmd + step.args) for step in tool.requires)}"
+    if any(describe_unguarded(page)):
+        yield "partly unguarded: it may take more than is shown, and that may change unnoticed"
+
+
+def describe_tool(tool: Tool, report: Report, level: int, width: int) -> str:
+    """Return a tool's part of the list at one level. At PURPOSE it is one line within `width`."""
+    entry = report.entries.get(tool.name, LockEntry())
+    purpose = tool.description or entry.page.wording.about
+    title = f"{tool.name}: {purpose}" if purpose else tool.name
+    if level == PURPOSE:
+        title = shorten(title, width) if width > len(tool.name) + 15 else tool.name
+        lines = [title if tool.succeeds else f"{title} (not known to work)"]
     else:
-        words = ["--init", path]
-    return {"path": path, "reason": find.left, "next": f"{own_command()} {typed(words)}"}
+        lines = ["", shorten(title, MAX_FILE if level == EVERYTHING else 300)]
+        lines.append(f"  run: {run_line(tool, report.contract.root)}")
+        lines += (f"  {line}" for line in caution_lines(tool, entry.page, report))
+    pages = dict(visible_pages(entry.page))
+    if level == HOW_TO_RUN and (names := [path[0] for path in pages if len(path) == 1]):
+        lines.append(f"  subcommands: {join_names(names, 50)}")
+    if level >= SYNOPSES_AND_CALLS:
+        lines += (line for path, page in pages.items() for line in page_lines(path, page, level))
+        lines += dict.fromkeys(call_lines(tool, entry, level))
+    return redact_contract_env("".join(printable(line) + "\n" for line in lines), tool)
+
+
+def broken_tools(report: Report) -> dict[str, str]:
+    """Return the first failure of each tool that has one, as one line."""
+    broken = {}
+    for name, (first, *_) in group_by(lambda result: result.case.tool, report.failures()).items():
+        headline = first.problems[0].summary if first.case.env else first.explain()[0]
+        broken[name] = redact(
+            f"{first.label}: {headline}", first.case.env
+        )  # details may quote `env`
+    return broken
+
+
+def working_tools(report: Report) -> list[Tool]:
+    """Return the chosen tools that have not failed."""
+    broken = broken_tools(report)
+    return [tool for tool in report.tools if tool.name not in broken]
+
+
+def closing_lines(report: Report, room: float) -> list[str]:
+    """Return the lines about broken and skipped tools, as many as fit in `room` characters."""
+    listed = {tool.name for tool in report.tools}
+    lines = [
+        f"BROKEN, do not use: {problem}" if name in report.contract.tools_by_name() else problem
+        for name, problem in broken_tools(report).items()
+    ]
+    lines += (
+        f"Not available here: {t.name}: {why}" for t, why in report.skips if t.name not in listed
+    )
+    lines = [printable(shorten(line, 300)) for line in lines]
+    kept = sum(total <= room for total in itertools.accumulate(len(line) + 1 for line in lines))
+    if kept < len(lines):
+        lines[kept:] = [f"And {len(lines) - kept} more that are broken or not available."]
+    if report.skips:
+        lines.append(f"Cases: {report.skipped()} skipped.")
+    if report.results or lines:
+        return lines
+    return ["Nothing was checked: this is what the contract and the lock say."]
+
+
+def format_list(report: Report, room: float) -> str:
+    """Return the text of --list, within `room` characters.
+
+    Each tool starts at the lowest level. Level by level, those that cost least to raise go first.
+    """
+    tools, closing = working_tools(report), closing_lines(report, room / 4)
+    room -= len("\n".join(closing)) + SPARE_ROOM
+    width = int(min(room / max(len(tools), 1) - 1, 120))
+    shown = dict.fromkeys((tool.name for tool in tools), "")
+    for level in range(EVERYTHING + 1):
+        offers = {tool.name: describe_tool(tool, report, level, width) for tool in tools}
+        for cost, name in sorted((len(offers[name]) - len(shown[name]), name) for name in shown):
+            if cost <= room:
+                shown[name], room = offers[name], room - cost
+    text = "".join(shown.values())
+    if "{tmp}" in text:
+        closing.insert(0, "{tmp} stands for a scratch folder; give a path of your own.")
+    if cut := [name for name in shown if shown[name] != offers[name]]:
+        names = shorten(join_names(cut, 5), 200)
+        command = shorten(doctor_command() + contract_option(report.contract), 150)
+        closing.append(
+            printable(f"Details were left out for {names}. `{command} --list TOOL` shows all.")
+        )
+    return "\n".join([text, *closing]).strip("\n")
+
+
+def call_document(case: Case, answer: Answer) -> Json:
+    """Return one entry of a tool's `calls` for --list --json."""
+    kept = ("args", "cwd", "exit", "description", "json_keys", "jsonl")
+    return {
+        **{key: getattr(case, key) for key in kept},
+        "with": case_inputs(case, "."),
+        "shape": format_shape(answer.shape),
+        "findings": answer.findings,
+    }
+
+
+def tool_document(tool: Tool, report: Report) -> Any:
+    """Return one entry of `tools` for --list --json."""
+    page, answers, *_ = report.entries.get(tool.name, LockEntry())
+    shown = dict(visible_pages(page))
+    names = {path: "|".join([*path[-1:], *below.syntax.aliases]) for path, below in shown.items()}
+    titles = {path: " ".join(names[path[: n + 1]] for n in range(len(path))) for path in shown}
+    forms = page.wording.usage or (
+        [format_synopsis(shown[()].syntax)] if page.origin.source else []
+    )
+    document = {
+        "name": tool.name,
+        "description": tool.description or page.wording.about,
+        "cmd": tool.cmd,
+        "cwd": tool.usual_cwd,
+        "run": run_line(tool, report.contract.root),
+        "usage": "; ".join(f"{join_words(tool.cmd)} {form}".strip() for form in forms),
+        "commands": {titles[path]: format_synopsis(below.syntax) for path, below in shown.items()},
+        "calls": [call_document(case, answers.get(case.id, Answer())) for case in tool.cases],
+        "succeeds": tool.succeeds,
+        "unguarded": list(describe_unguarded(page)),
+        "help": dump_page(page),
+    }
+    return map_strings(lambda text: redact_contract_env(text, tool), document)
+
+
+def overview_document(report: Report, describe: Callable[[Tool, Report], Json]) -> Json:
+    """Return the JSON of --list or --coverage: what `describe` says of each tool that works."""
+    return {
+        "checked": bool(report.results),
+        "tools": [describe(tool, report) for tool in working_tools(report)],
+        "broken": [{"name": name, "problem": why} for name, why in broken_tools(report).items()],
+        **skip_fields(report),
+    }
+
+
+# ---- What no case covers -------------------------------------------------------------------------
+
+COVERAGE_GAPS = {  # each field of `coverage_document` that can be a gap, with its line of text
+    "subcommands": "subcommands with no case: {}",
+    "flags": "flags with no case: {}",
+    "no_failing_case": "no failing case: every case expects exit 0",
+    "no_succeeding_case": "no case succeeds, so it is not known to work",
+    "no_output_check": "no case checks its output",
+    "guessed_maps": "guessed to be maps, whose keys are not locked: {}",
+    "open": "its surface is open: it may accept words that its parser does not declare",
+}
+
+
+def exercised_names(args: list[str], page: Page) -> Iterator[CommandPath]:
+    """Yield the path of each subcommand that a call enters, and (*path, key) for each flag."""
+    entered: list[tuple[CommandPath, Page]] = [((), page)]
+    is_value = False
+    for word in takewhile(lambda word: word != "--", args):
+        if is_value:
+            is_value = False
+            continue
+        path, current = entered[-1]
+        if command := current.command_names().get(word):
+            entered.append(((*path, command), current.commands[command]))
+            yield (*path, command)
+        for path, current in entered:
+            keys = flag_keys_by_name(current.syntax.flags)
+            for name in takewhile(keys.__contains__, split_bundle(word.split("=")[0], keys)):
+                yield (*path, keys[name])
+                if current.syntax.flags[keys[name]].value == "yes":
+                    is_value = word in keys  # or else the rest of -ofile is its value
+                    break
+
+
+def checks_output(case: Case) -> bool:
+    """Return whether a case expects anything of stdout or of the files that are written."""
+    given = (case.json_keys, case.jsonl, case.stdout_contains, case.files_after)
+    return any(given) or case.json is not UNSET or case.stdout is not None
+
+
+def coverage_document(tool: Tool, report: Report) -> Json:
+    """Return what no case of a tool exercises. To ask for help exercises nothing."""
+    entry = report.entries.get(
+        tool.name, LockEntry(Page().changed(unguarded="it is not in the lock"))
+    )
+    cases = [case for case in tool.cases if case.help_path is None]
+    used = {
+        (),
+        *(n for case in cases for n in exercised_names(case.cmd[1:] + case.args, entry.page)),
+    }
+    entered = {path: page for path, page in entry.page.walk() if path in used}
+    commands, flags = [], []
+    for path, page in entered.items():
+        inherited = (entered[path[:n]].syntax.flags for n in range(len(path)))
+        own = set(page.syntax.flags).difference(["-h"], HELP_FLAGS, *inherited)
+        flags += [" ".join([*path, key.split()[-1]]) for key in own if (*path, key) not in used]
+        names = (name for name in page.commands if name != "help" and (*path, name) not in used)
+        commands += [" ".join([*path, name]) for name in names]
+    return {
+        "name": tool.name,
+        "subcommands": commands,
+        "flags": sorted(flags),
+        "no_failing_case": not any(case.exit for case in tool.cases),
+        "no_succeeding_case": not tool.succeeds,
+        "no_output_check": not any(map(checks_output, cases)),
+        "unguarded": list(describe_unguarded(entry.page)),
+        "guessed_maps": sorted(guessed_maps(tool, entry)),
+        "open": entry.page.syntax.open,
+    }
+
+
+def coverage_lines(document: Json) -> Iterator[str]:
+    """Yield the text of --coverage, from the document that --coverage --json would print."""
+    for tool in document["tools"]:
+        gaps = [
+            line if tool[key] is True else line.format(", ".join(tool[key]))
+            for key, line in COVERAGE_GAPS.items()
+            if tool[key]
+        ]
+        gaps = gaps + tool["unguarded"] or ["its cases use all that is locked"]
+        yield from [tool["name"], *(f"  {gap}" for gap in gaps), ""]
+    if document["excepted"]:
+        yield from ["Scripts that are excepted:", *(f"  {p}" for p in document["excepted"]), ""]
+
+
+# ---- What --init did -----------------------------------------------------------------------------
+
+
+def next_step(adoption: Adoption, root: str, has_sandbox: bool) -> str:
+    """Return the command with which the user can go on with a script that --init left out."""
+    path, model, *_ = adoption
+    words = ["--init", path] if has_sandbox else ["--init", "--no-sandbox", path]
+    if adoption.reason.startswith("it needs") and "# /// script" in read_source(root, path):
+        words = ["--add", model.tool, "--", "uv", "run", path, "--help"]  # which installs them
+    elif not adoption.retry:
+        sets = (
+            ("--set", f"{key}={json_line(value)}") for key, value in surroundings(model).items()
+        )
+        words = ["--add", model.tool, *chain(*sets), "--", *model.cmd, "ARGUMENTS"]
+    return f"{doctor_command()} {join_words(words)}"
+
+
+def init_document(report: Report, adoptions: list[Adoption], has_sandbox: bool) -> Json:
+    """Return the document that --init --json prints."""
+    contract = report.contract
+    files = [contract.path, contract.lock_path, *contract.list_in]
+    return {
+        "added": [
+            {"name": a.model.tool, "cmd": a.model.cmd, "cases": a.cases}
+            for a in adoptions
+            if a.cases
+        ],
+        "left": [
+            {"path": a.path, "reason": a.reason, "next": next_step(a, contract.root, has_sandbox)}
+            for a in adoptions
+            if not a.cases
+        ],
+        "findings": [finding._asdict() for finding in report.findings],
+        "notes": report.notes,
+        "commit": files if report.entries else [],
+    }
 
 
 def init_lines(document: Json) -> Iterator[str]:
-    for tool in document["added"]:
-        yield f"added {tool['name']}: {typed(tool['cmd'])}"
-    for script in document["left"]:
-        yield f"left  {script['path']}: {script['reason']}"
-        yield f"      next: {script['next']}"
+    """Yield the text of --init, from the document that --init --json would print."""
+    added, left, findings = document["added"], document["left"], document["findings"]
+    for tool in added:
+        yield f"added {tool['name']}: {join_words(tool['cmd'])}"
+        for case in tool["cases"]:
+            call = shorten(join_words(case["args"]), 100) or "(no arguments)"
+            keys = (
+                f", with JSON keys {join_names(case['json_keys'], 5)}"
+                if "json_keys" in case
+                else ""
+            )
+            yield f"      {call} exits {case['exit']}{keys}"
+    for reason, scripts in group_by(lambda script: script["reason"], left).items():
+        subject = plural(len(scripts), "script") if scripts[1:] else scripts[0]["path"]
+        yield f"left  {subject}: {reason}"
+        yield from (f"      next: {script['next']}" for script in scripts)
+    yield from finding_lines(Finding(**finding) for finding in findings)
+    cases = plural(sum(len(tool["cases"]) for tool in added), "case")
     yield ""
-    yield f"doctor: {count(len(document['added']), 'tool')} added, {len(document['left'])} left"
+    tools, found = plural(len(added), "tool"), plural(len(findings), "finding")
+    yield f"doctor: {tools} added with {cases}, {len(left)} left, {found}"
+    if document["commit"]:
+        yield f"commit {join_names(document['commit'])}"
 
 
-# ---- Main ----------------------------------------------------------------------------------------
+# ==== 9. CLI ======================================================================================
 
+HELP_DESCRIPTION = """\
+Check that command-line tools still keep their contract.
 
-CHECKING = ("--locked", "--base", "--no-skip", "--junit", "-k")
-EXCLUDES = {
-    "--init": CHECKING,
-    "--add": CHECKING,
-    "--no-run": CHECKING,
+The contract, tools/contract.json, lists calls and what each must do. The lock beside it records
+each tool's flags, subcommands and JSON keys. A run fails if a case does, or if a change since the
+lock would break a caller."""
+HELP_EPILOG = """\
+exit codes:
+  0      every case passed
+  1      a case failed, a change breaks the lock, nothing passed, or --lint has a finding
+  2      called wrong, or the contract or the lock is malformed
+  3      there is no contract, or no such path or commit
+  128+N  stopped by signal N"""
+CHECKING_FLAGS = ("--locked", "--base", "--no-skip", "--junit")
+EXCLUDED_FLAGS = {
+    "--init": (*CHECKING_FLAGS, "-k"),
+    "--add": (*CHECKING_FLAGS, "-k"),
+    "--no-run": CHECKING_FLAGS,
     "--update": ("--locked", "--base"),
     "--accept": ("--locked", "--base"),
-    "--list": ("-k",),
+    "--sync": ("--locked", "--base"),
     "--coverage": ("-k",),
 }
-NEEDS = {"--set": ("--add",), "--record": ("--add",), "--no-run": ("--list", "--coverage")}
+NEEDED_FLAGS = {"--set": ("--add",), "--record": ("--add",), "--no-run": ("--list", "--coverage")}
+MODE_FLAGS = ("--init", "--add", "--accept", "--update", "--sync", "--lint", "--list", "--coverage")
 
 
 def make_parser() -> ArgumentParser:
+    """Return the parser of the doctor's own command line, with its flags grouped by mode."""
     parser = ArgumentParser(
-        description=__doc__, formatter_class=RawTextHelpFormatter, allow_abbrev=False
+        usage="%(prog)s [MODE] [TOOL ...] [options]",
+        description=HELP_DESCRIPTION,
+        epilog=HELP_EPILOG,
+        formatter_class=RawDescriptionHelpFormatter,
+        allow_abbrev=False,
     )
-    add, mode = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
+
+    def group(title: str, example: str) -> Any:
+        return parser.add_argument_group(title, f"example: %(prog)s {example}").add_argument
+
+    def switch(name: str, text: str) -> None:
+        add(name, action="store_true", help=text)
+
+    add = group("check the tools (the default)", "--no-skip --base origin/main")
     add("tools", nargs="*", metavar="TOOL", help="only these tools; for --init, paths")
-    mode("--init", action="store_true", help="put the scripts under some paths under contract")
-    mode("--add", metavar="NAME", help="run the command that follows --, and add it as a case")
-    mode("--accept", action="store_true", help="rewrite failing cases from what they did")
-    mode("--update", action="store_true", help="record what passing tools show in the lock")
-    mode("--list", action="store_true", help="print the working tools, for an agent")
-    mode("--coverage", action="store_true", help="print what no case exercises")
-    add("--set", action="append", default=[], metavar="KEY=JSON", help="with --add: a case's key")
-    add("--record", action="append", default=[], choices=RECORDABLE, help="with --add: check it")
-    add("-k", metavar="TEXT", help="only the cases whose label holds TEXT")
-    add("--locked", action="store_true", help="fail if the lock is behind")
+    add("-k", metavar="TEXT", help="only cases, or with --list subcommands, that hold TEXT")
+    switch("--locked", "also fail if the lock is behind")
     add("--base", metavar="REF", help="find breaks since this branch left REF, even accepted ones")
-    add("--no-skip", action="store_true", help="fail if a tool lacks what it requires")
-    add("--no-run", action="store_true", help="with --list or --coverage: answer from the lock")
-    add("--contract", metavar="PATH", help="use this contract, and run its tools from here")
-    add("--json", action="store_true", help="print one JSON document")
+    switch("--no-skip", "fail if a tool or a case cannot be run here")
     add("--junit", metavar="FILE", help="also write the results as JUnit XML")
-    add("-j", "--jobs", type=int, metavar="N", help="run N cases at once (default: 1)")
+
+    add = group("write the contract", "--add stock -- python3 scripts/stock.py tea")
+    switch("--init", "try the scripts under some paths in the sandbox, and add their cases")
+    add("--add", metavar="NAME", help="run the command that follows --, and add it as a case")
+    add("--set", action="append", default=[], metavar="KEY=JSON", help="with --add: a case's key")
+    add(
+        "--record", action="append", default=[], choices=RECORDED_KEYS, help="with --add: expect it"
+    )
+
+    add = group("take in a change", "--update stock")
+    switch("--sync", "check, and write additions into the lock, but never a break")
+    switch("--update", "write all that passing tools show into the lock, breaks too")
+    switch("--accept", "rewrite failing cases from what they did, then update the lock")
+
+    add = group("describe the tools", "--list --no-run")
+    switch("--list", "print the working tools, for an agent")
+    switch("--coverage", "print what no case exercises")
+    switch("--no-run", "with --list or --coverage: answer from the lock")
+    switch("--lint", "check, and report what would mislead an agent")
+
+    add = group("in any mode", "--json -j 4")
+    add("--contract", metavar="PATH", help="use this contract, and run its tools from here")
+    switch("--json", "print one JSON document")
+    add(
+        "-j",
+        "--jobs",
+        type=int,
+        metavar="N",
+        help="run N cases at once (default: 1, unless sandboxed)",
+    )
     add("--timeout", type=float, default=10, metavar="SECONDS", help="for each case (default: 10)")
+    switch("--no-sandbox", "where there is no sandbox, run --help anyway, and nothing else")
     add("--version", action="version", version=f"tool-doctor {VERSION}")
     return parser
 
 
-def wrong_mixes(options: Namespace) -> Iterator[str]:
-    def given(flag: str) -> bool:
+def find_usage_errors(options: Namespace) -> Iterator[str]:
+    """Yield what is wrong with the options: flags that do not go together, and bad values."""
+
+    def is_given(flag: str) -> bool:
         return getattr(options, flag.lstrip("-").replace("-", "_")) not in (None, False, [])
 
-    if given("--add") and (options.tools or not options.command):
+    for first, second in itertools.combinations(filter(is_given, MODE_FLAGS), 2):
+        yield f"{first} does not go with {second}"
+    if is_given("--add") and (options.tools or not options.command):
         yield "add a case with: --add NAME -- COMMAND ..."
-    for flag in filter(given, NEEDS):
-        if not any(map(given, NEEDS[flag])):
-            yield f"{flag} goes with {' or '.join(NEEDS[flag])}"
-    for flag in filter(given, EXCLUDES):
-        yield from (f"{flag} does not go with {other}" for other in filter(given, EXCLUDES[flag]))
-
-
-def wrong_values(options: Namespace) -> Iterator[str]:
+    for flag in filter(is_given, NEEDED_FLAGS):
+        if not any(map(is_given, NEEDED_FLAGS[flag])):
+            yield f"{flag} goes with {' or '.join(NEEDED_FLAGS[flag])}"
+    for flag in filter(is_given, EXCLUDED_FLAGS):
+        yield from (
+            f"{flag} does not go with {each}" for each in filter(is_given, EXCLUDED_FLAGS[flag])
+        )
     if options.jobs is not None and not 1 <= options.jobs <= 256:
         yield "--jobs must be from 1 to 256"
-    if not is_timeout(options.timeout):
+    if not is_valid_timeout(options.timeout):
         yield f"--timeout must be above 0 and at most {MAX_TIMEOUT}"
     if options.junit and (options.junit.endswith(".json") or os.path.isdir(options.junit)):
         yield "--junit needs the name of an XML file"
 
 
 def parse_arguments(argv: list[str]) -> Namespace:
+    """Return the options on a command line, or exit with a usage error."""
     parser = make_parser()
     end = argv.index("--") if "--" in argv else len(argv)
     options = parser.parse_intermixed_args(argv[:end])
     options.command = argv[end + 1 :]
     if options.add is None:
         options.tools += options.command
-    options.describe = options.list or options.coverage
-    for fault in chain(wrong_mixes(options), wrong_values(options)):
-        parser.error(fault)
+    for error in find_usage_errors(options):
+        parser.error(error)
     options.update |= options.accept
+    options.describe = options.list or options.coverage
+    options.every_case = options.k is None or options.list
+    options.every_tool = options.every_case and not options.tools
     return options
 
 
 def load_contract(options: Namespace) -> Contract:
+    """Return the contract that the options name. For --init and --add, it need not exist yet."""
     if options.contract is None:
         root = find_root()
-        path = os.path.relpath(os.path.join(root, CONTRACT))
+        path = os.path.relpath(os.path.join(root, CONTRACT_PATH))
     else:
         root, path = os.getcwd(), options.contract
+    contract = Contract(path, root, "", options.timeout)
     if os.path.exists(path):
-        return parse_contract(path, root, read_text(path), options.timeout)
+        return parse_contract(contract, read_text(path))
     if options.add is None and not options.init:
-        raise DoctorError(f"no contract at {plain(path)}; start one with --init PATH", 3)
-    return Contract(path, root, "", options.timeout)
+        raise DoctorError(f"no contract at {path}; start one with --init PATH", code=3)
+    return contract
 
 
-def print_document(document: Json, lines: Iterable[str], options: Namespace) -> None:
-    print(json_text(document) if options.json else "\n".join(map(plain, lines)), flush=True)
-
-
-def run_add(contract: Contract, options: Namespace) -> int:
-    notes = [] if contract.root == os.getcwd() else [f"cases run from {contract.root}"]
-    given = parse_settings(options.set, options.record)
-    try:
-        added = add_case(contract, options.add, options.command, given, options.record, notes)
-        print_document(added, [f"added to {contract.path}: {brief(added, 400)}"], options)
-    finally:
-        show_notes(notes)
-    return 0
-
-
-def show_script_folders(scripts: list[Source], root: str, options: Namespace) -> int:
-    folders = Counter(os.path.relpath(os.path.join(root, s.path, "..")) for s in scripts)
-    lines = [f"{folder}: {count(number, 'script')}" for folder, number in sorted(folders.items())]
-    lines += ["", f"Nothing was run. Choose from these: {own_command()} --init PATH ..."]
-    rows = [{"path": folder, "scripts": number} for folder, number in folders.items()]
-    print_document({"folders": rows}, lines, options)
-    return 0
-
-
-def run_init(contract: Contract, options: Namespace) -> int:
-    folders, files = init_folders(contract, options.tools), repository_files(contract.root)
-    sources = Sources(contract.root, files)
-    scripts = find_scripts(contract.root, folders or ["."], files, sources)
-    if not scripts:
-        raise DoctorError(plain(f"--init: no scripts in {', '.join(options.tools) or '.'}"), 3)
-    if not folders:
-        return show_script_folders(scripts, contract.root, options)
-    notes: list[str] = []
-    finds = sift(contract, scripts, folders, sources)
-    contract, finds = adopt(contract, finds, options.jobs or INIT_JOBS, notes)
-    if contract.tools:
-        paths = [script.path for script in scripts]
-        contract = rewrite(contract, lambda current: with_scripts(current, folders, paths, files))
-        notes += start_docs(contract)
-    else:
-        notes.append("no contract was written, since it would have no tool")
-    document = {
-        "added": [{"name": find.name, "cmd": find.case.cmd} for find in finds if find.case],
-        "left": [left_document(find, contract.root) for find in finds if find.left],
-        "notes": notes,
-    }
-    print_document(document, init_lines(document), options)
-    show_notes(notes)
-    return 0 if contract.tools else 1
-
-
-def report(checkup: Checkup, options: Namespace) -> None:
-    contract = checkup.contract
-    if options.list and options.json:
-        text = json_text(overview(checkup, functools.partial(tool_document, root=contract.root)))
-    elif options.list:
-        text = list_text(checkup, float("inf") if options.tools else MAX_LIST)
-    elif options.coverage:
-        document = overview(checkup, holes) | {"excepted": excepted_scripts(contract)}
-        text = json_text(document) if options.json else coverage_text(document, checkup)
-    elif options.json:
-        text = json_text(checkup_document(checkup))
-        annotate(checkup.failures(), contract, sys.stderr)
-    else:
-        text = checkup_text(checkup, options.update)
-        annotate(checkup.failures(), contract, sys.stdout)
+def print_output(document: Json, lines: Iterable[str], options: Namespace) -> None:
+    """Print `document` if --json was given, or else `lines`."""
+    text = format_json(document) if options.json else "\n".join(map(printable, lines)).rstrip()
     print(text, flush=True)
-    show_notes(checkup.notes)
+
+
+def run_add(report: Report, options: Namespace) -> int:
+    """Carry out --add, and return the exit code."""
+    if report.contract.root != os.getcwd():
+        report.notes.append(f"cases run from {report.contract.root}")
+    given = parse_settings(options.set, options.record)
+    added = add_case(report, options.add, options.command, given, options.record)
+    lines = [
+        f"added to {report.contract.path}: {short_json(added, 400)}",
+        *finding_lines(report.findings),
+    ]
+    print_output(added | non_empty(findings=[f._asdict() for f in report.findings]), lines, options)
+    return 0
+
+
+def run_init(report: Report, options: Namespace) -> int:
+    """Carry out --init, and return the exit code. With no path, only name the folders."""
+    root, paths = report.contract.root, repository_paths(report.contract.root)
+    folders = [
+        relative_path(os.path.realpath(path), os.path.realpath(root)) for path in options.tools
+    ]
+    scripts = set()
+    for given, folder in zip(options.tools or ["."], folders or ["."]):
+        if not os.path.exists(given):
+            raise DoctorError(f"--init: no such path: {given}", code=3)
+        if folder.split("/")[0] == "..":
+            raise DoctorError(f"--init: {given} is outside {root}")
+        scripts.update(
+            [folder] if os.path.isfile(given) else find_entry_points(root, folder, paths)
+        )
+    if not scripts:
+        raise DoctorError(f"--init: no scripts in {', '.join(options.tools) or '.'}", code=3)
+    if not folders:
+        counts = Counter(
+            os.path.relpath(os.path.join(root, path, "..")) for path in sorted(scripts)
+        )
+        lines = [f"{folder}: {plural(number, 'script')}" for folder, number in counts.items()]
+        lines += ["", f"Nothing was run. Choose from these: {doctor_command()} --init PATH ..."]
+        print_output(
+            {"folders": [{"path": f, "scripts": n} for f, n in counts.items()]}, lines, options
+        )
+        return 0
+    with open_workspace(root, options.jobs) as workspace:
+        adoptions = init_contract(report, sorted(scripts), folders, workspace, options.no_sandbox)
+        has_sandbox = not workspace.no_sandbox
+    if not report.contract.tools:
+        report.notes.append("no contract was written, since it would have no tool")
+    document = init_document(report, adoptions, has_sandbox)
+    print_output(document, init_lines(document), options)
+    return 0 if report.contract.tools else 1
+
+
+def choose_tools(contract: Contract, lock: Lock, options: Namespace) -> list[Tool]:
+    """Return the tools and cases to run. --update may also name a tool that was removed."""
+    gone = lock.keys() - contract.tools_by_name().keys() if options.update else ()
+    names = [name for name in options.tools if name not in gone]
+    tools = select_tools(contract, names) if options.tools else list(contract.tools)
+    if not options.every_case and not (
+        tools := filter_cases(tools, lambda c: options.k in c.title)
+    ):
+        raise DoctorError(f"-k: no case's label holds {short_json(options.k)}")
+    return tools
+
+
+def print_list(report: Report, options: Namespace) -> None:
+    """Print --list. With -k, print only the subcommands whose name holds its text."""
+    if options.k is not None:
+        entries = report.entries.items()
+        report.entries = {
+            n: e._replace(page=matching_subcommands(e.page, options.k)) for n, e in entries
+        }
+        report.tools = [
+            tool._replace(
+                cases=[c for c in tool.cases if options.k in c.title] or [model_case(tool)]
+            )
+            for tool in report.tools
+            if report.entries.get(tool.name, LockEntry()).page.commands
+        ]
+        if not report.tools and not report.failures():
+            raise DoctorError(f"-k: no subcommand's name holds {short_json(options.k)}")
+    if options.json:
+        print(format_json(overview_document(report, tool_document)))
+    else:
+        print(format_list(report, float("inf") if options.tools else MAX_LIST))
+
+
+def print_report(report: Report, mode: Mode, options: Namespace) -> None:
+    """Print a report in the form that the options ask for, and write the files that they name."""
+    contract = report.contract
+    if options.list:
+        print_list(report, options)
+    elif options.coverage:
+        paths = repository_paths(contract.root) if contract.exceptions else []
+        document = overview_document(report, coverage_document)
+        document["excepted"] = scripts_without_tool(contract, paths)[1]
+        print_output(
+            document, [*coverage_lines(document), *closing_lines(report, MAX_FILE)], options
+        )
+    else:
+        for line in github_annotations(report) if os.getenv("GITHUB_ACTIONS") == "true" else ():
+            print(line, file=sys.stderr if options.json else sys.stdout)
+        print(format_json(report_document(report)) if options.json else format_report(report, mode))
+    sys.stdout.flush()
     if options.junit is not None:
-        write_text(options.junit, junit_text(checkup))
+        write_text(options.junit, format_junit(report))
     if options.base is not None and (summary := os.getenv("GITHUB_STEP_SUMMARY")):
         with open(summary, "a", encoding="utf-8") as file:
-            file.write(job_summary(checkup, options.base))
+            file.write(format_job_summary(report, options.base))
 
 
-def chosen_tools(contract: Contract, lock: Lock | None, options: Namespace) -> list[Tool]:
-    """--update can also be given the name of a tool that has left the contract."""
-    gone = (lock or {}).keys() - {tool.name for tool in contract.tools} if options.update else ()
-    names = [name for name in options.tools if name not in gone]
-    tools = select(contract.tools, names) if names or not options.tools else []
-    return tools if options.k is None else matching(tools, options.k)
+def run_checks(report: Report, options: Namespace) -> int:
+    """Carry out a check, or any mode that starts with one, and return the exit code."""
+    contract, lock = report.contract, read_lock(report.contract.lock_path) or {}
+    mode = Mode(*(getattr(options, name) for name in Mode._fields))
+    report.tools = choose_tools(contract, lock, options)
 
+    def print_result(result: Result) -> None:
+        if not (options.json or mode.describe) and (result.problems or not mode.lint):
+            print(format_result(result), flush=True)
 
-def run_checks(contract: Contract, options: Namespace) -> int:
-    lock = read_lock(contract.lock_path)
-    checkup = Checkup(contract, chosen_tools(contract, lock, options))
-    if options.no_run:
-        checkup.entries = lock or {}
-        report(checkup, options)
-        return 0
-    if lock is None and contract.globs and not options.update:  # --init made one
-        checkup.notes.append("there is no lock, so only the cases are checked; run --update")
-    stale_docs(contract, {})  # damaged markers stop the run before it starts
-    policy = Policy(
-        **{name: getattr(options, name) for name in ("update", "accept", "locked", "no_skip")},
-        describe=options.describe,
-        every_tool=not options.tools and options.k is None,
-        every_case=options.k is None,
-        echo=not (options.json or options.describe),
-    )
-    base = None if options.base is None else base_lock(contract, options.base, checkup.notes)
-    watch = watching(contract, checkup.notes) if options.update else nullcontext()
-    with watch, open_site(contract.root, options.jobs or 1) as site:
-        Examiner(checkup, site, policy).run(lock, base)
-    if options.update:
-        names = None if policy.every_tool else options.tools
-        checkup.updated = update_lock(checkup.contract, checkup.entries, names)
-        checkup.notes += update_docs(contract)
-    report(checkup, options)
-    return 0 if checkup.is_green() else 1
+    if not options.no_run:
+        if not lock and contract.globs and not (mode.update or mode.sync):  # --init made one
+            message = "there is no lock, so only the cases are checked; run --update"
+            report.notes.append(message)
+            report.warnings.append(tool_result(contract.lock_path, "lock", (), message))
+        find_stale_docs(contract, {})  # so that damaged markers stop the run before it starts
+        base = (
+            None if options.base is None else read_base_lock(contract, options.base, report.notes)
+        )
+        watch = watch_for_writes(contract, report.notes) if mode.update else nullcontext()
+        with watch, open_workspace(contract.root, options.jobs) as workspace:
+            Checker(report, workspace, mode, lock, base).run(print_result)
+    if mode.update:
+        removed = lock if mode.every_tool else options.tools
+        report.updated = write_lock(report.contract, report.entries, removed)
+        report.notes += write_docs(contract)
+    elif mode.sync:
+        sync_lock(report, lock)
+    elif mode.describe:
+        report.entries = lock | report.entries
+    print_report(report, mode, options)
+    is_only_unchecked = mode.describe and working_tools(report) and not report.failures()
+    return 0 if report.is_green() or is_only_unchecked else 1
 
 
 def run_doctor(options: Namespace) -> int:
+    """Do what the options ask, print any notes, and return the exit code."""
     if options.junit and os.path.exists(options.junit) and not is_device(options.junit):
         os.truncate(options.junit, 0)  # an old green report must not outlive a run that stops early
-    contract = load_contract(options)
-    if options.init:
-        return run_init(contract, options)
-    return run_checks(contract, options) if options.add is None else run_add(contract, options)
+    report = Report(load_contract(options), [])
+    command = run_init if options.init else run_checks if options.add is None else run_add
+    code = command(report, options)
+    for note in report.notes:
+        print(f"doctor: note: {printable(note)}", file=sys.stderr)
+    return code
 
 
 def prepare_streams() -> None:
+    """Make stdout and stderr able to take any text, even if the caller has closed them."""
     for name in ("stdout", "stderr"):
-        stream = getattr(sys, name) or io.StringIO()  # None if the caller closed it
+        stream = getattr(sys, name) or io.StringIO()
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
         setattr(sys, name, stream)
 
 
-def stop(number: int, _frame: object) -> None:
-    if not STOPPING.is_set():  # a second Ctrl-C must not cut the clean-up short
+def handle_stop_signal(number: int, _frame: object) -> None:
+    """Stop the run on the first signal. Ignore a second, which would cut the clean-up short."""
+    if not STOPPING.is_set():
         STOPPING.set()
-        raise DoctorError(f"stopped by {signal.Signals(number).name}", 128 + number)
+        raise DoctorError(f"stopped by {signal.Signals(number).name}", code=128 + number)
 
 
 def prepare_signals() -> None:
+    """Make Ctrl-C and its kin end every running case, unless they are ignored, as by nohup."""
     for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"):
         number = getattr(signal, name, None)
-        if number and signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, stop)
-    if hasattr(signal, "SIGCHLD"):  # inherited as ignored, it makes every exit code read as 0
+        if number and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, handle_stop_signal)
+    if hasattr(signal, "SIGCHLD"):  # if it is inherited as ignored, every exit code reads as 0
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     STOPPING.clear()
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the doctor with these arguments, or those of the process, and return its exit code."""
     gc.freeze()  # or the collector goes through all that was imported, and again at the exit
     prepare_streams()
     options = parse_arguments(list(sys.argv[1:] if argv is None else argv))
@@ -6567,16 +7520,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return run_doctor(options)
     except DoctorError as error:
-        message, code = str(error), error.code
+        lines, code = error.lines, error.code
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
         return 141
     except OSError as error:
-        message, code = plain(": ".join(filter(None, [error.filename, error.strerror]))), 2
+        lines, code = (": ".join(filter(None, [error.filename, error.strerror])),), 2
     with suppress(OSError):  # after SIGHUP there may be no terminal
-        if is_terminal(sys.stderr):
-            show_progress("")
-        print(*(f"doctor: {line}" for line in message.split("\n")), sep="\n", file=sys.stderr)
+        show_progress("")
+        print(*(f"doctor: {printable(line)}" for line in lines), sep="\n", file=sys.stderr)
     return code
 
 

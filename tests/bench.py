@@ -128,6 +128,17 @@ def doctor_figures(folder, pairs):
     yield row("peak MB under 300 MB of output", megabytes(argv, folder), 150)
 
 
+def sandbox_figures(folder, pairs):
+    """What the sandbox adds to a case, from 1,000 cases that run one at a time."""
+
+    def run(sandbox):
+        cases = [{"args": [str(n)], "exit": 0, "sandbox": sandbox} for n in range(1000)]
+        return seconds([*write_contract(folder / "c.json", ["/bin/echo"], cases), "-j1"], folder)
+
+    added = statistics.median(run(True) - run(False) for _ in range(pairs))
+    yield row("milliseconds that the sandbox adds to a case", added, 2)
+
+
 def lock_figures(folder, pairs):
     """What a lock of 40 subcommands costs, beyond the doctor's start, against one --help."""
     sources = {
@@ -238,6 +249,7 @@ def verify_figures(folder, pairs):
 def main():
     suites = {
         "doctor": doctor_figures,
+        "sandbox": sandbox_figures,
         "lock": lock_figures,
         "docs": docs_figures,
         "receipt": lambda folder, pairs: receipt_figures(folder, pairs, options.corpus),

@@ -41,8 +41,13 @@ RECORDED = ROOT / "tests/recorded"
 # As the installed command starts it: from bytecode. Compiling it would double each run.
 START_DOCTOR = f"""import sys
 sys.argv[0], sys.path[0] = {str(DOCTOR)!r}, {str(ROOT)!r}
-from doctor import main
-sys.exit(main())"""
+import doctor
+{{}}
+sys.exit(doctor.main())"""
+# Landlock grew with the kernel. To ask this kernel for less shows how an older one would do.
+OLDER_LANDLOCK = "doctor.landlock_abi = lambda real=doctor.landlock_abi(): min(real, {})"
+NO_LANDLOCK = "doctor.SYSCALLS['landlock_create_ruleset'] = (9999, 9999)"  # no kernel has that call
+OUTER_SANDBOX = ["/usr/bin/sandbox-exec", "-p", "(version 1) (allow default) (deny network*)"]
 
 
 def lacking(what):
@@ -111,9 +116,14 @@ class Repo:
             timeout=300,
         )
 
-    def doctor(self, *argv, **how):
-        done = self.run(PYTHON, "-c", START_DOCTOR, *argv, **how)
-        assert f'File "{DOCTOR}"' not in done.stderr
+    def doctor(self, *argv, sandbox=True, landlock=None, **how):
+        """Run the doctor, perhaps as if the machine had no sandbox, or an older Landlock."""
+        first_step = OLDER_LANDLOCK.format(landlock) if landlock else "" if sandbox else NO_LANDLOCK
+        outer = (
+            OUTER_SANDBOX if sys.platform == "darwin" and not sandbox else []
+        )  # they cannot nest
+        done = self.run(*outer, PYTHON, "-c", START_DOCTOR.format(first_step), *argv, **how)
+        assert f'File "{DOCTOR}"' not in done.stderr, done.stderr
         return done
 
     def tool(self, name, *argv, **how):
@@ -342,27 +352,35 @@ class Recorder:
 # ---- The doctor's records, for the tables that test its pure parts --------------------------------
 
 
+def parse_contract(text, path="c.json"):
+    return doctor.parse_contract(doctor.Contract(path, ".", "", 60), text)
+
+
 def tool_of(cmd=("t",), **keys):
     tool = {"name": "t", "cmd": list(cmd), "cases": [{"args": [], "exit": 0, **keys}]}
-    return doctor.parse_contract("c.json", ".", json.dumps({"tools": [tool]}), 60).tools[0]
+    return parse_contract(json.dumps({"tools": [tool]})).tools[0]
 
 
 def case_of(**keys):
     return tool_of(**keys).cases[0]
 
 
-def evidence(printed="", errors="", code=0, script="", **keys):
+def run_of(printed="", errors="", code=0, **keys):
     """A run that never happened, of a case with these keys."""
     case = case_of(**keys)
-    run = doctor.Run(code, doctor.Output(printed.encode()), doctor.Output(errors.encode()))
-    seen = doctor.Evidence(case, doctor.resolve(case, "/", ""), run, "/")
-    seen.source = script
-    return seen
+    run = doctor.CaseRun(case, doctor.build_invocation(case, "/"), "/")
+    outputs = (doctor.Output(text.encode()) for text in (printed, errors))
+    run.process = doctor.ProcessResult(code, *outputs)
+    return run
 
 
 def relocked(entry):
     """An entry as it comes back from the lock's file."""
-    return doctor.load_entry(json.loads(doctor.lock_text(doctor.dump_entry(entry))))
+    return doctor.load_entry(json.loads(doctor.format_lock(doctor.dump_entry(entry))))
+
+
+def break_messages(old_page, new_page):
+    return [each.message for each in doctor.page_breaks(old_page, new_page)]
 
 
 def contract_of(repo):

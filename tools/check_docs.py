@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Check the commands that a repository's agent docs show. None of them is run.
 
-It reports a script that is gone, a package script or target that does not exist, and a flag,
-subcommand or choice that a locked tool does not take. The comment "tool-doctor: ignore" exempts
-its line, or the block or line below it.
+It reports a script that is gone or cannot be run, a package script or target that does not
+exist, and a flag, subcommand or choice that a locked tool does not take or cannot do without.
+The comment "tool-doctor: ignore" exempts its line, or the block or line below it.
 
 exit codes:
   0  no problem was found
@@ -94,7 +94,7 @@ def run(argv: Sequence[str] | None) -> int:
         "files",
         nargs="*",
         metavar="FILE",
-        help="default: every AGENTS.md and CLAUDE.md, and each skill's Markdown files",
+        help="default: AGENTS.md, CLAUDE.md and other clients' instructions, and each skill's",
     )
     parser.add_argument("--json", action="store_true", help="print the problems as JSON")
     options = parser.parse_args(argv)

@@ -12,4 +12,5 @@ jobs:
           python-version: "3.x"
       # Install whatever your tools need here. With no copy of doctor.py, install
       # tool-doctor too, and call that.
-      - run: python3 doctor.py --locked --no-skip
+      # A lock that is behind is only a warning. Add --locked to fail on that too.
+      - run: python3 doctor.py --no-skip

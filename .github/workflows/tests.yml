@@ -12,3 +12,11 @@ jobs:
           python-version: "3.x"
       - uses: mamba-org/setup-micromamba@v2
       - run: bash .ci/run
+  macos-sandbox:
+    runs-on: macos-latest
+    steps:
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.x"
+      - run: tests/run tests/doctor/test_sandbox.py

@@ -10,6 +10,7 @@ from _tool_doctor.discover.toolchain import Toolchain
 from _tool_doctor.docs.check import Checker
 
 FILL = """
+    #!/usr/bin/env python3
     import argparse
     parser = argparse.ArgumentParser(epilog="--old is now --format")
     parser.add_argument("--format", choices=["json", "text"])
@@ -284,7 +285,7 @@ def test_its_reports(repo):
         ({"../a.md": ""}, ["../a.md"], 2, "is outside"),
         ({"AGENTS.md": "a" * (5 << 20)}, [], 2, "AGENTS.md: larger than the limit"),
         ({"tools/contract.json": "{"}, [], 2, "tools/contract.json: "),
-        ({"tools/contract.json": {"tools": []}, "tools/contract.lock.json": {"version": 3}}, [], 2, "version 3"),
+        ({"tools/contract.json": {"tools": []}, "tools/contract.lock.json": {"version": 4}}, [], 2, "version 4"),
         ({"tools/contract.json": {"tools": [{"name": "t"}]}, "tools/contract.lock.json": {"version": 2, "tools": {"t": {"help": {"flags": [1]}}}}}, [], 2, "entry of t is malformed"),
         ({"tools/contract.json": {"tools": [{"name": "t"}]}, "tools/contract.lock.json": {"version": 2, "tools": {"t": None}}}, [], 2, "entry of t is malformed"),
     ],
@@ -301,3 +302,79 @@ def test_the_receipt_warns_of_the_same(history):
     assert [each for each in warnings if "AGENTS.md" in each] == [
         "AGENTS.md names `python skills/pdf/scripts/fill.py --old`, which does not resolve. `fill` has no flag `--old`."
     ]
+
+
+@pytest.mark.parametrize(
+    "doc",
+    ["GEMINI.md", ".claude/commands/a.md", ".claude/agents/a.md", ".cursor/rules/a.mdc", ".cursorrules",
+     ".github/copilot-instructions.md", ".github/instructions/a.instructions.md"],
+)  # fmt: skip
+def test_the_docs_of_other_clients_are_read_by_default(work, doc):
+    work.commit({doc: "Run `make tidy`.", "Makefile": "lint:\n", "docs/a.md": "Run `make gone`."})
+    assert work.tool("check_docs").stdout.startswith(f"{doc}:1: Makefile has no target `tidy`.")
+
+
+SHELF_SCRIPT = """#!/bin/sh
+. "$(dirname "$0")/lib.sh"
+case "$1" in
+  --help) echo 'Usage: shelf.sh [--soups]'; exit ;;
+  --soups|--secret) ;;
+esac
+"""
+SEND_SCRIPT = """
+    import argparse
+    parser = argparse.ArgumentParser()
+    parser.add_argument("-c", "--config", required=True)
+    parser.add_argument("--layer")
+    parser.parse_args()
+    """
+
+
+@pytest.fixture(scope="module")
+def shelf(tmp_path_factory):
+    work = Work(tmp_path_factory.mktemp("shelf").resolve())
+    wrapper = SHELF_SCRIPT + 'exec echo "$@"'
+    files = {
+        "shelf.sh": SHELF_SCRIPT,
+        "wrap.sh": wrapper,
+        "lib.sh": "# --shared",
+        "send.py": SEND_SCRIPT,
+    }
+    work.commit({f"scripts/{name}": text for name, text in files.items()} | {"Makefile": "lint:\n"})
+    work.doctor("--init", "scripts")
+    work.doctor("--add", "make", "--", "make", "-n", "lint")
+    assert work.doctor("--update").returncode == 0
+    return work.commit()
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (block("sh scripts/shelf.sh --soup"), "`shelf` has no flag `--soup`, in its help or its source. Did you mean `--soups`?"),
+        (block("sh scripts/shelf.sh --soups --secret --shared"), None),
+        (block("sh scripts/wrap.sh --anything"), None),
+        (block("python3 scripts/send.py --layer all"), "`send` needs `--config`."),
+        (block("python3 scripts/send.py --layer <name>"), "`send` needs `--config`."),
+        (block("python3 scripts/send.py --layer all ..."), None),
+        (block("python3 scripts/send.py $ARGS"), None),
+        (block("python3 scripts/send.py --conf=a"), None),
+        (block("python3 scripts/send.py -ca"), None),
+        (block("python3 scripts/send.py --help"), None),
+        ("Use `python3 scripts/send.py --layer all`.", None),
+        (block("./scripts/send.py -c a"), "scripts/send.py is called directly, but it is not executable. Use `chmod +x`."),
+        (block("chmod +x scripts/*.py\n./scripts/send.py -c a"), None),
+        (block("./scripts/shelf.sh"), None),
+        (block("make tidy"), "Makefile has no target `tidy`."),
+        (block("bash scripts/*.sh"), None),
+    ],
+)  # fmt: skip
+def test_other_faults_are_reported_only_on_positive_evidence(shelf, text, said):
+    assert messages(shelf, "AGENTS.md", text) == ([f"2: {said}"] if said else [])
+
+
+def test_a_merge_conflict_in_the_lock_is_named(work):
+    work.commit({"AGENTS.md": "`make`"}).contract().write(
+        {"tools/contract.lock.json": "{\n<<<<<<< HEAD\n"}
+    )
+    done = work.tool("check_docs")
+    assert (done.returncode, "merge conflict" in done.stderr) == (2, True)

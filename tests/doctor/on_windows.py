@@ -67,7 +67,9 @@ def test_a_case_is_set_up_timed_out_and_held_to_its_files(repo):
 
 def test_init_locks_a_script_and_a_lost_flag_is_red(repo):
     script = "import argparse\np = argparse.ArgumentParser()\np.add_argument('--x')\np.parse_args()"
-    assert repo.write({"scripts/a.py": script}).run(*WINE, "--init", "scripts").returncode == 0
-    assert repo.run(*WINE, "--locked").returncode == 0
+    assert repo.write({"scripts/a.py": script}).run(*WINE, "--init", "scripts").returncode == 1
+    assert repo.run(*WINE, "--init", "--no-sandbox", "scripts").returncode == 0
+    assert "skip a: there is no sandbox" in repo.run(*WINE).stdout
+    assert repo.run(*WINE, "--locked", "--no-sandbox").returncode == 0
     repo.edit("scripts/a.py", "--x", "--y")
-    assert "--x is no longer in --help" in repo.run(*WINE).stdout
+    assert "--x is no longer in --help" in repo.run(*WINE, "--no-sandbox").stdout

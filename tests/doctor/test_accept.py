@@ -4,7 +4,7 @@ import json
 
 import doctor
 import pytest
-from helpers import PYTHON, contract_of, evidence
+from helpers import PYTHON, contract_of, run_of
 
 RED = "it stays red"
 
@@ -33,26 +33,24 @@ RED = "it stays red"
     ],
 )  # fmt: skip
 def test_an_expectation_is_derived_but_never_emptied(key, old, printed, new):
-    seen = evidence(json.dumps(printed), mask=[r"#\d+"], **{key: old})
-    result = doctor.revise(seen, doctor.result_of(seen, 0))
-    assert result.problems
-    assert result.facts.get(key, RED) == new
+    revisions = doctor.revise_case(run_of(json.dumps(printed), mask=[r"#\d+"], **{key: old}))
+    assert (RED if isinstance(revisions, str) else revisions[0].new) == new
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_only_the_values_change_in_the_text(repo, encoding):
     before = """{ "$comment": "exit 0", "tools": [{"name": "t", "cmd": ["sh", "t.sh"], "cases": [\r
-        {"exit":   0, "args": [], "json": { "a": 1.50,  "b": "old" }, "stderr": ""}]}] }"""
+        {"exit":   1, "args": [], "json": { "a": 1.50,  "b": "old" }, "stderr": ""}]}] }"""
     script = """echo '{"a": 1.5, "b": "new"}'; echo hm >&2; exit 3"""
     done = repo.write({"tools/contract.json": before.encode(encoding), "t.sh": script}).doctor(
         "--accept"
     )
-    after = before.replace("   0", "   3").replace("old", "new").replace('""', r'"hm\n"')
+    after = before.replace("   1", "   3").replace("old", "new").replace('""', r'"hm\n"')
     assert (done.returncode, (repo / "tools/contract.json").read_bytes()) == (
         0,
         after.encode(encoding),
     )
-    assert "accepted t: exit: 0 -> 3\n" in done.stdout
+    assert "accepted t: exit: 1 -> 3\n" in done.stdout
     assert "accepted t: stderr (-was +now)\n     +hm\n" in done.stdout
     assert repo.doctor("--locked").returncode == 0
 
@@ -105,9 +103,9 @@ def test_a_fault_in_a_shell_script_is_not_accepted(repo, script):
 
 
 def test_a_new_exit_code_is_marked_as_a_break(repo):
-    repo.write({"t.sh": "exit 0"}).contract(cmd=["sh", "t.sh"]).doctor("--update")
+    repo.write({"t.sh": "exit 2"}).contract({"exit": 2}, cmd=["sh", "t.sh"]).doctor("--update")
     done = repo.write({"t.sh": "exit 3"}).doctor("--accept")
-    assert "! breaks callers of t: it exited 0, now 3" in done.stdout
+    assert "! breaks callers of t: it exited 2, now 3" in done.stdout
 
 
 def test_each_accepted_file_shows_its_diff(repo):

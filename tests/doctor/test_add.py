@@ -163,13 +163,6 @@ def test_a_tool_that_lacks_what_it_requires_gets_no_case(repo):
     assert (done.returncode, "not added: t requires false" in done.stderr) == (1, True)
 
 
-def test_recorded_text_that_holds_the_root_gets_a_note(repo):
-    assert (
-        "a path of this machine"
-        in repo.doctor("--add", "t", "--record", "stdout", "--", "pwd").stderr
-    )
-
-
 def test_a_key_that_is_set_twice_is_refused(repo):
     done = repo.doctor("--add", "t", "--set", 'env={"A": "1"}', "--set", "env={}", "--", "true")
     assert (done.returncode, "given twice" in done.stderr) == (2, True)

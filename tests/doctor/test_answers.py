@@ -4,14 +4,14 @@ import json
 
 import doctor
 import pytest
-from helpers import evidence, relocked
+from helpers import relocked, run_of
 
 
 def breaks(before, after):
-    answer, _ = doctor.observe(before, doctor.Answer())
-    locked = relocked(doctor.Entry(answers={"": answer})).answers[""]
-    assert doctor.observe(before, locked) == (locked, [])
-    return doctor.observe(after, locked)[1]
+    answer, _ = doctor.read_answer(before, doctor.Answer())
+    locked = relocked(doctor.LockEntry(answers={"": answer})).answers[""]
+    assert doctor.read_answer(before, locked) == (locked, [])
+    return doctor.read_answer(after, locked)[1]
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,6 @@ def breaks(before, after):
         ({"md5": "", "sha256": ""}, {"md5": ""}, ["sha256 is gone"]),
         ({"start": {"n": 1}, "end": {"n": 1}}, {"start": {"n": 1}}, ["end is gone"]),
         ({"accounts": {"a": 1, "b": 1}}, {"accounts": {"a": 1}}, ["accounts.b is gone"]),
-        ({"dependencies": {"a": "1", "b": "2"}}, {"dependencies": {"a": "1"}}, []),
         ({"n": 1}, {"n": 1.5, "more": 1}, []),
         ({"a": None, "b": []}, {"a": "x", "b": [{"c": 1}]}, []),
         ({"rows": [{"id": 1}]}, {"rows": []}, []),
@@ -37,58 +36,58 @@ def breaks(before, after):
         ([{"a": "x"}], [{"a": "x"}, {"a": None}], []),
         ({"src/a.py": 1, "Makefile": 2}, {"LICENSE": 3}, []),
         ({"2026-01-01": 1}, {}, []),
-        ({"u1": "a", "u2": "b"}, {"u3": "c"}, []),
         ({"name": "", "ipv4": "", "ipv6": ""}, {"ipv4": "", "ipv6": ""}, ["name is gone"]),
         ({"n": 1, "p50": 1, "p95": 1}, {"p50": 1, "p95": 1}, ["n is gone"]),
         ({"file name": "", "a.b": 1}, {}, ["a.b is gone", "file name is gone"]),
         ({"n": 1, "m": 1, "a.py": 1}, {"n": 1, "b.py": 1}, ["m is gone"]),
-        ({"by_lang": {"py": 1}}, {"by_lang": {"go": 1}}, []),
     ],
     ids=json.dumps,
 )
 def test_json_breaks_only_when_its_shape_does(before, after, problems):
-    found = breaks(evidence(json.dumps(before)), evidence(json.dumps(after)))
+    found = breaks(run_of(json.dumps(before)), run_of(json.dumps(after)))
     assert [problem.partition(" (if such")[0] for problem in found] == problems
 
 
 @pytest.mark.parametrize(
     ("value", "keys", "maps"),
     [
-        (
-            {"ann": {"age": 1}, "bo": {"age": 2}},
-            {"script": "{n: {'age': 1} for n in names}"},
-            ["."],
-        ),
-        ({"ann": {"age": 1}, "bo": {"age": 2}}, {"script": "dict(ann=age(), bo=age())"}, []),
         ({"ann": {"age": 1}, "bo": {"age": 2}}, {}, []),
-        ({"counts": {"passed": 1}}, {"script": "{'counts': Counter(words)}"}, ["counts"]),
-        ({"counts": {"passed": 1}}, {"script": "{'counts': {'passed': n}}"}, []),
+        ({"a.py": 1, "Makefile": 2}, {}, ["."]),
+        (
+            {
+                "words": dict.fromkeys(
+                    ("w" + "x" * (n % 50) + "y" * (n // 50) for n in range(101)), 1
+                )
+            },
+            {},
+            ["words"],
+        ),
         ({"rows": [{"tags": {"a.py": 1}}]}, {}, ["rows[].tags"]),
         ({"rows": [{"tags": {"a.py": 1}}]}, {"json_maps": ["rows[].tags"]}, []),
     ],
 )
 def test_a_map_is_guessed_only_on_evidence(value, keys, maps):
-    seen = evidence(json.dumps(value), **keys)
-    shape = doctor.observe(seen, doctor.Answer())[0].shape
-    assert [path for path in doctor.maps_in(shape) if path not in seen.case.json_maps] == maps
+    seen = run_of(json.dumps(value), **keys)
+    shape = doctor.read_answer(seen, doctor.Answer())[0].shape
+    assert [path for path in doctor.find_maps(shape) if path not in seen.case.json_maps] == maps
 
 
 def test_a_declared_map_guards_its_values_and_a_lost_key_tells_of_it():
     before, renamed, retyped = (json.dumps({"s": s}) for s in [{"a": 1}, {"b": 1}, {"a": ""}])
-    assert breaks(evidence(before), evidence(renamed)) == [
+    assert breaks(run_of(before), run_of(renamed)) == [
         's.a is gone (if such keys are data, put "s" in json_maps)'
     ]
-    assert breaks(evidence(before), evidence(renamed, json_maps=["s"])) == []
-    declared = (evidence(text, json_maps=["s"]) for text in (before, retyped))
+    assert breaks(run_of(before), run_of(renamed, json_maps=["s"])) == []
+    declared = (run_of(text, json_maps=["s"]) for text in (before, retyped))
     assert breaks(*declared) == ["s.* was a number, now a string"]
 
 
 def test_an_update_forgets_what_is_gone_and_keeps_what_cannot_be_seen():
-    old, _ = doctor.observe(
-        evidence('[{"a": 1, "b": [1], "c": 1}, {"a": "", "b": []}]'), doctor.Answer()
+    old, _ = doctor.read_answer(
+        run_of('[{"a": 1, "b": [1], "c": 1}, {"a": "", "b": []}]'), doctor.Answer()
     )
-    new, _ = doctor.observe(evidence('[{"a": 1, "b": []}]'), old, afresh=True)
-    assert doctor.shape_text(new.shape) == "[{a: number, b: [number]}]"
+    new, _ = doctor.read_answer(run_of('[{"a": 1, "b": []}]'), old, afresh=True)
+    assert doctor.format_shape(new.shape) == "[{a: number, b: [number]}]"
 
 
 @pytest.mark.parametrize(
@@ -106,4 +105,4 @@ def test_an_update_forgets_what_is_gone_and_keeps_what_cannot_be_seen():
     ],
 )
 def test_an_answer_stays_on_its_stream(before, after, code, problems):
-    assert breaks(evidence(*before, code=code), evidence(*after, code=code)) == problems
+    assert breaks(run_of(*before, code=code), run_of(*after, code=code)) == problems

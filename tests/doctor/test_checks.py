@@ -6,11 +6,11 @@ import shutil
 
 import doctor
 import pytest
-from helpers import DOCTOR, PYTHON, evidence, need
+from helpers import DOCTOR, PYTHON, need, run_of
 
 
 def problems_of(printed, **keys):
-    return list(map(str, doctor.judge(evidence(printed, **keys))))
+    return list(map(str, doctor.judge(run_of(printed, **keys))))
 
 
 @pytest.mark.parametrize(

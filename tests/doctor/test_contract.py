@@ -6,7 +6,7 @@ import random
 
 import doctor
 import pytest
-from helpers import PYTHON, ROOT, case_of
+from helpers import PYTHON, ROOT, case_of, parse_contract
 
 GOOD = '{"tools": [{"name": "t", "cmd": ["true"], "cases": [{"args": ["\u00e9"], "exit": 0}]}]}'
 STARTER = """{"tools": [{"name": "count_lines", "cmd": ["python3", "tools/count_lines.py"], "cases": [
@@ -197,9 +197,9 @@ def test_property_damaged_bytes_never_crash_the_loader(tmp_path):
         data[at : at + chance.randrange(3)] = bytes([chance.choice(b'\0\xff"\\{}[],:-e')])
         (tmp_path / "c.json").write_bytes(data)
         try:
-            [tool] = doctor.parse_contract(path, ".", doctor.read_text(path), 1).tools
+            [tool] = parse_contract(doctor.read_text(path), path).tools
         except doctor.DoctorError as error:
-            refused += str(error).startswith(path)
+            refused += error.lines[0].startswith(path)
         else:
             assert tool.cases[0].args == json.loads(data)["tools"][0]["cases"][0]["args"]
     assert 400 < refused < 500

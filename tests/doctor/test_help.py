@@ -8,7 +8,7 @@ from pathlib import Path
 
 import doctor
 import pytest
-from helpers import PYTHON, need_node_modules, relocked, tool_of
+from helpers import PYTHON, break_messages, need_node_modules, relocked, tool_of
 
 ARGPARSE = """
     import argparse
@@ -178,7 +178,7 @@ CHANGES = {
         ('"--out"', '"--dest"', "new: --out is no longer in --help"),
         ('"-l", ', "", "new: -l is no longer in --help"),
         ('["py", "go"]', '["py"]', "new: --lang no longer accepts go"),
-        ('"--out"', '"--out", choices=["a"]', "new: --out now accepts only a"),
+        ('"--out"', '"--out", choices=["a", "b"]', "new: --out now accepts only a, b"),
         ('"--out"', '"--out", required=True', "new: --out is now required"),
         ('"--force", action="store_true"', '"--force"', "new: --force now needs a value"),
         ('"--out"', '"--out", action="count"', "new: --out no longer takes a value"),
@@ -192,7 +192,6 @@ CHANGES = {
         ('"-l", "--lang"', '"--lang", help="deprecated"); new.add_argument("-l", "--language"', HARMLESS),
         ('"--out"', '"--out", nargs=2', "new: --out took 1 values, now 2"),
         ('"--out"', '"--out", nargs="?"', HARMLESS),
-        ('help="where"', 'metavar="FILE|URL", help="(choices: 1, 2) [required]"', HARMLESS),
         ('("name")', '("title", nargs="+")', HARMLESS),
         ('"new", aliases=["n"]', '"create", aliases=["n", "new"]', HARMLESS),
         ('dest="c"', 'dest="c", title="things to do", metavar="WHAT"', HARMLESS),
@@ -215,7 +214,6 @@ CHANGES = {
         ('command("new")', 'command("make")', "subcommand new is no longer in --help"),
         ('"--out"', '"--out", type=click.Path(), default=".", show_default=True', HARMLESS),
         ('("name")', '("name", nargs=-1)', HARMLESS),
-        ('["c" * 50, "D" * 50]', '["b", "D" * 50, "c" * 50], case_sensitive=False', HARMLESS),
         ('"Make one."', '"--old was removed.\\n\\n--lang is required in v2."', HARMLESS),
     ],
     "typer": [
@@ -278,6 +276,8 @@ CHANGES = {
     ],
 }  # fmt: skip
 ONLY_A_PARSER_KNOWS = [
+    ("click", '["c" * 50, "D" * 50]', '["b", "D" * 50, "c" * 50], case_sensitive=False', HARMLESS),
+    ("argparse", 'help="where"', 'metavar="FILE|URL", help="(choices: 1, 2) [required]"', HARMLESS),
     ("argparse", '"--out"', '"--out", nargs="+"', "new: --out now takes the word after it as a value"),
     ("argparse", '["py", "go"]', '["py"], metavar="L"', "new: --lang no longer accepts go"),
     ("argparse", '"--out"', '"--out", type=int', "new: --out must now be a whole number"),
@@ -298,21 +298,21 @@ ONLY_A_PARSER_KNOWS = [
 @functools.cache
 def surface(program, source, asks):
     env = {"NODE_PATH": str(need_node_modules())} if program == "node" else {}
-    tool = tool_of([program, "tool"], args=["--help"], env=env)
+    tool = tool_of([program, *["-I"] * (not asks), "tool"], args=["--help"], env=env)
     [case] = tool.cases
-    with tempfile.TemporaryDirectory() as root, doctor.open_site(root, 2) as site:
+    with tempfile.TemporaryDirectory() as root, doctor.open_workspace(root, 2) as workspace:
         Path(root, "tool").write_text(source)
-        result = (doctor.examine_asking if asks else doctor.examine)(case, site)
-        assert not result.problems
-        helps = doctor.Helps(tool, [result], site)
-        return doctor.Walk(helps, doctor.Page(), alike=False).surface()
+        trial = doctor.try_case(case, workspace)
+        assert not trial.problems
+        reader = doctor.InterfaceReader(tool, [(case, trial.page)], workspace, retry=True)
+        return reader.read(doctor.Page())
 
 
 def breaks(library, old, new, asks):
     program, source = TOOLS[library][0], textwrap.dedent(TOOLS[library][1])
     assert old in source
-    was = relocked(doctor.Entry(surface(program, source, asks))).page
-    return list(doctor.page_breaks(was, surface(program, source.replace(old, new), asks)))
+    was = relocked(doctor.LockEntry(surface(program, source, asks))).page
+    return break_messages(was, surface(program, source.replace(old, new), asks))
 
 
 def locked(repo, library):
@@ -359,23 +359,26 @@ def test_the_lock_is_the_same_on_every_python(repo):
     assert repo.doctor("--locked").returncode == 0
 
 
-def test_a_hand_written_script_is_not_asked_for_the_help_of_its_subcommands(repo):
-    repo.contract({"args": ["--help"]}, cmd=["sh", "tool"])
-    lookalike = SHELL.replace("[-hj]", "[OPTIONS]").replace(
-        "-h           show this help", "--help  Print help"
+def test_a_row_under_another_heading_is_a_subcommand_only_if_it_has_help(repo):
+    own = '[ "$1" = purge ] && { echo "Usage: t purge [--all]"; exit; }'
+    page = textwrap.dedent(SHELL).replace(
+        "Options:", "Other:\n  purge   Wipe\n  legacy  Old\nOptions:"
     )
-    done = repo.write({"tool": 'echo "$@" >>calls' + textwrap.dedent(lookalike)}).doctor("--update")
-    assert "the flags of build, clean are unguarded" in done.stderr
-    assert (repo / "calls").read_text() == "--help\n"
+    said = (
+        repo.contract({"args": ["--help"]}, cmd=["sh", "tool"])
+        .write({"tool": own + page})
+        .doctor("--list")
+    )
+    assert ("purge [--all]" in said.stdout, "legacy" in said.stdout) == (True, False)
 
 
-def test_a_help_case_vouches_for_a_subcommand(repo):
+def test_a_subcommand_stays_guarded_by_the_walk_once_its_case_is_dropped(repo):
     page = '[ "$1" = build ] && { echo "Usage: t build [--fast] [-q]"; exit; }'
     repo.contract({"args": ["-h"]}, {"args": ["build", "-h"]}, cmd=["sh", "tool"])
     repo.write({"tool": page + textwrap.dedent(SHELL)}).doctor("--update")
     repo.edit("tool", "[--fast] ", "")
     assert "build: --fast is no longer in --help" in repo.doctor().stdout
-    assert repo.contract({"args": ["-h"]}, cmd=["sh", "tool"]).doctor().returncode == 0
+    assert repo.contract({"args": ["-h"]}, cmd=["sh", "tool"]).doctor().returncode == 1
 
 
 def test_without_a_help_case_or_a_lock_no_help_is_run(repo):
@@ -395,17 +398,15 @@ def test_a_page_with_no_flags_is_said_to_be_unguarded(repo):
 
 
 def test_help_that_hangs_is_unguarded_at_first_and_a_break_later(repo):
-    hangs = "if sys.argv[1] == {!r}: open('hung', 'w'); time.sleep(30)" + textwrap.dedent(ARGPARSE)
+    hangs = "if sys.argv[1] == {!r}: time.sleep(30)" + textwrap.dedent(ARGPARSE)
     case = {"args": ["--help"], "timeout": 1.5}
     done = repo.contract(
         case, script=hangs.format("remote"), cmd=[PYTHON, "-I", "tools/t.py"]
     ).doctor("--update")
     assert done.returncode == 0
     assert "the flags of remote are unguarded" in done.stderr
-    (repo / "hung").unlink()
-    assert repo.doctor("--locked").returncode == 0
-    assert not (repo / "hung").exists()
     repo.edit("tools/t.py", "== 'remote'", "== 'new'")
+    assert "remote" not in repo.doctor().stderr  # which would be behind, had it been tried again
     assert "new: --help can no longer be checked" in repo.doctor().stdout
 
 
@@ -420,7 +421,7 @@ def test_an_endless_tree_of_subcommands_is_cut_short(repo):
     assert repo.doctor("--locked").returncode == 0
 
 
-def test_walk_vouches_for_every_subcommand_and_a_case_for_one_that_no_page_names(repo):
+def test_a_case_guards_a_subcommand_that_no_page_names(repo):
     page = '[ $# = 2 ] && { echo "Usage: t $1 [--$1-fast] [-q]"; exit; }'
     cases = [{"args": ["-h"]}, {"args": ["secret", "-h"]}]
     repo.contract(*cases, cmd=["sh", "tool"], walk=True)
@@ -463,8 +464,8 @@ def test_what_is_only_hidden_gets_a_note_and_stays_locked(repo, library, old, ne
     assert repo.doctor().returncode == 1
 
 
-def test_a_lost_flag_is_never_tried_on_a_tool_that_might_run(repo):
-    repo.contract({"args": ["--help"]}, cmd=["sh", "tool"])
+def test_a_lost_flag_is_tried_only_in_the_sandbox_and_counts_as_gone_if_any_flag_passes(repo):
+    repo.contract({"args": ["--help"]}, cmd=["sh", "tool"], walk=True)
     repo.write({"tool": 'echo "$@" >>calls' + textwrap.dedent(SHELL)}).doctor("--update")
     repo.edit("tool", "--json", "--yaml")
-    assert (repo.doctor().returncode, (repo / "calls").read_text()) == (1, "--help\n" * 2)
+    assert (repo.doctor().returncode, "--json" in (repo / "calls").read_text()) == (1, False)

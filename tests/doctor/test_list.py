@@ -37,8 +37,8 @@ t: Read feature flags.
     key  its name
   sync
   works: ls -oqa (with $TOKEN) -> JSON {flags: [{key: string, note?: string}], next: null}
-  exit 3: get nope # no such flag
   works: list
+  exit 3: get nope # no such flag
   fails with exit 2
 """
 
@@ -179,7 +179,7 @@ def test_the_block_follows_the_tools_and_the_rest_of_its_file_stays(flags, encod
     assert [line for line in lines if not line.startswith("<!--")] == [
         "# Caf\u00e9",
         "",
-        "This repository's tools. Before you call one, run `python3 doctor.py --list` to see how.",
+        "This repository's tools. Before you call one, check `python3 doctor.py --list --no-run`.",
         "",
         r"- `python3 tools/t.py`: Read \<b\>feature flags.",
         "more\nend",

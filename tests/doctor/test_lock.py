@@ -3,9 +3,8 @@
 import json
 import shutil
 
-import doctor
 import pytest
-from helpers import PYTHON, ROOT, need, tool_of
+from helpers import PYTHON, ROOT, need
 
 LOCK = "tools/contract.lock.json"
 
@@ -82,9 +81,7 @@ def test_an_addition_is_a_note_and_under_locked_a_failure(repo):
     two_tools(repo).doctor("--update")
     done = two_tools(repo, a='{"new": 1}').doctor()
     assert done.returncode == 0
-    assert (
-        "the lock is behind: + a > cases > (no arguments) > json.new; run --update" in done.stderr
-    )
+    assert "the lock is behind: + a > cases > (no arguments) > json.new; run --sync" in done.stderr
     assert repo.doctor("--locked").returncode == 1
 
 
@@ -128,7 +125,7 @@ def test_a_case_is_known_by_what_it_runs_and_env_values_stay_out_of_the_lock(rep
         ("", "the file is empty"),
         ("<<<<<<< HEAD", "merge conflict"),
         ("{}", "version: missing"),
-        ('{"version": 3, "other": 1}', "version 3 needs a newer doctor"),
+        ('{"version": 4, "other": 1}', "version 4 needs a newer doctor"),
         ('{"version": 1, "tools": {"a": {"help": {"flags": []}, "cases": {}}}}', "a.help.flags"),
         ('{"version": 1, "tools": {"a": {"help": {}, "cases": {"": {"json": {}}}}}}', "json.type"),
     ],
@@ -161,7 +158,10 @@ def test_the_lock_holds_nothing_of_the_machine(repo):
     """
     repo.contract({"args": ["--help"]}, script=script, env={"KEY": "s3cret"}).doctor("--update")
     page = json.loads((repo / LOCK).read_text())["tools"]["t"]["help"]
-    assert (page["about"], page["flags"]["--pid"]["help"]) == ("Reads data with $KEY.", "which")
+    assert (page["about"], page["flags"]["--pid"]["help"]) == (
+        "Reads $PWD/data with $KEY.",
+        "which (default: ...)",
+    )
 
 
 VERSION_1 = {
@@ -203,12 +203,9 @@ def old_lock(repo):
     [
         ("", "", "3 passed, 0 failed"),
         ('"--mode"', '"--kind"', "--mode is no longer in --help"),
-        (
-            '"--secret", help=argparse.SUPPRESS',
-            '"--more"',
-            "the lock is behind: + t > help > flags > --more",
-        ),
-        ('"a b"', '"more"', "the lock is behind: + t > cases > (no arguments) > json.more"),
+        ('"name": "", ', "", "3 passed, 0 failed"),  # what it took for a map stays one
+        ('"ids"', '"keys"', "ids is gone"),
+        ("-k EXPR", "-m EXPR", "-k is no longer in --help"),
     ],
 )
 def test_a_lock_of_version_1_guards_what_it_did(old_lock, old, new, said):
@@ -240,14 +237,14 @@ def test_update_migrates_a_lock_tool_by_tool_and_keeps_a_map_made_by_hand(old_lo
     assert "breaks" not in old_lock.doctor("--update", "other").stdout
     assert old_lock.doctor("--locked").returncode == 0
     said = old_lock.doctor("--update").stdout
-    assert "~ t > version: 1 -> 2" in said
+    assert '~ t > version: "older" -> 3' in said
     assert ("breaks" in said, "source" in said) == (False, False)
-    assert '"version": 1' not in (old_lock / LOCK).read_text()
+    assert '"unknown"' not in (old_lock / LOCK).read_text()
     assert old_lock.write({"data": "bo"}).doctor("--locked").returncode == 0
     old_lock.edit("tools/t.py", '"name": "", ', "")
     old_lock.edit("tools/t.py", ', "b"', "")
     said = old_lock.doctor().stdout
-    assert ("net.name is gone" in said, "--mode no longer accepts b" in said) == (True, True)
+    assert ("is gone" in said, "--mode no longer accepts b" in said) == (False, True)
 
 
 @pytest.fixture
@@ -352,10 +349,7 @@ def test_update_names_a_new_guess_and_a_map_that_is_not_there(repo):
 def test_a_tool_that_stops_printing_its_usage_is_red(repo):
     repo.write({"t.sh": "echo 'usage: t [--deep] FILE' >&2; exit 2"})
     repo.contract({"exit": 2}, cmd=["sh", "t.sh"]).doctor("--update")
-    assert (
-        "no case prints the usage now"
-        in repo.write({"t.sh": "echo no >&2; exit 2"}).doctor().stdout
-    )
+    assert "no case prints its usage" in repo.write({"t.sh": "echo no >&2; exit 2"}).doctor().stdout
 
 
 def test_a_long_warning_is_not_taken_for_a_short_help(repo):
@@ -365,18 +359,50 @@ def test_a_long_warning_is_not_taken_for_a_short_help(repo):
     assert repo.doctor("--locked").returncode == 0
 
 
+VERSION_2 = {
+    "version": 2,
+    "tools": {
+        "t": {
+            "cases": {"--help": {"stream": "stdout"}},
+            "help": {
+                "case": True,
+                "flags": {"-w --wide": {"value": "no"}, "--sort": {"value": "yes", "choices": ["age", "name"]}},
+                "commands": {
+                    "list": {"source": "usage", "flags": {"--all": {"value": "no"}}, "positionals": []},
+                    "put": {"unguarded": 'each needs a case ["SUBCOMMAND", "--help"], or the tool "walk": true'},
+                },
+            },
+        }
+    },
+}  # fmt: skip
+SHELF = """
+    Usage:
+      t list [--all]
+      t put <name>
+
+    Options:
+      -w, --wide          unlike list and put, --sort by age
+      --sort {name,age}   the order
+"""
+
+
+@pytest.mark.parametrize("sandbox", [True, False])
 @pytest.mark.parametrize(
-    ("text", "kept"),
+    ("old", "new", "said"),
     [
-        ("Build src/app/a.html from /app/b", "Build src/app/a.html from b"),
-        ("Tags (default: ['a'])", "Tags"),
-        ("Rows (default: 8, max: 99)", "Rows (max: 99)"),
-        ("Workers. Defaults to 8.", "Workers."),
-        ("Defaults to the current folder.", "Defaults to the current folder."),
+        ("", "", "1 passed, 0 failed"),
+        ("  --sort {", "  --order {", "--sort is no longer in --help"),
+        ("name,age", "name,size", "--sort no longer accepts age"),
+        ("t put", "t place", "subcommand put is no longer in --help"),
+        (" [--all]", "", "list: --all is no longer in --help"),
     ],
+    ids=["unchanged", "flag", "choice", "subcommand", "flag of a subcommand"],
 )
-def test_wording_loses_only_what_may_differ_between_machines(text, kept):
-    assert doctor.portable(tool_of(), "/app")(text) == kept
+def test_text_that_version_2_locked_is_held_to_its_names(repo, old, new, said, sandbox):
+    repo.contract({"args": ["--help"]}, cmd=["sh", "-c", "cat help", "t"])
+    repo.write({LOCK: VERSION_2, "help": SHELF.replace(old, new)})
+    done = repo.doctor("--locked", sandbox=sandbox)
+    assert (said in done.stdout, "run --update to guard the rest" in done.stderr) == (True, True)
 
 
 def test_a_red_case_hides_no_break_in_the_others(repo):

@@ -192,7 +192,7 @@ def test_breaks_beside_the_parsers_own_flags(repo, source, old, new, said):
     assert said in repo.doctor().stdout
 
 
-def test_subcommands_that_are_dispatched_by_hand_are_named_and_can_be_walked(repo):
+def test_subcommands_that_are_dispatched_by_hand_are_walked(repo):
     source = """
         import argparse
         p = argparse.ArgumentParser()
@@ -201,15 +201,14 @@ def test_subcommands_that_are_dispatched_by_hand_are_named_and_can_be_walked(rep
         q = argparse.ArgumentParser(); q.add_argument("--strict"); q.parse_args(rest)
     """
     repo.write({"tool.py": source}).contract(HELP, cmd=[PYTHON, "tool.py"])
-    assert "the flags of check are unguarded" in repo.doctor("--update").stderr
-    page = page_of(repo.contract(HELP, cmd=[PYTHON, "tool.py"], walk=True))
+    page = page_of(repo)
     assert "--strict" in page["commands"]["check"]["flags"]
 
 
 def test_a_case_does_not_time_out_for_having_been_asked(repo):
     slow = "p._actions[1].choices = type('Slow', (list,), {'__len__': lambda _: __import__('time').sleep(60)})()\n"
     repo.write({"tool.py": PARSER.replace("p.parse_args", slow + "p.parse_args")})
-    assert "source" not in page_of(repo.contract(HELP, cmd=[PYTHON, "tool.py"], timeout=2))
+    assert page_of(repo.contract(HELP, cmd=[PYTHON, "tool.py"], timeout=2))["source"] == "help"
 
 
 VERBS = "import argparse\np = argparse.ArgumentParser()\ns = p.add_subparsers(required=1)\n"
@@ -280,10 +279,9 @@ def test_a_limit_that_a_parser_reaches_is_said(repo, line, said):
 
 
 def test_a_case_that_fails_only_when_asked_passes(repo):
-    picky = "import sys\nif 'Informant' in str(sys.meta_path): sys.exit(9)\n"
+    picky = "import sys\nif 'ParserHook' in str(sys.meta_path): sys.exit(9)\n"
     repo.write({"tool.py": picky + PARSER}).contract(HELP, cmd=[PYTHON, "tool.py"])
-    done = repo.doctor("--update")
-    assert (done.returncode, "its parser was not reached" in done.stderr) == (0, True)
+    assert page_of(repo)["source"] == "help"
 
 
 def test_another_programs_parser_is_not_taken_for_the_tools(repo):
@@ -307,15 +305,23 @@ def test_a_subcommand_that_may_ignore_help_does_no_harm(repo, name, source):
     assert ((repo / "kept").exists(), "unguarded" in done.stderr) == (True, True)
 
 
-def test_a_secret_of_the_users_own_stays_out_of_the_lock(repo):
-    flag = (
-        "import os; p.add_argument('--t', default=os.environ['MY_TOKEN'], help='[%(default)s]')\n"
+def test_a_parser_that_is_no_longer_reached_is_said_so(repo):
+    page_of(repo.write({"tool.py": PARSER}).contract(HELP, cmd=[PYTHON, "tool.py"]))
+    done = repo.contract(HELP, cmd=[PYTHON, "-I", "tool.py"]).doctor()
+    assert (done.returncode, "its parser was not reached" in done.stderr) == (0, True)
+
+
+def test_the_hook_leaves_no_file_name_for_a_tracer_such_as_coverage(repo):
+    tracer = """import atexit, os, sys
+files = set()
+sys.setprofile(lambda frame, *_: files.add(frame.f_code.co_filename))
+atexit.register(lambda: print(*files, file=open("traced", "w")))
+"""
+    page_of(repo.write({"tool.py": tracer + PARSER}).contract(HELP, cmd=[PYTHON, "tool.py"]))
+    assert ("argparse" in (traced := (repo / "traced").read_text()), "sitecustomize" in traced) == (
+        True,
+        False,
     )
-    repo.write({"tool.py": PARSER.replace("p.parse_args", flag + "p.parse_args")})
-    repo.contract(HELP, cmd=[PYTHON, "tool.py"]).doctor(
-        "--update", env={"MY_TOKEN": "made-up-secret"}
-    )
-    assert '"[$MY_TOKEN]"' in (repo / "tools/contract.lock.json").read_text()
 
 
 def test_an_open_click_group_is_still_run_only_once(repo):

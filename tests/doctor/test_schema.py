@@ -9,7 +9,7 @@ from helpers import ROOT
 SCHEMA = json.loads((ROOT / "tools/contract.schema.json").read_text())
 TEXTS = ["", "a", " a", "a\n", "a\tb", "a\0", "a=b", "/a", "C:a", "../a", "a/..", "a*.a", "{tmp}/a"]
 VALUES = [None, True, -1, 0, 0.5, 255, 256, 86_401, [], {}, [1], ["x" * 401], {"a": 1}, *TEXTS]
-VALUES += [[[]], [["a"]], [["a\0"]], {"a": []}, {"a": ["b"]}, {"a": [""]}]
+VALUES += [["crash"], [[]], [["a"]], [["a\0"]], {"a": []}, {"a": ["b"]}, {"a": [""]}]
 VALUES += [[text] for text in TEXTS] + [{text: v} for text in TEXTS for v in (True, None, text)]
 
 
@@ -21,7 +21,7 @@ def test_the_schema_is_valid_and_accepts_our_own_contract():
 def test_for_every_key_both_refuse_the_same_values(repo):
     documented = re.findall(
         r"`(\$?\w+)`",
-        (ROOT / "tools/contract.md").read_text().split("## Keys")[1].split("\n## ")[0],
+        (ROOT / "tools/docs/contract.md").read_text().split("## Keys")[1].split("\n## ")[0],
     )
     tools = []
     for key in {*SCHEMA["definitions"]["case"]["properties"], *documented}:

@@ -75,9 +75,9 @@ def test_the_hook_then_blocks_nothing(repo):
     assert "copy all of _tool_doctor/" in done.stderr
 
 
-def test_each_section_of_the_doctor_uses_only_those_above_it():
+def test_each_part_of_the_doctor_uses_only_those_above_it():
     text = (ROOT / "doctor.py").read_text()
-    starts = [n for n, line in enumerate(text.split("\n"), 1) if line.startswith("# ---- ")]
+    starts = [n for n, line in enumerate(text.split("\n"), 1) if line.startswith("# ==== ")]
     homes, uses = {}, []
     for node in ast.parse(text).body:
         section = sum(start < node.lineno for start in starts)

@@ -1,22 +1,50 @@
-"""The output shown in the READMEs is real."""
+"""The output that the manual shows is real. Each page starts in a fresh copy of the demo."""
 
+import json
 import re
 import shutil
 
 import pytest
-from helpers import ROOT
+from helpers import ROOT, parse_contract
+
+PAGES = ["README.md", "tools/README.md"] + [
+    f"tools/docs/{path.name}" for path in sorted(ROOT.glob("tools/docs/*.md"))
+]
+STEP = r"^\$ (.*)\n((?:(?!\$ ).*\n)*)"  # a command, and the lines under it
 
 
-@pytest.mark.parametrize("page", ["README.md", "tools/README.md"])
-def test_every_console_block_prints_what_it_shows(repo, page):
-    shutil.copy(ROOT / "doctor.py", repo.path)
-    if page == "README.md":
-        shutil.copytree(ROOT / "tools/fixtures/demo/scripts", repo / "scripts")
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def set_up(work, page):
+    shutil.copy(ROOT / "doctor.py", work.path)
+    if page == "tools/README.md":
+        shutil.copytree(ROOT / "tools", work / "tools")
+        (work / "tools/contract.lock.json").touch()  # with no git, a newer script counts as edited
     else:
-        shutil.copytree(ROOT / "tools", repo / "tools")
-        (repo / "tools/contract.lock.json").touch()  # with no git, a newer script counts as edited
-    blocks = re.findall(r"```console\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    steps = re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", "".join(blocks), re.MULTILINE)
-    assert steps
-    for command, shown in steps:
-        assert repo.run("sh", "-c", f"exec 2>&1; {command}").stdout == shown, command
+        shutil.copytree(ROOT / "tools/fixtures/demo", work.path, dirs_exist_ok=True)
+        work.commit()
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "console")])
+def test_every_console_block_prints_what_it_shows(work, page):
+    set_up(work, page)
+    for command, shown in re.findall(STEP, "".join(blocks(page, "console")), re.MULTILINE):
+        assert work.run("sh", "-c", f"exec 2>&1; {command}").stdout == shown, command
+
+
+@pytest.mark.parametrize("page", ["README.md", "tools/docs/contract.md"])
+def test_every_contract_that_is_shown_is_valid(page):
+    [text] = blocks(page, "json")
+    assert len(parse_contract(text).tools) == len(json.loads(text)["tools"])
+
+
+@pytest.mark.parametrize("page", [*PAGES, "tests/README.md"])
+def test_every_link_leads_to_a_file_and_a_heading_in_it(page):
+    for path, anchor in re.findall(r"\]\(([^#)]*)#?([^)]*)\)", (ROOT / page).read_text()):
+        target = (ROOT / page).parent / path if path else ROOT / page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-").lower() for h in headings]

@@ -14,7 +14,7 @@ from _tool_doctor.shell.calls import unwrap
 from _tool_doctor.shell.launch import SCRIPT_SUFFIX, Launch, launched
 from _tool_doctor.shell.split import Command
 
-LOCK_VERSION = 2
+LOCK_VERSION = 3
 
 Page = dict[str, Any]  # as the lock has it
 

@@ -147,7 +147,9 @@ class Tree:
             try:
                 self._cache[key] = parse(self.text(name)) if self.exists(name) else {}
             except (ValueError, RecursionError) as error:
-                raise UnreadableError(f"{path}: {error}") from None
+                is_conflict = "\n<<<<<<< " in "\n" + self.text(name)
+                cause = "an unresolved merge conflict" if is_conflict else error
+                raise UnreadableError(f"{path}: {cause}") from None
         document = self._cache[key]
         if not isinstance(document, dict):
             raise UnreadableError(f"{path}: expected an object")

@@ -28,6 +28,8 @@ from _tool_doctor.shell.meaning import meaning
 from _tool_doctor.shell.split import UNKNOWN
 
 RUNNABLE = rf"{SCRIPT_SUFFIX}$|^(?!/)[^ ]+/[\w-]+$"  # a.py, scripts/setup
+PLAIN_PATH = r"(?!\.\./)[\w.-]+(/[\w.-]+)+"  # ./a.sh, scripts/a.sh
+GLOB = r"[*?][^/]*$"  # in the last part of a path: scripts/*.sh
 
 
 class Problem(NamedTuple):
@@ -68,24 +70,38 @@ class Checker:
         launch = launched(with_interpreter(example.call.words))
         if launch and names_a_file(launch, example):
             return self.script_finding(launch, example, doc)
-        if launch and (tool := self.tools.called(launch, "")):
+        said, found = meaning(example.call.words), None
+        if said.launcher in MANIFESTS:  # make may be under contract, and its targets still count
+            found = Target(said, example, doc, self.files, self.toolchain).finding(self.is_quick)
+        if launch and not (found and found.messages) and (tool := self.tools.called(launch, "")):
             return tool_finding(tool, launch, example)
-        said = meaning(example.call.words)
-        if said.launcher not in MANIFESTS:
-            return None
-        target = Target(said, example, doc, self.files, self.toolchain)
-        return target.finding(self.is_quick)
+        return found
 
     def script_finding(self, launch: Launch, example: Example, doc: Doc) -> Finding | None:
+        if re.search(GLOB, launch.target):
+            return Finding(NOT_AT_ALL)
         file, problem = find_script(launch, example, doc, self.files)
+        path = file and os.path.join(self.files.root, file)
+        if path and is_run_directly(launch, example, doc) and not os.access(path, os.X_OK):
+            problem = f"{file} is called directly, but it is not executable. Use `chmod +x`."
         if problem:
             return Finding(WHOLLY, (problem,))
-        if tool := self.tools.called(launch, file and os.path.join(self.files.root, file)):
+        if tool := self.tools.called(launch, path):
             return tool_finding(tool, launch, example)
         if file:
             return Finding(SCRIPT_ONLY if launch.args else WHOLLY)
         is_surely_a_script = re.search(SCRIPT_SUFFIX, launch.target) or example.code.language
         return Finding(NOT_AT_ALL) if is_surely_a_script and not launch.is_module else None
+
+
+def is_run_directly(launch: Launch, example: Example, doc: Doc) -> bool:
+    """Return whether a doc has its reader run the repository's own file by its path alone.
+
+    Outside a shell block, a path with arguments is often only shorthand for a call. A path from
+    a variable, from ~ or from above may lead to an installed copy, which has a mode of its own.
+    """
+    is_direct = not launch.is_interpreted and re.fullmatch(PLAIN_PATH, launch.target)
+    return bool(is_direct) and example.code.language in SHELL_LANGUAGES and "chmod" not in doc.text
 
 
 def with_interpreter(words: list[str]) -> list[str]:

@@ -13,6 +13,9 @@ from _tool_doctor.docs.files import Files
 
 SKILL = "SKILL.md"
 
+# What other clients read, beside AGENTS.md and CLAUDE.md
+CLIENT_DOC = r"""(?x) (^|/)( GEMINI\.md | \.claude/(commands|agents)/.*\.md | \.cursorrules
+    | \.cursor/rules/.*\.mdc? | \.github/(copilot-instructions|instructions/.*)\.md )$"""
 DIARY = r"(?i)(change(log|s)|history|news|release.?notes)\.md"  # its commands are rightly old
 SKILL_NAME = r"""(?m)^name: *["']?([\w.-]+)"""  # in its front matter
 # Folders of files that are about some other project: templates/, fixtures/
@@ -42,13 +45,14 @@ class Doc(NamedTuple):
 
 
 def agent_docs(files: Files) -> list[str]:
-    """AGENTS.md and CLAUDE.md at any depth, and each skill's Markdown. A link counts once."""
+    """Return the docs that agents' clients read, and each skill's Markdown. A link counts once."""
     skills = tuple(path.removesuffix(SKILL) for path in files.present_as(SKILL))
     found: dict[str, str] = {}
     for path in files.present:
         name = posixpath.basename(path)
         in_skill = name.endswith(".md") and path.startswith(skills)
-        if (name in DOCS or (in_skill and not re.fullmatch(DIARY, name))) and files.has(path):
+        is_for_a_client = name in DOCS or re.search(CLIENT_DOC, path)
+        if (is_for_a_client or (in_skill and not re.fullmatch(DIARY, name))) and files.has(path):
             full = os.path.join(files.root, path)
             if not os.path.islink(full) or os.path.realpath(full) not in found:
                 found[os.path.realpath(full)] = path
@@ -56,7 +60,9 @@ def agent_docs(files: Files) -> list[str]:
 
 
 def read_doc(path: str, files: Files) -> Doc:
-    folders = [tree.folder for tree in files.tree.at(posixpath.dirname(path)).lineage()]
+    # A file under .claude/ or .github/ speaks of the project that holds that folder.
+    own = posixpath.dirname(re.sub(CLIENT_DOC, r"\1", path))
+    folders = [tree.folder for tree in files.tree.at(own).lineage()]
     skill = next((folder for folder in folders if files.has(f"{folder}/{SKILL}")), None)
     names = set()
     if skill:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from _tool_doctor.docs.doc import SKILL, Doc
@@ -24,9 +25,10 @@ ONLY_RUN = r"\.(sh|bash|py)$|\b(scripts?|bin)/"  # ./build.sh, unlike JavaScript
 ADDS_A_SUFFIX = r"\b(node|bun|tsx|ts-node) "  # `node build` finds build.js, which build.ts makes
 JAVASCRIPT = r"\.[cm]?[jt]s$"  # the suffix of build.mjs or build.ts
 # Where a doc has its reader make a file: cat > NAME, cp a NAME, Save this as `NAME`
-WRITES = r"""(?imx) (\s>|\btee|\btouch|\s-o) \ *"?[^\s"]*{0} | ^\s*(cp|mv|ln|curl|wget)\ .*{0}"?$
-    | \b(create|write|save) (\ (an?|the|new|file|script|it|this|called|named|as|to|at))*
-        \ `\S*{0}`"""
+WRITES = r"""(?imx) (?:\s>|\btee|\btouch|\s-o) \ *"?([^\s"`;]+)
+    | ^\s*(?:cp|mv|ln|curl|wget)\ .*?([^\s"]+)"?$
+    | \b(?:create|write|save) (?:\ (?:an?|the|new|file|script|it|this|called|named|as|to|at))*
+        \ `([^\s`]+)`"""
 
 
 class Found(NamedTuple):
@@ -186,5 +188,11 @@ def may_be_anothers(path: str, files: Files) -> bool:
 
 
 def is_made(path: str, doc: Doc, files: Files) -> bool:
-    name = re.escape(posixpath.basename(path))
-    return bool(re.search(WRITES.format(name), doc.text)) or files.is_ignored(path)
+    return posixpath.basename(path) in written_names(doc.text) or files.is_ignored(path)
+
+
+@cache
+def written_names(text: str) -> set[str]:
+    """Return the names of the files that a doc has its reader make."""
+    paths = (found[found.lastindex or 0] for found in re.finditer(WRITES, text))
+    return set(map(posixpath.basename, paths))

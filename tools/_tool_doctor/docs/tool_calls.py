@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 
 from _tool_doctor.discover.locked_tools import LockedTool, commands_of
+from _tool_doctor.discover.markdown import SHELL_LANGUAGES
 from _tool_doctor.docs.examples import SCRIPT_ONLY, WHOLLY, Example, Finding
-from _tool_doctor.guard.arguments import Reading, Refusal
+from _tool_doctor.docs.text_flags import unknown_flag_messages
+from _tool_doctor.guard.arguments import ANSWERED_FIRST, Reading, Refusal
 from _tool_doctor.guard.lock_age import is_certain
 from _tool_doctor.guard.misuse import complaint
 from _tool_doctor.run.tool_source import source_of
@@ -17,6 +19,9 @@ from _tool_doctor.shell.split import UNKNOWN
 STAND_IN = r"""(?x) [A-Z][A-Z\d_]* | (sub-?)?command | cmd | args? | action | value
     | --(flags?|options?|args?|param)\d? | [^\w\0-].*"""
 BETWEEN_CHOICES = r"/|\.\.|(?<=\d)-"  # in json/text, 1..3, 0-2
+ELISION = r"\.\.\.|…|\[|\\\s*$"  # more is to follow, or some is optional
+# Where a flag's need depends on the machine: click's envvar="TOKEN", required=not token
+MAY_BE_OPTIONAL = r"envvar|prompt=|\brequired=(?!True|False)"
 
 
 def argument_finding(tool: LockedTool, launch: Launch, example: Example) -> Finding:
@@ -28,9 +33,45 @@ def argument_finding(tool: LockedTool, launch: Launch, example: Example) -> Find
         if not is_shorthand(refusal, tool, args, example)
         and is_certain(refusal, tool, source_of(tool))
     ]
-    if faults:
-        return Finding(WHOLLY, tuple(dict.fromkeys(complaint(tool, each) for each in faults)))
+    messages = [complaint(tool, each) for each in faults]
+    if tool.page.get("source") != "parser":
+        messages += unknown_flag_messages(tool, args)
+    elif reading.is_whole and not reading.refusals and is_complete(example, args):
+        messages += missing_flag_messages(tool, reading.trail, args)
+    if messages:
+        return Finding(WHOLLY, tuple(dict.fromkeys(messages)))
     return Finding(WHOLLY if reading.is_whole and not reading.refusals else SCRIPT_ONLY)
+
+
+def is_complete(example: Example, args: list[str]) -> bool:
+    """Return whether a call is meant to be run as it stands, but for the values of its flags."""
+    pairs = zip(["", *args], args)
+    has_gap = any(arg.startswith(UNKNOWN) and not before.startswith("-") for before, arg in pairs)
+    is_cut = has_gap or re.search(ELISION, example.code.text) or ANSWERED_FIRST.intersection(args)
+    return bool(args) and example.code.language in SHELL_LANGUAGES and not is_cut
+
+
+def missing_flag_messages(tool: LockedTool, trail: tuple[str, ...], args: list[str]) -> list[str]:
+    """Return a message for each required flag that a call of the subcommands `trail` lacks."""
+    page, groups = tool.page, list(tool.page.get("required", ()))
+    for name in trail:
+        page = commands_of(page)[name]
+        groups += page.get("required", ())
+    given = [arg.partition("=")[0] for arg in args if arg.startswith("-")]
+
+    def is_given(name: str) -> bool:
+        """A long flag may be cut short, and a short one bundled with others."""
+        if name.startswith("--"):
+            return any(word.startswith("--") and name.startswith(word) for word in given)
+        return any(not word.startswith("--") and name[1:] in word for word in given)
+
+    missing = [names for names in map(str.split, groups) if not any(map(is_given, names))]
+    source = source_of(tool) if missing else None
+    if not source or source.edits.strip() or re.search(MAY_BE_OPTIONAL, source.text):
+        return []
+    subject = " ".join([tool.name, *trail])
+    longest = ([name for name in names if name.startswith("--")] or names for names in missing)
+    return [f"`{subject}` needs `{'` or `'.join(names)}`." for names in longest]
 
 
 def meant(arg: str) -> str:

@@ -1,0 +1,68 @@
+"""Find the flags in a doc that a shell or Node script cannot take.
+
+Such a script has no parser to ask, and its help may be incomplete. So a flag is reported only
+if the script spells out its flags, passes none on, and has this one nowhere.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from contextlib import suppress
+
+from _tool_doctor.discover.locked_tools import LockedTool, flags_of, pages
+from _tool_doctor.discover.tree import read_text
+from _tool_doctor.guard.misuse import nearest
+from _tool_doctor.shell.program import before_dashes
+
+SHELL_OR_NODE = r"\.(sh|bash|zsh|[cm]?[jt]s)$"
+LONG_FLAG = r"--[a-z][a-z\d-]*(?==|$)"  # the "--out" of --out=a
+# Where a script hands its arguments to other code, or takes flags that it does not name
+PASSES_FLAGS_ON = r"""(?mx) ^(?!\s*(for\ |(main|\w*parse\w*)\ )).*\$\{?[@*]
+    | \+=\ ?\(?"?\ ?\$\{?(1|arg)\b
+    | \$\{\w+\#+-- | \.\.\.\w*([aA]rg[sv]|rest)\b | (slice|substring)\(2\)\ *\] | replace\(/\^-
+    | \b(minimist|yargs|mri|allowUnknownOption)\b | strict:\ *false
+    | \b(key|name|flag)\ =\ \w+\.(slice|substring)\(2"""
+# source "$DIR/lib.sh"     import x from "./lib.js"
+INCLUDED_FILE = (
+    r"""(?m)(?:^\s*(?:source|\.) .*?/|(?:from |require\()["'](?=\.))([\w./-]+)["');]*\s*$"""
+)
+
+
+def unknown_flag_messages(tool: LockedTool, args: list[str]) -> list[str]:
+    """Return a message for each long flag in `args` that the script surely does not take."""
+    known = [name for page in pages(tool.page) for name in flags_of(page) if name.startswith("--")]
+    given = [found[0] for arg in before_dashes(args) if (found := re.match(LONG_FLAG, arg))]
+    unlisted = [flag for flag in dict.fromkeys(given) if flag not in [*known, "--help"]]
+    if not unlisted or not re.search(SHELL_OR_NODE, tool.file) or set(known) <= {"--help"}:
+        return []
+    source = source_with_includes(tool.file)
+    if re.search(PASSES_FLAGS_ON, source) or not all(is_spelled(flag, source) for flag in known):
+        return []
+    messages = []
+    for flag in unlisted:
+        if not is_spelled(flag, source + json.dumps(tool.page)):
+            meant = nearest(flag, known)
+            hint = f" Did you mean `{meant}`?" if meant else ""
+            messages.append(f"`{tool.name}` has no flag `{flag}`, in its help or its source.{hint}")
+    return messages
+
+
+def is_spelled(flag: str, text: str) -> bool:
+    """Return whether a text has a flag: with its dashes, as a quoted name, or as a key."""
+    name = "[-_]?".join(map(re.escape, flag.removeprefix("--no-").lstrip("-").split("-")))
+    pattern = rf"""(--(no-)?|["'.]){name}(?![\w-])|\b{name}:"""
+    return bool(re.search(pattern, text, re.IGNORECASE))
+
+
+def source_with_includes(script: str) -> str:
+    """Return the text of a script, and of the files beside it that it sources or imports."""
+    texts = []
+    with suppress(OSError, ValueError):
+        texts.append(read_text(script))
+    for name in re.findall(INCLUDED_FILE, "".join(texts)):
+        for suffix in ("", ".js", ".ts"):
+            with suppress(OSError, ValueError):
+                texts.append(read_text(os.path.join(os.path.dirname(script), name + suffix)))
+    return "\n".join(texts)
