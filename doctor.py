@@ -1172,6 +1172,8 @@ METADATA_SYSCALLS = {
     "removexattrat": (466, 466),
 }  # fmt: skip
 SYSCALLS = METADATA_SYSCALLS | {
+    "shmctl": (31, 195), "semctl": (66, 191), "msgctl": (71, 187), "prlimit64": (302, 261),
+    "ioctl": (16, 29), "socketpair": (53, 199),
     "socket": (41, 198), "connect": (42, 203), "io_uring_setup": (425, 425),
     "open": (2, None), "openat": (257, 56), "openat2": (437, 437), "truncate": (76, 45),
     "kill": (62, 129), "rt_sigqueueinfo": (129, 138), "pidfd_send_signal": (424, 424),
@@ -1184,6 +1186,7 @@ SYSCALLS = METADATA_SYSCALLS | {
 ALLOW, PRETEND_SUCCESS = 0x7FFF0000, 0x50000
 REFUSE, PRETEND_ABSENT = 0x50000 | errno.EACCES, 0x50000 | errno.ENOSYS
 ASK_DOCTOR = 0x7FC00000  # the call waits for `refuse_network`, or fails if that is not listening
+ALL_BITS = 0xFFFFFFFF
 
 # Python code that prints "refused" for a write and for a network socket, if each is refused
 SANDBOX_TEST = """import _socket, errno, sys
@@ -1206,21 +1209,23 @@ class SeccompRule(NamedTuple):
 def seccomp_rules(abi: int) -> Iterator[SeccompRule]:
     """Yield rules for what this version of Landlock does not stop. The first that holds wins."""
     yield from (SeccompRule(name, PRETEND_SUCCESS) for name in METADATA_SYSCALLS)
-    yield SeccompRule("socket", ASK_DOCTOR, 0, 0xFFFF, 2)  # AF_INET
+    yield SeccompRule("ioctl", REFUSE, 1, ALL_BITS, 0x40086602)  # FS_IOC_SETFLAGS, for chattr
+    yield SeccompRule("socket", ASK_DOCTOR, 0, ALL_BITS, 2)  # AF_INET
     yield SeccompRule("socket", REFUSE, 1, 0xF, 2)  # SOCK_DGRAM can send without connecting
-    yield SeccompRule("socket", ALLOW, 0, 0xFFFF, 1)  # AF_UNIX, on which some runtimes listen
-    yield SeccompRule("socket", REFUSE)
-    yield SeccompRule("connect", REFUSE)
+    yield SeccompRule("socketpair", REFUSE, 1, 0xF, 2)
+    yield SeccompRule("socket", ALLOW, 0, ALL_BITS, 1)  # AF_UNIX, on which some runtimes listen
+    yield SeccompRule("prlimit64", ALLOW, 0, ALL_BITS, 0)  # for the process itself
     yield SeccompRule("io_uring_setup", PRETEND_ABSENT)  # io_uring would go round these rules
+    refused = ["socket", "connect", "prlimit64", "shmctl", "semctl", "msgctl"]
     if abi < 6:  # Landlock does not limit signals yet
-        yield SeccompRule("kill", ALLOW, 0, 0xFFFFFFFF, 0)  # to the process's own group
-        for name in ("kill", "rt_sigqueueinfo", "pidfd_send_signal"):
-            yield SeccompRule(name, REFUSE)
+        yield SeccompRule("kill", ALLOW, 0, ALL_BITS, 0)  # to the process's own group
+        refused += ["kill", "rt_sigqueueinfo", "pidfd_send_signal"]
     if abi < 3:  # nor truncation, which even a file that is opened for reading can undergo
-        yield SeccompRule("truncate", REFUSE)
         yield SeccompRule("open", REFUSE, 1, os.O_TRUNC | os.O_ACCMODE, os.O_TRUNC)
         yield SeccompRule("openat", REFUSE, 2, os.O_TRUNC | os.O_ACCMODE, os.O_TRUNC)
         yield SeccompRule("openat2", PRETEND_ABSENT)
+        refused.append("truncate")
+    yield from (SeccompRule(name, REFUSE) for name in refused)
 
 
 @functools.cache
@@ -1570,7 +1575,8 @@ STARTUP_VARIABLE = r"""(?x) HOME | USER | LOGNAME | SHELL | LANG | LC_[A-Z]+ | T
     | SYSTEMROOT | COMSPEC | PATHEXT | USERPROFILE | (LOCAL)?APPDATA"""
 PLAIN_DISPLAY = {"NO_COLOR": "1", "TERM": "dumb", "COLUMNS": "80", "LINES": "24"}
 HELP_DISPLAY = {"COLUMNS": "400", "PYTHONIOENCODING": "utf-8"}  # or typer redraws its boxes
-OFFLINE = {"npm_config_offline": "true", "UV_OFFLINE": "1"}  # or they wait for the network
+# Without these, launchers wait for the network.
+OFFLINE = {"npm_config_offline": "true", "npm_config_update_notifier": "false", "UV_OFFLINE": "1"}
 SHARED_MEMORY = "/dev/shm"  # Python's multiprocessing cannot work without writing here
 
 
@@ -1841,11 +1847,11 @@ def watch_for_writes(contract: Contract, notes: list[str]) -> Iterator[None]:
 
 # ---- Secrets -------------------------------------------------------------------------------------
 
-NEVER_SECRET = r"(?is).{0,3}|true|false|null|none"
+NEVER_SECRET = r"(?is).{0,3}|\s*|true|false|null|none"
 # A word, a number or a path that any text may hold by chance: json, dry-run, 8080, /bin/sh
 ORDINARY_VALUE = r"(\.*/|\{tmp\}/)?([A-Za-z]{1,12}([-_./]|$)){1,3}|[\d.]{1,6}"
 PRIVATE_NAME = r"(?i)pass|secret|token|pwd|^home$"
-LONG_VALUE = 12  # characters, which are not part of another word by chance
+LONG_VALUE = 10  # characters, which no text has by chance
 
 
 def is_secret(name: str, value: str, script: str) -> bool:
@@ -1862,36 +1868,39 @@ def is_secret(name: str, value: str, script: str) -> bool:
 
 
 def find_secrets(
-    text: str, env: Mapping[str, str | None], script: str = "", form: str = "${}"
+    env: Mapping[str, str | None], script: str = "", form: str = "${}"
 ) -> dict[str, str]:
-    """Return each secret value of `env` that is in a text, with the name to show in its place.
+    """Return the texts that would give away a secret in `env`, each with the name to show instead.
 
-    `script` is the source of the tool that printed the text, and `form` is how to write a name.
-    A value is found even if it was escaped for JSON, or a help page wrapped it over two lines.
+    They are its value, that value escaped as JSON or Python would, and each longer line of it.
+    `script` is the source of the tool whose output is meant, and `form` is how to write a name.
     """
-    unwrapped = remove_spaces(text)
     secrets: dict[str, str] = {}
     for name, value in non_empty(**env).items():
-        forms = (value, json.dumps(value)[1:-1])
-        if any(remove_spaces(f) in unwrapped for f in forms) and is_secret(name, value, script):
-            secrets = dict.fromkeys(forms, form.format(name)) | secrets
+        if is_secret(name, value, script):
+            escaped = (
+                quoted[1:-1] for quoted in (json.dumps(value), json_line(value), repr(value))
+            )
+            lines = (line for line in value.splitlines() if len(line) >= LONG_VALUE)
+            secrets = dict.fromkeys([value, *escaped, *lines], form.format(name)) | secrets
     return secrets
 
 
 def hide_secrets(text: str, secrets: Mapping[str, str]) -> str:
-    """Return the text with each value that `find_secrets` found replaced by its name."""
-    for value in sorted(secrets, key=len, reverse=True):
-        if len(value) < LONG_VALUE:
-            pattern = rf"(?<!\w){re.escape(value)}(?!\w)"
-        else:
-            pattern = r"\s*".join(map(re.escape, remove_spaces(value) or value))
+    """Return the text with each of the `secrets` replaced by its name, wherever lines wrap."""
+    unwrapped = remove_spaces(text)
+    found = (value for value in secrets if unwrapped and remove_spaces(value) in unwrapped)
+    for value in sorted(found, key=len, reverse=True):
+        pattern = r"\s*".join(map(re.escape, remove_spaces(value)))
+        if re.fullmatch(ORDINARY_VALUE, value):  # which may be part of a longer word by chance
+            pattern = rf"(?<!\w){pattern}(?!\w)"
         text = secrets[value].join(re.split(pattern, text))
     return text
 
 
-def redact(text: str, env: Mapping[str, str | None], script: str = "", form: str = "${}") -> str:
+def redact(text: str, env: Mapping[str, str | None], script: str = "") -> str:
     """Return the text with the secret values of `env` replaced by their names, as in "$TOKEN"."""
-    return hide_secrets(text, find_secrets(text, env, script, form))
+    return hide_secrets(text, find_secrets(env, script))
 
 
 # ==== 4. Checks ===================================================================================
@@ -1939,11 +1948,14 @@ class CaseRun:
         others = sorted(os.environ.keys() - {"_", "OLDPWD", *env, *self.case.env})
         return env | {name: os.environ[name] for name in others}
 
+    @functools.cached_property
+    def secrets(self) -> dict[str, str]:
+        """The user's secrets, each with its name in the form that a contract has: "{$TOKEN}"."""
+        return find_secrets(self.user_variables, self.script, "{{${}}}")
+
     def hide(self, text: str) -> str:
         """Return the text with the user's secrets hidden if this run is redacted, or else as is."""
-        return (
-            redact(text, self.user_variables, self.script, "{{${}}}") if self.is_redacted else text
-        )
+        return hide_secrets(text, self.secrets) if self.is_redacted else text
 
     def decode(self, output: Output) -> str:
         """Return output as text, with LF line ends and "{tmp}" for the path of that folder."""
@@ -2002,7 +2014,7 @@ class CaseRun:
             value, repeated = parse_json(text.encode(errors="surrogateescape").decode())
             if repeated:
                 raise ValueError(f"duplicate key {short_json(repeated[0])}")
-            return map_strings(self.hide, value) if self.is_redacted else value
+            return value if self.hide(text) == text else map_strings(self.hide, value)
         except (ValueError, RecursionError) as error:
             reason = "it is nested too deeply" if isinstance(error, RecursionError) else error
             start = f"\ngot: {shorten(self.hide(text[:10_000]), 200)!r}" if text.strip() else ""
@@ -2213,6 +2225,7 @@ def find_fatal_problem(run: CaseRun) -> Problem | None:
 MAX_PROBLEMS = 20  # for one check of one case
 JSON_TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", type(None): "null"}
 EVERY_ITEM = r"\[\]($|\.|\[\])"  # how a path in `json_keys` goes into an array: [].id
+VARIABLE = r"\{\$(\w+)\}"  # {$TOKEN}
 TRAILING_BLANK = r"(?<=.[ \t])$"
 
 
@@ -2324,7 +2337,7 @@ def check_json(case: Case, run: CaseRun) -> Iterator[Problem]:
             yield Problem(f"missing JSON key {path}", f": {run.hide(reason)}", "json_keys")
     if case.json is not UNSET:
         for place, how in json_mismatches(case.json, run.json_value(), case.mask):
-            yield Problem(f"wrong JSON at {format_place(place)}", f": {how}", "json")
+            yield Problem(f"wrong JSON at {format_place(place)}", f": {run.hide(how)}", "json")
 
 
 def check_text(name: str, key: str, want: Any, got: str, masks: Sequence[str]) -> Iterator[Problem]:
@@ -2371,25 +2384,36 @@ def check_files(case: Case, run: CaseRun) -> Iterator[Problem]:
         yield from check_file(name, want, run)
 
 
-def find_unmet_expectations(run: CaseRun) -> list[Problem]:
-    """Return a problem for each expectation of its case that a run does not meet."""
+def find_unmet_expectations(case: Case, run: CaseRun) -> list[Problem]:
+    """Return a problem for each expectation of a case that a run does not meet."""
     problems: list[Problem] = []
     for check in (check_exit, check_json, check_streams, check_files):
         try:
-            problems += islice(check(run.case, run), MAX_PROBLEMS)
+            problems += islice(check(case, run), MAX_PROBLEMS)
         except CaseError as error:
             problems.append(error.problem)
     return list(dict.fromkeys(problems))
 
 
-def judge(run: CaseRun) -> list[Problem]:
-    """Return the reasons why a run fails its case, in words that hold none of the user's secrets.
+def fill_in_variables(case: Case, env: Mapping[str, str | None]) -> Case:
+    """Return a case with each {$NAME} in what it expects replaced by that variable's value."""
 
-    Expected text may name a secret as {$TOKEN}, so a run also passes if its redacted output does.
-    """
+    def fill(text: str) -> str:
+        return re.sub(VARIABLE, lambda found: env.get(found[1]) or found[0], text)
+
+    keys = ("stdout", "stderr", "stdout_contains", "stderr_contains", "json", "files_after")
+    return case._replace(**{key: map_strings(fill, getattr(case, key)) for key in keys})
+
+
+def judge(run: CaseRun) -> list[Problem]:
+    """Return why a run fails its case, if it does, in words that hold no secret of the user's."""
     if problem := find_fatal_problem(run):
         return [find_fatal_problem(run.redacted()) or Problem(problem.summary)]
-    return find_unmet_expectations(run) and find_unmet_expectations(run.redacted())
+    return (
+        find_unmet_expectations(run.case, run)
+        and find_unmet_expectations(fill_in_variables(run.case, run.user_variables), run)
+        and find_unmet_expectations(run.case, run.redacted())
+    )
 
 
 # ---- Running a case ------------------------------------------------------------------------------
@@ -2468,13 +2492,14 @@ MAX_SHOWN = 30_000  # characters of output that an agent's client shows
 USAGE_WORD = r"(?m)^USAGE |(?i:\busage( ?:|$)|^synopsis$)"
 # What help that has no usage line still has: a heading, a row for a flag, or a placeholder
 SIGN_OF_HELP = (
-    r"(?im)^\W*(options|flags|commands|arguments|examples?)\b|(^|[ \[])--?(?!help)\w|<\w+>"
+    r"(?im)^\W{0,9}(options|flags|commands|arguments|examples?)\b|(^|[ \[])--?(?!help)\w|<\w+>"
 )
 # What a tool says when this machine or the sandbox is at fault, and not the tool
 MACHINE_ERROR = r"""(?ix) permission\ denied | not\ permitted | read-?only | \bE(ACCES|PERM|ROFS)\b
     | \bE(AI_AGAIN|NOTFOUND|NOTCACHED) | name\ resolution | resolve\ host | urlopen | fetch\ failed
     | network\ (is|error|conn) | connection\ ?(refused|error|failed) | (not|to)\ connect
     | command\ not\ found | \d:\ \S+\ not\ found | no\ module\ named | find\ (module|package)
+    | directory:\ '\w[\w-]*' | spawn\w*\ \S+\ ENOENT
     | not\ installed | (pip3?|npm|brew|apt(-get)?)\ install
     | (?-i:[A-Z]+_[A-Z_]+)\b.*\b(set|required)"""
 # Error: no such shelf     t.py: error: ...     [ERROR] ...     but not "Errors: 0" or "ERROR: 0"
@@ -2702,11 +2727,6 @@ def load_page(stored: Json) -> Page:
     return Page().changed(**stored | loaded)
 
 
-def flag_key(names: Iterable[str]) -> str:
-    """Return the names of one flag as the one string by which it is known: "-o --out"."""
-    return " ".join(sorted(set(names), key=lambda name: (len(name), name)))
-
-
 def flag_keys_by_name(keys: Iterable[str]) -> dict[str, str]:
     """Return each name of some flags with its flag's key: {"-o": "-o --out", "--out": ...}."""
     return {name: key for key in keys for name in key.split()}
@@ -2741,7 +2761,8 @@ MAX_PAGE = 1 << 20  # characters of a help page that are read
 MAX_LINE = 2000
 MAX_USAGE = 20_000
 
-FLAG = r"--?(?:\[no-?\])?[\w?#@](?:[\w.-]{0,200}\w)?(?!\w)"  # -v, --dry-run, --[no-]color
+# -v, --dry-run, --[no-]color
+FLAG = r"--?(?:\[no-?\])?[\w?#@](?:(?:[\w-]|\.(?!\.)){0,200}\w)?(?!\w)"
 BRACKETS = r"\[(?:[^][]|\[[^][]*\])*\]|<[^<>]*>|\{[^{}]*\}|\((?:[^()]|\([^()]*\))*\)"  # [x [x ...]]
 USAGE_ITEM = rf"""(?:{BRACKETS}|"[^"]{{0,80}}"|\S)+"""  # a word; spaces within brackets don't count
 TAG = r"\[(?:required|\w[\w ]*:)"  # [required], [default: 3]
@@ -2753,7 +2774,7 @@ FLAG_TERM = (
     rf"{FLAG}(?:[ =]?{VALUE_NAME}|(?:=| (?=\w+, -))[a-z]\w*\b|{BETWEEN_FLAGS}{FLAG}){{0,30}}"
 )
 # The spaces between a term and its description, but not those between the columns of a term
-COLUMN_GAP = rf"(?<![, ])  +(?! |{FLAG_TERM}(?:  |$)|{VALUE_NAME}  +[^\s\[])"
+COLUMN_GAP = rf"(?<![, ])(?<![a-z)]\.)  +(?! |{FLAG_TERM}(?:  |$)|{VALUE_NAME}  +[^\s\[])"
 
 # How the common parser libraries describe --help. Such a page names every value that a flag takes.
 LIBRARY_HELP = r"""(?x) [Ss]how\ this\ (help\ )?message\ and\ exit | display\ help\ for\ command
@@ -2941,6 +2962,29 @@ def read_choices(value_name: str, description: str) -> list[str]:
     return sorted({*choices, *listed} - {"..."})
 
 
+def split_flag_term(term: str) -> tuple[set[str], list[str]]:
+    """Return the names in a term such as "-o DIR, --out DIR", and the words for their values."""
+    names: set[str] = set()
+    values: list[str] = []
+    for part in re.split(BETWEEN_FLAGS, term):
+        name, value = re.findall(FLAG_AND_REST, part)[0]
+        names |= {re.sub(NEGATION, "", name), name.replace("[", "").replace("]", "")}
+        values = re.findall(USAGE_ITEM, value) or values
+    return names, values
+
+
+def read_flag_values(values: list[str], description: str, from_library: bool) -> Parameter:
+    """Return what a flag takes, from the words for its `values` or the tags in its description."""
+    flag = Parameter(name=" ".join(values), choices=read_choices("".join(values[:1]), description))
+    if not values:
+        tagged = (VALUE_TAGS[tag] for tag in VALUE_TAGS if tag in remove_spaces(description))
+        return flag._replace(value=next(tagged, "no" if from_library else ""))
+    repeats = values.count(values[0])
+    if from_library and ("..." in flag.name or repeats > 1):
+        flag = flag._replace(arity="many" if "..." in flag.name else str(repeats))
+    return flag._replace(value="optional" if re.match(OPTIONAL_VALUE, values[0]) else "yes")
+
+
 def read_flag(row: Row, from_library: bool) -> tuple[str, Parameter] | None:
     """Return the key of the flag that a row declares and what is known of it, or else None.
 
@@ -2952,27 +2996,13 @@ def read_flag(row: Row, from_library: bool) -> tuple[str, Parameter] | None:
     after = row.term[head.end() :]
     rest = "" if row.description else after  # which may be a value's name, or a description
     is_prose = re.match(SENTENCE, rest) or (from_library and len(rest.split()) > 1)
-    if is_prose or after.startswith(("…", "-…")):
+    if is_prose or after.startswith(("…", "-…")):  # the latter is a name that was cut short
         return None
-    names = {f"--{name.lstrip('-')}" for name in read_aliases(row.description)}
-    values: list[str] = []
-    for part in re.split(BETWEEN_FLAGS, head[0] if rest and not from_library else row.term):
-        name, value = re.findall(FLAG_AND_REST, part)[0]
-        names |= {re.sub(NEGATION, "", name), name.replace("[", "").replace("]", "")}
-        values = re.findall(USAGE_ITEM, value) or values
-    flag = Parameter(
-        name=" ".join(values), help=" ".join((row.description or rest.strip(" :-")).split())
-    )
-    if values:
-        repeats = values.count(values[0])
-        arity = "many" if "..." in flag.name else str(repeats) if repeats > 1 else ""
-        value = "optional" if re.match(OPTIONAL_VALUE, values[0]) else "yes"
-        flag = flag._replace(value=value, arity=arity if from_library else "")
-    else:
-        tagged = (VALUE_TAGS[tag] for tag in VALUE_TAGS if tag in remove_spaces(row.description))
-        flag = flag._replace(value=next(tagged, "no" if from_library else ""))
+    names, values = split_flag_term(head[0] if rest and not from_library else row.term)
+    names.update(f"--{name.lstrip('-')}" for name in read_aliases(row.description))
+    flag = read_flag_values(values, row.description, from_library)
     return flag_key(names), flag._replace(
-        choices=read_choices("".join(values[:1]), row.description)
+        help=" ".join((row.description or rest.strip(" :-")).split())
     )
 
 
@@ -2985,9 +3015,10 @@ def read_flags(rows: list[Row], from_library: bool) -> tuple[dict[str, Parameter
         if not (found := read_flag(row, from_library)):
             others.append(row)
         elif names.isdisjoint(found[0].split()):
-            key, flags[key] = found
+            key, flag = found
+            flags[key] = flag
             names.update(key.split())
-            if row.description and not flags[key].value:
+            if row.description and not flag.value:
                 bare.append(key)
     if any(flag.name for flag in flags.values()):  # the page does name values, so these take none
         flags |= {key: flags[key]._replace(value="no") for key in bare}
@@ -3209,6 +3240,8 @@ def read_prose(rows: list[Row]) -> tuple[str, str]:
 def arguments_in_form(form: str, command: list[str]) -> list[str]:
     """Return the items of a usage form that come after the program and the words of `command`."""
     items = re.findall(USAGE_ITEM, form.removeprefix("$ "))
+    if "-".join(items[:2]) in map(os.path.basename, command):  # "git sha", for git-sha
+        return items[2:]
     items = items[find_script_index(items) + 1 :]
     return list(dropwhile(lambda item: not set(item.split("|")).isdisjoint(command), items))
 
@@ -3265,6 +3298,11 @@ SUPPRESS = "==SUPPRESS=="  # argparse.SUPPRESS
 DEFAULT_MARK = "%(default)s"  # stays in a flag's help until the doctor knows if it may be shown
 
 
+def flag_key(names: Iterable[str]) -> str:
+    """Return the names of one flag as the one string by which it is known: "-o --out"."""
+    return " ".join(sorted(set(names), key=lambda name: (len(name), name)))
+
+
 def describe_type(name: str) -> str:
     """Return `Parameter.type` for a value that is converted by the class or function `name`."""
     name = name.split(" range")[0]
@@ -3280,11 +3318,6 @@ def describe_choices(choices: Any) -> list[str] | None:
     # A member of an enum is typed as its value, unless it prints itself in some other way.
     bare = (c.value if str(c).startswith(type(c).__name__ + ".") else c for c in choices)
     return sorted({f"{choice!s}" for choice in bare}, key=lambda c: (c.isdigit() and len(c), c))
-
-
-def describe_flag_key(names: Iterable[str]) -> str:
-    """Return what `flag_key` does. That function is not there when this section runs in a tool."""
-    return " ".join(sorted(set(names), key=lambda name: (len(name), name)))
 
 
 def describe_default(value: Any) -> str:
@@ -3344,10 +3377,10 @@ def describe_argparse_commands(action: Any, budget: Iterator[int], depth: int) -
 
 def describe_argparse_groups(parser: Any) -> Json:
     """Return which flags of an argparse parser are required, and which exclude one another."""
-    required = [describe_flag_key(a.option_strings) for a in parser._actions if a.required]
+    required = [flag_key(a.option_strings) for a in parser._actions if a.required]
     exclusive = []
     for group in parser._mutually_exclusive_groups:
-        members = sorted(describe_flag_key(a.option_strings) for a in group._group_actions)
+        members = sorted(flag_key(a.option_strings) for a in group._group_actions)
         exclusive.append(" ".join(member or "ARGUMENT" for member in members))
         if group.required and all(members):  # or else a positional will do as well
             required.append(exclusive[-1])
@@ -3390,7 +3423,7 @@ def describe_argparse(parser: Any, budget: Iterator[int], depth: int) -> Json:
             page["needs_command"] = bool(action.required)
             notes += "".join(row.help or "" for row in action._choices_actions)
         elif action.option_strings:
-            key = describe_flag_key(action.option_strings)
+            key = flag_key(action.option_strings)
             page["flags"][key] = describe_argparse_argument(action)
         else:
             times = action.nargs if isinstance(action.nargs, int) else 1
@@ -3479,7 +3512,7 @@ def describe_click(context: Any, budget: Iterator[int], depth: int) -> Json:
         if param.param_type_name == "argument":
             page["positionals"] += [describe_click_parameter(param)] * max(1, param.nargs)
             continue
-        key = describe_flag_key([*param.opts, *param.secondary_opts])
+        key = flag_key([*param.opts, *param.secondary_opts])
         page["flags"][key] = describe_click_parameter(param)
         if param.required and type(param.default).__name__ in ("NoneType", "Sentinel"):
             page["required"] = sorted([*page["required"], key])
@@ -3665,8 +3698,12 @@ READS_ARGV = r"""(?x) (?<![\w.])(argv\[\d+\]|args\[0\]) | sys\.argv\[(?!0\]|1:\]
     | \bmain\((?!list\(|[\w.]*parse)[\w.]+\((sys\.)?argv """
 PARSED_VARIABLE = r"\.parse_args\(\s*(?:args=)?(\w+)"  # the "rest" in parse_args(rest)
 # Where that variable is computed: own, rest = cut(sys.argv)    rest = [w for w in words]
-COMPUTED_VARIABLE = r"(?m)^\s*(\w+, )*{}(, \w+)* = ((?!list\(|[\w.]*parse_args)[\w.]+\(|\[.* for )"
+COMPUTED_VARIABLE = (
+    r"(?m)^[ \t]*(\w+, )*{}(, \w+)* = ((?!list\(|[\w.]*parse_args)[\w.]+\(|\[.* for )"
+)
 FROM_THE_USAGE = r"(?ims)\busage:.*"
+# What a script that has no --help says before its usage: "Unknown option: --help"
+HELP_IS_REFUSED = r"(?i)\A.*\b(unknown|illegal|invalid|unrecogni[sz]ed) (option|arg|flag|command).*"
 START_OF_HELP = r"(?im)^ {0,9}(usage\b|--?\w)"  # which a warning lacks
 
 
@@ -3765,77 +3802,87 @@ def finish_parser_page(page: Page, library: str, is_open: bool, defaults: Contai
     )
 
 
-def read_parser_page(hook_folder: str, run: CaseRun, text: str) -> Page | None:
-    """Return the page that the parser hook left in its folder, or None if it left none of the tool.
+def add_flags_from_text(page: Page, shown: Page, code: str, is_wrapped: bool) -> Page:
+    """Return a parser's page with the flags that only its printed help, `shown`, has.
 
-    `text` is the help that was printed. It may show flags that a script or a wrapper takes itself.
+    Such a flag is real if the script's `code` quotes it, or if a wrapper printed it.
+    """
+    flags, declared = dict(page.syntax.flags), flag_keys_by_name(page.syntax.flags).keys()
+    for key, flag in shown.syntax.flags.items():
+        name = key.split()[-1]
+        is_quoted = f'"{name}"' in code or f"'{name}'" in code
+        is_from_wrapper = is_wrapped and name not in page.wording.notes
+        if declared.isdisjoint(key.split()) and (is_quoted or is_from_wrapper):
+            flags[key] = flag
+    return page.changed(flags=flags)
+
+
+def read_parser_page(
+    hook_folder: str, run: CaseRun, text: str, hide: Callable[[str], str]
+) -> Page | None:
+    """Return the page that the parser hook left in its folder, or None if it left none.
+
+    `text` is the help that was printed, and `hide` takes secrets out of a string.
     """
     try:
         with open(hook_folder and os.path.join(hook_folder, "answer"), "rb") as file:
             library, argv, files, stored = marshal.load(file)
     except (OSError, EOFError, ValueError):
         return None
-    if argv[-1:] != run.case.args[-1:] or "source" not in stored:
+    if argv[-1:] != run.case.args[-1:] or "source" not in stored:  # it may be another program's
         return None
     page = load_page({"about": split_purpose(stored.get("docstring", ""))[0], **stored})
+    page = page.map_parameters(lambda each: each._replace(choices=list(map(hide, each.choices))))
     sources = list(map(read_source, set(files)))
     code = "\n".join(sources)
     script, *args = map(run.call.expand, run.call.argv[run.call.script_index :])
     is_direct = argv[0] in ("-m", "-c") or os.path.basename(argv[0]) == os.path.basename(script)
     is_wrapped = not is_direct or argv[1:] != args
     peeks = reads_own_arguments(code) and reads_own_arguments(re.sub(STRING_OR_COMMENT, "''", code))
-    is_open = is_wrapped or peeks
-    if is_open or page.syntax.open:
-        flags, declared = dict(page.syntax.flags), flag_keys_by_name(page.syntax.flags).keys()
-        for key, flag in read_help(text, run.case.cmd).syntax.flags.items():
-            name = key.split()[-1]
-            is_real = f'"{name}"' in code or f"'{name}'" in code
-            is_real = is_real or (is_wrapped and name not in page.wording.notes)
-            if is_real and declared.isdisjoint(key.split()):
-                flags[key] = flag
-        page = page.changed(flags=flags)
+    if is_wrapped or peeks or page.syntax.open:
+        page = add_flags_from_text(page, read_help(text, run.case.cmd), code, is_wrapped)
     has_defaults = "default=" in code or library == "click"
     defaults = find_literal_defaults(sources if has_defaults else ())
-    return finish_parser_page(page, library, is_open, defaults)
+    return finish_parser_page(page, library, is_wrapped or peeks, defaults)
 
 
-def redact_page(page: Page, run: CaseRun) -> Page:
-    """Return a page with the values of the user's and the case's variables replaced by names.
+def page_secrets(run: CaseRun) -> tuple[dict[str, str], dict[str, str]]:
+    """Return the secrets to hide in a run's help: all, and those to hide even in its choices.
 
-    Callers rely on choices, so one is replaced only if the tool's script names the variable.
+    Callers rely on choices, so a short value stays there unless the script names its variable.
     """
-    env = {**run.user_variables, **run.case.env}
-    secrets = find_secrets(str(page).replace("\\n", ""), env, run.script)
-    named = {value: name for value, name in secrets.items() if has_word(run.script, name[1:])}
-
-    def redact_choices(each: Parameter) -> Parameter:
-        return each._replace(choices=[hide_secrets(choice, named) for choice in each.choices])
-
-    if not secrets:
-        return page
-    return page.map_wording(lambda text: hide_secrets(text, secrets)).map_parameters(redact_choices)
+    secrets = find_secrets({**run.user_variables, **run.case.env}, run.script)
+    return secrets, {
+        value: name
+        for value, name in secrets.items()
+        if len(value) >= LONG_VALUE or has_word(run.script, name[1:])
+    }
 
 
 def read_page(run: CaseRun, hook_folder: str) -> Page:
     """Return the page that a run shows: the help that it asked for, or a wrong call's usage.
 
-    For any other run, return an empty page.
+    For any other run, return an empty page. The page holds no secret of the environment.
     """
     case, path = run.case, run.case.help_path
-    if path is None and case.args and not run.process.code:
+    is_wrong_call = (run.process.code or not case.args) and shows_usage(run)
+    if path is None and not is_wrong_call:
         return Page()
-    streams = [run.message("stdout"), run.message("stderr")]
+    secrets, sure_secrets = page_secrets(run)
+    hide = functools.partial(hide_secrets, secrets=sure_secrets)
+    streams = [hide(run.message("stdout")), hide(run.message("stderr"))]
     if path is None:
         usage = re.search(FROM_THE_USAGE, streams[0]) or re.search(FROM_THE_USAGE, streams[1])
-        page = read_help(usage[0], case.cmd) if usage else Page()
-        if not page.origin.source:
-            return Page()
-        return redact_page(page.changed(source=FROM_USAGE, about="", notes=""), run)
-    text = max(streams, key=lambda text: (bool(re.search(START_OF_HELP, text)), len(text)))
-    page = read_parser_page(hook_folder, run, text) or read_help(text, [*case.cmd, *path])
-    if run.process.code and not page.origin.source:  # so the text is an error message
-        page = page.changed(about="", notes="")
-    return redact_page(page, run).changed(text=text.strip())
+        page = read_help(usage[0] if usage else "", case.cmd)
+        page = page.changed(source=page.origin.source and FROM_USAGE, about="", notes="")
+    else:
+        text = max(streams, key=lambda text: (bool(re.search(START_OF_HELP, text)), len(text)))
+        text = re.sub(HELP_IS_REFUSED, "", text)
+        page = read_parser_page(hook_folder, run, text, hide) or read_help(text, [*case.cmd, *path])
+        page = page.changed(text=text.strip())
+        if run.process.code and not page.origin.source:  # so the text is an error message
+            page = page.changed(about="", notes="")
+    return page.map_wording(functools.partial(hide_secrets, secrets=secrets))
 
 
 class Trial(NamedTuple):
@@ -3961,13 +4008,13 @@ class ShapeLearner:
         if old.values and not (self.afresh and old.keys):  # what is locked as a map stays one
             return set(old.keys)
         keys = set().union(*objects)
-        names = {key for key in keys if key in old.keys or not re.search(DATA_KEY, key)}
-        if new := sorted(names - old.keys.keys()):
-            secrets = find_secrets("\0".join(new), self.run.user_variables, self.run.script)
-            names -= {key for key in new if hide_secrets(key, secrets) != key}
-        if old.keys and not self.afresh:
-            return names | old.keys.keys()
-        return names if len(keys) < 2 * len(names) <= 2 * MAX_RECORD_KEYS else set()
+        new = (key for key in keys - old.keys.keys() if not re.search(DATA_KEY, key))
+        names = {key for key in new if hide_secrets(key, self.run.secrets) == key}
+        names |= keys & old.keys.keys()
+        if old.keys:
+            return names if self.afresh else names | old.keys.keys()
+        is_map = len(names) <= len(keys) / 2 or len(names) > MAX_RECORD_KEYS
+        return set() if is_map else names
 
     def learn_objects(self, objects: list[Json], old: Shape, path: str) -> Shape:
         """Return `old` with the keys and the map values of these objects learnt into it."""
@@ -4027,7 +4074,6 @@ MAX_PAGES = 300  # help pages that are probed for one tool
 MAX_LEVELS = 10  # of subcommands within subcommands
 INVENTED_WORD = "no-such-flag"
 INVENTED_FLAG = "--" + INVENTED_WORD
-CUT_SHORT = "the walk was cut short"
 NO_HELP = "its help fails, hangs or is not its own"
 
 
@@ -4050,6 +4096,10 @@ def is_stub(page: Page) -> bool:
 class InterfaceReader:
     """Builds a tool's whole page from its help cases, and from probes of SUBCOMMAND --help.
 
+    A page tells a little of each of its subcommands, which is called that subcommand's row. To
+    the row is added the subcommand's own page, from a case or from a probe. A row that is `unsure`
+    is dropped unless such a page is found.
+
     `pages` has the page that each passing case showed. Unless `retry` is true, a subcommand whose
     help could not be read when it was locked is not probed again.
     """
@@ -4063,7 +4113,7 @@ class InterfaceReader:
         self.given = {case.help_path: page.changed(case=True) for case, page in helps}
         self.model = helps[-1][0] if helps else None  # whose surroundings the probes share
         self.probe = functools.cache(self.run_probe)
-        self.unchecked: list[str] = []  # locked subcommands that could not be probed here
+        self.unchecked: dict[str, str] = {}  # locked subcommands that were not probed, and why
         self.help_flag, self.budget = "--help", 0
 
     def read(self, locked: Page) -> Page:
@@ -4088,17 +4138,19 @@ class InterfaceReader:
         assert self.model
         return try_case(self.model.derive(self.tool.cmd, args, sandbox), self.workspace)
 
-    def probe_help(self, path: CommandPath) -> Trial:
-        """Try the help of a subcommand: in the sandbox, unless the tool has `walk`."""
-        return self.probe(*path, self.help_flag, sandbox=not self.tool.walk)
+    def may_leave_sandbox(self, row: Page) -> bool:
+        """Return whether `walk` lets a subcommand's help run unconfined. It must be listed."""
+        return self.tool.walk and not (row.wording.hidden and row.origin.unsure)
+
+    def probe_help(self, path: CommandPath, row: Page) -> Trial:
+        """Try the help of the subcommand at `path`, of which its parent tells `row`."""
+        return self.probe(*path, self.help_flag, sandbox=not self.may_leave_sandbox(row))
 
     @functools.cached_property
     def obstacle(self) -> str:
-        """Why the help of subcommands cannot be probed, or "" if it can."""
+        """Why the help of subcommands cannot be probed in the sandbox, or "" if it can."""
         if not self.model:
             return "the tool has no help case"
-        if self.tool.walk:
-            return ""
         advice = 'if SUBCOMMAND --help is safe to run, give the tool "walk": true'
         if self.workspace.no_sandbox:
             return f"{self.workspace.no_sandbox}; {advice}"
@@ -4117,8 +4169,9 @@ class InterfaceReader:
         rows = self.list_subcommands(path, lineage[-1], locked)
         old = {here: locked.commands.get(here[-1]) for here in rows}
         wanted = [here for here in rows if self.needs_probe(here, rows[here], old[here])]
-        probed = [here for here in wanted if not self.obstacle and self.afford(here, old[here])]
-        parallel_map(self.probe_help, probed, self.workspace.jobs_for(not self.tool.walk))
+        probed = [here for here in wanted if self.can_probe(here, rows[here], old[here])]
+        jobs = self.workspace.jobs_for(not self.tool.walk)
+        parallel_map(lambda here: self.probe_help(here, rows[here]), probed, jobs)  # to be cached
         commands = {}
         for here, row in rows.items():
             was = old[here] or Page()
@@ -4161,8 +4214,10 @@ class InterfaceReader:
             return True
         return locked.origin.source not in ("", FROM_USAGE)
 
-    def afford(self, path: CommandPath, locked: Page | None) -> bool:
-        """Take a probe from the budget, and return whether there was one. A locked page is free."""
+    def can_probe(self, path: CommandPath, row: Page, locked: Page | None) -> bool:
+        """Return whether a subcommand's help can be run here. A new one uses the budget."""
+        if not (self.model and self.may_leave_sandbox(row)) and self.obstacle:
+            return False
         if locked and locked.origin.source in (FROM_HELP, NAMES_ONLY):
             return True
         self.budget -= 1
@@ -4181,18 +4236,19 @@ class InterfaceReader:
             is_repeat = any(text in trial.page.origin.text for text in above)
             return trial.shows_help and not is_repeat and not is_refused
 
-        trial = self.probe_help(path)
+        trial = self.probe_help(path, row)
         needs_control = is_own(trial) and row.origin.unsure and not self.workspace.no_sandbox
         is_generic = needs_control and is_own(self.probe(*path[:-1], INVENTED_WORD, self.help_flag))
         return trial.page if is_own(trial) and not is_generic else Page().changed(unguarded=NO_HELP)
 
     def unprobed_page(self, path: CommandPath, row: Page, locked: Page) -> Page:
         """Return the page for a subcommand that cannot be probed here: the locked one, if any."""
+        reason = (not self.may_leave_sandbox(row) and self.obstacle) or "the walk was cut short"
         is_in_usage = row.origin.source == FROM_USAGE and locked.origin.source != FROM_HELP
         has_left_the_list = row.wording.hidden and not locked.wording.hidden
         if not locked.origin.source or is_in_usage or has_left_the_list:
-            return merge_row(row, Page().changed(unguarded=self.obstacle or CUT_SHORT))
-        self.unchecked.append(" ".join(path))
+            return merge_row(row, Page().changed(unguarded=reason))
+        self.unchecked[" ".join(path)] = reason
         return locked.changed(aliases=row.syntax.aliases)
 
     def add_hidden_flags(self, path: CommandPath, page: Page, locked: Page) -> Page:
@@ -4268,7 +4324,7 @@ TYPE_BREAKS = {
     ("number", "integer"): "must now be a whole number",
 }
 WHOLE_NUMBER = r"-?\d+"
-NUMBER = r"-?[\d.]+(e[-+]\d+)?"
+NUMBER = r"-?\d+(\.\d+)?(e[-+]\d+)?"
 
 
 def lost_choices(old: Parameter, new: Parameter) -> list[str]:
@@ -4440,10 +4496,13 @@ def positional_breaks(old_page: Page, new_page: Page) -> Iterator[Break]:
 
 
 def is_still_listed(name: str, page: Page) -> bool:
-    """Return whether a name is in a page's usage, or in a row that declared nothing."""
+    """Return whether a flag or a subcommand starts a usage form, or a row that declared nothing."""
     rows = (line for line in page.wording.notes.split("\n") if "  " in line or line[:1] == "-")
-    terms = [row.partition("  ")[0] for row in rows]
-    return has_word("\n".join([*page.wording.usage, *page.origin.unread, *terms]), name)
+    terms = [*page.wording.usage, *page.origin.unread, *(row.partition("  ")[0] for row in rows)]
+    if name.startswith("-"):
+        return any(term.startswith("-") and has_word(term, name) for term in terms)
+    heads = (re.sub(r"(?<!,) (?!\().*", "", term) for term in terms)  # "new (n, add) NAME"
+    return any(name in re.findall(COMMAND_NAME, head) for head in heads)
 
 
 def name_breaks(old: Page, new: Page) -> Iterator[Break]:
@@ -4468,48 +4527,69 @@ def name_breaks(old: Page, new: Page) -> Iterator[Break]:
             yield Break(f"{title} no longer accepts {join_names(lost)}", [lost])
 
 
+def alias_breaks(names: list[str], new: Page) -> Iterator[Break]:
+    """Yield a break for each of one old subcommand's `names` that `new` has lost or reassigned."""
+    meanings = new.command_names()
+    choices = [choice for each in new.syntax.positionals or () for choice in each.choices]
+    for alias in names:
+        is_listed = new.origin.source != FROM_PARSER and is_still_listed(alias, new)
+        if alias not in meanings:
+            if alias not in choices and not is_listed:
+                yield Break(f"subcommand {alias} is no longer in --help", [[alias]])
+        elif meanings[alias] not in (meanings.get(names[0]), *names):
+            yield Break(f"subcommand {alias} meant {names[0]}, now {meanings[alias]}", [[alias]])
+
+
 def subcommand_breaks(old: Page, new: Page) -> Iterator[Break]:
     """Yield a break for each subcommand or alias that is gone, and the breaks in the rest."""
-    names = new.command_names()
-    choices = [choice for each in new.syntax.positionals or () for choice in each.choices]
-    is_exact = old.origin.source == new.origin.source == FROM_PARSER
+    meanings = new.command_names()
     for name, was in old.commands.items():
-        aliases = [name, *was.syntax.aliases]
+        names = [name, *was.syntax.aliases]
+        lost = list(alias_breaks(names, new))
         inner: Iterable[Break] = ()
-        if name in names:
-            inner = page_breaks(was, new.commands[names[name]])
+        if name in meanings:
+            inner = page_breaks(was, new.commands[meanings[name]])
         elif was.wording.hidden and (was.origin.case or old.origin.source != new.origin.source):
             continue  # only a case that is gone, or only the parser, could show it
-        elif name in choices and is_exact:  # as a mere choice, it has only its parent's flags
+        elif not lost and old.origin.source == new.origin.source == FROM_PARSER:
+            # It has become a choice of a positional, and so has only its parent's flags.
             inner = flag_breaks(was.syntax, new.syntax, new.origin.library)
-        yield from (Break(f"{name}: {why}", [aliases, *words]) for why, words in inner)
-        for alias in aliases:
-            if names.get(alias, name) not in (names.get(name), *aliases):
-                yield Break(f"subcommand {alias} meant {name}, now {names[alias]}", [[alias]])
-            elif alias not in [*names, *choices] and (is_exact or not is_still_listed(alias, new)):
-                yield Break(f"subcommand {alias} is no longer in --help", [[alias]])
+        yield from (Break(f"{name}: {why}", [names, *words]) for why, words in inner)
+        yield from lost
+
+
+def syntax_breaks(old: Page, new: Page) -> Iterator[Break]:
+    """Yield the breaks in the flags and positionals of two pages that were read in the same way."""
+    yield from setting_breaks(old.syntax, new.syntax)
+    yield from flag_breaks(old.syntax, new.syntax, new.origin.library)
+    yield from group_breaks(old.syntax, new.syntax)
+    if new.origin.source == FROM_PARSER and (old.syntax.positionals or old.commands):
+        yield from greedy_flag_breaks(old.syntax, new.syntax)
+    yield from positional_breaks(old, new)
+    if old.commands and new.syntax.needs_command and not old.syntax.needs_command:
+        yield Break("a subcommand is now required")
 
 
 def page_breaks(old: Page, new: Page) -> Iterator[Break]:
     """Yield all that would break a caller of the page `old`, or of a subcommand of it, in `new`."""
     was, now = old.origin.source, new.origin.source
-    if old.origin.case and not new.origin.case and now in ("", FROM_USAGE):
+    if now in ("", FROM_USAGE) and old.origin.case and not new.origin.case:
         return  # the contract has dropped the case that showed it
-    if was and not now and was != NAMES_ONLY:
-        yield Break(f"--help can no longer be checked: {new.origin.unguarded or 'it is not run'}")
+    if now in ("", FROM_USAGE) and was not in ("", now, NAMES_ONLY):
+        yield Break(f"--help can no longer be checked: {new.origin.unguarded or NO_HELP}")
         return
-    if was and was != now:
-        yield from name_breaks(old, new)
+    if was == FROM_HELP and now == FROM_PARSER and new.origin.text:
+        yield from syntax_breaks(old, read_help(new.origin.text, []))
     elif was:
-        yield from setting_breaks(old.syntax, new.syntax)
-        yield from flag_breaks(old.syntax, new.syntax, new.origin.library)
-        yield from group_breaks(old.syntax, new.syntax)
-        if now == FROM_PARSER and (old.syntax.positionals or old.commands):
-            yield from greedy_flag_breaks(old.syntax, new.syntax)
-        yield from positional_breaks(old, new)
-        if old.commands and new.syntax.needs_command and not old.syntax.needs_command:
-            yield Break("a subcommand is now required")
+        yield from syntax_breaks(old, new) if was == now else name_breaks(old, new)
     yield from subcommand_breaks(old, new)
+
+
+def has_new_source(old: Page, new: Page) -> bool:
+    """Return whether some page now comes from another source than when it was locked."""
+    old_sources = {path: page.origin.source for path, page in old.walk()}
+    pairs = ((old_sources.get(path), page.origin.source) for path, page in new.walk())
+    return any(was in (FROM_PARSER, FROM_HELP) and now != was for was, now in pairs if now)
 
 
 def newly_hidden(old: Page, new: Page) -> Iterator[str]:
@@ -4788,7 +4868,8 @@ def entry_breaks(old: LockEntry, new: LockEntry, root: str) -> Iterator[Break]:
     elif old.executable and old.script == new.script and not new.executable:
         yield Break(f"{old.script} is no longer executable")
     page = load_page(dump_page(new.page, old.unknown)) if old.unknown else new.page
-    yield from page_breaks(old.page, page)
+    if page.origin.source or old.answers.keys() <= new.answers.keys():  # or its case was dropped
+        yield from page_breaks(old.page, page)
 
 
 def carry_over_answers(entry: LockEntry, tool: Tool) -> LockEntry:
@@ -4875,7 +4956,7 @@ def contract_option(contract: Contract) -> str:
 def redact_contract_env(text: str, tool: Tool) -> str:
     """Return the text with each secret value in the `env` of a tool's cases hidden."""
     for env in {json_line(case.env): case.env for case in tool.cases}.values():
-        text = redact(text, env)
+        text = redact(text, {name: env[name] for name in env if not name.endswith("PATH")})
     return text
 
 
@@ -5077,7 +5158,8 @@ class Report:
 
 # ---- Finding scripts, and the places that call them ----------------------------------------------
 
-SHEBANG = r"#! *(?:/\S*/env +(?:-S *)?|/\S*/)(\S.*)"  # its group is the program, with its options
+# A #! line. Its group is the program, with its options.
+SHEBANG = r"#! *(?:/\S*/env +(?:-S *)?|/\S*/)(\w[ -~\t]*)(\n|$)"
 # For each suffix: the usual runner, and what marks an entry point among files with no #! line
 LANGUAGES = {
     ".py": (
@@ -5101,7 +5183,7 @@ LANGUAGES = {
 SAME_LANGUAGE = {".bash": ".sh", ".mjs": ".js", ".cjs": ".js", ".ts": ".js", ".mts": ".js"}
 NOT_SCRIPTS = """**/{test,tests,__tests__,spec,fixture,fixtures,__fixtures__,testdata}/**
     **/{vendor,third_party,node_modules,_tool_doctor}/**
-    **/{*.test.*,*.spec.*,*.config.*} **/{__init__,conftest,setup,noxfile}.py"""
+    **/{*.test.*,*.spec.*,*.config.*,*.bats} **/{__init__,conftest,setup,noxfile}.py"""
 TEST_NAME = r"(^|/)test_[^/]*$|_test\.\w+$"
 HOLDS_TESTS = r"def test_|unittest|pytest"
 OUR_OWN_SOURCE = r"_tool_doctor|tool-doctor \{VERSION\}"
@@ -5158,7 +5240,7 @@ def scripts_without_tool(contract: Contract, paths: list[str]) -> tuple[list[str
     idle = match_globs(contract.globs, paths) - scripts_under_contract(contract)
     scripts = find_entry_points(contract.root, ".", idle)
     excepted = match_globs(contract.exceptions, scripts)
-    return sorted(set(scripts) - excepted), sorted(excepted)
+    return sorted(filter(is_valid_text, set(scripts) - excepted)), sorted(excepted)
 
 
 def own_script(case: Case, root: str) -> str:
@@ -5410,6 +5492,8 @@ def revise_case(run: CaseRun) -> list[Revision] | str:
                 new = DERIVE_KEY[key](run.redacted())
         if not any(json_edits(old, new)) or not is_valid_text(json_line(new)):
             return f"its {key} cannot be derived, or the run looks faulty; edit it"
+        if any(len(value) >= LONG_VALUE and value in json_line(new) for value in run.secrets):
+            return f"its {key} would hold the value of one of your variables; edit it"
         revisions.append(Revision(run.case, key, old, new))
     return revisions
 
@@ -5428,16 +5512,18 @@ def apply_revisions(contract: Contract, revisions: list[Revision]) -> str:
 
 # ---- Probing a tool ------------------------------------------------------------------------------
 
+Arguments = tuple[str, ...]
+
 MISSING_PATH = "does/not/exist"
 MAX_EXAMPLES = 8  # documented calls that are tried for one tool
 MAX_WORKING = 3  # working calls that are recorded for one tool
 EXAMPLE_PREFIX = r"(?i)^(.*\b(examples?|e\.g\.):|[$>%*-] )"  # before the command
 EXAMPLE_REMARK = r"\s\s+[A-Za-z]+ [a-z].*|\s(#|[-\u2013\u2014] |→).*"  # after it
 # What makes a call a synopsis, or ties it to one machine: <file>, [x], FILE, $HOME, ~/a, /abs, *.py
-NOT_LITERAL = r"[][<>{}$~*…`]|\.\.\.|path/to|(?<![^\s=])([A-Z][A-Z_\d]+(?!\S)|/)|\w\|\w"
+NOT_LITERAL = r"[][<>{}$~*…`]|\.\.\.|path/to|^[^(]*\)|(?<![^\s=])([A-Z][A-Z_\d]+(?!\S)|/)|\w\|\w"
 SHELL_OPERATOR = r"\s(?:&&|\|\|?|\d?>>?\S*|&(?=\s|$))|;"
 REFUSED_ARGUMENTS = r"""(?ix) unrecognized\ (argument|option) | no\ such\ (option|command)
-    | unknown\ (option|flag|argument|command) | invalid\ (choice|option) | unexpected\ (extra\ )?arg
+    | unknown\ (option|flag|arg|command) | invalid\ (choice|option) | unexpected\ (extra\ )?arg
     | expected\ (one|at\ least\ one|\d+)\ arg
     | arguments\ are\ required | missing\ (option|argument)"""
 LACKS_ARGUMENT = r"IndexError: list index|not enough values|ERR_INVALID_ARG_TYPE"
@@ -5501,6 +5587,16 @@ def required_arguments(syntax: Syntax) -> list[str]:
     return args + [sample(each) for each in syntax.positionals or () if each.required]
 
 
+def missing_input_calls(page: Page) -> Iterator[list[str]]:
+    """Yield calls that give a tool, or a subcommand of it, a path that does not exist."""
+    for path, below in page.walk():
+        args = required_arguments(below.syntax)
+        if MISSING_PATH in args and not below.commands:
+            yield [*path, *args]
+    if page.syntax.positionals is None and not page.commands:  # it is not known what it takes
+        yield [MISSING_PATH]
+
+
 class Prober:
     """Tries a tool in the sandbox, to find the cases that it should have and its lint findings.
 
@@ -5510,10 +5606,10 @@ class Prober:
     def __init__(self, model: Case, workspace: Workspace) -> None:
         self.model, self.workspace = model, workspace
         self.name = os.path.basename(model.cmd[find_script_index(model.cmd)])
-        self.trials: dict[tuple[str, ...], Trial] = {}
+        self.trials: dict[Arguments, Trial] = {}
         self.findings: list[Finding] = []
-        self.misleading: set[tuple[str, ...]] = set()  # the calls that have a finding
-        self.cases: dict[tuple[str, ...], str] = {}  # the calls to record, with their descriptions
+        self.misleading: set[Arguments] = set()  # the calls that have a finding
+        self.cases: dict[Arguments, str] = {}  # the calls to record, with their descriptions
         self.page = Page()
 
     def attempt(self, *args: str) -> Trial:
@@ -5549,7 +5645,7 @@ class Prober:
         if self.probe_help():
             refusal = self.probe_wrong_calls()
             self.probe_missing_input(refusal)
-            self.probe_working_calls(documented)
+            self.probe_working_calls(self.probe_examples(documented))
 
     def probe_help(self) -> bool:
         """Try --help and -h. Return False if the tool hangs or cannot start at all."""
@@ -5591,59 +5687,65 @@ class Prober:
 
     def probe_missing_input(self, refusal: int | None) -> None:
         """Give the tool a path that does not exist. `refusal` is its exit code for a wrong call."""
-        leaves = ((path, page) for path, page in self.page.walk() if not page.commands)
-        calls = [[*path, *required_arguments(page.syntax)] for path, page in leaves]
-        if self.page.syntax.positionals is None and not self.page.commands:
-            calls.append([MISSING_PATH])
-        for args in [args for args in calls if MISSING_PATH in args][:3]:
+        for args in islice(missing_input_calls(self.page), 3):
             trial = self.attempt(*args)
-            lines = [line for line in trial.run.all_messages().split("\n") if MISSING_PATH in line]
-            is_missing = re.search(NOT_FOUND, "\n".join(lines))
-            code = trial.run.process.code
-            if trial.fatal and trial.fatal.summary == CRASHED and is_missing:
+            code, lines = trial.run.process.code, trial.run.all_messages().split("\n")
+            said = "\n".join(line for line in lines if MISSING_PATH in line)
+            if not re.search(NOT_FOUND, said):
+                if (
+                    code
+                    and said
+                    and self.is_sound(trial)
+                    and not re.search(REFUSED_ARGUMENTS, said)
+                ):
+                    return self.keep(trial, "an input is refused")
+            elif trial.fatal:
                 self.report(trial, "crash", "ends in a traceback")
-            elif code == 0 and is_missing and not re.search(ONLY_WARNS, "\n".join(lines)):
+            elif not code and not re.search(ONLY_WARNS, said):
                 self.report(
                     trial, "error-exits-zero", "says that its input is missing, but exits 0"
                 )
-            elif code and lines and self.is_sound(trial):
-                self.keep(trial, "an input does not exist" if is_missing else "an input is refused")
+            elif code and self.is_sound(trial):
                 self.attempt(*args, *json_arguments(self.page, args))
-                if code == refusal and is_missing:
+                if code == refusal:
                     self.report(trial, "same-exit", f"exits {code}, just as a wrong call does")
-                return
+                return self.keep(trial, "an input does not exist")
+        return None
 
-    def probe_working_calls(self, documented: Iterable[Mention]) -> None:
-        """Try the calls that the tool's help and the `documented` places show. Keep the best."""
-        examples = {
-            tuple(args): "shown in its help" for args in help_examples(self.page, self.name)
-        }
-        for trial in itertools.starmap(self.attempt, list(examples)[:MAX_EXAMPLES]):
-            refusal = re.search(REFUSED_ARGUMENTS, trial.run.all_messages())
-            if refusal and trial.run.process.code and not trial.fatal:
+    def probe_examples(self, documented: Iterable[Mention]) -> dict[Arguments, str]:
+        """Return the calls that the help and the `documented` places show, with descriptions.
+
+        Those in the help are also tried, and reported if the tool refuses them.
+        """
+        in_help = list(islice(help_examples(self.page, self.name), MAX_EXAMPLES))
+        for trial in itertools.starmap(self.attempt, in_help):
+            is_refused = re.search(REFUSED_ARGUMENTS, trial.run.all_messages())
+            if is_refused and trial.run.process.code and not trial.fatal:
                 self.report(
                     trial, "bad-example", "is an example in its own help, yet it is refused"
                 )
-        calls = dict(islice(examples.items(), MAX_EXAMPLES))
+        calls = dict.fromkeys(map(tuple, in_help), "shown in its help")
         for place, code, name in documented:
-            if (args := example_arguments(code, name)) is not None and len(
-                calls
-            ) < 2 * MAX_EXAMPLES:
+            if (args := example_arguments(code, name)) is not None:
                 calls.setdefault(tuple(args), f"shown in {place.rpartition(':')[0]}")
-        if json_arguments(self.page, []) and not required_arguments(self.page.syntax):
-            calls.setdefault(tuple(json_arguments(self.page, [])), "answers in JSON")
-        working = []
+        calls = dict(islice(calls.items(), 2 * MAX_EXAMPLES))
+        if (flag := json_arguments(self.page, [])) and not required_arguments(self.page.syntax):
+            calls.setdefault(tuple(flag), "answers in JSON")
+        return calls
+
+    def probe_working_calls(self, calls: Mapping[Arguments, str]) -> None:
+        """Try these described calls, each also with its JSON flag, and keep the best that work."""
+        working = {}
         for call, description in calls.items():
-            if (trial := self.attempt(*call)).run.process.code is None:
+            if self.attempt(*call).run.process.code is None:
                 break  # one timeout is enough to wait for
-            if self.is_working(trial):
-                with_json = self.attempt(*call, *json_arguments(self.page, call))
-                working += [(t, description) for t in (trial, with_json) if self.is_working(t)]
-        best = sorted(working, key=lambda pair: pair[0].run.any_json() is None)
-        for trial, description in list({id(pair[0]): pair for pair in best}.values())[:MAX_WORKING]:
-            self.keep(trial, description)
+            variants = [call, (*call, *json_arguments(self.page, call))]
+            for args in takewhile(lambda args: self.is_working(self.attempt(*args)), variants):
+                working[args] = description
+        best = sorted(working, key=lambda args: self.trials[args].run.any_json() is None)
+        self.cases |= {args: working[args] for args in best[:MAX_WORKING]}
         if working:
-            self.check_flag_is_refused(self.attempt(*working[0][0].run.case.args, INVENTED_FLAG))
+            self.check_flag_is_refused(self.attempt(*best[0], INVENTED_FLAG))
 
     def is_working(self, trial: Trial) -> bool:
         """Return whether a call works: it exits 0 with an answer, and tells of no trouble."""
@@ -5877,7 +5979,7 @@ class Checker:
         answers |= {case.id: old.answers[case.id] for case in absent if case.id in old.answers}
         if any(case.help_path is not None or not reader.model for case in absent):
             return old._replace(answers=answers)
-        script = own_script(tool.cases[0], root)
+        script = "" if "-m" in tool.cmd else own_script(tool.cases[0], root)  # callers use no path
         executable = bool(script and os.stat(os.path.join(root, script)).st_mode & 0o100)
         executable = old.executable if os.name == "nt" else executable  # Windows has no such bit
         return LockEntry(
@@ -5886,44 +5988,50 @@ class Checker:
 
     def check_tool(self, tool: Tool, results: list[Result]) -> None:
         """Find one tool's breaks. If its cases all passed, also find how the lock is behind it."""
-        report, mode, name = self.report, self.mode, tool.name
+        report, name = self.report, tool.name
         passed = [result for result in results if not result.problems]
-        if len(passed) < len(results) and (mode.update or name not in self.base):
+        is_red = len(passed) < len(results)
+        if is_red and (self.mode.update or name not in self.base):
             return  # otherwise go on, since a red case must not hide a break
         pages = [(result.case, result.page) for result in passed]
-        reader = InterfaceReader(tool, pages, self.workspace, retry=mode.update or mode.describe)
+        reader = InterfaceReader(
+            tool, pages, self.workspace, self.mode.update or self.mode.describe
+        )
         base = self.base.get(name, LockEntry())
         entry = self.make_entry(reader, passed, base)
-        has_lost_cases = not base.answers.keys() <= entry.answers.keys()
-        compared = (
-            base._replace(page=Page()) if has_lost_cases and not entry.page.origin.source else base
-        )
-        breaks = [*entry_breaks(compared, entry, self.workspace.root), *answer_breaks(passed)]
+        breaks = [*entry_breaks(base, entry, self.workspace.root), *answer_breaks(passed)]
         self.report_breaks(name, tool.place, breaks, entry.script or tool.cmd[-1])
-        if len(passed) < len(results):
+        if is_red:
             return
         report.notes += (f"{name}: {note}" for note in self.tool_notes(reader, base, entry))
         if self.has_base:
             changes = entry_changes(name, self.base.get(name), entry)
             report.additions += (change for change in changes if change.old is None)
             entry = self.make_entry(reader, passed, self.lock.get(name, LockEntry()))
-        if mode.update or not breaks:
+        if self.mode.update or not breaks:
             report.entries[name] = entry
-        if mode.every_case and not breaks and not self.is_recording:
-            changes = entry_changes(name, self.lock.get(name), entry)
-            how = ", ".join(map(str, changes)) if name in self.lock else f"{name} is not in it"
-            if changes and (self.lock or mode.locked):
-                self.warn(name, "lock", tool.place, f"{BEHIND}: {shorten(how, 300)}")
+            self.check_if_behind(tool, entry)
+
+    def check_if_behind(self, tool: Tool, entry: LockEntry) -> None:
+        """Warn if a tool's `entry` for today differs from a lock that is not being written."""
+        has_lock = self.lock or self.mode.locked
+        if has_lock and self.mode.every_case and not self.is_recording:
+            changes = ", ".join(map(str, entry_changes(tool.name, self.lock.get(tool.name), entry)))
+            how = shorten(changes, 300) if tool.name in self.lock else f"{tool.name} is not in it"
+            if how:
+                self.warn(tool.name, "lock", tool.place, f"{BEHIND}: {how}")
 
     def tool_notes(self, reader: InterfaceReader, old: LockEntry, new: LockEntry) -> Iterator[str]:
         """Yield a note for each part of a tool that is now hidden, or that is not guarded."""
         if hidden := list(newly_hidden(old.page, new.page)):
             fate = "no longer in --help, but still accepted (and perhaps ignored)"
             yield f"{join_names(hidden)}: {fate}"
-        if reader.unchecked:
-            yield f"{join_names(reader.unchecked)}: unchecked: {reader.obstacle or CUT_SHORT}"
-        if old.page.origin.source == FROM_PARSER != new.page.origin.source:
-            yield "its parser was not reached, so only the locked names were looked for in its help"
+        for why, names in group_by(reader.unchecked.__getitem__, reader.unchecked).items():
+            yield f"{join_names(names)}: unchecked: {why}"
+        if has_new_source(old.page, new.page):
+            is_lost = old.page.origin.source == FROM_PARSER
+            how = "its parser was not reached" if is_lost else "its help now comes from a parser"
+            yield f"{how}, so less was compared than is locked, until --update"
         if (self.has_base or self.is_recording) and (lost := list(no_longer_guarded(old, new))):
             self.report.uncompared += (f"{reader.tool.name}: {what}" for what in lost)
             yield f"not compared, for no case shows it now: {join_names(lost)}"
@@ -6018,15 +6126,17 @@ def sync_lock(report: Report, lock: Lock) -> None:
     """Write the tools that have gained something, and broken nothing, into the lock and the docs.
 
     A tool whose help was only reworded is left, unless its purpose changed, to keep diffs small.
+    So is one whose page has a new source, since a break in that might not have been seen.
     """
 
     def outline(entry: LockEntry) -> object:
-        return dump_entry(entry, DESCRIPTIVE_FIELDS), entry.page.wording.about
+        return dump_entry(entry, DESCRIPTIVE_FIELDS - {"findings"}), entry.page.wording.about
 
-    entries = report.entries.items()
-    changed = {
-        name: new for name, new in entries if outline(new) != outline(lock.get(name, LockEntry()))
-    }
+    changed = {}
+    for name, new in report.entries.items():
+        old = lock.get(name, LockEntry())
+        if outline(new) != outline(old) and not has_new_source(old.page, new.page):
+            changed[name] = new
     report.updated = write_lock(report.contract, changed)
     report.notes += write_docs(report.contract, exact=False)
 
@@ -6198,7 +6308,7 @@ def refuse_secrets(argv: list[str], given: Json) -> None:
     """
     env = {name: value for name, value in os.environ.items() if not os.path.isabs(value)}
     text = json_line([argv, given])
-    secrets = find_secrets(text, env, read_source(argv[find_script_index(argv)]))
+    secrets = find_secrets(env, read_source(argv[find_script_index(argv)]))
     for value, name in secrets.items():
         if hide_secrets(text, {value: name}) != text:
             raise DoctorError(
@@ -6246,7 +6356,8 @@ MENTIONS_HELP = (
 # What a script lacks, which is the last group that matches
 MISSING_PACKAGE = r"""(?x) No\ module\ named\ '(\w+) | Can't\ locate\ (\S+)
     | Cannot\ find\ (?:module|package)\ '([@\w][^']*)
-    | ^command\ not\ found:\ (\S+) | ([\w.-]+)'?:\ (?:command\ )?not\ found$"""
+    | ^command\ not\ found:\ (?P<program>\S+) | /([\w-]+)\ failed:\ cache\ mode
+    | (?P<command>[\w.-]+)'?:\ (?:command\ )?not\ found$"""
 HELP_CALLS = (("--help",), ("-h",))
 MAX_COPIED = 8 << 20  # bytes of a file that is copied into the trial clone; a larger one is linked
 INSTALLED_IN_HOME = (".local", ".rustup", ".tool-versions", "Library")  # beside what is on PATH
@@ -6295,7 +6406,7 @@ def choose_runner(root: str, path: str, documented: list[Mention]) -> list[str]:
         return shebang[1].split()
     if path.endswith("ts"):
         project = [read_source(root, "package.json"), " ".join(os.listdir(root))]
-        for evidence in [*(mention.code for mention in documented), text[:2000], *project]:
+        for evidence in [*(mention.code for mention in documented), text, *project]:
             for name, runner in TYPESCRIPT_RUNNERS.items():
                 if has_word(evidence, name):
                     return runner.split()
@@ -6334,22 +6445,19 @@ def make_trial_clone(workspace: Workspace) -> Workspace:
     def link(names: Iterable[str], source: str, target: str) -> None:
         for name in names:
             if os.path.exists(os.path.join(source, name)):
-                with suppress(FileExistsError):
+                with suppress(OSError):  # it is there already
                     os.symlink(os.path.join(source, name), os.path.join(target, name))
 
-    for folder, paths in group_by(os.path.dirname, repository_paths(root)).items():
+    folders = group_by(os.path.dirname, repository_paths(root))
+    for folder, paths in folders.items():
         os.makedirs(os.path.join(clone, folder), exist_ok=True)
         for path in paths:
-            source = os.path.join(root, path)
-            if os.path.islink(source) or (
-                os.path.isfile(source) and os.path.getsize(source) < MAX_COPIED
-            ):
-                with suppress(PermissionError):
+            with suppress(OSError):  # it was deleted, or is a submodule, which is then linked
+                if os.lstat(source := os.path.join(root, path)).st_size < MAX_COPIED:
                     shutil.copy2(source, os.path.join(clone, path), follow_symlinks=False)
-            else:
-                link([path.rstrip("/")], root, clone)
-        link(PACKAGE_FOLDERS, os.path.join(root, folder), os.path.join(clone, folder))
-    link([".git", *PACKAGE_FOLDERS], root, clone)
+        link(paths, root, clone)
+    for folder in {"", *folders}:
+        link([".git", *PACKAGE_FOLDERS], os.path.join(root, folder), os.path.join(clone, folder))
     os.mkdir(new_home)
     on_path = (relative_path(path, home).split("/")[0] for path in os.get_exec_path() if path)
     link({*on_path, *INSTALLED_IN_HOME} - {"..", "."}, home, new_home)
@@ -6381,7 +6489,8 @@ def why_left_out(prober: Prober) -> tuple[str, bool]:
             False,
         )
     if missing := re.search(MISSING_PACKAGE, said, re.MULTILINE):
-        return f"it needs {missing[missing.lastindex or 0]}, which is not installed", True
+        kind = "" if missing["program"] or missing["command"] else "the package "
+        return f"it needs {kind}{missing[missing.lastindex or 0]}, which is not installed", True
     if "ERR_UNKNOWN_FILE_EXTENSION" in said:
         return "it needs a runner for TypeScript, such as tsx, named in a #! line", True
     if trial.run.process.tried_network:
@@ -6391,6 +6500,8 @@ def why_left_out(prober: Prober) -> tuple[str, bool]:
         return reason, "install" in said
     if trial.fatal:
         return f"--help fails: {shorten(str(trial.fatal), 150)}", True
+    if trial.run.process.code and lines[-1]:
+        return f"it shows no usage, but says: {shorten(lines[-1].strip(), 120)}", False
     return "it shows no usage, and no doc shows a call of it that works", False
 
 
@@ -6423,49 +6534,66 @@ def adopt_script(
     return Adoption(path, model, (), (), *why_left_out(prober))
 
 
+def why_not_tried(path: str, cmd: list[str], workspace: Workspace, only_help: bool) -> str:
+    """Return why --init cannot try a script with the command `cmd`, or "" if it can.
+
+    `only_help` says that --no-sandbox was given.
+    """
+    if list(TOOL_KEYS["cmd"](cmd, ())):
+        return "a contract cannot hold its name"
+    if cmd == [f"./{path}"] and not os.access(os.path.join(workspace.root, path), os.X_OK):
+        return "nothing says how to run it"
+    if only_help and not re.search(MENTIONS_HELP, read_source(workspace.root, path)):
+        return "it mentions neither --help nor a parser library"
+    return ""
+
+
+def scripts_to_probe(contract: Contract, scripts: list[str]) -> dict[str, Case]:
+    """Return the scripts that have no tool, or whose tool has only a help case.
+
+    Each comes with a case to model its probes on, which for a new tool has no `place`.
+    """
+    running = scripts_under_contract(contract)
+    names = choose_names(
+        [path for path in scripts if path not in running], {*contract.tools_by_name()}
+    )
+    models = {path: Case(name, [path], (), [], 0, contract.timeout) for path, name in names.items()}
+    for tool in contract.tools:
+        path = own_script(tool.cases[0], contract.root)
+        if path in scripts and all(case.help_path == () for case in tool.cases):
+            models[path] = tool.cases[0]
+    return models
+
+
 def adopt_scripts(
     contract: Contract, scripts: list[str], named: list[str], workspace: Workspace, only_help: bool
 ) -> list[Adoption]:
-    """Probe the scripts that have no tool, or whose tool has only a help case. Return each outcome.
+    """Probe the scripts that could do with cases, and return what became of each.
 
     A script that `scripts` excepts is tried only if it is among the `named` paths. `only_help`
     says that --no-sandbox was given.
     """
-    root, running = contract.root, scripts_under_contract(contract)
-    new = choose_names(
-        [path for path in scripts if path not in running], {*contract.tools_by_name()}
-    )
-    models = {path: Case(name, [path], (), [], 0, contract.timeout) for path, name in new.items()}
-    for tool in contract.tools:
-        path = own_script(tool.cases[0], root)
-        if path in scripts and all(case.help_path == () for case in tool.cases) and not only_help:
-            models[path] = tool.cases[0]
+    models = scripts_to_probe(contract, scripts)
     paths = {model.tool: path for path, model in models.items()}
-    excepted = match_globs(contract.exceptions, new).difference(named)
-    is_blocked = workspace.no_sandbox and not only_help
-    clone = make_trial_clone(workspace) if models and not (only_help or is_blocked) else None
+    excepted = match_globs(contract.exceptions, models).difference(named)
+    clone = None if only_help or workspace.no_sandbox else make_trial_clone(workspace)
 
     def adopt(model: Case, documented: list[Mention]) -> Adoption:
         path = paths[model.tool]
-        ways = list(ways_to_call(model, path, root, documented)) if path in new else [model]
-        if ways[0].cmd == [f"./{path}"] and not os.access(os.path.join(root, path), os.X_OK):
-            return Adoption(
-                path, model._replace(cmd=["RUNNER", path]), reason="nothing says how to run it"
-            )
-        if path in excepted:
-            return Adoption(path, ways[-1], reason="`scripts` excepts it", retry=True)
-        if is_blocked:
-            return Adoption(
-                path, ways[-1], reason=f"not tried, since {workspace.no_sandbox}", retry=True
-            )
-        if only_help and not re.search(MENTIONS_HELP, read_source(root, path)):
-            return Adoption(
-                path, ways[-1], reason="it mentions neither --help nor a parser library"
-            )
+        ways = [model] if model.place else [*ways_to_call(model, path, contract.root, documented)]
+        if not clone and not only_help:
+            return Adoption(path, model, reason=f"not tried: {workspace.no_sandbox}", retry=True)
+        if path in excepted and not model.place:
+            return Adoption(path, model, reason="`scripts` excepts it", retry=True)
+        if reason := why_not_tried(path, ways[0].cmd, workspace, only_help):
+            cmd = ways[0].cmd if ways[0].cmd[1:] else ["RUNNER", path]
+            return Adoption(path, model._replace(cmd=cmd), reason=reason)
         return adopt_script(ways, path, documented, workspace, clone)
 
-    outcomes = probe_tools(list(models.values()), workspace, adopt)
-    return [each for each in outcomes if each.cases or each.path in new]
+    wanted = [model for model in models.values() if clone or not model.place]
+    return [
+        each for each in probe_tools(wanted, workspace, adopt) if each.cases or not each.model.place
+    ]
 
 
 def add_adoptions(contract: Contract, adoptions: list[Adoption], folders: list[str]) -> str:
@@ -6488,7 +6616,7 @@ def add_adoptions(contract: Contract, adoptions: list[Adoption], folders: list[s
         for folder in folders
         if paths_within(folder, unnamed)
     ]
-    left = {each.path for each in adoptions if not each.cases}
+    left = {each.path for each in adoptions if not each.cases and is_valid_text(each.path)}
     globs += (
         f"!{escape_glob(path)}" for path in sorted(left - match_globs(contract.exceptions, left))
     )
@@ -6520,7 +6648,7 @@ def init_contract(
         if tool.name in added or (
             tool.name not in lock and all(case.sandbox for case in tool.cases)
         ):
-            report.tools.append(tool)
+            report.tools += filter_cases([tool], lambda case: case.sandbox)
     Checker(report, workspace, Mode(sync=True, no_sandbox=only_help), lock).run()
     sync_lock(report, lock)
     report.notes += (f"{each.label} fails: {each.explain()[0]}" for each in report.failures())
@@ -6801,21 +6929,28 @@ def parameter_lines(syntax: Syntax, with_flags: bool) -> Iterator[str]:
             yield f"at most one of: {', '.join(sorted(names))}"
 
 
+def usage_forms(page: Page, every_flag: bool) -> list[str]:
+    """Return the ways to call a page. Unless `every_flag` is true, optional flags may be left out.
+
+    A usage that was written by hand says more than we read from it, so it is shown as it is.
+    """
+    syntax, usage = page.syntax, list(page.wording.usage)
+    if not usage:
+        slot = "<COMMAND>" if syntax.needs_command else "[COMMAND]"
+        return [f"{format_synopsis(syntax, every_flag)} {slot if page.commands else ''}".strip()]
+    shown = set(re.findall(FLAG, " ".join(usage)))
+    others = {key: flag for key, flag in syntax.flags.items() if shown.isdisjoint(key.split())}
+    return [*usage, format_synopsis(Syntax(others))] if others and every_flag else usage
+
+
 def page_lines(path: CommandPath, page: Page, level: int) -> Iterator[str]:
     """Yield the lines of the list for one page: its synopsis and, at higher levels, its help."""
-    syntax, wording, origin, commands = page
-    usage = " ".join(wording.usage)  # one that was written by hand says more than we read from it
-    unlisted = {
-        k: f for k, f in syntax.flags.items() if usage and not has_word(usage, k.split()[0])
-    }
+    syntax, wording, origin, _ = page
     has_rows = level >= FLAG_HELP and any(f.help or f.default for f in syntax.flags.values())
-    slot = ("<COMMAND>" if syntax.needs_command else "[COMMAND]") if commands else ""
-    forms = list(wording.usage) or [f"{format_synopsis(syntax, not has_rows)} {slot}".strip()]
-    if unlisted and not has_rows:
-        forms.append(format_synopsis(Syntax(unlisted)))
+    forms = usage_forms(page, every_flag=not has_rows)
     name = " ".join([*path[:-1], "|".join([*path[-1:], *syntax.aliases])])
-    about = wording.about and "  # " + (
-        wording.about if level >= FLAG_HELP else shorten(wording.about, 60)
+    about = wording.about and "  # " + shorten(
+        wording.about, MAX_PAGE if level >= FLAG_HELP else 60
     )
     if not path:
         yield from (f"  takes: {form}" for form in forms if form)
@@ -6846,42 +6981,46 @@ def case_inputs(case: Case, usual_cwd: str) -> list[str]:
     return [*given, *non_empty(stdin=isinstance(case.stdin, str), cwd=case.cwd != usual_cwd)]
 
 
-def call_lines(tool: Tool, entry: LockEntry, level: int) -> Iterator[str]:
-    """Yield a line for each case that teaches something: a new exit code, or a new shape of JSON.
+def format_call(case: Case, tool: Tool, shape: str, findings: Sequence[str]) -> str:
+    """Return the line of the list for one case. `shape` is its JSON's, if that is to be shown."""
+    error = " ".join(case.stderr_contains or (case.stderr or "").split()) if case.exit else ""
+    verdict = f"exit {case.exit}" if case.exit else "works"
+    remark = case.description or shorten(error, 120)
+    if findings:
+        verdict, remark = "AVOID", f"{findings[0]}: {FINDINGS.get(findings[0], '')}"
+    details = {"cwd": f"cwd {case.cwd}", "stdin": f"stdin {short_json(str(case.stdin), 120)}"}
+    inputs = case_inputs(case._replace(env=non_empty(**case.env)), tool.usual_cwd)
+    given = ", ".join(details.get(name, name) for name in inputs)
+    parts = [
+        f"  {verdict}: {join_words(case.args) or '(no arguments)'}",
+        given and f"(with {given})",
+        shape and f"-> {'JSON lines' if case.jsonl else 'JSON'} {shape}",
+        remark and f"# {remark}",
+    ]
+    return " ".join(filter(None, parts))
 
-    At the level EVERYTHING, also yield the other calls that work or that have a description.
+
+def call_lines(tool: Tool, entry: LockEntry, every_call: bool) -> Iterator[str]:
+    """Yield a line for each case that teaches something new: an exit code, or a shape of JSON.
+
+    With `every_call`, yield one for the other cases too, unless they fail and say nothing of why.
     """
     cases = [case for case in tool.cases if case.help_path is None]
-    untold = {case.exit for case in cases}
-    shapes: set[object] = set()
+    codes: set[int] = set()  # those that have been shown
+    shapes = {""}
     for case in sorted(cases, key=lambda case: (case.exit, bool(case.setup))):
         answer = entry.answers.get(case.id, Answer())
         shape = format_shape(answer.shape) or ", ".join(case.json_keys)
-        outline = tuple(answer.shape.keys) if answer.shape and answer.shape.keys else shape
-        shape = "" if outline in shapes else shape
-        shapes.add(outline)
-        error = " ".join(case.stderr_contains or (case.stderr or "").split()) if case.exit else ""
-        lesson = case.description or shorten(error, 120)
-        verdict = f"exit {case.exit}" if case.exit else "works"
-        if findings := [code for code in answer.findings if code not in tool.allow]:
-            verdict, lesson = "AVOID", f"{findings[0]}: {FINDINGS.get(findings[0], '')}"
-        if (case.exit and not shape and not lesson) or not (
-            shape or case.exit in untold or level == EVERYTHING
-        ):
-            continue
-        untold -= set() if findings else {case.exit}
-        details = {"cwd": f"cwd {case.cwd}", "stdin": f"stdin {short_json(str(case.stdin), 120)}"}
-        inputs = case_inputs(case._replace(env=non_empty(**case.env)), tool.usual_cwd)
-        given = ", ".join(details.get(name, name) for name in inputs)
-        parts = [
-            f"  {verdict}: {join_words(case.args) or '(no arguments)'}",
-            given and f"(with {given})",
-            shape and f"-> {'JSON lines' if case.jsonl else 'JSON'} {shape}",
-            lesson and f"# {lesson}",
-        ]
-        yield shorten(" ".join(filter(None, parts)), MAX_FILE if level == EVERYTHING else 600)
-    if untold - {0} and level == EVERYTHING:
-        yield f"  fails with exit {' or '.join(map(str, sorted(untold - {0})))}"
+        new_shape = "" if shape in shapes else shape
+        explains = not case.exit or case.description or case.stderr or case.stderr_contains
+        if new_shape or (explains and (every_call or case.exit not in codes)):
+            findings = [code for code in answer.findings if code not in tool.allow]
+            line = format_call(case, tool, new_shape, findings)
+            yield line if every_call else shorten(line, 600)
+            shapes.add(shape)
+            codes.update([] if findings else [case.exit])
+    if every_call and (unexplained := {case.exit for case in cases} - {0, *codes}):
+        yield f"  fails with exit {' or '.join(map(str, sorted(unexplained)))}"
 
 
 def caution_lines(tool: Tool, page: Page, report: Report) -> Iterator[str]:
@@ -6914,7 +7053,7 @@ def describe_tool(tool: Tool, report: Report, level: int, width: int) -> str:
         lines.append(f"  subcommands: {join_names(names, 50)}")
     if level >= SYNOPSES_AND_CALLS:
         lines += (line for path, page in pages.items() for line in page_lines(path, page, level))
-        lines += dict.fromkeys(call_lines(tool, entry, level))
+        lines += dict.fromkeys(call_lines(tool, entry, level == EVERYTHING))
     return redact_contract_env("".join(printable(line) + "\n" for line in lines), tool)
 
 
@@ -7116,16 +7255,23 @@ def coverage_lines(document: Json) -> Iterator[str]:
 # ---- What --init did -----------------------------------------------------------------------------
 
 
+INLINE_PACKAGES = "# /// script"  # starts a list of packages that `uv run` installs
+
+
 def next_step(adoption: Adoption, root: str, has_sandbox: bool) -> str:
-    """Return the command with which the user can go on with a script that --init left out."""
+    """Return the command with which the user can go on with a script that --init left out.
+
+    A call of the user's own is offered in the sandbox, since it may be pasted as it stands.
+    """
     path, model, *_ = adoption
+    source = read_source(root, path)
     words = ["--init", path] if has_sandbox else ["--init", "--no-sandbox", path]
-    if adoption.reason.startswith("it needs") and "# /// script" in read_source(root, path):
-        words = ["--add", model.tool, "--", "uv", "run", path, "--help"]  # which installs them
+    can_install = INLINE_PACKAGES in source and shutil.which("uv") and "argparse" in source
+    if adoption.retry and has_sandbox and can_install:
+        words = ["--add", model.tool, "--", "uv", "run", path, "--help"]
     elif not adoption.retry:
-        sets = (
-            ("--set", f"{key}={json_line(value)}") for key, value in surroundings(model).items()
-        )
+        keys = surroundings(model) | non_empty(sandbox=has_sandbox)
+        sets = (("--set", f"{key}={json_line(value)}") for key, value in keys.items())
         words = ["--add", model.tool, *chain(*sets), "--", *model.cmd, "ARGUMENTS"]
     return f"{doctor_command()} {join_words(words)}"
 
@@ -7525,7 +7671,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
         return 141
     except OSError as error:
-        lines, code = (": ".join(filter(None, [error.filename, error.strerror])),), 2
+        lines, code = (": ".join(filter(None, [error.filename, error.strerror or str(error)])),), 2
     with suppress(OSError):  # after SIGHUP there may be no terminal
         show_progress("")
         print(*(f"doctor: {printable(line)}" for line in lines), sep="\n", file=sys.stderr)

@@ -326,6 +326,7 @@ SEND_SCRIPT = """
     parser = argparse.ArgumentParser()
     parser.add_argument("-c", "--config", required=True)
     parser.add_argument("--layer")
+    parser.add_argument("-V", action="version", version="1")
     parser.parse_args()
     """
 
@@ -337,6 +338,7 @@ def shelf(tmp_path_factory):
     files = {
         "shelf.sh": SHELF_SCRIPT,
         "wrap.sh": wrapper,
+        "with.sh": SHELF_SCRIPT.replace("--secret", "--with-*"),
         "lib.sh": "# --shared",
         "send.py": SEND_SCRIPT,
     }
@@ -360,6 +362,8 @@ def shelf(tmp_path_factory):
         (block("python3 scripts/send.py --conf=a"), None),
         (block("python3 scripts/send.py -ca"), None),
         (block("python3 scripts/send.py --help"), None),
+        (block("python3 scripts/send.py -V"), None),
+        (block("sh scripts/with.sh --with-ssl"), None),
         ("Use `python3 scripts/send.py --layer all`.", None),
         (block("./scripts/send.py -c a"), "scripts/send.py is called directly, but it is not executable. Use `chmod +x`."),
         (block("chmod +x scripts/*.py\n./scripts/send.py -c a"), None),

@@ -106,3 +106,9 @@ def test_an_update_forgets_what_is_gone_and_keeps_what_cannot_be_seen():
 )
 def test_an_answer_stays_on_its_stream(before, after, code, problems):
     assert breaks(run_of(*before, code=code), run_of(*after, code=code)) == problems
+
+
+def test_an_update_keeps_a_locked_key_beside_keys_that_are_data():
+    old, _ = doctor.read_answer(run_of('{"ok": true}'), doctor.Answer())
+    new, _ = doctor.read_answer(run_of('{"ok": true, "a.py": 1, "b.py": 2}'), old, afresh=True)
+    assert list(new.shape.keys) == ["ok"]

@@ -75,11 +75,21 @@ def test_a_lock_that_is_behind_is_a_warning_annotation(pack):
         ('"fast"', '"best"', "the default of --level was fast, now best"),
         ('"dist"', '"out"', "the default of --out was dist, now out"),
         ("default=3", "default=5", None),
+        ("default=3", 'default="0.0.0.0"', "the default of --retries was 3, now 0.0.0.0"),
         ('default="tar"', 'default=os.getenv("FORMAT", "tar")', None),
         ('folder."', 'folder.", allow_abbrev=False', "it no longer takes a flag that is cut short"),
         ("by half", "by 50% (half)", "scale: it no longer takes --help, which crashes"),
     ],
-    ids=["default", "constant", "path", "tuned number", "now computed", "prefixes", "help crashes"],
+    ids=[
+        "default",
+        "constant",
+        "path",
+        "tuned number",
+        "address",
+        "now computed",
+        "prefixes",
+        "help crashes",
+    ],
 )
 def test_a_changed_default_or_setting_is_a_break(pack, old, new, problem):
     pack.edit("scripts/pack.py", old, new)
@@ -219,3 +229,44 @@ def test_the_blocks_opening_sentence_does_not_make_it_stale(pack):
     assert pack.doctor("--locked").returncode == 0
     pack.edit("AGENTS.md", "Pack a folder", "Pack")
     assert pack.doctor("--locked").returncode == 1
+
+
+def test_a_tool_that_is_rewritten_with_a_parser_is_still_compared_and_not_synced(repo):
+    by_hand = "print('Usage: t [--out DIR]\\n\\nOptions:\\n  --out DIR  where')"
+    parser = "import argparse\np = argparse.ArgumentParser()\np.add_argument('--out', required={})\np.parse_args()"
+    repo.contract({"args": ["--help"]}, script=by_hand).doctor("--update")
+    before = (repo / LOCK).read_text()
+    assert (
+        "--out is now required" in repo.write({"tools/t.py": parser.format(True)}).doctor().stdout
+    )
+    done = repo.write({"tools/t.py": parser.format(False)}).doctor("--sync")
+    assert (done.returncode, "until --update" in done.stderr) == (0, True)
+    assert (repo / LOCK).read_text() == before
+
+
+VERBS = """
+    case "$1" in
+      get) echo 'Usage: t get [--all]' ;;
+      *) printf 'Usage:\\n  t get\\n  t put <id>\\n\\nExamples:\\n  t get put  Both\\n' ;;
+    esac
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "problem"),
+    [
+        ("get) echo", "get) exit 9; echo", "get: --help can no longer be checked"),
+        ("t put <id>", "t set <id>", "subcommand put is no longer in --help"),
+    ],
+    ids=["its help fails", "only an example has its name"],
+)
+def test_a_subcommand_of_a_usage_is_guarded(repo, old, new, problem):
+    repo.contract({"args": ["--help"]}, cmd=["sh", "t"]).write({"t": VERBS}).doctor("--update")
+    repo.edit("t", old, new)
+    assert problem in repo.doctor().stdout
+
+
+def test_a_module_that_becomes_a_package_has_not_moved(repo):
+    repo.contract(cmd=["python3", "-m", "kit"]).write({"kit.py": ""}).doctor("--update")
+    (repo / "kit.py").unlink()
+    assert repo.write({"kit/__main__.py": ""}).doctor("--locked").returncode == 0

@@ -73,6 +73,7 @@ def test_the_runner_is_the_one_that_the_file_or_the_project_names(
         ("python3 t.py ~/notes", None),
         ("python3 t.py --in=/etc/hosts", None),
         ("python3 t.py 'open", None),
+        ("python3 t.py --format lines)", None),
     ],
 )
 def test_a_call_in_a_doc_is_told_from_a_synopsis_or_a_name(line, args):
@@ -133,8 +134,8 @@ def test_init_takes_a_folder_to_a_green_locked_contract(scripts):
         added count: python3 scripts/count.py
               --help exits 0
               --no-such-flag exits 2
-              next: python3 doctor.py --add clean -- sh scripts/clean.sh ARGUMENTS
-        left  2 scripts: it needs not_installed, which is not installed
+              next: python3 doctor.py --add clean --set sandbox=true -- sh scripts/clean.sh ARGUMENTS
+        left  2 scripts: it needs the package not_installed, which is not installed
               next: python3 doctor.py --init scripts/needy.py
               next: python3 doctor.py --init scripts/needy_too.py
 
@@ -295,12 +296,13 @@ def test_init_writes_nothing_where_there_is_nothing_to_add(scripts, path, code):
     ("name", "source", "said"),
     [
         ("a.sh", "echo done", "it shows no usage, and no doc shows a call of it that works"),
+        ("a.sh", "echo uv is needed >&2; exit 2", "it shows no usage, but says: uv is needed"),
         ("a.sh", "sleep 30", "--help fails: timed out"),
         ("a.py", "# /// script\n# ///\nimport not_installed\n" + PARSER, "--add a -- uv run a.py --help"),
         ("a.ts", "#!/usr/bin/env no-such-runner", "it needs no-such-runner, which is not installed"),
         ("Makefile", "all:", "nothing says how to run it"),
     ],
-    ids=["no usage", "hangs", "inline dependencies", "runner", "no script"],
+    ids=["no usage", "says why", "hangs", "inline dependencies", "runner", "no script"],
 )  # fmt: skip
 def test_a_script_that_is_left_gets_its_true_reason(repo, name, source, said):
     assert said in repo.write({name: source}).doctor("--init", name, "--timeout=1").stdout
@@ -315,3 +317,51 @@ def test_a_glob_that_names_no_file_gets_a_note(scripts):
     scripts.doctor("--init", "scripts")
     scripts.edit("tools/contract.json", "scripts/**", "script/**")
     assert "names no file" in scripts.doctor().stderr
+
+
+def test_the_step_that_is_offered_for_a_script_that_writes_does_no_harm(repo):
+    done = repo.write({"wipe.sh": "rm kept", "kept": ""}).doctor("--init", "wipe.sh", "--json")
+    repo.run("sh", "-c", json.loads(done.stdout)["left"][0]["next"])
+    assert (contract_of(repo)[0]["name"], (repo / "kept").exists()) == ("wipe", True)
+
+
+def test_a_program_that_is_missing_is_not_recorded_as_a_missing_input(repo):
+    script = """
+        import argparse, subprocess, sys
+        parser = argparse.ArgumentParser()
+        parser.add_argument("file")
+        file = parser.parse_args().file
+        try: subprocess.run(["no-such-program", file])
+        except OSError as error: sys.exit(f"cannot check {file}: {error}")
+    """
+    repo.write({"t.py": script}).doctor("--init", ".")
+    assert calls_of(repo) == [("--help", 0), ("--no-such-flag", 2)]
+
+
+def test_the_refusal_of_help_is_no_purpose_and_a_git_command_is_no_argument(repo):
+    script = (
+        'echo "Illegal option --"; echo "usage: git sha [<object>]\n\nShows it.  Quickly."; exit 2'
+    )
+    repo.write({"git-sha": f"#!/bin/sh\n{script}"}).doctor("--init", ".")
+    said = repo.doctor("--list").stdout
+    assert (said.startswith("git-sha: Shows it. Quickly.\n"), "takes: [<object>]" in said) == (
+        True,
+        True,
+    )
+
+
+def test_init_does_not_run_a_case_of_the_users_own(repo):
+    repo.contract({"args": ["--help"]}, script="os.system('rm kept 2>/dev/null')\n" + PARSER).write(
+        {"kept": ""}
+    )
+    repo.doctor("--init", "tools")
+    assert (len(calls_of(repo)), (repo / "kept").exists()) == (2, True)
+
+
+def test_one_odd_file_does_not_stop_the_rest(work):
+    work.commit(
+        {"a.py": PARSER, "blob": b"#!/bin/sh\0\1", "node_modules/x/i.js": "", "{tmp}.py": PARSER}
+    )
+    work.git("add", "-f", "node_modules")
+    (work / "gone").symlink_to("nowhere")
+    assert (work.doctor("--init", ".").returncode, work.doctor("--locked").returncode) == (0, 0)

@@ -137,3 +137,9 @@ def test_add_refuses_a_help_case_that_prints_no_help(repo):
 def test_add_expects_a_true_ok_to_stay_true(repo):
     repo.write({"answer": {"ok": True}}).doctor("--add", "t", "--", "cat", "answer")
     assert "wrong JSON at ok" in repo.write({"answer": {"ok": False}}).doctor().stdout
+
+
+def test_sync_forgets_a_finding_that_was_mended(repo):
+    repo.write({"answer": "Error: no"}).contract(cmd=["cat", "answer"]).doctor("--update")
+    repo.write({"answer": "yes"}).doctor("--sync")
+    assert "works:" in repo.doctor("--list", "--no-run").stdout

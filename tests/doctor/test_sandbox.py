@@ -92,6 +92,7 @@ def test_no_listener_is_reached_and_no_process_is_signalled(repo, abi):
                 lambda: socket(type=SOCK_DGRAM).sendto(b"x", {udp.getsockname()}),
                 lambda: socket(AF_UNIX).connect("{folder}/stream"),
                 lambda: socket(AF_UNIX, SOCK_DGRAM).sendto(b"x", "{folder}/datagram"),
+                lambda: socketpair(AF_UNIX, SOCK_DGRAM)[0].sendto(b"x", "{folder}/datagram"),
                 lambda: os.kill({bystander.pid}, signal.SIGKILL),
             ]:
                 try:
@@ -99,7 +100,7 @@ def test_no_listener_is_reached_and_no_process_is_signalled(repo, abi):
                 except PermissionError:
                     print("refused")
         """
-        assert run_sandboxed(repo, script, abi, stdout="refused\n" * 5)["ok"]
+        assert run_sandboxed(repo, script, abi, stdout="refused\n" * 6)["ok"]
         assert select.select([tcp, udp, stream, datagram], [], [], 0)[0] == []
         assert bystander.poll() is None
 
@@ -117,6 +118,13 @@ def test_ordinary_programs_work_in_its_own_folders(repo, abi):
     """
     case = {"cwd": "{tmp}", "files_after": {"sum": "2\n", ".git/HEAD": True}}
     assert run_sandboxed(repo, script, abi, **case)["problems"] == []
+
+
+@on_linux
+def test_the_limits_of_another_process_stay_as_they_are(repo):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as bystander:
+        script = f"import resource as r; r.prlimit({bystander.pid}, r.RLIMIT_NOFILE, (3, 3))"
+        assert "PermissionError" in run_sandboxed(repo, script)["problems"][0]
 
 
 @on_linux
@@ -204,6 +212,17 @@ def test_a_tool_that_cannot_work_in_the_sandbox_is_unchecked_until_it_has_walk(d
     assert "t: build: unchecked: the tool does not work in the sandbox" in done.stderr
     dev.contract(HELP, cmd=["sh", "dev"], walk=True)
     assert "build: --fast is no" in dev.doctor(env={"NEEDED": "1"}).stdout
+
+
+def test_walk_does_not_let_a_subcommand_that_is_gone_out_of_the_sandbox(dev):
+    dev.edit("dev", "clean) rm kept", "clean) echo 'Usage: dev clean'")
+    dev.contract(HELP, cmd=["sh", "dev"], walk=True).doctor("--update")
+    dev.edit("dev", "  clean  Tidy", "")
+    dev.edit("dev", "clean) echo 'Usage: dev clean'", "*) rm kept")
+    assert ("subcommand clean is no" in dev.doctor().stdout, (dev / "kept").exists()) == (
+        True,
+        True,
+    )
 
 
 # ---- Where there is no sandbox -------------------------------------------------------------------

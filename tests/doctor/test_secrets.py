@@ -6,16 +6,19 @@ import doctor
 import pytest
 from helpers import contract_of
 
-URL = "postgres://app:FAKE-pw-99@db.invalid/app"
+URL = "postgres://app:FAKE-pw-99@one.invalid,two.invalid/app"
 
 
 @pytest.mark.parametrize(
     ("name", "value", "script", "text", "shown"),
     [
         ("X", URL, "", f"Default: {URL}.", "Default: $X."),
-        ("X", "hunter2", "", "uses hunter2, not hunter22", "uses $X, not hunter22"),
+        ("X", "k9Zq81", "", "at /botk9Zq81/send", "at /bot$X/send"),
         ("X", "abcd-1234-efgh-5678", "", "is abcd-1234-\n    efgh-5678", "is $X"),
         ("X", 'a"b\\c1', "", '{"k": "a\\"b\\\\c1"}', '{"k": "$X"}'),
+        ("X", "line-one-1\nline-two-2", "", "a line-two-2 b", "a $X b"),
+        ("X", "Zx9  k2", "", "is Zx9 k2", "is $X"),
+        ("X", "Zx9\u00e9\\'k2", "", "is \"Zx9\u00e9\\\\'k2\"", 'is "$X"'),
         ("X", "swordfish", "os.environ['X']", "is swordfish", "is $X"),
         ("DB_PASSWORD", "swordfish", "", "is swordfish", "is $DB_PASSWORD"),
         ("HOME", "/home/ann", "", "in /home/ann/.config", "in $HOME/.config"),
@@ -25,7 +28,8 @@ URL = "postgres://app:FAKE-pw-99@db.invalid/app"
         ("MODE", "json", "getenv('MODE', 'json')", "json or text", "json or text"),
         ("DEBUG", "true", "getenv('DEBUG')", '{"ok": true}', '{"ok": true}'),
     ],
-    ids=["url", "whole word", "wrapped", "escaped", "named by the script", "private name", "home",
+    ids=["url", "within a word", "wrapped", "escaped", "one of its lines", "respaced", "repr",
+         "named by the script", "private name", "home",
          "root", "ordinary word", "ordinary path", "spelled by the script", "boolean"],
 )  # fmt: skip
 def test_a_value_is_hidden_unless_it_is_ordinary(name, value, script, text, shown):
@@ -45,7 +49,7 @@ def test_a_value_is_hidden_unless_it_is_ordinary(name, value, script, text, show
         """,
         """
         url = os.environ["ANYTHING"]
-        print(f"Syncs {url} daily.\\n\\nUsage: t [--db {url}]\\n  --db URL  now {url}\\n  +{url}  odd")
+        print(f"Syncs {url} daily.\\n\\nUsage: t [--db {url}]\\n  --db={url}  now {url}\\n  +{url}  odd")
         """,
     ],
     ids=["parser", "text"],
@@ -86,6 +90,7 @@ def test_recorded_text_names_the_variable_and_so_holds_for_another_user(repo):
     repo.doctor("--add", "t", "--record", "stdout", "--", "sh", "t.sh", env={"TOKEN": "FAKE-1"})
     assert contract_of(repo)[0]["cases"][0]["stdout"] == "{$TOKEN} in {$PWD}\n"
     assert repo.doctor(env={"TOKEN": "FAKE-2"}).returncode == 0
+    assert repo.doctor(env={"TOKEN": "in"}).returncode == 0
     assert (
         repo.write({"t.sh": 'echo "none in $PWD"'}).doctor(env={"TOKEN": "FAKE-2"}).returncode == 1
     )
@@ -117,3 +122,13 @@ def test_add_refuses_a_command_into_which_the_shell_put_a_value(repo):
 def test_the_field_names_of_the_list_are_never_rewritten(repo):
     repo.contract(cmd=["true"], env={"PASS": "description"})
     assert "description" in json.loads(repo.doctor("--list", "--json").stdout)["tools"][0]
+
+
+@pytest.mark.parametrize("answer", ["int(secret)", "{secret: 1}"], ids=["number", "key"])
+def test_accept_refuses_a_value_that_no_name_can_stand_for(repo, answer):
+    script = f"secret = os.environ['ACCOUNT']\nprint(json.dumps([{answer}]))"
+    done = repo.contract({"json": [1]}, script=script).doctor(
+        "--accept", env={"ACCOUNT": "918273645091"}
+    )
+    assert done.returncode == 1
+    assert "918273" not in done.stdout + (repo / "tools/contract.json").read_text()

@@ -26,7 +26,7 @@ ADDS_A_SUFFIX = r"\b(node|bun|tsx|ts-node) "  # `node build` finds build.js, whi
 JAVASCRIPT = r"\.[cm]?[jt]s$"  # the suffix of build.mjs or build.ts
 # Where a doc has its reader make a file: cat > NAME, cp a NAME, Save this as `NAME`
 WRITES = r"""(?imx) (?:\s>|\btee|\btouch|\s-o) \ *"?([^\s"`;]+)
-    | ^\s*(?:cp|mv|ln|curl|wget)\ .*?([^\s"]+)"?$
+    | ^\s*(?:cp|mv|ln|curl|wget)(?:\ .*)?\ "?([^\s"]+)"?$
     | \b(?:create|write|save) (?:\ (?:an?|the|new|file|script|it|this|called|named|as|to|at))*
         \ `([^\s`]+)`"""
 

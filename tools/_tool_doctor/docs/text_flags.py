@@ -23,6 +23,7 @@ PASSES_FLAGS_ON = r"""(?mx) ^(?!\s*(for\ |(main|\w*parse\w*)\ )).*\$\{?[@*]
     | \+=\ ?\(?"?\ ?\$\{?(1|arg)\b
     | \$\{\w+\#+-- | \.\.\.\w*([aA]rg[sv]|rest)\b | (slice|substring)\(2\)\ *\] | replace\(/\^-
     | \b(minimist|yargs|mri|allowUnknownOption)\b | strict:\ *false
+    | --\w[\w-]*=?\*\)(?<!=\*\)) | startsWith\(["']--\w[\w-]*-["'] | \b(spawn|execFile|fork)\w*\(
     | \b(key|name|flag)\ =\ \w+\.(slice|substring)\(2"""
 # source "$DIR/lib.sh"     import x from "./lib.js"
 INCLUDED_FILE = (

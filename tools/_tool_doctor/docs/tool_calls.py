@@ -19,6 +19,7 @@ from _tool_doctor.shell.split import UNKNOWN
 STAND_IN = r"""(?x) [A-Z][A-Z\d_]* | (sub-?)?command | cmd | args? | action | value
     | --(flags?|options?|args?|param)\d? | [^\w\0-].*"""
 BETWEEN_CHOICES = r"/|\.\.|(?<=\d)-"  # in json/text, 1..3, 0-2
+BARE_FLAG = r"-[\w-]+"
 ELISION = r"\.\.\.|…|\[|\\\s*$"  # more is to follow, or some is optional
 # Where a flag's need depends on the machine: click's envvar="TOKEN", required=not token
 MAY_BE_OPTIONAL = r"envvar|prompt=|\brequired=(?!True|False)"
@@ -48,7 +49,8 @@ def is_complete(example: Example, args: list[str]) -> bool:
     pairs = zip(["", *args], args)
     has_gap = any(arg.startswith(UNKNOWN) and not before.startswith("-") for before, arg in pairs)
     is_cut = has_gap or re.search(ELISION, example.code.text) or ANSWERED_FIRST.intersection(args)
-    return bool(args) and example.code.language in SHELL_LANGUAGES and not is_cut
+    has_values = not all(re.fullmatch(BARE_FLAG, arg) for arg in args)  # unlike -V or --list
+    return has_values and example.code.language in SHELL_LANGUAGES and not is_cut
 
 
 def missing_flag_messages(tool: LockedTool, trail: tuple[str, ...], args: list[str]) -> list[str]:
