@@ -147,7 +147,7 @@ PYTHON_PROGRAM = "python" if os.name == "nt" else "python3"
 
 
 def printable(text: str) -> str:
-    """Return text from a contract or a tool as one line that is safe to print anywhere."""
+    """Return a text as one line that is safe to print, with control characters escaped."""
 
     def escape(found: re.Match[str]) -> str:
         backslash = "\\" if found[0].endswith(("[", ":")) else ""
@@ -229,7 +229,10 @@ def markdown_code(text: str) -> str:
 
 
 def is_terminal(stream: IO[str]) -> bool:
-    """Return whether a stream is a terminal. `isatty` will not do: on Windows, NUL passes it."""
+    """Return whether a stream is a terminal that takes colours, so TERM is not "dumb".
+
+    `isatty` will not do: on Windows, NUL passes it.
+    """
     with suppress(OSError, ValueError):
         os.get_terminal_size(stream.fileno())
         return os.getenv("TERM") != "dumb"
@@ -249,7 +252,10 @@ MAX_FILE = 16 << 20  # bytes in a contract or a lock
 
 
 def read_text(path: str, errors: str = "strict") -> str:
-    """Return a file's text, in whichever Unicode encoding an editor saved it."""
+    """Return a file's text, in whichever Unicode encoding an editor saved it.
+
+    Raise DoctorError if it is larger than MAX_FILE, or is not Unicode.
+    """
     with open(path, "rb") as file:
         return decode_file(path, file.read(MAX_FILE + 1), errors)
 
@@ -283,7 +289,8 @@ def encode_like(path: str, text: str) -> bytes:
 def write_text(path: str, text: str) -> None:
     """Replace a file in one step, so that an interruption leaves the old one whole.
 
-    The file keeps its encoding, its mode and its owner.
+    The file keeps its encoding, its mode and its owner. Missing folders are made. A device or a
+    pipe is appended to instead.
     """
     if is_device(path):
         with open(path, "ab") as file:
@@ -418,7 +425,10 @@ def is_too_deep(document: Any) -> bool:
 
 
 def parse_document(path: str, text: str, validate: Validator) -> Any:
-    """Return the JSON document in a file's text, or raise DoctorError with every error in it."""
+    """Return the JSON document in a file's text, once `validate` has found no error in it.
+
+    Otherwise raise DoctorError, with a line for each error that starts with `path`.
+    """
     try:
         document, repeated = parse_json(text)
         if is_too_deep(document):
@@ -538,12 +548,15 @@ class Case(NamedTuple):
         return bool(self.copy) or any("{tmp}" in text for text in texts)
 
     def derive(self, cmd: list[str], args: Iterable[str], sandbox: bool) -> Case:
-        """Return a case for another call in the same surroundings, which only expects exit 0."""
+        """Return a case for another call, which only expects exit 0.
+
+        It keeps this case's timeout, env, cwd, copy and setup, but not its stdin.
+        """
         kept = {key: getattr(self, key) for key in ("timeout", "env", "cwd", "copy", "setup")}
         return Case(self.tool, cmd, self.place, list(args), 0, sandbox=sandbox, **kept)
 
     def probe(self, *args: str) -> Case:
-        """Return a case that calls the same tool with other arguments, in the sandbox."""
+        """Return a sandboxed case that calls the same tool with other arguments, to exit 0."""
         return self.derive(self.cmd, args, sandbox=True)
 
     def setup_steps(self) -> list[Case]:
@@ -816,7 +829,7 @@ JOINED_KEYS = ("copy", "setup", "mask", "json_maps")  # lists in which the tool'
 
 
 def case_id(keys: Json) -> str:
-    """Return the name of a case in the lock: its arguments, and a checksum of its other inputs."""
+    """Return a case's name in the lock: its arguments, and a checksum if it has other inputs."""
     defaults: tuple[object, ...] = (".", {})  # a `cwd` and an `env` that change nothing
     inputs = {key: keys[key] for key in INPUT_KEYS if key in keys and keys[key] not in defaults}
     if not inputs:
@@ -875,7 +888,10 @@ def reload_contract(contract: Contract) -> Contract:
 
 
 def edit_contract(contract: Contract, edit: Callable[[Contract], str]) -> Contract:
-    """Write the text that `edit` makes of the contract as it is now, and return the result."""
+    """Read the contract again, write the text that `edit` makes of it, and return the result.
+
+    Other doctors wait meanwhile. Raise DoctorError, and write nothing, if the text is invalid.
+    """
     with exclusive_write_access(contract.path):
         contract = reload_contract(contract)
         if (text := edit(contract)) != contract.text:
@@ -885,7 +901,10 @@ def edit_contract(contract: Contract, edit: Callable[[Contract], str]) -> Contra
 
 
 def find_root() -> str:
-    """Return the nearest folder that has a contract, from here up to the top of the repository."""
+    """Return the nearest folder that has a contract, from here up to the top of the repository.
+
+    If none has one, return that top. Outside a repository, return the current folder.
+    """
     folders = [os.getcwd()]
     while not os.path.exists(os.path.join(folders[-1], ".git")):
         parent = os.path.dirname(folders[-1])
@@ -983,7 +1002,8 @@ def write_stdin(pipe: IO[bytes], data: bytes) -> None:
 def collect_output(process: Any, deadline: float) -> ProcessResult:
     """Read a process's stdout and stderr until it exits or the deadline passes.
 
-    The exit ends the wait, and not the closing of the pipes, which a child may hold open.
+    The exit ends the wait, and not the closing of the pipes, which a child may hold open. If time
+    runs out, the result's code is None, and the process is left running.
     """
     stdout, stderr = Output(), Output()
     code, nap = None, 0.00002
@@ -1045,7 +1065,8 @@ def read_output(file: IO[bytes]) -> Output:
 def windows_command(argv: list[str], env: Mapping[str, str]) -> list[str] | str:
     """Return what to give Popen on Windows, so that the program gets these arguments unchanged.
 
-    A batch file's arguments pass through cmd.exe, which would run the b of a&b unless quoted.
+    A batch file's arguments pass through cmd.exe, which would run the b of a&b unless quoted. Raise
+    CaseError for an argument that no quoting can protect.
     """
     program = shutil.which(argv[0], path=env.get("PATH")) or argv[0]  # this finds npm.cmd
     if not program.lower().endswith((".cmd", ".bat")):
@@ -1094,7 +1115,8 @@ def parallel_map(
     """Return `work` applied to each item, in order, using up to `jobs` threads.
 
     After half a second, a terminal is shown the `label` of the item that is being waited for.
-    `on_result` is called with each result, in order, as soon as it is ready.
+    `on_result` is called with each result, in order, as soon as it is ready. An exception in `work`
+    is raised here, and sets STOPPING, which ends all other work.
     """
     todo = deque(enumerate(items))
     done: dict[int, R | Exception] = {}
@@ -1276,8 +1298,12 @@ def landlock_abi() -> int:
     return syscall("landlock_create_ruleset", None, 0, 1)
 
 
-def restrict_writes(writable: list[str], abi: int) -> None:
-    """Use Landlock to let the calling thread, and what it starts, write only at these paths."""
+def enter_landlock(writable: list[str], abi: int) -> None:
+    """Use Landlock to let the calling thread, and what it starts, write only at these paths.
+
+    From version 6 of Landlock, which `abi` gives, its signals and abstract sockets also reach only
+    its own processes. None of this can be undone.
+    """
     import struct
 
     file_rights = 0x2 | (0x4000 if abi >= 3 else 0)  # write, and truncate
@@ -1309,7 +1335,7 @@ def confine_thread(writable: list[str]) -> int:
 
     abi = landlock_abi()
     syscall("prctl", 38, 1, 0, 0, 0)  # PR_SET_NO_NEW_PRIVS, which Landlock and seccomp require
-    restrict_writes([*writable, os.devnull], abi)
+    enter_landlock([*writable, os.devnull], abi)
 
     # Root keeps only its power to open any file, and so cannot reboot or set the clock.
     header, powers = struct.pack("Ii", 0x20080522, 0), (ctypes.c_uint32 * 6)()
@@ -1326,7 +1352,8 @@ def confine_thread(writable: list[str]) -> int:
 def refuse_network(listener: int, tried: threading.Event) -> None:
     """Refuse each network socket that a sandbox asks for, and set `tried`, until the sandbox ends.
 
-    A script may hide that it was refused. This way we know not to blame it for what follows.
+    Then close `listener`. A script may hide that it was refused; `tried` tells us not to blame it
+    for what follows.
     """
     import fcntl
     import select
@@ -1393,17 +1420,7 @@ LAUNCHER = (
     r"|p?npm|yarn|bundle|go|(ba|da|z|k|pw|tcl)?sh|perl|ruby|php|lua|java|Rscript|awk)[\d.]*(\.exe)?"
 )
 LAUNCHER_OPTION = r"-.*|\w+=.*|run|exec|[\d.]+[smh]?"  # -u, TZ=UTC, run, 5s
-OPTIONS_WITH_VALUES = {
-    "-W",
-    "-X",
-    "-o",
-    "-r",
-    "-cp",
-    "--require",
-    "--import",
-    "--with",
-    "--project",
-}
+VALUE_OPTIONS = ("-W", "-X", "-o", "-r", "-cp", "--require", "--import", "--with", "--project")
 PATH_LIKE = r"[^=]*[^./\\][./\\][^.=]+|\.+/[^=]+"  # a/b, a.py, ./a
 WORD_IN_SHELL = r"""[^\s;|&<>()'"]+"""  # tools/a.py, in: tools/a.py|cat
 MAX_SOURCE = 1 << 20  # bytes of a script or a doc that are read
@@ -1446,9 +1463,12 @@ def relative_path(path: str, root: str) -> str:
 
 
 def find_script_index(argv: Sequence[str]) -> int:
-    """Return the index of the tool itself in a command line, past launchers and their options."""
+    """Return the index of the tool itself in a command line, past launchers and their options.
+
+    It is 2 in `python3 -u tool.py list`, and 0 if there are only launchers.
+    """
     for index, (before, word) in enumerate(zip(["", *argv], argv)):
-        is_option = re.fullmatch(LAUNCHER_OPTION, word) or before in OPTIONS_WITH_VALUES
+        is_option = re.fullmatch(LAUNCHER_OPTION, word) or before in VALUE_OPTIONS
         if not is_option and not re.fullmatch(LAUNCHER, os.path.basename(word)):
             return index
     return 0
@@ -1464,7 +1484,8 @@ def python_path_folders(case: Case, root: str) -> list[str]:
 def build_invocation(case: Case, root: str, tmp: str = "") -> Invocation:
     """Return how to start a case, such that its script is found even from another `cwd`.
 
-    Only the words up to the script are made absolute. Paths of data are left as they are.
+    Only the words up to the script are made absolute. Paths of data are left as they are. For
+    `python -m`, the root is put on PYTHONPATH instead.
     """
     argv, env = case.cmd + case.args, case.env
     script = find_script_index(argv)
@@ -1501,7 +1522,7 @@ def script_files(case: Case, root: str) -> list[str]:
 
 
 def read_source(*path: str) -> str:
-    """Return the text of the script or doc at the joined path, or "" if it cannot be read."""
+    """Return the first 1 MiB of the file at the joined path, with LF line ends, or else ""."""
     with suppress(OSError), open(os.path.join(*path), "rb") as file:
         data = file.read(MAX_SOURCE)
         return data.decode(json.detect_encoding(data), "replace").replace("\r\n", "\n")
@@ -1597,11 +1618,14 @@ class Workspace(NamedTuple):
         return why_no_sandbox(self.scratch)
 
     def jobs_for(self, sandboxed: bool) -> int:
-        """Return how many calls to run at once. Only sandboxed ones cannot disturb each other."""
+        """Return how many calls to run at once: -j, or else one a core if sandboxed, or else 1."""
         return self.jobs or (min(os.cpu_count() or 1, 8) if sandboxed else 1)
 
     def new_folder(self, unused: deque[str] | None = None) -> AbstractContextManager[str]:
-        """Return a `temporary_folder`. All names have one length, so that none starts another."""
+        """Return a `temporary_folder` within `scratch`, for use in a `with` statement.
+
+        All names have one length, so that none is the start of another.
+        """
         return temporary_folder(os.path.join(self.scratch, f"{next(self.numbers):05x}"), unused)
 
 
@@ -1659,7 +1683,10 @@ def open_workspace(root: str, jobs: int | None = None) -> Iterator[Workspace]:
 
 
 def copy_inputs(names: Iterable[str], root: str, tmp: str) -> None:
-    """Copy files and folders into `tmp`. Links are followed, so no write can reach an original."""
+    """Copy files and folders into `tmp`, each under its last name, or else raise CaseError.
+
+    Links are followed, so that no write can reach an original.
+    """
     for name in names:
         source = os.path.abspath(os.path.join(root, system_text(name)))
         target = os.path.join(tmp, os.path.basename(source))
@@ -1676,7 +1703,11 @@ def copy_inputs(names: Iterable[str], root: str, tmp: str) -> None:
 def case_environment(
     case: Case, call: Invocation, base: dict[str, str], tmpdir: str
 ) -> dict[str, str]:
-    """Return all the variables for a case's process. `tmpdir` is its own temporary folder."""
+    """Return the variables for a case's process: `base`, then our own, then those of `call`.
+
+    Ours turn colours off, fix the terminal's width, and make `tmpdir` the temporary folder. A
+    sandboxed case keeps of `base` only what programs need to start, and is told to stay offline.
+    """
     if case.sandbox:
         base = {name: base[name] for name in base if re.fullmatch(STARTUP_VARIABLE, name)}
         base |= {**OFFLINE, "XDG_CACHE_HOME": os.path.join(tmpdir, "cache")}
@@ -1736,9 +1767,11 @@ def can_run(case: Case, workspace: Workspace) -> bool:
 def launch(
     case: Case, call: Invocation, workspace: Workspace, tmpdir: str, hook_folder: str
 ) -> ProcessResult:
-    """Run a case's process to its end, in the sandbox if the case asks for that.
+    """Run a case's process to its end or its timeout, in the sandbox if the case asks for that.
 
     `hook_folder`, unless it is empty, goes first on PYTHONPATH, and the process may write in it.
+    Raise CaseError if the process cannot be started. Where there is no sandbox, a sandboxed --help
+    case runs unconfined, so callers must first check `can_run` or --no-sandbox.
     """
     argv = list(map(call.expand, call.argv))
     env = case_environment(case, call, workspace.env, tmpdir)
@@ -1798,7 +1831,8 @@ def walk_files(root: str, skipped: Container[str]) -> Iterator[str]:
 def repository_paths(root: str) -> list[str]:
     """Return the files, links and submodules under `root` that git does not ignore.
 
-    Installed packages are left out. Raise DoctorError if git refuses to read the repository.
+    Installed packages are left out. Outside a repository, return all other files. Raise DoctorError
+    if git refuses to read the repository.
     """
     skipped = (*UNWATCHED_FOLDERS, *PACKAGE_FOLDERS)
     excluded = (f"--exclude={name}/" for name in skipped)
@@ -1811,7 +1845,7 @@ def repository_paths(root: str) -> list[str]:
 
 
 def take_snapshot(root: str) -> Snapshot:
-    """Return the state of each file under a folder, so that later writes can be found."""
+    """Return the inode, size and time of each file under a folder, outside .git and caches."""
     found = {}
     for path in islice(walk_files(root, UNWATCHED_FOLDERS), MAX_WATCHED):
         with suppress(OSError):
@@ -1857,8 +1891,9 @@ LONG_VALUE = 10  # characters, which no text has by chance
 def is_secret(name: str, value: str, script: str) -> bool:
     """Return whether a variable's value is to be hidden when the tool with this script prints it.
 
-    Every value is, unless the script spells it out. An ordinary word may be in the output by
-    chance, so it is hidden only if the script names the variable, or that name sounds private.
+    Every value is, unless it is very short, is like "true", or is spelled out in the script. An
+    ordinary word may be in the output by chance, so it is hidden only if the script names the
+    variable, or that name sounds private.
     """
     if re.fullmatch(NEVER_SECRET, value) or has_word(script, value):
         return False
@@ -1973,11 +2008,17 @@ class CaseRun:
         return self.decode(output)
 
     def stream(self, name: str) -> str:
-        """Return the exact text of "stdout" or "stderr", for a check to compare."""
+        """Return all of "stdout" or "stderr" as `decode` gives it, for a check to compare.
+
+        Secrets are hidden if this run is redacted. Raise CaseError if the stream was too long.
+        """
         return self.hide(self.whole_text(getattr(self.process, name), name))
 
     def message(self, name: str) -> str:
-        """Return the text of "stdout" or "stderr" without colour codes, to be searched or shown."""
+        """Return "stdout" or "stderr" without colour codes or bad bytes, to be searched or shown.
+
+        Secrets are hidden if this run is redacted. Of a stream that was too long, this is the end.
+        """
         text = self.decode(getattr(self.process, name)).encode(errors="surrogateescape")
         return self.hide(re.sub(ESCAPE_CODE, "", text.decode(errors="replace")))
 
@@ -1994,7 +2035,10 @@ class CaseRun:
         return os.path.join(self.call.tmp, system_text(name))
 
     def file(self, name: str) -> str:
-        """Return the text of a file in {tmp}. Raise CaseError if it cannot be read."""
+        """Return the text of a file in {tmp}, with secrets hidden if this run is redacted.
+
+        Raise CaseError if it cannot be read whole.
+        """
         title = f"{{tmp}}/{name}"
         if not os.path.isfile(self.path(name)):  # to read a pipe would never end
             raise CaseError(f"expected {title} to be a file, but it is not")
@@ -2005,7 +2049,10 @@ class CaseRun:
             raise CaseError(f"cannot read {title}", str(error.strerror)) from None
 
     def parse(self, text: str, name: str) -> Any:
-        """Return the value in a text that is strict JSON, or raise CaseError about `name`."""
+        """Return the value in a text that is strict JSON, or raise CaseError about `name`.
+
+        Secrets in its strings are hidden if this run is redacted.
+        """
         try:
             if not text.strip():
                 raise ValueError("it is empty")
@@ -2021,7 +2068,10 @@ class CaseRun:
             raise CaseError(f"{name} is not JSON", f"{reason}{start}") from None
 
     def documents(self, jsonl: bool) -> list[Any]:
-        """Return the JSON on stdout, as a list: its one document, or with `jsonl` one a line."""
+        """Return the JSON on stdout, as a list: its one document, or with `jsonl` one a line.
+
+        Raise CaseError if stdout is not such JSON.
+        """
         if jsonl not in self.parsed:
             text = self.whole_text(self.process.stdout, "stdout")
             if jsonl:
@@ -2032,12 +2082,15 @@ class CaseRun:
         return self.parsed[jsonl]
 
     def json_value(self) -> Any:
-        """Return what the case's key `json` is compared with."""
+        """Return stdout's one JSON document, or for a `jsonl` case the list of them all."""
         documents = self.documents(self.case.jsonl)
         return documents if self.case.jsonl else documents[0]
 
     def any_json(self) -> list[Any] | None:
-        """Return the documents on stdout, as JSON or as JSON lines, or None if it is neither."""
+        """Return the documents on stdout, as JSON or as JSON lines, or None if it is neither.
+
+        A bare number or string counts only if the case expects JSON.
+        """
         if self.case.jsonl:
             return self.documents(jsonl=True)
         if self.case.json is not UNSET or re.match(JSON_START, self.process.stdout.data):
@@ -2102,7 +2155,8 @@ def last_lines(text: str, number: int) -> list[str]:
 def find_launch_problem(run: CaseRun) -> Problem | None:
     """Return a problem if a launcher, such as python or sh, could not find or start the tool.
 
-    The exit code cannot show this: Python exits 2 for a missing script, as for a wrong call.
+    This is read from its error message, which may also tell of a shell's syntax error. The exit
+    code cannot show it: Python exits 2 for a missing script, as for a wrong call.
     """
     case, call, code = run.case, run.call, run.process.code
     argv, name = case.cmd + case.args, os.path.basename(call.script)
@@ -2117,9 +2171,8 @@ def find_launch_problem(run: CaseRun) -> Problem | None:
             if code or missing in re.split(BETWEEN_NAMES, " ".join(argv)):
                 return Problem("cannot start", f": {found[1]} was not found")
     about_script = [line for line in lines if code and name in line]
-    is_file = call.launchers[-1:] not in ([], ["-m"], ["-c"]) and re.fullmatch(
-        PATH_LIKE, call.script
-    )
+    is_launched = call.launchers[-1:] not in ([], ["-m"], ["-c"])
+    is_file = is_launched and re.fullmatch(PATH_LIKE, call.script)
     is_gone = is_file and not os.path.exists(os.path.join(call.cwd, call.expand(call.script)))
     if is_gone and re.search(NOT_FOUND, "\n".join(about_script)):
         return not_found
@@ -2281,7 +2334,8 @@ def json_mismatches(
 ) -> Iterator[tuple[Place, str]]:
     """Yield each place where `got` is not as `want` says, with a message.
 
-    An object may have more keys than are wanted. An array must have the same number of items.
+    An object may have more keys than are wanted. An array must have the same number of items. A
+    string also matches if it does so once `masks` are applied.
     """
     if isinstance(want, dict) and isinstance(got, dict):
         for key, value in want.items():
@@ -2341,7 +2395,11 @@ def check_json(case: Case, run: CaseRun) -> Iterator[Problem]:
 
 
 def check_text(name: str, key: str, want: Any, got: str, masks: Sequence[str]) -> Iterator[Problem]:
-    """Yield problems if a text is not the string `want`, or lacks a string of the list `want`."""
+    """Yield problems if a text is not the string `want`, or lacks a string of the list `want`.
+
+    `masks` are applied first. `name` is what a message calls the text, and `key` is the contract's
+    key that `want` came from.
+    """
     shown = apply_masks(got, masks)
     if isinstance(want, str):
         want = want.replace("\r\n", "\n")
@@ -2406,7 +2464,11 @@ def fill_in_variables(case: Case, env: Mapping[str, str | None]) -> Case:
 
 
 def judge(run: CaseRun) -> list[Problem]:
-    """Return why a run fails its case, if it does, in words that hold no secret of the user's."""
+    """Return why a run fails its case, or [] if it passes, in words that hold no secret.
+
+    A crash or a timeout is the only problem given. A {$NAME} that the case expects matches that
+    variable's value.
+    """
     if problem := find_fatal_problem(run):
         return [find_fatal_problem(run.redacted()) or Problem(problem.summary)]
     return (
@@ -2420,7 +2482,10 @@ def judge(run: CaseRun) -> list[Problem]:
 
 
 def run_command(case: Case, workspace: Workspace, tmp: str, hook_folder: str = "") -> CaseRun:
-    """Run a case's command alone, without its `copy` or `setup`. `tmp` is the path of {tmp}."""
+    """Run a case's command alone, without its `copy` or `setup`. `tmp` is the path of {tmp}.
+
+    If it cannot start, the run that is returned has a `start_problem`.
+    """
     run = CaseRun(case, build_invocation(case, workspace.root, tmp), workspace.root)
     started = time.monotonic()
     with workspace.new_folder(workspace.unused) as run.tmpdir:
@@ -2459,7 +2524,8 @@ def execute(
 ) -> Iterator[CaseRun]:
     """Set a case up, run it, and give the run to the block. Its {tmp} lasts until the block ends.
 
-    With `watch_files`, the run also knows which files were in {tmp} before the tool started.
+    If it cannot be set up or started, the run has a `start_problem`. With `watch_files`, the run
+    also knows which files were in {tmp} before the tool started. `hook_folder` is for `launch`.
     """
     needs_tmp = case.uses_tmp or case.files_after is not None
     with workspace.new_folder() if needs_tmp else nullcontext("") as tmp:
@@ -2572,7 +2638,11 @@ def waits_for_answer(run: CaseRun, workspace: Workspace) -> bool:
 
 
 def lint_run(run: CaseRun, workspace: Workspace) -> Iterator[Finding]:
-    """Yield the findings that one run shows by itself, such as an error that exits 0."""
+    """Yield the findings that one run shows by itself, such as an error that exits 0.
+
+    A run that timed out, or that this machine made fail, has none. One that seems to ask a question
+    is run again in the sandbox.
+    """
     run = run.redacted()
     code, line, stdout = run.process.code, " ".join(run.case.args), run.process.stdout
     if code is None or is_machine_at_fault(run):
@@ -2669,7 +2739,7 @@ class Page(NamedTuple):
     commands: Mapping[str, Page] = {}
 
     def changed(self, **fields: Any) -> Page:
-        """Return a copy with other values for some fields of its syntax, wording or origin."""
+        """Return a copy with other `commands`, or other fields of its syntax, wording or origin."""
         parts: Any = (
             part._replace(**{name: fields[name] for name in fields.keys() & part._fields})
             for part in self[:3]
@@ -2817,7 +2887,7 @@ class Row(NamedTuple):
 
 
 def clean_lines(text: str) -> tuple[list[str], list[str]]:
-    """Return a page's lines without boxes or comment marks, and the size limits that it passed."""
+    """Return a page's lines without boxes or comment marks, and what was cut for its size."""
     limits = ["all past 1 MiB"] if len(text) > MAX_PAGE else []
     if text.lstrip().startswith("#"):  # a script that prints its own opening comment
         text = re.sub(COMMENT_MARK, "", text)
@@ -2927,9 +2997,7 @@ LISTED_CHOICE = r"\n- ([^\s:]+)"  # in a list under "Possible values:"
 # {a,b}, <a|b> or a|b as the name of a value, but not FILE|DIR
 NAMED_CHOICES = r"(?:\[?\w+:)?[\[{<(]*((?![A-Z_|=]+[]>)}]*$)[^][<>(){}|,]+(?:[|,][^][<>(){}|,]+)+)"
 CHOICE = r'[^,|"\s]+'
-SENTENCE = (
-    r" (is|was|are|were|has|have|can|will|and|to)\b"  # after the flag, in "--max was removed"
-)
+SENTENCE = r" (is|was|are|were|has|have|can|will|and|to)\b"  # as in "--max was removed"
 FLAG_AND_REST = rf"(?s)({FLAG})[=:.]*(.*)"
 NEGATION = r"\[no-?\]"  # --[no-]color
 OPTIONAL_VALUE = r"\[[^|]*$|\S*\[="  # [WHEN] or string[="always"], but not [a|b]
@@ -2951,12 +3019,11 @@ def read_aliases(description: str) -> list[str]:
 
 
 def read_choices(value_name: str, description: str) -> list[str]:
-    """Return the choices that a value's name gives, as in {a,b}, or that its description tags."""
+    """Return the choices in a value's name, as in {a,b}, or in a tag or list in its description."""
     if "…" in value_name or ",..." in value_name:  # they were cut short, or are only examples
         return []
-    found = re.match(NAMED_CHOICES, value_name) or re.search(
-        CHOICES_TAG, remove_spaces(description)
-    )
+    tagged = re.search(CHOICES_TAG, remove_spaces(description))
+    found = re.match(NAMED_CHOICES, value_name) or tagged
     choices = re.findall(CHOICE, found[found.lastindex or 0]) if found else []
     listed = re.findall(LISTED_CHOICE, description.partition("Possible values:")[2])
     return sorted({*choices, *listed} - {"..."})
@@ -2974,7 +3041,11 @@ def split_flag_term(term: str) -> tuple[set[str], list[str]]:
 
 
 def read_flag_values(values: list[str], description: str, from_library: bool) -> Parameter:
-    """Return what a flag takes, from the words for its `values` or the tags in its description."""
+    """Return a Parameter that says whether a flag takes values, how many, and which choices.
+
+    That is read from the words for its `values`, or else from tags in its description.
+    `from_library` says that a parser library made the page, so no words means no value.
+    """
     flag = Parameter(name=" ".join(values), choices=read_choices("".join(values[:1]), description))
     if not values:
         tagged = (VALUE_TAGS[tag] for tag in VALUE_TAGS if tag in remove_spaces(description))
@@ -3007,7 +3078,10 @@ def read_flag(row: Row, from_library: bool) -> tuple[str, Parameter] | None:
 
 
 def read_flags(rows: list[Row], from_library: bool) -> tuple[dict[str, Parameter], list[Row]]:
-    """Return the flags that a page's rows declare, and the rows that declare none."""
+    """Return the flags that a page's rows declare, by their keys, and the rows that declare none.
+
+    If two rows declare one name, the first counts. `from_library` is for `read_flag`.
+    """
     flags: dict[str, Parameter] = {}
     names: set[str] = set()
     bare, others = [], []
@@ -3074,7 +3148,8 @@ def read_form(
 ) -> tuple[set[str], list[str]] | None:
     """Return the flags that one form of a usage requires, and the items that are its positionals.
 
-    Return None if some item cannot be accounted for, since the rest would then be a guess.
+    Each required entry holds names of which a call must give one, as in "-a --all --name". Return
+    None if some item cannot be accounted for, since the rest would then be a guess.
     """
     required: set[str] = set()
     positionals: list[str] = []
@@ -3118,7 +3193,8 @@ def read_positional(item: str, rows: Mapping[str, Row]) -> Parameter:
 def read_arguments(page: Page, forms: list[list[str]], rows: Mapping[str, Row]) -> Page:
     """Return the page with the required flags and the positionals on which its usage forms agree.
 
-    If they cannot be told, the forms are named in the page's `unread`.
+    If they cannot be told, the forms are named in the page's `unread`. A page with subcommands gets
+    no positionals. `rows` may describe each positional by its name.
     """
     read = list(filter(None, (read_form(items, page.syntax.flags) for items in forms)))
     if len(read) == len(forms) > 0:
@@ -3136,7 +3212,10 @@ def read_arguments(page: Page, forms: list[list[str]], rows: Mapping[str, Row]) 
 
 
 def read_verbs(forms: list[list[str]], depth: int = 0) -> dict[str, Page]:
-    """Return the subcommands that start the forms of a usage, as in "t list", "t put <id>"."""
+    """Return a page for each subcommand that starts a usage form, as in "t list", "t put <id>".
+
+    Return {} if there is only one such word, since that may be the name of an argument.
+    """
     by_verb: dict[str, list[list[str]]] = {}
     for items in forms:
         first, *rest = list(dropwhile(lambda item: re.match(OPTIONS_ITEM, item), items)) or [""]
@@ -3165,8 +3244,9 @@ def is_commands_heading(heading: str) -> bool:
 
 
 def read_command_row(row: Row, table: list[Row], program: list[str]) -> dict[str, Page]:
-    """Return the subcommands that one row of a table declares, which is usually one or none.
+    """Return the page of the subcommand that a row of a table declares, by name, or {} if none.
 
+    Its aliases go into that page. Only a bare list such as "add, ls, rm" gives several entries.
     `program` holds the words that call the page's own command, with which a row may start.
     """
     first = next((each for each in table if each.column), table[0])
@@ -3247,7 +3327,10 @@ def arguments_in_form(form: str, command: list[str]) -> list[str]:
 
 
 def read_help(text: str, command: list[str]) -> Page:
-    """Return the page that a help text describes. `command` is the words that call its command."""
+    """Return the page that a help text describes. `command` is the words that call its command.
+
+    Nothing is run, so each subcommand has only what this text says of it.
+    """
     lines, unread = clean_lines(text)
     shown, lines = split_usage(lines)
     if len(" ".join(shown)) > MAX_USAGE:
@@ -3321,7 +3404,7 @@ def describe_choices(choices: Any) -> list[str] | None:
 
 
 def describe_default(value: Any) -> str:
-    """Return a default as text, or "" if it is None or any other object than a plain value."""
+    """Return a default as text if it is a string, a number, a list or a path, or else ""."""
     is_plain = isinstance(value, (str, int, float, list, os.PathLike)) and value != SUPPRESS
     return str(value) if is_plain else ""
 
@@ -3391,7 +3474,7 @@ def describe_argparse_groups(parser: Any) -> Json:
 
 
 def describe_outside_checks(action: Any, page: Json) -> None:
-    """Add to a page the choices and the need that a flag's help shows, and argparse does not know.
+    """Add to a page's `allows` and `refuses` what only a flag's help shows: {a,b} or (required).
 
     A library on top of argparse, such as pydantic-settings, checks those itself.
     """
@@ -3524,9 +3607,10 @@ def describe_click(context: Any, budget: Iterator[int], depth: int) -> Json:
 
 
 def describe_safely(describe: Any, parser: Any, budget: Iterator[int], depth: int) -> Json:
-    """Return the page that `describe` makes of a parser, or an unguarded one if it cannot.
+    """Return the page that `describe` makes of a parser, marked as coming from a parser.
 
-    That happens if it raises an exception, if `budget` is used up, or if `depth` is too great.
+    Return {"unguarded": why} instead if it raises an exception, if `budget` is used up, or if
+    `depth` is too great. Choices that are too many to lock are named in the page's `unread`.
     """
     if next(budget, None) is None or depth > 10:
         return {"unguarded": "the parser's tree was cut short"}
@@ -3572,9 +3656,9 @@ class ParserHook:
         return spec
 
     def patch(self, module: Any) -> None:
-        """Patch the methods of argparse or click that make the help."""
+        """Patch a loaded argparse or click, so that the first help it makes is also described."""
         if module.__name__ != "argparse":
-            self.answer_after(module.Context, "get_help", "click", 0)
+            self.describe_after_help(module.Context, "get_help", "click", 0)
             return
         parse = module.ArgumentParser.parse_known_args
 
@@ -3583,12 +3667,13 @@ class ParserHook:
             return parse(parser, *args, **options)
 
         module.ArgumentParser.parse_known_args = parse_known_args
-        self.answer_after(module.ArgumentParser, "print_help", "argparse", 0)
-        self.answer_after(module._HelpAction, "__call__", "argparse", 1)
+        self.describe_after_help(module.ArgumentParser, "print_help", "argparse", 0)
+        self.describe_after_help(module._HelpAction, "__call__", "argparse", 1)
 
-    def answer_after(self, owner: Any, name: str, library: str, parser_index: int) -> None:
-        """Patch a method so that, if it is the first to make help, its parser is then described.
+    def describe_after_help(self, owner: Any, name: str, library: str, parser_index: int) -> None:
+        """Patch a method that makes help, so that it then calls `write_answer` for its parser.
 
+        Only the first call of any such method does that, and it does so even if it raises.
         `parser_index` says which of the method's arguments is that parser.
         """
         method = getattr(owner, name)
@@ -3617,7 +3702,11 @@ class ParserHook:
         return files, frames
 
     def add_argparse_context(self, page: Json, frames: list[Any]) -> None:
-        """Add to a page how argparse was called, and the flags of any parser that ran before it."""
+        """Add to a page the flags of any parser that ran before it, and whether it is open.
+
+        It is if an earlier parser ran, or if `frames` show that this one was not given all the
+        arguments. It is lenient if it was called through parse_known_args.
+        """
         method = frames[-1].f_code.co_name if frames else ""
         given = frames[-1].f_locals.get("args") if frames else None
         running = [frame.f_locals.get("self") for frame in frames]
@@ -3660,9 +3749,10 @@ class ParserHook:
 
 
 def install_parser_hook(folder: str, launchers: list[str]) -> None:
-    """Install a ParserHook in this process, hide that `folder` is on its path, and step aside.
+    """Install a ParserHook in this process, and then run the tool's own sitecustomize, if any.
 
-    A launcher that is written in Python, such as poetry, gets no hook, and only passes it on.
+    `folder` is taken off the tool's path, so that it sees no difference. A launcher that is written
+    in Python, such as poetry, gets no hook, and only passes it on.
     """
     sys.path[:] = [path for path in sys.path if path != folder]
     sys.modules.pop("__future__", None)
@@ -3822,7 +3912,8 @@ def read_parser_page(
 ) -> Page | None:
     """Return the page that the parser hook left in its folder, or None if it left none.
 
-    `text` is the help that was printed, and `hide` takes secrets out of a string.
+    If the script may take more than its parser declares, the page is marked as open, and gets the
+    flags that only `text`, the printed help, shows. `hide` takes secrets out of a string.
     """
     try:
         with open(hook_folder and os.path.join(hook_folder, "answer"), "rb") as file:
@@ -3906,9 +3997,10 @@ class Trial(NamedTuple):
 
 
 def try_case(case: Case, workspace: Workspace, ask_parser: bool = True) -> Trial:
-    """Run a case, judge it, and read its page. A help case also asks the tool's parser.
+    """Run a case, and return the run with its problems and the page that it shows.
 
-    A case of the contract never fails for having been asked: it is then run again without that.
+    For a help case, the parser hook is put into the tool, unless `ask_parser` is false. If a case
+    of the contract then fails, it is run again without the hook.
     """
     asks = ask_parser and case.help_path is not None and parser_hook_source()
     with workspace.new_folder() if asks else nullcontext("") as folder:
@@ -3983,7 +4075,10 @@ class ShapeLearner:
         self.breaks: list[str] = []
 
     def learn(self, values: list[Any], old: Shape | None = None, path: str = "") -> Shape | None:
-        """Return the shape of the values at `path`, merged with what in `old` still fits them."""
+        """Return the shape of the values at `path`, merged with what in `old` still fits them.
+
+        A changed type or a lost key, at any depth, is added to `breaks`.
+        """
         if not values or path.count(".") + path.count("[") > MAX_SHAPE_DEPTH:
             return old
         old, types = old or Shape(), frozenset(map(json_type, values))
@@ -4017,7 +4112,7 @@ class ShapeLearner:
         return set() if is_map else names
 
     def learn_objects(self, objects: list[Json], old: Shape, path: str) -> Shape:
-        """Return `old` with the keys and the map values of these objects learnt into it."""
+        """Return `old` with these objects' keys merged in. A lost key is added to `breaks`."""
         names, keys = self.named_keys(objects, old, path), {}
         for key in sorted(names):
             values = [each[key] for each in objects if key in each]
@@ -4042,7 +4137,10 @@ def find_maps(shape: Shape | None, path: str = "") -> Iterator[str]:
 
 
 def answer_stream(process: ProcessResult, is_json: bool, locked: str) -> str:
-    """Return which stream carries a run's answer or error: the `locked` one, if it still does."""
+    """Return which stream carries a run's answer or error: "stdout", "stderr", "either" or "".
+
+    It is the `locked` one, if that still has text. "either" is for an error with text on both.
+    """
     stdout, stderr = bool(process.stdout.data.strip()) or is_json, bool(process.stderr.data.strip())
     if {"stdout": stdout, "stderr": stderr, "either": stdout or stderr}.get(locked):
         return locked
@@ -4126,7 +4224,7 @@ class InterfaceReader:
         return self.complete((), [page], locked)
 
     def usage_page(self) -> Page:
-        """Return the page that a wrong call printed, unless that was a subcommand's usage."""
+        """Return the tool's page as a wrong call printed it, or an unguarded one if none did."""
         for case, page in self.pages:
             verbs = {form.partition(" ")[0] for form in page.wording.usage}
             if page.origin.source == FROM_USAGE and (page.commands or verbs.isdisjoint(case.args)):
@@ -4190,7 +4288,7 @@ class InterfaceReader:
     ) -> dict[CommandPath, Page]:
         """Return a page's subcommands by path, with those that only a case or the lock names.
 
-        The latter are marked as `unsure`.
+        The latter are marked as hidden and `unsure`, so they are kept only if their help works.
         """
         rows = {**dict.fromkeys(dispatched_commands(page.syntax), Page()), **page.commands}
         others = {each[-1] for each in self.given if each and each[:-1] == path}
@@ -4206,7 +4304,11 @@ class InterfaceReader:
         return next(filter(None, map(self.given.get, paths)), None)
 
     def needs_probe(self, path: CommandPath, row: Page, locked: Page | None) -> bool:
-        """Return whether to run the help of a subcommand, of which its parent tells `row`."""
+        """Return whether a subcommand's own help must be run. `row` is what its parent tells.
+
+        It does not if its parser or a case has described it, or if it failed when it was `locked`
+        and `retry` is off.
+        """
         is_described = row.origin.library and not is_stub(row)  # by its parser
         if is_described or path[-1] == "help" or self.given_page(path, row):
             return False
@@ -4215,7 +4317,10 @@ class InterfaceReader:
         return locked.origin.source not in ("", FROM_USAGE)
 
     def can_probe(self, path: CommandPath, row: Page, locked: Page | None) -> bool:
-        """Return whether a subcommand's help can be run here. A new one uses the budget."""
+        """Return whether a subcommand's help can be run here, within the limits of the walk.
+
+        If the subcommand has no `locked` page, this takes one from `budget`.
+        """
         if not (self.model and self.may_leave_sandbox(row)) and self.obstacle:
             return False
         if locked and locked.origin.source in (FROM_HELP, NAMES_ONLY):
@@ -4242,7 +4347,11 @@ class InterfaceReader:
         return trial.page if is_own(trial) and not is_generic else Page().changed(unguarded=NO_HELP)
 
     def unprobed_page(self, path: CommandPath, row: Page, locked: Page) -> Page:
-        """Return the page for a subcommand that cannot be probed here: the locked one, if any."""
+        """Return the page for a subcommand that cannot be probed here.
+
+        That is the `locked` page, and the subcommand is added to `unchecked`. With none, or if it
+        has left its parent's list, it is the `row`, marked as unguarded.
+        """
         reason = (not self.may_leave_sandbox(row) and self.obstacle) or "the walk was cut short"
         is_in_usage = row.origin.source == FROM_USAGE and locked.origin.source != FROM_HELP
         has_left_the_list = row.wording.hidden and not locked.wording.hidden
@@ -4282,7 +4391,8 @@ class InterfaceReader:
 def merge_row(row: Page, own: Page) -> Page:
     """Return a subcommand's page, from what its parent tells of it and what its `own` help does.
 
-    If its own help was not read, the result is the row, with the reason why.
+    The parent's `row` gives its aliases and its purpose. If its own help was not read, the result
+    is the row, with the reason why.
     """
     if own.syntax.flags or own.commands or own.syntax.positionals is not None:
         return own.changed(
@@ -4460,7 +4570,10 @@ def filled_names(positionals: Sequence[Parameter], words: int) -> Iterator[str]:
 
 
 def has_new_order(old: Sequence[Parameter], new: Sequence[Parameter]) -> bool:
-    """Return whether a word of some old call would miss its positional, which is still there."""
+    """Return whether some old call's word would now go to another positional than before.
+
+    A positional that was only renamed does not count.
+    """
     before, after = [each.name for each in old], [each.name for each in new]
     kept = {name for name in before if before.count(name) == after.count(name)}
     sizes = range(fewest_words(old), min(most_words(old), max(len(old), len(new))) + 1)
@@ -4496,7 +4609,10 @@ def positional_breaks(old_page: Page, new_page: Page) -> Iterator[Break]:
 
 
 def is_still_listed(name: str, page: Page) -> bool:
-    """Return whether a flag or a subcommand starts a usage form, or a row that declared nothing."""
+    """Return whether a flag's or a subcommand's name starts a line of help that was not read.
+
+    Such a name may still work though the page lacks it. A form of the usage counts as such a line.
+    """
     rows = (line for line in page.wording.notes.split("\n") if "  " in line or line[:1] == "-")
     terms = [*page.wording.usage, *page.origin.unread, *(row.partition("  ")[0] for row in rows)]
     if name.startswith("-"):
@@ -4571,7 +4687,11 @@ def syntax_breaks(old: Page, new: Page) -> Iterator[Break]:
 
 
 def page_breaks(old: Page, new: Page) -> Iterator[Break]:
-    """Yield all that would break a caller of the page `old`, or of a subcommand of it, in `new`."""
+    """Yield all that would break a caller of the page `old`, or of a subcommand of it, in `new`.
+
+    Pages from different sources are compared only by their names. It is a break if the help can no
+    longer be read, unless the contract has dropped the case that showed it.
+    """
     was, now = old.origin.source, new.origin.source
     if now in ("", FROM_USAGE) and old.origin.case and not new.origin.case:
         return  # the contract has dropped the case that showed it
@@ -4766,7 +4886,7 @@ def parse_lock(path: str, text: str) -> Lock:
 
 
 def read_lock(path: str) -> Lock | None:
-    """Return the lock at a path, or None if there is no such file."""
+    """Return the lock at a path, or None if there is none. Raise DoctorError if it is damaged."""
     try:
         return parse_lock(path, read_text(path)) if os.path.lexists(path) else None
     except DoctorError as error:
@@ -4774,7 +4894,11 @@ def read_lock(path: str) -> Lock | None:
 
 
 def read_base_lock(contract: Contract, ref: str, notes: list[str]) -> Lock:
-    """Return the lock as it was where this branch left the commit `ref`."""
+    """Return the lock as it was where this branch left the commit `ref`, or {} if it had none.
+
+    If history does not show that place, `ref` itself is used. Both are told in `notes`. Raise
+    DoctorError if git does not know `ref`.
+    """
     folder, name = os.path.split(os.path.realpath(contract.lock_path))
     if run_git(folder, "rev-parse").returncode:
         raise DoctorError(f"--base: git finds no repository at {folder}", code=3)
@@ -4840,7 +4964,7 @@ def find_changes(old: Any, new: Any, place: tuple[str, ...]) -> Iterator[Change]
 
 
 def keep_incomparable(old: Page, new: Page) -> Page:
-    """Return `new`, with the old page in place of each page that was read in another way."""
+    """Return `new`, with the old page in place of each page that now has another source."""
     if old.origin.source != new.origin.source:
         return old
     shared = old.commands.keys() & new.commands.keys()
@@ -4851,7 +4975,10 @@ def keep_incomparable(old: Page, new: Page) -> Page:
 
 
 def entry_changes(name: str, old: LockEntry | None, new: LockEntry | None) -> list[Change]:
-    """Return how a tool's entry has changed, but for its wording and what `old` does not know."""
+    """Return how a tool's entry has changed, or one change if the tool was added or removed.
+
+    Wording does not count, nor do fields that `old` did not record.
+    """
     if not old or not new:
         return [Change((name,), old, new)]
     omit = {*DESCRIPTIVE_FIELDS, *old.unknown, "unknown"}
@@ -4894,7 +5021,10 @@ def carry_over_answers(entry: LockEntry, tool: Tool) -> LockEntry:
 
 
 def no_longer_guarded(old: LockEntry, new: LockEntry) -> Iterator[str]:
-    """Yield what the entry `old` guarded only through a case that has since left the contract."""
+    """Yield phrases for what `old` guarded only through a case that has left the contract.
+
+    Examples are "the flags of add" and "the JSON of list --json".
+    """
     new_pages = dict(new.page.walk())
     for path, page in old.page.walk():
         is_from_a_case = page.origin.source and (page.origin.case or not path)
@@ -4911,7 +5041,8 @@ def no_longer_guarded(old: LockEntry, new: LockEntry) -> Iterator[str]:
 def write_lock(contract: Contract, entries: Lock, removed: Iterable[str] = ()) -> list[Change]:
     """Put `entries` into the lock, take out the `removed` tools, and return what that changed.
 
-    The lock is read again first, so that what another doctor wrote meanwhile is kept.
+    The lock is read again first, so that what another doctor wrote meanwhile is kept. A tool that
+    the contract still has is never taken out.
     """
     with exclusive_write_access(contract.path):
         old = read_lock(contract.lock_path) or {}
@@ -4961,7 +5092,10 @@ def redact_contract_env(text: str, tool: Tool) -> str:
 
 
 def run_line(tool: Tool, root: str) -> str:
-    """Return the shell line that starts a tool as its cases do, to be typed at the root."""
+    """Return the shell line that starts a tool as its cases do, to be typed at the root.
+
+    It has a `cd` and variables such as PYTHONPATH if they need those, but no other variables.
+    """
     shared = set.intersection(*(set(case.env.items()) for case in tool.cases))
     paths = sorted(
         f"{name}={value}" for name, value in shared if value and name[1:].endswith("PATH")
@@ -4982,7 +5116,10 @@ def run_line(tool: Tool, root: str) -> str:
 
 
 def format_block(contract: Contract, lock: Lock) -> str:
-    """Return the block, with a line for each tool. To fit, it cuts purposes, and then tools."""
+    """Return the Markdown that lists the tools in AGENTS.md, between its two markers.
+
+    Each tool has a line. To fit in MAX_BLOCK, purposes are cut, and then tools are left out.
+    """
     copies = (path for path in DOCTOR_PATHS if "tool-doctor" in read_source(contract.root, path))
     doctor = next((f"python3 {path}" for path in copies), "tool-doctor")
     command = markdown_code(f"{doctor}{contract_option(contract)} --list --no-run")
@@ -5009,7 +5146,10 @@ def format_block(contract: Contract, lock: Lock) -> str:
 
 
 def replace_block(name: str, text: str, block: str) -> str:
-    """Return the text of the doc `name` with `block` in place of its old one, or at its end."""
+    """Return the text of the doc `name` with `block` in place of its old one, or at its end.
+
+    Raise DoctorError if the old one's markers are damaged.
+    """
     markers = list(re.finditer(BLOCK_MARKER, text))
     if [marker[1] for marker in markers] == ["start", "end"]:
         return text[: markers[0].start()] + match_line_ends(block, text) + text[markers[1].end() :]
@@ -5042,7 +5182,7 @@ def find_stale_docs(contract: Contract, lock: Lock, exact: bool = False) -> dict
 
 
 def write_docs(contract: Contract, exact: bool = True) -> list[str]:
-    """Rewrite each stale block from the lock, and return a note for each file that changed."""
+    """Rewrite each stale list of tools in the files of `list_in`. Return a note for each."""
     with exclusive_write_access(contract.path):
         stale = find_stale_docs(
             reload_contract(contract), read_lock(contract.lock_path) or {}, exact
@@ -5152,7 +5292,7 @@ class Report:
         return sum(len(skip.tool.cases) for skip in self.skips)
 
     def is_green(self) -> bool:
-        """Return whether the run succeeds. One that skipped everything has shown nothing."""
+        """Return whether the run has no failure or lint finding, and did not skip everything."""
         return not (self.failures() or self.findings or (self.skips and not self.results))
 
 
@@ -5236,7 +5376,7 @@ def scripts_under_contract(contract: Contract) -> set[str]:
 
 
 def scripts_without_tool(contract: Contract, paths: list[str]) -> tuple[list[str], list[str]]:
-    """Return the entry points that `scripts` names and no tool runs: the new, and the excepted."""
+    """Return the scripts that `scripts` matches and no tool runs: the new, and the excepted."""
     idle = match_globs(contract.globs, paths) - scripts_under_contract(contract)
     scripts = find_entry_points(contract.root, ".", idle)
     excepted = match_globs(contract.exceptions, scripts)
@@ -5259,7 +5399,10 @@ class Mention(NamedTuple):
 
 
 def code_lines(file: str, text: str) -> Iterator[tuple[int, str]]:
-    """Yield a file's lines with their numbers. Of Markdown, yield only the code."""
+    """Yield a file's lines with their numbers, joining those that a backslash continues.
+
+    Of Markdown, yield only fenced lines and each piece of inline code.
+    """
     number, is_fenced = 1, False
     for line in re.findall(CONTINUED_LINE, text):
         joined = line.replace("\\\n", " ").strip()
@@ -5305,7 +5448,11 @@ def shared_steps(first: str, second: str) -> int:
 
 
 def find_callers(contract: Contract, target: str, breaks: list[Break]) -> list[list[str]]:
-    """Return, for each break, the first callers of the script or program `target` that it hits."""
+    """Return, for each break, up to MAX_CALLERS places as FILE:LINE that it would hit.
+
+    They are the lines in the repository that name the script or program `target`, and have the
+    break's words.
+    """
     root, name = contract.root, os.path.basename(target)
     files = git_output(root, "grep", "-lIzF", "--untracked", "-e", name).split("\0")
     ours = (target, *(relative_path(path, root) for path in (contract.path, contract.lock_path)))
@@ -5354,11 +5501,13 @@ def expected_exit(run: CaseRun) -> int | None:
 
 
 def written_files(run: CaseRun) -> Json:
-    """Return the files that a tool wrote or removed in {tmp}, as `files_after` would have them."""
+    """Return the files that a tool wrote or removed in {tmp}, as `files_after` would have them.
+
+    Each has its text, or True if it is large or binary, or False if it was removed.
+    """
     files: Json = {}
-    for name in (
-        changed_files(run.files_before, take_snapshot(run.call.tmp)) if run.call.tmp else ()
-    ):
+    after = take_snapshot(run.call.tmp) if run.call.tmp else {}
+    for name in changed_files(run.files_before, after):
         if not list(PATH_IN_TMP(name, ())):
             files[name] = os.path.exists(run.path(name))
             with suppress(CaseError):
@@ -5399,7 +5548,10 @@ def basic_expectations(run: CaseRun) -> Json:
 
 
 def revised_keys(run: CaseRun) -> list[str]:
-    """Return `json_keys` with each lost path replaced by the keys of the nearest object on it."""
+    """Return `json_keys` with each lost path replaced by the keys of the nearest object on it.
+
+    Raise CaseError if no such object is left.
+    """
     documents, paths = run.documents(run.case.jsonl), []
     for path in run.case.json_keys:
         found = [] if why_any_lacks_key(documents, path) else [path]
@@ -5414,9 +5566,10 @@ def revised_keys(run: CaseRun) -> list[str]:
 
 
 def revised_json(want: Any, got: Any, masks: Sequence[str]) -> Any:
-    """Return what `got` holds in the places where `want` looks. If `want` is UNSET, all of it.
+    """Return a new value for a case's `json`: what `got` holds in the places where `want` looks.
 
-    A lost key gives way to one that holds its value, or failing that to all the other keys.
+    If `want` is UNSET, that is all of it. A lost key is replaced by one that holds its value, or
+    failing that by all the other keys. Raise CaseError if nothing would be left to expect.
     """
     if want is not UNSET and not any(json_mismatches(want, got, masks)):
         return want
@@ -5442,7 +5595,10 @@ def revised_json(want: Any, got: Any, masks: Sequence[str]) -> Any:
 
 
 def revised_files(run: CaseRun) -> Json:
-    """Return `files_after` as the run left the files. A lost file gives way to new ones."""
+    """Return `files_after` as the run left the files. A lost file is replaced by any new ones.
+
+    Raise CaseError if a file lacks a string that it must contain, since that is never guessed.
+    """
     wanted, files = run.case.files_after or {}, {}
     others = {name: now for name, now in written_files(run).items() if name not in wanted}
     present = {name: now is not False for name, now in others.items()}
@@ -5481,7 +5637,7 @@ def looks_faulty(run: CaseRun) -> bool:
 
 
 def revise_case(run: CaseRun) -> list[Revision] | str:
-    """Return new values for all the expectations that a run does not meet, or why it cannot."""
+    """Return new values for the expectations that a run does not meet, or a sentence on why not."""
     keys, revisions = sorted({problem.key for problem in judge(run)}), []
     if "" in keys:
         return "it crashed, or left nothing to check, and that is never accepted"
@@ -5499,7 +5655,7 @@ def revise_case(run: CaseRun) -> list[Revision] | str:
 
 
 def apply_revisions(contract: Contract, revisions: list[Revision]) -> str:
-    """Return the contract's text with these revisions, but for values edited meanwhile."""
+    """Return the contract's text with these revisions. A value edited meanwhile is left alone."""
     cases = {(case.tool, case.id): case for tool in contract.tools for case in tool.cases}
     values: dict[Place, Any] = {}
     for revised, key, old, new in revisions:
@@ -5560,7 +5716,7 @@ def help_examples(page: Page, name: str) -> Iterator[list[str]]:
 
 
 def json_arguments(page: Page, args: Sequence[str]) -> list[str]:
-    """Return the words to add to a call so that it answers in JSON, or [] if there are none."""
+    """Return the words, such as --json, to add to a call so that it answers in JSON, or else []."""
     for word in args:
         page = page.commands.get(word, page)
     for key, flag in page.syntax.flags.items():
@@ -5612,8 +5768,8 @@ class Prober:
         self.cases: dict[Arguments, str] = {}  # the calls to record, with their descriptions
         self.page = Page()
 
-    def attempt(self, *args: str) -> Trial:
-        """Try one call, unless it was tried before, and note the findings that it shows."""
+    def try_call(self, *args: str) -> Trial:
+        """Run the tool with these arguments in the sandbox, once, and add any findings it shows."""
         if args not in self.trials:
             trial = self.trials[args] = try_case(self.model.probe(*args), self.workspace)
             crash = str(trial.fatal or "")
@@ -5629,29 +5785,38 @@ class Prober:
         if not is_machine_at_fault(trial.run):
             self.findings.append(make_finding(trial.run, code, what))
 
-    def is_sound(self, trial: Trial) -> bool:
-        """Return whether a trial may be recorded: it is no crash, misleads nobody and is quick."""
+    def is_recordable(self, trial: Trial) -> bool:
+        """Return whether a trial may be recorded as a case.
+
+        It must be quick, and have no crash, no lint finding, and no error that this machine caused.
+        """
         run = trial.run
         is_quick = run.seconds < run.case.timeout / 2 and run.process.code in range(256)
         is_misleading = tuple(run.case.args) in self.misleading
         return is_quick and not (trial.fatal or is_misleading or is_machine_at_fault(run))
 
     def keep(self, trial: Trial, description: str) -> None:
-        """Have a trial recorded as a case."""
+        """Add a trial's call to `cases`, which are those to be written into the contract."""
         self.cases[tuple(trial.run.case.args)] = description
 
     def probe_all(self, documented: Iterable[Mention]) -> None:
-        """Try the help, wrong calls, a missing input, and the calls that docs and the help show."""
+        """Fill `cases` and `findings`, by trying help, wrong calls, a missing input and examples.
+
+        The examples are those in the help and at the `documented` places.
+        """
         if self.probe_help():
             refusal = self.probe_wrong_calls()
             self.probe_missing_input(refusal)
             self.probe_working_calls(self.probe_examples(documented))
 
     def probe_help(self) -> bool:
-        """Try --help and -h. Return False if the tool hangs or cannot start at all."""
+        """Try --help and then -h. Keep the first that prints help as a case, and set `page`.
+
+        Return False if the tool hangs or cannot start at all, so that nothing more need be tried.
+        """
         for flag in ("--help", "-h"):
-            trial = self.attempt(flag)
-            if trial.shows_help and self.is_sound(trial):
+            trial = self.try_call(flag)
+            if trial.shows_help and self.is_recordable(trial):
                 self.keep(trial, "prints its help")
                 self.page = trial.page
                 break
@@ -5660,15 +5825,19 @@ class Prober:
         return True
 
     def probe_wrong_calls(self) -> int | None:
-        """Try an invented flag, and if need be no arguments. Return the exit code of a refusal."""
-        invented = self.attempt(INVENTED_FLAG)
+        """Try an invented flag, and if need be no arguments. Return the exit code of a refusal.
+
+        A clear refusal is kept as a case. A crash, or a flag that is ignored, is added to
+        `findings`. Return None if there is no clear refusal.
+        """
+        invented = self.try_call(INVENTED_FLAG)
         self.check_flag_is_refused(invented)
         is_enough = invented.run.process.code and shows_usage(invented.run)
-        trials = [invented] if is_enough else [invented, self.attempt()]
+        trials = [invented] if is_enough else [invented, self.try_call()]
         for trial in trials:
             if re.search(f"{INVENTED_FLAG}|{LACKS_ARGUMENT}", str(trial.fatal)):
                 self.report(trial, "crash", "ends in a traceback")
-        refusals = [t for t in trials if t.run.process.code and self.is_sound(t)]
+        refusals = [t for t in trials if t.run.process.code and self.is_recordable(t)]
         with_usage = [trial for trial in refusals if shows_usage(trial.run)]
         said = invented.run.all_messages()
         names_flag = INVENTED_WORD in said and not re.search(NOT_FOUND, said)
@@ -5682,22 +5851,22 @@ class Prober:
     def check_flag_is_refused(self, trial: Trial) -> None:
         """Add a finding if a call with the invented flag succeeds and says nothing of it."""
         is_noticed = INVENTED_WORD in trial.run.all_messages() or shows_usage(trial.run)
-        if not trial.problems and self.is_sound(trial) and not is_noticed:
+        if not trial.problems and self.is_recordable(trial) and not is_noticed:
             self.report(trial, "unknown-flag-ignored", "exits 0, though there is no such flag")
 
     def probe_missing_input(self, refusal: int | None) -> None:
-        """Give the tool a path that does not exist. `refusal` is its exit code for a wrong call."""
+        """Give the tool a path that does not exist, and keep the call as a case if it is refused.
+
+        Add a finding if the tool crashes, exits 0, or exits with `refusal`, its code for a wrong
+        call.
+        """
         for args in islice(missing_input_calls(self.page), 3):
-            trial = self.attempt(*args)
+            trial = self.try_call(*args)
             code, lines = trial.run.process.code, trial.run.all_messages().split("\n")
             said = "\n".join(line for line in lines if MISSING_PATH in line)
             if not re.search(NOT_FOUND, said):
-                if (
-                    code
-                    and said
-                    and self.is_sound(trial)
-                    and not re.search(REFUSED_ARGUMENTS, said)
-                ):
+                blames_input = said and not re.search(REFUSED_ARGUMENTS, said)
+                if code and blames_input and self.is_recordable(trial):
                     return self.keep(trial, "an input is refused")
             elif trial.fatal:
                 self.report(trial, "crash", "ends in a traceback")
@@ -5705,8 +5874,8 @@ class Prober:
                 self.report(
                     trial, "error-exits-zero", "says that its input is missing, but exits 0"
                 )
-            elif code and self.is_sound(trial):
-                self.attempt(*args, *json_arguments(self.page, args))
+            elif code and self.is_recordable(trial):
+                self.try_call(*args, *json_arguments(self.page, args))
                 if code == refusal:
                     self.report(trial, "same-exit", f"exits {code}, just as a wrong call does")
                 return self.keep(trial, "an input does not exist")
@@ -5718,7 +5887,7 @@ class Prober:
         Those in the help are also tried, and reported if the tool refuses them.
         """
         in_help = list(islice(help_examples(self.page, self.name), MAX_EXAMPLES))
-        for trial in itertools.starmap(self.attempt, in_help):
+        for trial in itertools.starmap(self.try_call, in_help):
             is_refused = re.search(REFUSED_ARGUMENTS, trial.run.all_messages())
             if is_refused and trial.run.process.code and not trial.fatal:
                 self.report(
@@ -5734,31 +5903,36 @@ class Prober:
         return calls
 
     def probe_working_calls(self, calls: Mapping[Arguments, str]) -> None:
-        """Try these described calls, each also with its JSON flag, and keep the best that work."""
+        """Try these described calls, each also with its JSON flag, and keep up to three that work.
+
+        Those that answer in JSON come first. The best is tried once more with an invented flag.
+        """
         working = {}
         for call, description in calls.items():
-            if self.attempt(*call).run.process.code is None:
+            if self.try_call(*call).run.process.code is None:
                 break  # one timeout is enough to wait for
             variants = [call, (*call, *json_arguments(self.page, call))]
-            for args in takewhile(lambda args: self.is_working(self.attempt(*args)), variants):
+            for args in takewhile(lambda args: self.is_working(self.try_call(*args)), variants):
                 working[args] = description
         best = sorted(working, key=lambda args: self.trials[args].run.any_json() is None)
         self.cases |= {args: working[args] for args in best[:MAX_WORKING]}
         if working:
-            self.check_flag_is_refused(self.attempt(*best[0], INVENTED_FLAG))
+            self.check_flag_is_refused(self.try_call(*best[0], INVENTED_FLAG))
 
     def is_working(self, trial: Trial) -> bool:
         """Return whether a call works: it exits 0 with an answer, and tells of no trouble."""
         run = trial.run
         has_answer = run.process.stdout.data.strip() and run.case.help_path is None
         has_trouble = shows_usage(run) or re.search(NOT_FOUND, run.all_messages()[:1000])
-        return bool(has_answer and not trial.problems and self.is_sound(trial) and not has_trouble)
+        return bool(
+            has_answer and not trial.problems and self.is_recordable(trial) and not has_trouble
+        )
 
 
 def probe_tools(
     models: Sequence[Case], workspace: Workspace, work: Callable[[Case, list[Mention]], R]
 ) -> list[R]:
-    """Return `work` applied to each case and the places in Markdown that name the case's tool."""
+    """Return `work` applied, in parallel, to each case and the Markdown that names its tool."""
     root, paths = workspace.root, repository_paths(workspace.root)
     keys = {case.tool: own_script(case, root) or case.cmd[-1] for case in models}
     names = set(map(os.path.basename, keys.values()))
@@ -5855,7 +6029,11 @@ class Checker:
             self.report.skips.append(Skip(tool, reason))
 
     def skip_what_cannot_run(self) -> list[Tool]:
-        """Skip tools that lack a requirement and cases that lack a sandbox. Return the rest."""
+        """Run each tool's `requires`, and return the tools and cases that can be run here.
+
+        The others are reported as skipped: tools that lack a requirement, and sandboxed cases where
+        there is no sandbox.
+        """
         workspace, tools = self.workspace, self.report.tools
         needy = [tool for tool in tools if tool.requires]
         check = functools.partial(find_unmet_requirement, workspace=workspace)
@@ -5886,7 +6064,11 @@ class Checker:
         return results
 
     def check_case(self, case: Case) -> Result:
-        """Run one case and judge it. If it passes, read its page and its answer for the lock."""
+        """Run one case and return its Result.
+
+        If it passes and the mode needs them, that also has its page, its answer, how that answer
+        breaks the lock, and its lint findings.
+        """
         run, problems, page = try_case(case, self.workspace, self.needs_pages)
         result = case_result(run, problems)
         if problems or not (self.needs_pages or self.mode.lint):
@@ -5926,7 +6108,11 @@ class Checker:
         return self.revise_contract(revisions, tools)
 
     def accept(self, tools: list[Tool]) -> tuple[list[Tool], dict[Place, str]]:
-        """Rewrite the failing cases. Return the tools as they now are, and why any stay red."""
+        """Run the cases, and rewrite in the contract what the failing ones expect.
+
+        Return the tools as they now are, and by its place why each case that was left alone stays
+        red.
+        """
 
         def revise(case: Case) -> tuple[Place, list[Revision] | str]:
             with execute(case, self.workspace, watch_files=True) as run:
@@ -5950,7 +6136,7 @@ class Checker:
         return self.revise_contract(revisions, tools), refusals
 
     def check_lock(self, results: list[Result]) -> None:
-        """Compare each tool that ran with the lock, and the lock with the contract and the docs."""
+        """Report each tool's breaks, tools that have left the contract, and stale lists in docs."""
         report, tools = self.report, self.report.contract.tools_by_name()
         for name, own in group_by(lambda result: result.case.tool, results).items():
             self.check_tool(tools[name], own)
@@ -5972,7 +6158,11 @@ class Checker:
     def make_entry(
         self, reader: InterfaceReader, passed: list[Result], old: LockEntry
     ) -> LockEntry:
-        """Return what a tool's passing cases show. What needs other cases stays `old`."""
+        """Return a tool's lock entry for today, from its `passed` cases and from probing its help.
+
+        A case that did not run or pass keeps its `old` answer. If that was a help case, the old
+        page is kept too.
+        """
         tool, root = reader.tool, self.workspace.root
         answers = {result.case.id: result.answer for result in passed}
         absent = [case for case in tool.cases if case.id not in answers]
@@ -5987,7 +6177,11 @@ class Checker:
         )
 
     def check_tool(self, tool: Tool, results: list[Result]) -> None:
-        """Find one tool's breaks. If its cases all passed, also find how the lock is behind it."""
+        """Report one tool's breaks. If its cases all passed, also report notes on it.
+
+        Its entry for today then goes into `report.entries`, unless it has a break that --update is
+        not accepting. If that entry differs from the lock, a warning says so.
+        """
         report, name = self.report, tool.name
         passed = [result for result in results if not result.problems]
         is_red = len(passed) < len(results)
@@ -6075,7 +6269,7 @@ class Checker:
             self.report.notes.append(f"{message}; {advice}")
 
     def check_scripts(self) -> None:
-        """Report the new scripts that `scripts` names and no tool runs, and any idle glob."""
+        """Warn of scripts that `scripts` matches and no tool runs. Note any unused glob."""
         contract, notes = self.report.contract, self.report.notes
         try:
             paths = repository_paths(contract.root)
@@ -6171,15 +6365,13 @@ def add_cases(contract: Contract, name: str, cases: list[Json]) -> str:
 def draft_case(contract: Contract, name: str, argv: list[str], keys: Json) -> Contract:
     """Return the contract as it would be with the command `argv` as the last case of tool `name`.
 
-    A new tool's `cmd` runs through its script, or is the first word. Raise DoctorError if the
-    command is not that of the tool, or if the tool has this case already.
+    `keys` are the case's other keys, and nothing is written. If the tool is new, its `cmd` is the
+    words up to its script. Raise DoctorError if the command is not that of the tool, or if the tool
+    has this case already.
     """
     tool, script = contract.tools_by_name().get(name), find_script_index(argv)
-    if (
-        script == 1
-        and re.fullmatch(HAS_OWN_COMMANDS, argv[0])
-        and not re.fullmatch(PATH_LIKE, argv[1])
-    ):
+    may_be_subcommand = script == 1 and not re.fullmatch(PATH_LIKE, argv[1])
+    if may_be_subcommand and re.fullmatch(HAS_OWN_COMMANDS, argv[0]):
         script = 0
     cmd = tool.cmd if tool else argv[: script + 1]
     if list(map(os.path.normpath, argv[: len(cmd)])) != list(map(os.path.normpath, cmd)):
@@ -6197,7 +6389,7 @@ def draft_case(contract: Contract, name: str, argv: list[str], keys: Json) -> Co
 
 
 def copy_for_cwd(cases: list[Case]) -> list[str]:
-    """Return what another case copies to make the folder that the last is to run in, if any."""
+    """Return a `copy` entry for the last case, if its cwd is a folder that another case copies."""
     *others, case = cases
     folder = case.cwd.removeprefix("{tmp}/").split("/")[0] if case.cwd.startswith("{tmp}/") else ""
     for name in chain(case.copy, *(other.copy for other in others)):
@@ -6207,7 +6399,10 @@ def copy_for_cwd(cases: list[Case]) -> list[str]:
 
 
 def parse_settings(settings: list[str], recorded: list[str]) -> Json:
-    """Return the case's keys that --set gives as KEY=JSON. `recorded` has the --record values."""
+    """Return the case's keys that --set gives as KEY=JSON.
+
+    Raise DoctorError if one is invalid, or is also among the `recorded` values of --record.
+    """
     keys: Json = {}
     for key, _, text in (setting.partition("=") for setting in settings):
         if key in keys:
@@ -6241,9 +6436,8 @@ def record_run(run: CaseRun, recorded: list[str]) -> Json:
 
     Raise CaseError if the run cannot be recorded.
     """
-    if run.case.help_path is not None and not re.search(
-        f"{SIGN_OF_HELP}|usage", run.all_messages()
-    ):
+    prints_help = re.search(f"{SIGN_OF_HELP}|usage", run.all_messages())
+    if run.case.help_path is not None and not prints_help:
         raise CaseError("it prints no help")
     keys = basic_expectations(run)
     for what in recorded:
@@ -6277,9 +6471,8 @@ def try_new_case(
     `given` holds the keys that the user set. Raise DoctorError if the run is not to be recorded.
     """
     case, notes = tool.cases[-1], []
-    if reason := find_unmet_requirement(tool, workspace) or (
-        not can_run(case, workspace) and workspace.no_sandbox
-    ):
+    lacks_sandbox = case.sandbox and workspace.no_sandbox
+    if reason := find_unmet_requirement(tool, workspace) or lacks_sandbox:
         raise DoctorError(f"not added: {tool.name} {reason}", code=1)
     with execute(case, workspace, watch_files=True) as run:
         problems = [p for p in judge(run) if p.key != "exit" or "exit" in given]
@@ -6320,7 +6513,8 @@ def refuse_secrets(argv: list[str], given: Json) -> None:
 def add_case(report: Report, name: str, argv: list[str], given: Json, recorded: list[str]) -> Json:
     """Run a command, write what it did into the contract as a case of tool `name`, and return that.
 
-    `given` holds the keys from --set, and `recorded` the values of --record.
+    `given` holds the keys from --set, and `recorded` the values of --record. The report gets the
+    new contract, notes and findings. Raise DoctorError if the run cannot be recorded.
     """
     contract = report.contract
     refuse_secrets(argv, given)
@@ -6388,7 +6582,10 @@ def possible_names(path: str) -> list[str]:
 
 
 def choose_names(paths: list[str], taken: set[str]) -> dict[str, str]:
-    """Return a tool's name for each script: the shortest that is not `taken` and fits no other."""
+    """Return a tool's name for each script: the shortest that is not `taken` and fits no other.
+
+    Each name that is chosen is added to `taken`.
+    """
     options = {path: possible_names(path) for path in paths}
     claims = Counter(name for names in options.values() for name in set(names))
     chosen = {}
@@ -6400,7 +6597,12 @@ def choose_names(paths: list[str], taken: set[str]) -> dict[str, str]:
 
 
 def choose_runner(root: str, path: str, documented: list[Mention]) -> list[str]:
-    """Return the words that run a script: from its #! line, its docs, its project or its suffix."""
+    """Return the words that go before a script's path to run it, or [] if none are known.
+
+    Python always gets python3. Any other script gets the program on its #! line. Failing that,
+    TypeScript gets a runner that its docs, its text or its project names, and the rest get the
+    usual one for their suffix.
+    """
     text, usual = read_source(root, path), language_of(path)[0]
     if (shebang := re.match(SHEBANG, text)) and usual != PYTHON_PROGRAM:
         return shebang[1].split()
@@ -6428,7 +6630,7 @@ def ways_to_call(model: Case, path: str, root: str, documented: list[Mention]) -
             return
 
 
-def surroundings(case: Case) -> Json:
+def location_keys(case: Case) -> Json:
     """Return the tool's keys, `cwd` or `env`, without which a case would not find its script."""
     return non_empty(cwd=case.cwd != "." and case.cwd, env=case.env)
 
@@ -6520,7 +6722,7 @@ def adopt_script(
         prober = Prober(model, workspace)
         if clone:
             prober.probe_all(documented)
-        elif (trial := prober.attempt("--help")).shows_help and prober.is_sound(trial):
+        elif (trial := prober.try_call("--help")).shows_help and prober.is_recordable(trial):
             prober.keep(trial, "prints its help")
         cases = [
             {"args": list(args), **basic_expectations(prober.trials[args].run)}
@@ -6568,10 +6770,10 @@ def scripts_to_probe(contract: Contract, scripts: list[str]) -> dict[str, Case]:
 def adopt_scripts(
     contract: Contract, scripts: list[str], named: list[str], workspace: Workspace, only_help: bool
 ) -> list[Adoption]:
-    """Probe the scripts that could do with cases, and return what became of each.
+    """Probe the scripts that have no tool or only a help case, and return what became of each.
 
-    A script that `scripts` excepts is tried only if it is among the `named` paths. `only_help`
-    says that --no-sandbox was given.
+    Nothing is written. A script that `scripts` excepts is tried only if it is among the `named`
+    paths. `only_help` says that --no-sandbox was given.
     """
     models = scripts_to_probe(contract, scripts)
     paths = {model.tool: path for path, model in models.items()}
@@ -6600,12 +6802,13 @@ def add_adoptions(contract: Contract, adoptions: list[Adoption], folders: list[s
     """Return the contract's text with the new tools and cases, and `scripts` up to date.
 
     Each of the `folders` that --init was given gets a glob, and each script left out an exception.
+    If there is an AGENTS.md and no `list_in`, that is set to name it.
     """
     tools, running, new = contract.tools_by_name(), scripts_under_contract(contract), []
     for path, model, cases, *_ in (each for each in adoptions if each.cases):
         if model.tool not in tools and path not in running:
             new.append(
-                {"name": model.tool, "cmd": model.cmd, **surroundings(model), "cases": cases}
+                {"name": model.tool, "cmd": model.cmd, **location_keys(model), "cases": cases}
             )
         elif model.place and tools[model.tool].cases[-1].help_path == ():
             contract = contract._replace(text=add_cases(contract, model.tool, list(cases)))
@@ -6629,9 +6832,10 @@ def add_adoptions(contract: Contract, adoptions: list[Adoption], folders: list[s
 def init_contract(
     report: Report, scripts: list[str], folders: list[str], workspace: Workspace, only_help: bool
 ) -> list[Adoption]:
-    """Put scripts under contract and into the lock, and return what became of each new one.
+    """Probe scripts, write the contract, the lock and AGENTS.md, and return what became of each.
 
-    `folders` are the paths that the user gave, and `only_help` says that --no-sandbox was given.
+    The report gets notes and findings. `folders` are the paths that the user gave, and `only_help`
+    says that --no-sandbox was given.
     """
     before = report.contract
     adoptions = adopt_scripts(before, scripts, folders, workspace, only_help)
@@ -6645,9 +6849,8 @@ def init_contract(
         report.notes.append("list_in now names AGENTS.md, so a list of the tools is kept there")
     lock = read_lock(contract.lock_path) or {}
     for tool in contract.tools:  # a run that was interrupted may have left some unlocked
-        if tool.name in added or (
-            tool.name not in lock and all(case.sandbox for case in tool.cases)
-        ):
+        is_unlocked = tool.name not in lock and all(case.sandbox for case in tool.cases)
+        if tool.name in added or is_unlocked:
             report.tools += filter_cases([tool], lambda case: case.sandbox)
     Checker(report, workspace, Mode(sync=True, no_sandbox=only_help), lock).run()
     sync_lock(report, lock)
@@ -6698,7 +6901,10 @@ def revision_lines(revision: Revision) -> Iterator[str]:
 
 
 def format_report(report: Report, mode: Mode) -> str:
-    """Return all that follows the lines of the cases, which are printed as the cases end."""
+    """Return the end of a run's text: breaks, skips, findings, what was written, and the totals.
+
+    The lines of the cases are not in it, since those are printed as the cases end.
+    """
     lines = [format_result(result) for result in report.results if result.topic]
     lines += (f"{paint('skip', YELLOW)} {printable(f'{t.name}: {why}')}" for t, why in report.skips)
     accepted = list(chain.from_iterable(map(revision_lines, report.accepted)))
@@ -6886,7 +7092,10 @@ def format_synopsis(syntax: Syntax, every_flag: bool = True) -> str:
 def visible_pages(
     page: Page, path: CommandPath = (), inherited: Container[str] = ()
 ) -> Iterator[tuple[CommandPath, Page]]:
-    """Yield each page that is not hidden, without --help, hidden flags or those it `inherited`."""
+    """Yield each page that an agent is to see, with its path.
+
+    Hidden subcommands are left out, and so are --help, hidden flags and `inherited` flags.
+    """
     flags = page.syntax.flags
     shown = (
         key for key in flags if not (flags[key].hidden or key in HELP_FLAGS or key in inherited)
@@ -6894,9 +7103,8 @@ def visible_pages(
     yield path, page.changed(flags={key: flags[key] for key in shown})
     for name, below in page.commands.items():
         if name != "help" and (below.origin.case or not below.wording.hidden):
-            repeats = (
-                () if below.origin.source == FROM_PARSER else flags
-            )  # as text repeats global flags
+            # A subcommand's help text repeats the global flags, but its parser does not.
+            repeats = () if below.origin.source == FROM_PARSER else flags
             yield from visible_pages(below, (*path, name), repeats)
 
 
@@ -6949,9 +7157,8 @@ def page_lines(path: CommandPath, page: Page, level: int) -> Iterator[str]:
     has_rows = level >= FLAG_HELP and any(f.help or f.default for f in syntax.flags.values())
     forms = usage_forms(page, every_flag=not has_rows)
     name = " ".join([*path[:-1], "|".join([*path[-1:], *syntax.aliases])])
-    about = wording.about and "  # " + shorten(
-        wording.about, MAX_PAGE if level >= FLAG_HELP else 60
-    )
+    purpose = wording.about if level >= FLAG_HELP else shorten(wording.about, 60)
+    about = purpose and f"  # {purpose}"
     if not path:
         yield from (f"  takes: {form}" for form in forms if form)
     elif origin.source != FROM_USAGE:
@@ -7037,7 +7244,10 @@ def caution_lines(tool: Tool, page: Page, report: Report) -> Iterator[str]:
 
 
 def describe_tool(tool: Tool, report: Report, level: int, width: int) -> str:
-    """Return a tool's part of the list at one level. At PURPOSE it is one line within `width`."""
+    """Return a tool's part of --list, with as much detail as `level` says.
+
+    At the lowest level, PURPOSE, it is one line within `width`.
+    """
     entry = report.entries.get(tool.name, LockEntry())
     purpose = tool.description or entry.page.wording.about
     title = f"{tool.name}: {purpose}" if purpose else tool.name
@@ -7061,10 +7271,9 @@ def broken_tools(report: Report) -> dict[str, str]:
     """Return the first failure of each tool that has one, as one line."""
     broken = {}
     for name, (first, *_) in group_by(lambda result: result.case.tool, report.failures()).items():
+        # The details of a problem may quote a value from `env`.
         headline = first.problems[0].summary if first.case.env else first.explain()[0]
-        broken[name] = redact(
-            f"{first.label}: {headline}", first.case.env
-        )  # details may quote `env`
+        broken[name] = redact(f"{first.label}: {headline}", first.case.env)
     return broken
 
 
@@ -7075,7 +7284,10 @@ def working_tools(report: Report) -> list[Tool]:
 
 
 def closing_lines(report: Report, room: float) -> list[str]:
-    """Return the lines about broken and skipped tools, as many as fit in `room` characters."""
+    """Return the lines about broken and skipped tools, as many as fit in `room` characters.
+
+    If no case was run, as under --no-run, a line says that nothing was checked.
+    """
     listed = {tool.name for tool in report.tools}
     lines = [
         f"BROKEN, do not use: {problem}" if name in report.contract.tools_by_name() else problem
@@ -7158,7 +7370,10 @@ def tool_document(tool: Tool, report: Report) -> Any:
 
 
 def overview_document(report: Report, describe: Callable[[Tool, Report], Json]) -> Json:
-    """Return the JSON of --list or --coverage: what `describe` says of each tool that works."""
+    """Return the JSON of --list or --coverage, with what `describe` says of each working tool.
+
+    It also names the broken and the skipped tools, and says whether any case was run.
+    """
     return {
         "checked": bool(report.results),
         "tools": [describe(tool, report) for tool in working_tools(report)],
@@ -7259,7 +7474,7 @@ INLINE_PACKAGES = "# /// script"  # starts a list of packages that `uv run` inst
 
 
 def next_step(adoption: Adoption, root: str, has_sandbox: bool) -> str:
-    """Return the command with which the user can go on with a script that --init left out.
+    """Return the --init or --add command with which to go on with a script that was left out.
 
     A call of the user's own is offered in the sandbox, since it may be pasted as it stands.
     """
@@ -7270,7 +7485,7 @@ def next_step(adoption: Adoption, root: str, has_sandbox: bool) -> str:
     if adoption.retry and has_sandbox and can_install:
         words = ["--add", model.tool, "--", "uv", "run", path, "--help"]
     elif not adoption.retry:
-        keys = surroundings(model) | non_empty(sandbox=has_sandbox)
+        keys = location_keys(model) | non_empty(sandbox=has_sandbox)
         sets = (("--set", f"{key}={json_line(value)}") for key, value in keys.items())
         words = ["--add", model.tool, *chain(*sets), "--", *model.cmd, "ARGUMENTS"]
     return f"{doctor_command()} {join_words(words)}"
@@ -7437,7 +7652,7 @@ def find_usage_errors(options: Namespace) -> Iterator[str]:
 
 
 def parse_arguments(argv: list[str]) -> Namespace:
-    """Return the options on a command line, or exit with a usage error."""
+    """Return the options on a command line, with the fields of a Mode, or exit with an error."""
     parser = make_parser()
     end = argv.index("--") if "--" in argv else len(argv)
     options = parser.parse_intermixed_args(argv[:end])
@@ -7454,7 +7669,10 @@ def parse_arguments(argv: list[str]) -> Namespace:
 
 
 def load_contract(options: Namespace) -> Contract:
-    """Return the contract that the options name. For --init and --add, it need not exist yet."""
+    """Return the contract that the options name, or raise DoctorError if it is absent or invalid.
+
+    For --init and --add, one that does not exist yet is returned empty.
+    """
     if options.contract is None:
         root = find_root()
         path = os.path.relpath(os.path.join(root, CONTRACT_PATH))
@@ -7526,15 +7744,19 @@ def run_init(report: Report, options: Namespace) -> int:
 
 
 def choose_tools(contract: Contract, lock: Lock, options: Namespace) -> list[Tool]:
-    """Return the tools and cases to run. --update may also name a tool that was removed."""
+    """Return the named tools, or all, with the cases that match -k.
+
+    Raise DoctorError for an unknown name, or if no case matches. Under --update, a name that only
+    the lock still has is passed over.
+    """
     gone = lock.keys() - contract.tools_by_name().keys() if options.update else ()
     names = [name for name in options.tools if name not in gone]
     tools = select_tools(contract, names) if options.tools else list(contract.tools)
-    if not options.every_case and not (
-        tools := filter_cases(tools, lambda c: options.k in c.title)
-    ):
-        raise DoctorError(f"-k: no case's label holds {short_json(options.k)}")
-    return tools
+    if options.every_case:
+        return tools
+    if matching := filter_cases(tools, lambda case: options.k in case.title):
+        return matching
+    raise DoctorError(f"-k: no case's label holds {short_json(options.k)}")
 
 
 def print_list(report: Report, options: Namespace) -> None:
@@ -7560,7 +7782,10 @@ def print_list(report: Report, options: Namespace) -> None:
 
 
 def print_report(report: Report, mode: Mode, options: Namespace) -> None:
-    """Print a report in the form that the options ask for, and write the files that they name."""
+    """Print a report as text, JSON, a list or coverage, as the options ask.
+
+    Also write the JUnit file, and under GitHub Actions the annotations and the job summary.
+    """
     contract = report.contract
     if options.list:
         print_list(report, options)
@@ -7584,7 +7809,10 @@ def print_report(report: Report, mode: Mode, options: Namespace) -> None:
 
 
 def run_checks(report: Report, options: Namespace) -> int:
-    """Carry out a check, or any mode that starts with one, and return the exit code."""
+    """Carry out any mode but --init and --add: check, write what is asked, and print the report.
+
+    Return the exit code.
+    """
     contract, lock = report.contract, read_lock(report.contract.lock_path) or {}
     mode = Mode(*(getattr(options, name) for name in Mode._fields))
     report.tools = choose_tools(contract, lock, options)
