@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import Any
 
 from _tool_doctor.discover.offer import DEFAULT_SCRIPT, Default, Offer, ScriptSet
 from _tool_doctor.discover.own_paths import with_own_paths
 from _tool_doctor.discover.project import USUAL_GATES, Gate, make_gate
 from _tool_doctor.discover.sessions import inner_steps
 from _tool_doctor.discover.suites import lacks_tests
-from _tool_doctor.discover.tree import Tree, UnreadableError, table
+from _tool_doctor.discover.tree import Tree, UnreadableError, strings, table
 from _tool_doctor.discover.workspace import inlined
-from _tool_doctor.shell.exits import FILTERS
 from _tool_doctor.shell.managers import ecosystem_of
 from _tool_doctor.shell.steps import Scripts, Step
 
@@ -34,9 +35,12 @@ PLAUSIBLE = {
     "build": r"^(compile|all|)$",
 }
 IDLE = {"echo", "printf", "exit", "true", "false", ":", "set", "export"}
+FILTERS = {"tee", "cat", "tail", "head", "sed", "grep", "sort", "uniq", "cut", "tr", "wc", "ts"}
 HOUSEKEEPING = {*IDLE, *FILTERS, "rm", "rimraf", "mkdir", "touch", "cp", "mv", "source", "."}
-# These look around or feed another, so their failure is not the check's.
-LOOKS = {"test", "[", "command", "which", "type", "hash", "ls", "find", "git", "yes"}
+# These look around, prepare or tidy up, so their failure is not the check's.
+AUXILIARY = """test [ command which type hash ls find git yes awk dirname basename pwd realpath
+    readlink date uname mktemp chmod ln sleep kill pkill killall wait trap local shift read return
+    unset shopt ulimit umask clear tput open"""
 RISKY = {"docker", "docker-compose", "podman", "curl", "wget", "goreleaser", "kubectl"}
 SHORT_FORMS = {f"{manager} run test": f"{manager} test" for manager in ("npm", "pnpm", "yarn")}
 
@@ -44,7 +48,7 @@ NO_GATE = r"fix|watch|update|write|debug|staged|^pre|^post"  # lint:fix, pretest
 FILE_AFFIXES = r"^scripts?/|\.sh$"  # of scripts/test.sh
 SEPARATOR = r"[-_/]"
 
-CANNOT_FAIL = "it cannot fail"
+MAY_HIDE_FAILURE = "it may hide a failure"
 
 
 class Chooser:
@@ -78,7 +82,7 @@ class Chooser:
         for gate in self.candidates(name):
             if not gate.flaw and not lacks_tests(gate, self.tree):
                 return gate
-            if gate.flaw == CANNOT_FAIL:
+            if gate.flaw == MAY_HIDE_FAILURE:
                 weak = weak or gate
         return weak
 
@@ -165,27 +169,41 @@ def examined(gate: Gate, tree: Tree, *, trusted: bool = False) -> Gate:
     found = harm(gate.name, reached) or unasked_fixes(steps, tree)
     found = found or flaw(gate.name, steps, trusted=trusted)
     fans_out = any(step.elsewhere and step.elsewhere.filters for step in steps)
-    if not found and (trusted or not fans_out) and cannot_fail(gate.name, reached):
-        found = CANNOT_FAIL
-    return gate._replace(inner=inner, flaw=found)
+    hidden = hidden_checks(gate.name, steps)
+    if not hidden and (trusted or not fans_out):
+        hidden = hidden_checks(gate.name, reached)
+    found = found or (MAY_HIDE_FAILURE if hidden else "")
+    return gate._replace(inner=inner, flaw=found, hidden=hidden)
 
 
 def unasked_fixes(steps: Sequence[Step], tree: Tree) -> str:
-    may_fix = any(s.program.name == "ruff check" and "--no-fix" not in s.args for s in steps)
-    return "ruff rewrites files, unless given --no-fix" if may_fix and ruff_fixes(tree) else ""
+    """Return why a run of ruff among the steps would rewrite files, if its settings say so."""
+    for step in steps:
+        needed = ruff_check_flags(tree) if step.program.name == "ruff check" else []
+        if lacking := [flag for flag in needed if flag not in step.args]:
+            return f"ruff rewrites files, unless given {' '.join(lacking)}"
+    return ""
 
 
-def ruff_fixes(tree: Tree) -> bool:
-    """Ruff obeys the nearest file that configures it."""
+def ruff_check_flags(tree: Tree) -> list[str]:
+    """Return the flags that keep ruff from fixing. It obeys the nearest file that configures it."""
     for folder in tree.aside().lineage():
-        with suppress(UnreadableError):  # which ruff then refuses too
+        with suppress(UnreadableError, RecursionError):  # ruff refuses such settings too
             own = folder.find(".ruff.toml", "ruff.toml")
-            settings = (
-                folder.toml(own) if own else table(folder.toml("pyproject.toml"), "tool", "ruff")
-            )
+            settings = ruff_settings(folder, own or "pyproject.toml")
             if own or settings:
-                return settings.get("fix") is True
-    return False
+                return [f"--no-{key}" for key in ("fix", "fix-only") if settings.get(key) is True]
+    return []
+
+
+def ruff_settings(folder: Tree, file: str) -> dict[str, Any]:
+    """Return ruff's settings in a file, with those of the file that it extends."""
+    settings = folder.toml(file)
+    if file.endswith("pyproject.toml"):
+        settings = table(settings, "tool", "ruff")
+    for parent in strings(settings.get("extend")):
+        settings = ruff_settings(folder, posixpath.join(posixpath.dirname(file), parent)) | settings
+    return settings
 
 
 def flaw(name: str, steps: Sequence[Step], *, trusted: bool = False) -> str:
@@ -199,7 +217,7 @@ def flaw(name: str, steps: Sequence[Step], *, trusted: bool = False) -> str:
         return f"it calls {risky}"
     if all(step.program.name in IDLE for step in steps):
         return "it checks nothing"
-    return CANNOT_FAIL if cannot_fail(name, steps) else ""
+    return MAY_HIDE_FAILURE if hidden_checks(name, steps) else ""
 
 
 def risky_program(steps: Sequence[Step]) -> str:
@@ -217,17 +235,16 @@ def harm(name: str, steps: Sequence[Step]) -> str:
     return ""
 
 
-def cannot_fail(name: str, steps: Sequence[Step]) -> bool:
+def hidden_checks(name: str, steps: Sequence[Step]) -> list[Step]:
+    """Return the steps that may be the gate's check, and whose failure may not fail the gate.
+
+    Where no step is known to be the check, any may be.
+    """
     if own := [step for step in steps if step.gate == name]:
         in_earnest = [step for step in own if not step.program.never_fails(step.args)]
-        return not in_earnest or not all(step.heeded for step in in_earnest)
-    return loses_its_check(name, [step for step in steps if step.program.name not in HOUSEKEEPING])
-
-
-def loses_its_check(name: str, work: list[Step]) -> bool:
-    """Where no step is known to be the check, its name may say so, or it is the only one."""
-    lost = [step for step in work if not step.heeded]
-    if suspects := [step for step in lost if step.program.name not in LOOKS]:
-        is_named = any(name in step.text for step in suspects)
-        return is_named or all(step.is_fed for step in work if step.heeded)
-    return bool(lost) and lost == work
+        return [step for step in in_earnest if not step.heeded] if in_earnest else own
+    work = [step for step in steps if step.program.name not in HOUSEKEEPING]
+    suspects = [step for step in work if step.program.name not in AUXILIARY.split()]
+    if not suspects and any(step.heeded for step in work):
+        return []
+    return [step for step in suspects or work if not step.heeded]

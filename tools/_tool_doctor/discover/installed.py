@@ -6,7 +6,7 @@ import os
 
 from _tool_doctor.discover.tree import Tree
 
-VENVS = (".venv", "venv")
+VENVS = (".venv", "venv", "env")
 
 
 def is_installed(program: str, tree: Tree) -> bool:

@@ -10,12 +10,15 @@ from _tool_doctor.discover.offer import DEFAULT_SCRIPT, MANIFESTS, MAY_BE_MORE, 
 from _tool_doctor.discover.tree import Tree
 from _tool_doctor.shell.steps import ONE_SHELL, SETTINGS
 
-MAX_VALUE, MAX_LINE = 200, 2000  # characters, so that expanding cannot explode
+MAX_VALUE, MAX_LINE = 1000, 2000  # characters, so that expanding cannot explode
 MAX_DEPTH = 3  # variables within variables
 
 INCLUDE = r"(?m)^ *[-s]?include +([^#\n]*)"  # -include a.mk b.mk
 DEFINE = r"(?ms)^ *(export +|override +)?define .*?(^ *endef|\Z)"
 VARIABLE = r"(?m)^(?:export +|override +)?([\w.-]+) *([:?+!]*)= *(.*)"  # GO ?= go
+# The same, also when it is indented or is for one target: "test: FLAGS += -x"
+ASSIGNMENT = r"(?P<scope> +|[^\t#=:][^#=:]*: *)??" + VARIABLE.removeprefix("(?m)^")
+CONDITIONAL = r" *(if|endif)(n?(def|eq))?\b"  # ifdef CI
 REFERENCE = r"\$\$|\$[({]([\w.-]+)[)}]"  # $(GO), or the escaped $$
 UNSET_REFERENCE = r"\$\(([\w.-]+)\)"  # $(ARGS), which a shell would take for a command
 RULE = (
@@ -45,12 +48,13 @@ def make_targets(tree: Tree) -> ScriptSet | None:
     if not name:
         return None
     text = "\n".join(with_includes(tree, name, set()))
-    variables = variables_in(text)
+    variables, unapplied = variables_in(text)
     bodies: dict[str, str] = {}
     for written, recipe in recipes_in(text, variables):
         target = MAY_BE_MORE if re.match(OPEN_TARGET, written) else written
         if not re.match(NOT_A_COMMAND, target):
-            bodies[target] = f"{bodies.get(target, '')}\n{expand(recipe, variables)}".strip()
+            lines = [bodies.get(target, ""), expand(recipe, variables)]
+            bodies[target] = "\n".join(lines + comments_for(recipe, variables, unapplied)).strip()
     if "$(eval" in text or has_shifting_targets(text):
         bodies[MAY_BE_MORE] = ""
     default = variables.get(".DEFAULT_GOAL") or next(iter(bodies), "")
@@ -81,13 +85,39 @@ def calls_function(text: str) -> bool:
     return "$(" in re.sub(REFERENCE, "", text)
 
 
-def variables_in(text: str) -> dict[str, str]:
-    """The first plain value of each variable."""
-    variables = {"MAKE": "make"}
-    for name, how, value in re.findall(VARIABLE, re.sub(THIS_FOLDER, ".", text)):
-        if how not in ("+", "!") and not calls_function(value):
-            variables.setdefault(name, value.partition("#")[0].strip()[:MAX_VALUE])
-    return variables
+def variables_in(text: str) -> tuple[dict[str, str], dict[str, str]]:
+    """Return each variable's value, and by variable the assignments that the value leaves out.
+
+    Those are the ones that hold only under a condition or for one target, or that call a function.
+    Of the assignments under a condition, one that sets a variable for the first time is applied.
+    """
+    values = {"MAKE": "make"}
+    unapplied: dict[str, str] = {}
+    depth = 0  # of conditionals
+    for line in re.sub(THIS_FOLDER, ".", text).split("\n"):
+        if conditional := re.match(CONDITIONAL, line):
+            depth += 1 if conditional[1] == "if" else -1
+        elif assignment := re.match(ASSIGNMENT, line[:MAX_LINE]):
+            scope, name, how, value = assignment.groups("")
+            is_conditional = scope or (depth and (name in values or how == "+"))
+            if is_conditional or how == "!" or calls_function(value):
+                unapplied[name] = f"{unapplied.get(name, '')} {line}"[-MAX_LINE:]
+            elif how != "?" or name not in values:
+                old, value = values.get(name, ""), value.partition("#")[0].strip()
+                value = f"{old} {value}" if how == "+" else value.replace(f"$({name})", old)
+                values[name] = value.strip()[:MAX_VALUE]
+    return values, unapplied
+
+
+def comments_for(recipe: str, variables: dict[str, str], unapplied: dict[str, str]) -> list[str]:
+    """Return the unapplied assignments that bear on a recipe, as comments for its script.
+
+    A gate's definition includes its scripts' text, so an edit to one of these changes the gate.
+    """
+    names = set(re.findall(REFERENCE, recipe)) if unapplied else set()
+    for _ in range(MAX_DEPTH):
+        names.update(re.findall(REFERENCE, " ".join(variables.get(name, "") for name in names)))
+    return [f"#{unapplied[name]}" for name in sorted(names & unapplied.keys())]
 
 
 def expand(line: str, variables: dict[str, str]) -> str:

@@ -23,6 +23,7 @@ class Gate(NamedTuple):
     inner: Sequence[Step] = ()  # the same, with the commands of tox and nox in their place
     optional: bool = False  # its program is configured, but nothing says that it must be installed
     flaw: str = ""  # why it cannot serve
+    hidden: Sequence[Step] = ()  # its checks whose failure may not become its own
     line: int = 0  # of AGENTS.md, if people listed it there
 
     @property

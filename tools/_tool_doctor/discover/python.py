@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from _tool_doctor.discover.agent_docs import mentions
-from _tool_doctor.discover.gates import ruff_fixes
+from _tool_doctor.discover.gates import ruff_check_flags
 from _tool_doctor.discover.installed import is_installed
 from _tool_doctor.discover.makefile import recipe_line
 from _tool_doctor.discover.offer import Default, Offer, ScriptSet
@@ -238,7 +238,7 @@ def code_folder(tree: Tree, name: str | None) -> str:
 
 def lint_commands(tree: Tree, configs: Sources, needs: Sources) -> Iterator[Default]:
     if source := configs.get("ruff") or needs.get("ruff"):
-        yield Default("ruff check --no-fix ." if ruff_fixes(tree) else "ruff check .", source)
+        yield Default(" ".join(["ruff check", *ruff_check_flags(tree), "."]), source)
     if source := configs.get("flake8"):
         yield Default("flake8", source)
 

@@ -14,7 +14,7 @@ MAX_FILES = 400  # looked at
 TEST_FOLDERS = ("test", "tests", "__tests__")
 PYTEST_FILES = ("test_*.py", "*_test.py")
 
-NEVER_SEARCHED = r"\..*|__pycache__|node_modules|venv|target"  # .git
+NEVER_SEARCHED = r"\..*|__pycache__|node_modules|target"  # .git
 SETTING = r"(?m)^{} *=(.*(?:\n[ \t\]].*)*)"  # python_files = ["check_*.py"], in TOML or INI
 SETTING_WORD = r"""[^\s"',\[\]]+"""  # check_*.py
 COLLECTS_MORE = r"--(doctest|pyargs|nb|mypy|cov-doc)|pytest_collect_file"  # --doctest-modules
@@ -53,7 +53,7 @@ def has_only_other_code(tree: Tree, source: str, is_test: Callable[[str], object
 
 def files_in(tree: Tree, prefix: str = "") -> Iterator[str]:
     """Those that sound like tests come first."""
-    entries = tree.entries()
+    entries = {} if tree.exists("pyvenv.cfg") else tree.entries()
     for name in sorted(entries, key=lambda name: ("test" not in name, name)):
         if not entries[name] and name not in TEST_FOLDERS:  # which may be links
             yield prefix + name

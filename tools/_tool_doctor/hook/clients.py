@@ -26,6 +26,7 @@ class Client(NamedTuple):
     nests_hooks: bool = True  # whether an event lists groups of hooks, and not the hooks themselves
     command_key: str = "command"
     timeout_key: str = "timeout"
+    finish_keys: Mapping[str, Any] = {}  # what else its settings need for the finish hook
     limit: int = 10_000  # characters in an answer
     knows_cwd: bool = True  # whether an event says where its command will run
     tells_user: bool = False  # whether it shows an answer's `systemMessage`
@@ -119,6 +120,7 @@ CLIENTS = {
         },
         default_timeout=30,
         nests_hooks=False,
+        finish_keys={"loop_limit": None},  # or it ignores the hook after five send-backs in all
     ),
 }
 # By an event's name in lower case. Cursor's command event is answered if a user hooks it.
@@ -129,6 +131,7 @@ MOMENTS = {"beforeshellexecution": COMMAND} | {
 TELLING_FIELDS = {"toolName": COMMAND, "stopReason": FINISH, "source": START}
 NAME_FIELDS = ("hook_event_name", "hookEventName")
 ENDED = ("completed", "failed", "killed", "stopped", "cancelled")  # a task in the background
+MAY_NEVER_END = ("shell", "monitor")  # the types of such a task that a dev server may have
 
 
 def read_event(name: str, data: Any) -> Event | None:
@@ -156,8 +159,10 @@ def read_event(name: str, data: Any) -> Event | None:
 
 
 def running_tasks(tasks: list[Any]) -> list[str]:
+    """Return the ids of the background tasks that may still be working on the change."""
     records = (task if isinstance(task, dict) else {"id": task} for task in tasks)
-    return [str(task.get("id")) for task in records if task.get("status") not in ENDED]
+    running = (task for task in records if task.get("status") not in ENDED)
+    return [str(task.get("id")) for task in running if task.get("type") not in MAY_NEVER_END]
 
 
 def answer(client: Client, event: Event, reply: Reply) -> Json:

@@ -180,12 +180,13 @@ def add_hooks(settings: Json, client: Client, command: str) -> None:
     if not client.nests_hooks:
         settings.setdefault("version", 1)
     for moment, event in client.events.items():
-        present = our_hooks(settings, event)
-        for hook in present:
-            hook[client.command_key] = command
-        if not present:
+        if not our_hooks(settings, event):
             hooks = settings.setdefault("hooks", {})
             hooks.setdefault(event, []).append(new_item(client, moment, command))
+        for hook in our_hooks(settings, event):
+            hook[client.command_key] = command
+            if moment == FINISH:
+                hook |= {key: hook.get(key, value) for key, value in client.finish_keys.items()}
 
 
 def new_item(client: Client, moment: str, command: str) -> Json:

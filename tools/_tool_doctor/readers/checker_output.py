@@ -62,8 +62,11 @@ def read_pyrefly(text: str) -> Reading:
 
 # ---- ruff ----------------------------------------------------------------------------------------
 
-# F401 [*] `os` imported but unused
-RUFF_CODE = r"(?P<code>[A-Z]+\d+|[a-z]+(?:-[a-z]+)+(?=:)|SyntaxError):? (?:\[\*\] )?(?P<text>.*)"
+# F401 [*] `os` imported but unused    Under preview, the rule has a name: "print: `print` found"
+RUFF_CODE = (
+    r"(?P<code>[A-Z]+\d+|(?!error:|warning:|note:)[a-z][a-z\d-]*(?=:)|SyntaxError)"
+    r":? (?:\[\*\] )?(?P<text>.*)"
+)
 RUFF_PLACE = r"(?P<file>\S[^:\n]*):(?:cell \d+:\d+|(?P<line>\d+)):\d+"  # calc.py:1:8
 RUFF_CONCISE = rf"(?m)^{RUFF_PLACE}: {RUFF_CODE}"  # calc.py:1:8: F401
 RUFF_FULL = rf"(?m)^{RUFF_CODE}\n +--> {RUFF_PLACE}"  # then " --> calc.py:1:8"
@@ -80,7 +83,7 @@ def read_ruff(text: str) -> Reading:
         found.append(masked(diagnostic(row, category), RUFF_LINE, "from line ?"))
     left = total("errors?", ends) - total("fixed", ends)
     if ends and not left:
-        return Reading(len(ends), [])  # the rows are another linter's
+        return Reading(len(ends), [], announced=0)  # the rows are another linter's
     return Reading(runs_seen(ends, found), found, announced=left if ends else None)
 
 

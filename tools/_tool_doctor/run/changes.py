@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 from zlib import crc32
 
@@ -22,18 +23,25 @@ CACHES = (
     r"__pycache__|\.(\w+_cache|cache|tox|nox|turbo|hypothesis|eslintcache|coverage|tool-doctor)"
 )
 IN_A_CACHE = rf"(^|/)({CACHES})(/|$)"  # a/__pycache__/b.pyc
-NOT_SOURCE = rf"(^|/)({CACHES}|node_modules|\.?venv|\.git)(/|$)"  # web/node_modules/a.js
-TEST_FILE = (  # tests/data.json, test_calc.py, calc.spec.ts, calc_test.go
-    r"(^|/)(tests?|__tests__|__snapshots__|spec|testdata)/"
-    r"|(^|/)(test_[^/]*|tests?|conftest)\.(py|[cm]?[jt]s)$|[._](test|spec)\.\w+$"
+NOT_SOURCE = rf"(^|/)({CACHES}|node_modules|\.git)(/|$)"  # web/node_modules/a.js
+ENVIRONMENT_SIGNS = ("pyvenv.cfg", "conda-meta")
+TEST_MODULE = (  # test_calc.py, calc.spec.ts, calc_test.go
+    r"(^|/)(test_[^/]*|tests?)\.(py|[cm]?[jt]s)$|[._](test|spec)\.(py|[cm]?[jt]sx?|go|rb|exs)$"
+)
+TEST_FILE = (  # the same, and what tests use: tests/data.json, conftest.py, a.snap
+    r"(^|/)(tests?|spec|testdata|test_data|fixtures?|snapshots|__(tests?|snapshots|mocks|fixtures)__)/"
+    rf"|(^|/)conftest\.py$|[._](test|spec)\.\w+$|\.(snap|snapshot|golden)$|{TEST_MODULE}"
 )
 CODE = (  # calc.py; not a report, a badge or a log, which tests may well write
     r"\.(pyi?|[cm]?[jt]sx?|vue|svelte|go|rs|rb|php|java|kt|scala|cs|swift|dart|exs?|hs|zig|sh"
     r"|[ch](pp)?|cc|snap)$"
 )
-SUPPRESSION = (  # @ts-ignore; git reads this pattern too
-    r"# *(noqa|type: *ignore|ruff: *noqa|mypy: *ignore|pyright: *ignore|pylint: *disable)"
-    r"|eslint-disable|@ts-(ignore|nocheck|expect-error)|biome-ignore|// *nolint|#!?\[allow\("
+SUPPRESSION = (  # "# flake8: noqa", "// @ts-ignore"; git reads this pattern too
+    r"# *([a-z0-9]+ *: *)?(noqa|NOQA|NoQA|nosec)|# *(type|mypy|pyright|pyrefly|ty) *: *ignore"
+    r"|# *(pylint|mypy|rubocop|ruff) *: *(disable|skip|allow|no-|todo|ignore|file-ignore)"
+    r"|# *pyright: *(basic|report)|pragma: *no cover|(istanbul|c8|v8) ignore"
+    r"|(es|ox|t?s|style)lint[-:]disable|@ts-(ignore|nocheck|expect-error)|(biome|lint|stan)-ignore"
+    r"|// *(nolint|lint:(file-)?ignore)|#!?\[(allow|expect)\(|@Suppress(Warnings)?\("
 )
 SUPPRESSED_LINE = rf"(?:{SUPPRESSION}).*"
 GREP_COUNT = r"(?m)^\w+:(.*)\0(\d+)$"  # 1a2b3c4:calc.py, NUL, 2
@@ -111,10 +119,10 @@ def state_of(root: str, commit: str | None) -> State:
 def edited_paths(root: str, commit: str) -> Iterator[str]:
     """`git diff` would be shorter, but it rewrites the index."""
     options = ("--porcelain", "--no-renames", "--untracked-files=all", "--ignore-submodules=none")
-    for line in git_paths(root, "status", *options):
-        is_untracked, path = line.startswith("?"), line[3:]
-        if not re.search(NOT_SOURCE if is_untracked else IN_A_CACHE, path):
-            yield path.rstrip("/")
+    lines = git_paths(root, "status", *options)
+    yield from only_source(root, [line[3:].rstrip("/") for line in lines if line[0] == "?"])
+    tracked = (line[3:] for line in lines if line[0] != "?")
+    yield from (path for path in tracked if not re.search(IN_A_CACHE, path))
     yield from git_paths(root, "diff-tree", "-r", "--name-only", commit, "HEAD", "--")
     for line in git_paths(root, "ls-files", "-v"):
         tag, path = line[0], line[2:]
@@ -127,20 +135,37 @@ def source_files(root: str) -> list[str]:
     listed = None
     if is_repository(root):
         listed = git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
-    paths = walk(root) if listed is None else listed.split("\0")[:-1]
+    return only_source(root, list(walk(root)) if listed is None else listed.split("\0")[:-1])
+
+
+def only_source(root: str, paths: list[str]) -> list[str]:
+    """Return the paths that lie in no cache, node_modules or Python environment."""
+
+    @cache
+    def is_in_environment(folder: str) -> bool:
+        if not folder:
+            return False
+        return is_in_environment(os.path.dirname(folder)) or is_environment(f"{root}/{folder}")
+
     not_source = re.compile(NOT_SOURCE)
-    return [path for path in paths if not not_source.search(path)]
+    candidates = (path for path in paths if not not_source.search(path))
+    return [path for path in candidates if not is_in_environment(os.path.dirname(path))]
+
+
+def is_environment(folder: str) -> bool:
+    return any(os.path.exists(os.path.join(folder, sign)) for sign in ENVIRONMENT_SIGNS)
 
 
 def walk(root: str) -> Iterator[str]:
+    """Yield each file below a folder, except those of dependencies, caches and cargo's output."""
     for folder, subfolders, files in os.walk(root):
-        subfolders[:] = [name for name in subfolders if may_hold_source(name, files)]
+        subfolders[:] = [name for name in subfolders if may_hold_source(folder, name, files)]
         yield from (os.path.relpath(os.path.join(folder, name), root) for name in files)
 
 
-def may_hold_source(folder: str, files_beside: list[str]) -> bool:
-    is_built = folder == "target" and "Cargo.toml" in files_beside
-    return not (is_built or "pyvenv.cfg" in files_beside or re.search(NOT_SOURCE, folder))
+def may_hold_source(parent: str, name: str, files_beside: list[str]) -> bool:
+    is_built = name == "target" and "Cargo.toml" in files_beside
+    return not (is_built or re.search(NOT_SOURCE, name) or is_environment(f"{parent}/{name}"))
 
 
 def mark(path: str) -> Mark:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from _tool_doctor.discover.gates import CANNOT_FAIL, HOUSEKEEPING, IDLE
+from _tool_doctor.discover.gates import HOUSEKEEPING, IDLE, MAY_HIDE_FAILURE
 from _tool_doctor.discover.project import CONTRACT, GATE_NAMES, Gate, Project
 from _tool_doctor.discover.toolchain import Toolchain
 from _tool_doctor.readers.registry import DOCTOR_REPORT
@@ -179,7 +179,7 @@ def survey(root: str) -> Survey:
 
 def jobs_of(project: Project, configuration: Configuration) -> Iterator[Job]:
     """A gate that cannot fail proves nothing, but its output may still show a new failure."""
-    gates = [*project.gates, *(gate for gate in project.flawed if gate.flaw == CANNOT_FAIL)]
+    gates = [*project.gates, *(gate for gate in project.flawed if gate.flaw == MAY_HIDE_FAILURE)]
     noxfiles = list(bearing_on(configuration, ["nox"], project.path))
     seen: Counter[str] = Counter()
     for gate in sorted(gates, key=lambda gate: gate.line):

@@ -1,4 +1,13 @@
-"""Find the commands in a script whose failure would not become the script's own."""
+"""Find the commands in a shell script whose failure is not known to fail the script.
+
+Only the shapes that are known to pass a failure on are accepted. With `t` as the command:
+
+    a; t            a && t && b         set -e; t; b         set -o pipefail; t | tee log
+    t || exit 1     t || { b; exit 1; } t; code=$?; b; exit $code
+    t || t --retry  t & wait $!         if ! t; then exit 1; fi
+
+Inside a block, a subshell or a function, the same must hold for the block or for each call.
+"""
 
 from __future__ import annotations
 
@@ -7,87 +16,73 @@ from collections.abc import Iterator
 from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
+from _tool_doctor.shell.blocks import CLOSERS, Statement, statements_of
 from _tool_doctor.shell.calls import inner_line, unwrap
-from _tool_doctor.shell.split import Command, split
+from _tool_doctor.shell.split import UNKNOWN, Command, split
 
 PIPES = ("|", "|&")
-# These pass text on, and know nothing of whether the program that wrote it failed.
-FILTERS = {"tee", "cat", "tail", "head", "sed", "grep", "sort", "uniq", "cut", "tr", "wc", "ts"}
-NOTES_NOTHING = {*FILTERS, "true", ":", "echo", "printf", "exit"}
-GROUP_ENDS: list[list[str]] = [[], ["}"]]
-BLOCK_DEPTH = {"if": 1, "case": 1, "fi": -1, "esac": -1}
-BLOCK_STARTS = ("then", "else", "do", "{")
+STATUS = "LAST_STATUS"  # is put for $?, which the splitter would not tell from other variables
 
-MAY_HIDE = r"[|;\n]|(?<![&>])&(?![&>])"  # a; b, but not a && b
-STOPS_ON_ERROR = r"(?m)(\bset|^#!\S+|^\S*sh) (\S+ )*?(-[a-z]*e[a-z]*|errexit)\b"  # set -eu
-SWITCHES_STOPPING = r"set (?:\S+ )*?([-+])([a-z]*e|o errexit)"  # set +e
-HEEDS_PIPES = r"(?m)^(#!)?[^#\n]*(-\w*o +pipefail|PIPESTATUS)"  # set -euo pipefail
+MAY_HIDE = r"[|;\n!`]|\$\(|(?<![&>])&(?![&>])"  # a; b, but not a && b
+ERREXIT = r"(?m)^(?:set|\S*sh|#!.*?) (?:\S+ )*?([-+])(?:[a-z]*e|[a-z]*o errexit)"  # set -eu
+PIPEFAIL = r"(?m)^(?:set|\S*sh|#!.*?) (?:\S+ )*?([-+])[a-z]*o pipefail"  # set -euo pipefail
 # What takes its verdict from the text that it is piped: tap-spec, diff
-JUDGE = r"(\S+/|npx )?(tap[\w-]*|faucet|tparse|gotestfmt|diff|cmp|xargs)\b|.* -set-exit-code"
-# What a script fails with on purpose: exit $status, die "no"
-RAISES = r"(exit|return)(?! 0$)( |$)|(false|wait|test|\[\[?|die|fail\w*|fatal|abort|error)( |$)"
+JUDGE = (
+    r"(\S+/|npx )?(tap-(spec|dot|min|arc|nyan|diff|summary|mocha-reporter)|faucet|tparse"
+    r"|gotestfmt|diff|cmp|xargs)\b|.* -set-exit-code"
+)
+# What succeeds whatever becomes of a substitution among its words: echo $(t)
+DISCARDS_STATUS = rf"(echo|printf|:|export|local|declare|readonly) |{UNKNOWN}$"
+ALWAYS_FAILS = r"(exit|return) [1-9]\d?$|(false|die|fail\w*|fatal|abort)( |$)"  # exit 1, die "no"
+REPEATS_STATUS = rf"(exit|return)( {STATUS})?$|(test|\[) {STATUS} "  # exit $?, [ $? = 5 ]
+SAVES = r"(?:local )?(\w+\+?=)"  # code=$?, failed=1
+READS_STATUS = rf"(local )?\w+={STATUS}|(test|\[) {STATUS} |\[\[$"  # code=$?, [ $? != 0 ]
+MAY_FAIL = rf"(exit|return) ({UNKNOWN}|[1-9])"  # exit $code
+TRAPS_EXIT = r"trap (.*) (EXIT|ERR|0)\b"  # trap cleanup EXIT
+FORCES_SUCCESS = r"\bexit 0"
+SHEBANG = r"(?m)^#!.*"
 
 
-class Shell(NamedTuple):
-    stops: bool  # at a command that fails
-    heeds_pipes: bool
+class Context(NamedTuple):
+    """What holds for a list of statements."""
+
+    errexit: bool = False
+    pipefail: bool = False
+    is_tested: bool = False  # its status is, so that `set -e` does nothing in it
+    status_counts: bool = True  # a failure of its last statement fails the script
+    exit_counts: bool = True  # an `exit` in it fails the script, and does not just end a subshell
+    return_counts: bool = False  # a failure of the function that it is in fails the script
+
+    def after(self, text: str) -> Context:
+        """Return it as a command such as `set +e` or `bash -e` leaves it."""
+        errexit, pipefail = re.search(ERREXIT, text), re.search(PIPEFAIL, text)
+        return self._replace(
+            errexit=errexit[1] == "-" if errexit else self.errexit,
+            pipefail=pipefail[1] == "-" if pipefail else self.pipefail,
+        )
 
 
-def unheeded(script: str, settings: str = "") -> Iterator[list[str]]:
-    """The words of each. `settings` is what its shell was told beforehand, such as `set -e`."""
+def commands_with_ignored_exit(script: str, settings: str = "") -> Iterator[list[str]]:
+    """Yield the words of each such command. A ValueError says that the script cannot be read.
+
+    `settings` is what its shell was told beforehand, such as `set -e`.
+    """
     if not re.search(MAY_HIDE, script):
         return
-    try:
-        commands = split(script).commands
-    except ValueError:
-        return
-    told = f"{settings}\n{script}"
-    first = Shell(bool(re.search(STOPS_ON_ERROR, told)), bool(re.search(HEEDS_PIPES, told)))
-    for index, shell in enumerate(shells(commands, first)):
-        words = call_in(commands[index])
-        is_lost = not is_heeded(commands[index:], shell)
+    shebang = "".join(re.findall(SHEBANG, script)[:1])
+    context = Context(pipefail="PIPESTATUS" in script).after(settings).after(shebang)
+    flow = Flow(statements_of(split(script.replace("$?", STATUS)).commands))
+    for command, is_passed_on in flow.verdicts_in(context):
+        words = [word.replace(STATUS, UNKNOWN) for word in call_in(command)]
         if (inner := inner_line(words)) is not None:
-            yield from unheeded(f"({inner}) || true" if is_lost else inner, " ".join(words))
-        elif is_lost:
+            inner = inner if is_passed_on else f"({inner}\n) || true"
+            yield from commands_with_ignored_exit(inner, " ".join(words[:-1]))
+        elif not is_passed_on:
             yield words
 
 
-def shells(commands: list[Command], shell: Shell) -> Iterator[Shell]:
-    """The shell that each runs in. What a function switches outlasts a call, not its definition."""
-    braces: list[tuple[str, Shell]] = []  # that are open: whose function, and the shell outside
-    left_by: dict[str, Shell] = {}
-    for index, command in enumerate(commands):
-        if "{" in command.words:
-            braces.append((function_opened(commands[:index], command), shell))
-            command = command._replace(words=command.words[command.words.index("{") :])
-        elif command.words[:1] == ["}"] and braces:
-            function, outside = braces.pop()
-            if function and shell != outside:
-                never_returns = call_in(commands[index - 1])[:1] in (["exit"], ["exec"])
-                left_by[function] = outside if never_returns else shell
-                shell = outside
-        if not command.scope:
-            shell = switched(shell, " ".join(call_in(command)), left_by)
-        yield shell
-
-
-def switched(shell: Shell, call: str, left_by: dict[str, Shell]) -> Shell:
-    if switch := re.match(SWITCHES_STOPPING, call):
-        return shell._replace(stops=switch[1] == "-")
-    return left_by.get(call.partition(" ")[0], shell)
-
-
-def function_opened(earlier: list[Command], brace: Command) -> str:
-    """Its name, if any. `name()` is split into a name with no operator, and an empty subshell."""
-    head = next((each for each in reversed(earlier) if each.words), brace)
-    for words in (brace.words, head.words):
-        if words[0] == "function":
-            return "".join(words[1:2])
-    return "" if head.then else head.words[0]
-
-
 def fed(script: str) -> list[list[str]]:
-    """The words of each command that reads from a pipe."""
+    """Return the words of each command that reads from a pipe."""
     try:
         commands = split(script).commands if "|" in script else []
     except ValueError:
@@ -95,60 +90,165 @@ def fed(script: str) -> list[list[str]]:
     return [call_in(each) for before, each in zip(commands, commands[1:]) if before.then in PIPES]
 
 
-def is_heeded(commands: list[Command], shell: Shell) -> bool:
-    """Whether the first of these makes them all fail. That takes something that passes it on."""
-    pipeline = joined(commands, *PIPES)
-    is_judged = all(re.match(JUDGE, text_of(each)) for each in pipeline[1:])
-    if not is_judged and not shell.heeds_pipes:
-        return False
-    chain = joined(commands, "&&", *PIPES)
-    last, later = chain[-1], commands[len(chain) :]
-    if not later:
-        return last.then != "&"
-    if last.then == "||":
-        return is_handled(commands[0], later)
-    if ending := end_of_block(last, later):
-        return is_heeded(ending, shell)
-    is_tested = chain != pipeline or later[0].words[:1] in (["then"], ["do"])
-    return (shell.stops and not is_tested) or any(map(raises, later))
+class Flow:
+    """Follows a script as its shell would, and notes whether each command's failure counts."""
+
+    def __init__(self, top: list[Statement]) -> None:
+        self.top = top
+        self.everything = [inner for each in top for inner in each.flattened()]
+        self.functions = {each.defines: each for each in self.everything if each.defines}
+        self.verdicts: list[tuple[Command, bool]] = []
+        self.calls: dict[tuple[str, Context], Context] = {}  # each followed, and what it leaves
+        self.is_overruled = False  # by a trap or an exit that makes the script succeed
+
+    def verdicts_in(self, context: Context) -> list[tuple[Command, bool]]:
+        """Return each command, with whether its failure is known to fail the script."""
+        self.follow(self.top, context)
+        for name in self.functions.keys() - {name for name, _ in self.calls}:  # called by another
+            self.verdicts += [(each.command, False) for each in self.functions[name].flattened()]
+        return self.verdicts
+
+    def follow(self, statements: list[Statement], context: Context) -> Context:
+        """Note a verdict for each of these statements, and return the context after them."""
+        for index, statement in enumerate(statements):
+            if statement.defines:
+                continue
+            rest = statements[index:]
+            counts = not self.is_overruled and self.is_passed_on(rest, context)
+            self.verdicts.append((statement.command, counts))
+            joiner = statements[index - 1].then if index else ""
+            inner = context_within(rest, context, counts)
+            if joiner in PIPES:  # so it runs in a subshell
+                inner = inner._replace(exit_counts=counts)
+            after = self.enter(statement, inner)
+            if joiner != "||":  # which runs only after a failure
+                context = context._replace(errexit=after.errexit, pipefail=after.pipefail)
+            if joiner not in ("||", "&&"):
+                self.is_overruled |= statements is self.top and statement.text == "exit 0"
+            self.is_overruled |= self.traps_failure(statement)
+        return context
+
+    def enter(self, statement: Statement, context: Context) -> Context:
+        """Follow the body of a statement, and any function that it calls. Return what is left."""
+        name = "".join(call_in(statement.command)[:1])
+        after_body = self.follow(statement.body, context)
+        if function := self.functions.get(name):
+            if (name, context) not in self.calls:
+                self.calls[name, context] = context  # in case it calls itself
+                in_function = context._replace(return_counts=context.status_counts)
+                self.calls[name, context] = self.follow(function.body, in_function)
+            return self.calls[name, context]
+        return after_body if statement.text in CLOSERS else context.after(statement.text)
+
+    def traps_failure(self, statement: Statement) -> bool:
+        trap = re.match(TRAPS_EXIT, statement.text)
+        if not trap:
+            return False
+        called = self.functions[trap[1]].flattened() if trap[1] in self.functions else []
+        return any(re.search(FORCES_SUCCESS, each.text) for each in [statement, *called])
+
+    def is_passed_on(self, statements: list[Statement], context: Context) -> bool:
+        """Return whether the script is known to fail if the first of these does."""
+        pipeline, chain = joined(statements, *PIPES), joined(statements, "&&", *PIPES)
+        operator, later = chain[-1].then, statements[len(chain) :]
+        is_negated = "!" in statements[0].prefixes
+        if not context.pipefail and not all(re.match(JUDGE, each.text) for each in pipeline[1:]):
+            return False
+        if is_condition(later):
+            taken = branch("then" if is_negated else "else", later)
+            return bool(taken) and self.surely_fails(taken[-1:], context)
+        if is_negated:
+            return False
+        if operator == "&":
+            waits = (n for n, each in enumerate(later) if each.text == f"wait {UNKNOWN}")
+            return any(self.is_passed_on(later[n:], context) for n in waits)
+        if operator == "||":
+            return self.is_handled(statements[0], later, context)
+        if context.errexit and not context.is_tested and chain == pipeline:
+            return context.exit_counts
+        if operator in ("", ";;") or not later or starts_branch(later[0]):
+            return context.status_counts
+        return self.uses_status(later, context)
+
+    def is_handled(self, failed: Statement, later: list[Statement], context: Context) -> bool:
+        """Return whether what follows `||` tries again, fails, or notes it for a later exit."""
+        if not failed.body and f"{later[0].text} ".startswith(f"{failed.text} "):
+            return self.is_passed_on(later, context)
+        last = len(joined(later, "&&")) - 1
+        if self.uses_status(later, context) or self.surely_fails(later[last:], context):
+            return True
+        notes = [each for each in later[last].flattened() if re.match(SAVES, each.text)]
+        return any(self.decides_exit(each, context) for each in notes)
+
+    def uses_status(self, statements: list[Statement], context: Context) -> bool:
+        """Return whether the first of these makes the last command's status the script's."""
+        if re.match(REPEATS_STATUS, statements[0].text) and self.counts(statements, context):
+            return True
+        first = statements[0].flattened()[0]
+        return bool(re.match(READS_STATUS, first.text)) and self.decides_exit(first, context)
+
+    def decides_exit(self, note: Statement, context: Context) -> bool:
+        """Return whether the script may later exit by what this noted, and does not forget it."""
+        start = next(n for n, each in enumerate(self.everything) if each is note)
+        pairs = zip(self.everything[start:], self.everything[start + 1 :])
+        saved = re.match(SAVES, note.text)
+        for previous, each in pairs:
+            if re.match(MAY_FAIL, each.text):
+                return context.exit_counts
+            if saved and each.text.startswith(saved[1]) and previous.then not in ("||", "&&"):
+                return False
+        return context.exit_counts and self.top[-1].text.startswith(("[", "test "))
+
+    def surely_fails(self, statements: list[Statement], context: Context) -> bool:
+        """Return whether the script fails once the first of these is reached."""
+        first = statements[0]
+        if first.body and first.text in ("}", ""):
+            inner = context_within(statements, context, self.is_passed_on(statements, context))
+            return self.surely_fails(first.body[-1:], inner)
+        return bool(re.match(ALWAYS_FAILS, first.text)) and self.counts(statements, context)
+
+    def counts(self, statements: list[Statement], context: Context) -> bool:
+        """Return whether a failure counts that the first of these gives on purpose."""
+        text = statements[0].text
+        if text.startswith("return"):
+            return context.return_counts
+        if text.startswith(("false", "test", "[")):
+            return self.is_passed_on(statements, context)
+        return context.exit_counts
 
 
-def joined(commands: list[Command], *operators: str) -> list[Command]:
-    """The first, and those that these operators join to it."""
-    end = next((n for n, each in enumerate(commands) if each.then not in operators), 0)
-    return commands[: end + 1]
+def context_within(statements: list[Statement], context: Context, counts: bool) -> Context:
+    """Return the context for the body of the first of these. `counts` is said of its failure."""
+    first = statements[0]
+    is_tested = first.then in ("&&", "||") or is_condition(statements[1:])
+    counts = counts and not re.match(DISCARDS_STATUS, first.text)
+    is_subshell = first.then in (*PIPES, "&") or (first.body and first.text not in CLOSERS)
+    return context._replace(
+        is_tested=context.is_tested or is_tested,
+        status_counts=counts and first.text != "done",  # a loop goes on after a failure
+        exit_counts=counts if is_subshell else context.exit_counts,
+    )
 
 
-def end_of_block(last: Command, later: list[Command]) -> list[Command]:
-    """Where `last` ends a group or a branch: what is left, from the word that speaks for it."""
-    if later[0].words in GROUP_ENDS:
-        return later
-    if last.then == ";;" or later[0].words[:1] in (["else"], ["elif"], ["fi"], ["esac"]):
-        depth = 1
-        for index, command in enumerate(later):
-            depth += BLOCK_DEPTH.get(text_of(command).partition(" ")[0], 0)
-            if not depth:
-                return later[index:]
-    return []
+def joined(statements: list[Statement], *operators: str) -> list[Statement]:
+    """Return the first of these, and those that the operators join to it."""
+    end = next((n for n, each in enumerate(statements) if each.then not in operators), 0)
+    return statements[: end + 1]
 
 
-def is_handled(failed: Command, later: list[Command]) -> bool:
-    """Whether what follows `||` fails in its turn, tries again, or notes it for a later exit."""
-    handler = joined(later, "&&")
-    if later[0].words[:1] == ["{"] or len(later[0].scope) > len(failed.scope):
-        handler = list(takewhile(lambda each: each.words not in GROUP_ENDS, later))
-    call = call_in(failed)
-    tries_again = bool(call) and call_in(later[0])[: len(call)] == call
-    notes_it = any(text_of(each).partition(" ")[0] not in NOTES_NOTHING for each in handler)
-    return tries_again or any(map(raises, later if notes_it else handler))
+def is_condition(later: list[Statement]) -> bool:
+    """Return whether the statement before these is the condition of an `if` or a loop."""
+    return bool(later) and not {"then", "do"}.isdisjoint(later[0].prefixes)
 
 
-def raises(command: Command) -> bool:
-    return bool(re.match(RAISES, text_of(command)))
+def starts_branch(statement: Statement) -> bool:
+    return not {"else", "elif"}.isdisjoint(statement.prefixes)
 
 
-def text_of(command: Command) -> str:
-    return " ".join(dropwhile(BLOCK_STARTS.__contains__, command.words))
+def branch(keyword: str, statements: list[Statement]) -> list[Statement]:
+    """Return those of an `if` that stand under the first `then`, or under `else`."""
+    rest = list(dropwhile(lambda each: keyword not in each.prefixes, statements))
+    return rest[:1] + list(takewhile(lambda each: not starts_branch(each), rest[1:]))
 
 
 def call_in(command: Command) -> list[str]:

@@ -38,8 +38,8 @@ MANAGERS = {
     "uv": Manager(
         "python",
         ("uv.lock",),
-        valued="""--with --group --extra --python -p --only-group --with-requirements --env-file
-            --from""",
+        valued="""--with -w --group --extra --python -p --only-group --with-requirements
+            --env-file --from""",
         execute="uv run",
         has_scripts=False,
     ),

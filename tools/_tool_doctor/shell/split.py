@@ -95,8 +95,12 @@ class Splitter:
             previous = operator
             words, writes = self.simple_command(scope)
             operator = self.match(OPERATOR)
-            open_cases += CASE_DEPTH.get(words[0], 0) if words else 0
-            if operator == ")" and open_cases > 0:
+            first = next((word for word in words if word not in ("then", "else", "do", "{")), "")
+            open_cases += CASE_DEPTH.get(first, 0)
+            if first == "case":  # its first pattern may be among these words
+                self.commands.append(Command(words, ";", scope, []))
+                operator = ";"
+            elif operator == ")" and open_cases > 0:
                 self.drop_case_pattern()
             elif operator in ("", ")"):
                 self.add(Command(words, "", scope, writes), previous)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from _tool_doctor.shell.calls import Call, trace
 from _tool_doctor.shell.catalog import program_named
-from _tool_doctor.shell.exits import fed, unheeded
+from _tool_doctor.shell.exits import commands_with_ignored_exit, fed
 from _tool_doctor.shell.meaning import Meaning, as_program, meaning
 from _tool_doctor.shell.program import Program
 
@@ -71,6 +71,13 @@ def calls_in(body: str) -> list[Call]:
         return [call for line in body.split("\n") for call in calls_in(line)]
 
 
+def ignored_calls(body: str, settings: str = "") -> list[list[str]]:
+    try:
+        return list(commands_with_ignored_exit(body, settings))
+    except ValueError:  # so nothing is known of it
+        return [call.words for call in calls_in(body)]
+
+
 class Walk:
     """Each script is followed once, and only within its own project."""
 
@@ -80,7 +87,7 @@ class Walk:
         self.followed: set[Script] = set()
 
     def run(self, script: Script, args: list[str], via: tuple[Script, ...], heeded: bool) -> None:
-        calls, lost = calls_in(script.body), self.unheeded_in(script)
+        calls, lost = calls_in(script.body), self.ignored_in(script)
         readers = fed(script.body)
         for call in calls:
             count = len(self.steps)
@@ -91,16 +98,18 @@ class Walk:
             if call.as_root:
                 self.steps[count:] = [step._replace(as_root=True) for step in self.steps[count:]]
 
-    def unheeded_in(self, script: Script) -> list[list[str]]:
-        """A task runner stops at a failing line, and at a failing prerequisite in any case."""
+    def ignored_in(self, script: Script) -> list[list[str]]:
+        """Return the calls whose failure may not fail a script.
+
+        A task runner stops at a failing line, and at a failing prerequisite in any case.
+        """
         settings = self.scripts.get(script.launcher, {}).get(SETTINGS, "")
         if script.launcher in ("package", "file"):
-            return list(unheeded(script.body))
+            return ignored_calls(script.body)
         if ONE_SHELL in settings + script.body:
-            return [
-                each for each in unheeded(script.body, settings) if each[:1] != [script.launcher]
-            ]
-        return [each for line in script.body.split("\n") for each in unheeded(line, settings)]
+            calls = ignored_calls(script.body, settings)
+            return [each for each in calls if each[:1] != [script.launcher]]
+        return [each for line in script.body.split("\n") for each in ignored_calls(line, settings)]
 
     def visit(self, call: Call, args: list[str], via: tuple[Script, ...], heeded: bool) -> None:
         words = without_find(call.words) + args

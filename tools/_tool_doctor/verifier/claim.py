@@ -56,8 +56,9 @@ def old_failures(outcome: Outcome) -> str:
         words = f"the same {len(old)} {verb}"
     else:
         words = f"{len(old)} also {verb}"
-    files = some(each.file for each in old if each.file)
-    return f"{words} in {files}" if files else words
+    if all(each.file for each in old):
+        return f"{words} in {some(each.file for each in old)}"
+    return f"{words} ({some(each.id for each in old)})"  # as Go and Rust name no file
 
 
 def where(baseline: Baseline) -> str:

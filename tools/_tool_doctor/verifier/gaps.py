@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from _tool_doctor.discover.gate_list import LIST_FILE
-from _tool_doctor.discover.gates import CANNOT_FAIL
+from _tool_doctor.discover.gates import MAY_HIDE_FAILURE
 from _tool_doctor.discover.sessions import CHOOSES
 from _tool_doctor.discover.toolbox import best_session
 from _tool_doctor.run.affected import PROSE
@@ -55,7 +55,7 @@ def gate_named(key: str) -> str:
 def unusable_rows(here: Survey) -> Iterator[str]:
     yield from here.toolchain.gate_list.faults
     for gate in here.flawed:
-        if gate.flaw != CANNOT_FAIL:
+        if gate.flaw != MAY_HIDE_FAILURE:
             yield f"{LIST_FILE}:{gate.line}: the {gate.name} gate was not run, as {gate.flaw}"
 
 

@@ -1,0 +1,85 @@
+"""Nest a script's commands in their blocks, subshells and functions."""
+
+from __future__ import annotations
+
+from collections import deque
+from itertools import takewhile
+from typing import NamedTuple
+
+from _tool_doctor.shell.split import Command
+
+OPENERS = {"if", "while", "until", "{"}  # a command follows each
+HEADERS = {"for", "select", "case"}  # data follows each
+CLOSERS = {"fi", "done", "esac", "}"}
+PREFIXES = {"then", "elif", "else", "do", "!"}
+
+
+class Statement(NamedTuple):
+    """A simple command, or a block with the command that closes it, such as `fi`.
+
+    The body of any other is a subshell: "( ... )", or the substitutions among its words.
+    """
+
+    command: Command
+    prefixes: list[str]  # such as "then"
+    body: list[Statement]
+    defines: str = ""  # the function whose body it is
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.command.words)
+
+    @property
+    def then(self) -> str:
+        return self.command.then
+
+    def flattened(self) -> list[Statement]:
+        return [inner for each in self.body for inner in each.flattened()] + [self]
+
+
+def statements_of(commands: list[Command]) -> list[Statement]:
+    """Return a script's outermost statements. A ValueError says that its blocks do not match."""
+    pending = deque(commands)
+    try:
+        statements = read_list(pending, 0)
+    except (IndexError, RecursionError):
+        raise ValueError("a block is not closed") from None
+    if pending:
+        raise ValueError("a block was not opened")
+    return statements
+
+
+def read_list(pending: deque[Command], depth: int) -> list[Statement]:
+    """Take statements up to the end of a block, or of a subshell that is `depth` deep."""
+    statements = []
+    while pending and len(pending[0].scope) >= depth and CLOSERS.isdisjoint(pending[0].words[:1]):
+        statements.append(read_statement(pending, depth))
+    return statements
+
+
+def read_statement(pending: deque[Command], depth: int) -> Statement:
+    subshell = read_list(pending, depth + 1)
+    command = pending.popleft()
+    prefixes = list(takewhile(PREFIXES.__contains__, command.words))
+    words = command.words[len(prefixes) :]
+    first = "".join(words[:1])
+    if first in CLOSERS:  # after a substitution, as in `done < <(ls)`
+        pending.appendleft(command)
+        return subshell[-1]
+    if first in OPENERS or first in HEADERS:
+        if first in OPENERS and words[1:]:
+            pending.appendleft(command._replace(words=words[1:]))
+        body = read_list(pending, depth)
+        return Statement(pending.popleft(), prefixes, body)
+    function = ""
+    if first == "function":
+        function = words[1]
+        pending.appendleft(command._replace(words=words[2:]))
+    elif words and not command.then and pending and pending[0].scope[:depth] == command.scope:
+        function = first  # `name()` is split into a name with no operator, and the body
+    elif words or subshell or command.writes:
+        return Statement(command._replace(words=words), prefixes, subshell)
+    following = read_statement(pending, depth)
+    return following._replace(
+        prefixes=prefixes + following.prefixes, defines=function or following.defines
+    )
