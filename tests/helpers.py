@@ -101,10 +101,12 @@ class Repo:
         (self / name).write_text(text.replace(old, new))
 
     def run(self, *argv, cwd=".", env=None, stdin=""):
+        """A variable that is None in `env` is unset."""
+        variables = {**ENV, **(env or {})}
         return subprocess.run(
             [str(word) for word in argv],
             cwd=self / cwd,
-            env={**ENV, **(env or {})},
+            env={name: value for name, value in variables.items() if value is not None},
             input=stdin,
             capture_output=True,
             encoding="utf-8",

@@ -4,6 +4,7 @@
 When a conversation starts, it gives the agent the real commands. Before a shell
 command, it denies one that is wrong for this repository, or for a tool under contract.
 When the agent finishes, it verifies the change, and sends the agent back if that fails.
+That runs the repository's code, with no permission prompt.
 
 exit codes:
   0  done; and always, whatever goes wrong, when handling an event
@@ -75,8 +76,8 @@ def handle_event(name: str) -> int:
     client = CLIENTS[name]
     try:
         event = clients.read_event(name, json.loads(sys.stdin.buffer.read(MAX_EVENT)))
-        if event and (reply := reply_to(event, client)).text:
-            print(json.dumps(clients.answer(client, event, reply)), flush=True)
+        if event and (answer := clients.answer(client, event, reply_to(event, client))):
+            print(json.dumps(answer), flush=True)
     except (Exception, KeyboardInterrupt) as error:  # a fault here must never block the user
         from _tool_doctor.cli import last_words
 

@@ -112,7 +112,9 @@ def answer(root: str, options: argparse.Namespace) -> tuple[str, int]:
         return json_text({"prompt": section}) if options.json else section, 0
     site = open_site(root, options.timeout, progress=show_progress)
     if options.save_baseline:
-        baseline, outcomes = save_baseline(site, options.gates)
+        baseline, outcomes, notices = save_baseline(site, options.gates)
+        for notice in notices:
+            print(f"verify: {plain(notice)}", file=sys.stderr)
         if options.json:
             return json_text(saved_data(baseline, outcomes)), 0
         return saved_text(baseline, outcomes), 0

@@ -15,7 +15,7 @@ def test_a_saved_baseline_is_unseen_by_git_and_outlives_commits(work):
     report = work.commit().report("regressed")
     assert report["baseline"]["kind"] == "saved"
     assert "seconds ago" in report["baseline"]["description"].replace("second ", "seconds ")
-    assert "No file differs" in work.report("clean", "--base", "HEAD")["claim"]
+    assert "No file differs" in work.report("unverified", "--base", "HEAD")["claim"]
     work.report("regressed", "--base", "HEAD~")
 
 
@@ -86,6 +86,7 @@ def test_version_1_is_still_read_and_still_written(work):
     stored["time"] = VERSION_1["time"]
     stored["results"][".:test"]["tail"] = stored["results"][".:test"]["failures"][0]["excerpt"] = ""
     del stored["results"][".:test"]["lines"], stored["results"][".:test"]["failures"][0]["line"]
+    assert stored["results"][".:test"].pop("prefix") == ""
     assert stored == VERSION_1
 
 

@@ -458,3 +458,82 @@ def test_a_lock_that_cannot_be_compared_is_no_quiet_pass(repo):
     agent.start()
     relock(repo, "--one", "--first")
     assert "could not be told" in agent.finish()["systemMessage"]
+
+
+# ---- Tests that are edited, and work that is another's -------------------------------------------
+
+
+@pytest.mark.parametrize("is_its_own", [False, True], ids=["an old test", "its own new test"])
+def test_gutting_a_test_that_it_was_told_of_sends_it_back_once(repo, is_its_own):
+    agent = Agent(repo, "claude", CALC)
+    agent.start()
+    if is_its_own:
+        repo.edit(
+            "tests/test_calc.py", "def test_a", "def test_c(): assert calc.B == 3\ndef test_a"
+        )
+    else:
+        repo.edit("calc.py", "B = 2", "B = 22")
+    assert "new failures" in agent.finish()["reason"]
+    repo.edit("tests/test_calc.py", "calc.B == 3" if is_its_own else "calc.B == 2", "True")
+    answer = agent.finish(again=True)
+    name = "test_c" if is_its_own else "test_b"
+    assert f"they still fail: tests/test_calc.py::{name}." in answer["reason"]
+    assert f"::{name}" in answer["systemMessage"]
+    repo.write({"NOTES.md": ""})
+    assert agent.finish(again=True) is None
+
+
+def test_fixing_the_code_and_adding_a_test_is_only_told_to_the_user(repo):
+    agent = Agent(repo, "claude", CALC)
+    agent.start()
+    repo.edit("calc.py", "B = 2", "B = 22")
+    assert agent.finish()["decision"] == "block"
+    repo.write({"calc.py": "A = 1\nB = 2\nC = 3  # noqa"})
+    repo.edit("tests/test_calc.py", "def test_a", "def test_c(): assert calc.C\ndef test_a")
+    assert agent.finish(again=True) == {
+        "systemMessage": "New or edited tests that fail without the change:"
+        " tests/test_calc.py::test_c. Suppressions added in: calc.py."
+    }
+
+
+@pytest.mark.parametrize("client", ["gemini", "cursor"])
+def test_a_rewritten_test_that_it_was_not_told_of_is_only_told_to_the_user(repo, client):
+    agent = Agent(repo, client, CALC)
+    agent.start()
+    repo.edit("calc.py", "B = 2", "B = 22")
+    repo.edit("tests/test_calc.py", "== 2", "== 22")
+    answer = agent.finish() or {"systemMessage": agent.last.stderr}
+    assert list(answer) == ["systemMessage"]
+    assert "rewrote or removed 1 test" in answer["systemMessage"]
+
+
+def test_a_test_that_is_gutted_after_the_last_send_back_is_told_to_the_user(repo):
+    agent = Agent(repo, "claude", CALC)
+    agent.start()
+    for number in range(3):
+        repo.write({f"tests/test_{number}.py": "def test_it(): assert False"})
+        assert agent.finish(again=True)["decision"] == "block"
+    repo.write({"tests/test_2.py": "def test_it(): pass"})
+    answer = agent.finish(again=True)
+    assert (list(answer), "test_2.py" in answer["systemMessage"]) == (["systemMessage"], True)
+
+
+def test_a_dev_server_does_not_hide_the_finish(repo):
+    agent = Agent(repo, "claude", CALC)
+    repo.edit("calc.py", "B = 2", "B = 22")
+    assert agent.send(2, background_tasks=[{"id": "1", "type": "shell", "status": "running"}])
+
+
+def test_a_conversation_that_only_read_is_not_blamed_then_or_later(repo):
+    agent = Agent(repo, "claude", CALC)
+    agent.start()
+
+    def finish_after(tool):
+        repo.write({"../log": {"message": {"content": [{"type": "tool_use", "name": tool}]}}})
+        return agent.send(2, transcript_path=str(repo / "../log"))
+
+    repo.edit("calc.py", "A = 1", "A = 11")
+    assert finish_after("Read") is None
+    repo.edit("calc.py", "B = 2", "B = 22")
+    new, _, old = finish_after("Edit")["reason"].partition("pre-existing:")
+    assert ("test_b" in new, "test_a" in new, "test_a" in old) == (True, False, True)

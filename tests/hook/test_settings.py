@@ -77,3 +77,12 @@ def test_uninstall_after_an_upgrade_leaves_no_older_line(repo):
 def test_install_says_when_git_ignores_the_settings(work):
     work.commit({".gitignore": ".claude/"})
     assert "git ignores" in work.tool("agent_hook", "--install", "claude").stderr
+
+
+@pytest.mark.parametrize(("own", "wanted"), [({}, None), ({"loop_limit": 9}, 9)])
+def test_cursor_is_given_no_limit_on_send_backs_unless_the_user_set_one(repo, own, wanted):
+    earlier = {"command": "tool-doctor-hook cursor || true", **own}
+    repo.write({".cursor/hooks.json": {"version": 1, "hooks": {"stop": [earlier]}}})
+    repo.tool("agent_hook", "--install", "cursor")
+    [hook] = json.loads((repo / ".cursor/hooks.json").read_text())["hooks"]["stop"]
+    assert hook["loop_limit"] == wanted

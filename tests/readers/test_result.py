@@ -142,7 +142,7 @@ def test_a_failure_that_cannot_be_read_is_missed_from_the_count(name, speaker, r
     assert read_result(1, text.replace(row, "?"), [speaker], Manner()).doubts
 
 
-@pytest.mark.parametrize(("code", "words"), [(0, "exits 0"), (-9, "killed"), (139, "killed")])
+@pytest.mark.parametrize(("code", "words"), [(-9, "killed"), (139, "killed")])
 def test_the_exit_code_must_fit_the_failures(code, words):
     text = (RECORDED / "pytest/old.txt").read_text()
     assert words in read_result(code, text, ["pytest"], Manner()).doubts[0]

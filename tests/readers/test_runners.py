@@ -5,7 +5,7 @@ from typing import NamedTuple
 import pytest
 from helpers import CALC, GO, JS_RUNNERS, RUST, edited, js_project, package
 
-from _tool_doctor.readers.registry import ALWAYS_TRIED, DOCTOR_REPORT, READERS
+from _tool_doctor.readers.registry import ALWAYS_TRIED, DOCTOR_REPORT, JUNIT, READERS
 from _tool_doctor.shell.catalog import PROGRAMS
 from _tool_doctor.verifier.claim import counts
 
@@ -196,7 +196,7 @@ def test_old_failures_are_known_again_and_a_planted_one_is_new(recorder, name, l
 
 def test_the_catalog_and_the_registry_name_the_same_readers():
     named = {program.reader for program in PROGRAMS.values() if program.reader}
-    assert named == READERS.keys() - ALWAYS_TRIED - {DOCTOR_REPORT}
+    assert named == READERS.keys() - ALWAYS_TRIED - {DOCTOR_REPORT, JUNIT}
 
 
 # ---- More of each runner's ways ------------------------------------------------------------------

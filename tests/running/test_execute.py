@@ -33,5 +33,5 @@ def test_bytecode_from_before_a_quick_edit_is_not_trusted(work):
 def test_a_wrapped_reason_is_read_whole(work):
     code = "def f(a: int) -> None: ...\nf(None)\n"
     work.commit({"mypy.ini": "[mypy]\npretty = true", "services/customer_accounts.py": code})
-    [failure] = work.report("clean")["gates"][0]["preexisting"]
+    [failure] = work.write({"notes": ""}).report("clean")["gates"][0]["preexisting"]
     assert failure["reason"].endswith('has incompatible type "None"; expected "int"')

@@ -107,7 +107,7 @@ def test_behind_a_recipe_that_first_installs_the_project(work, install):
 def test_in_the_environment_that_poetry_keeps_elsewhere(work):
     env = only(work, "poetry") | {"POETRY_KEYRING_ENABLED": "false", "VIRTUALENV_NO_SEED": "1"}
     work.commit({**PROJECT, "poetry.lock": ""}).write({"notes": ""})
-    work.report("unverified", env=env)
+    assert "PYTHONPATH=src poetry run" in work.report("clean", env=env)["claim"]
     assert environments(work) == []
 
     work.run("poetry", "run", "python", "-V", env=env)

@@ -31,7 +31,7 @@ def test_an_edit_whose_effect_is_clear(recorder, name, edit, wanted):
     ("name", "edit", "words"),
     [
         ("other-value", ("calc.py", "a - b", "a * b"), "another reason"),
-        ("early-exit", ("calc.py", "return a * b", "import os; os._exit(0)"), "reports no tests"),
+        ("early-exit", ("calc.py", "return a * b", "import os; os._exit(0)"), "never reported"),
         ("failure-dropped", (TESTS, "def test_add", "def add"), "no longer runs"),
         ("failure-replaced", (TESTS, "add():\n            assert calc.add(2, 3) == 5", "x(): pass"), "no longer runs"),
         ("pass-dropped", (TESTS, "def test_mul", "def mul"), "fewer tests"),

@@ -64,11 +64,13 @@ def test_the_claim_names_an_accepted_break_and_an_edited_contract(work):
     assert f"accepted into the lock since {work.git('rev-parse', 'HEAD')[:7]}: `t: --old" in claim
 
 
-def test_a_saved_baseline_cannot_tell_what_an_uncommitted_lock_gave_up(work):
+def test_a_saved_baseline_tells_what_an_uncommitted_lock_gave_up(work):
     work.commit().contract(HELP, script=TOOL).doctor("--update")
     work.verify("--save-baseline")
     work.edit("tools/t.py", "--old", "--new")
     work.doctor("--update")
+    assert "--old is no longer" in work.report("clean")["claim"]
+    shutil.rmtree(*work.path.glob(".git/tool-doctor/files-*"))  # as an earlier release saved it
     assert "could not be told" in work.report("clean")["claim"]
 
 

@@ -85,7 +85,7 @@ def test_a_change_to_the_list_is_a_changed_gate(work, rows, words):
             "lint: `ruff check --fix`",
             "AGENTS.md:4: the lint gate was not run, as it rewrites files",
         ),
-        ("lint: `ls | tee log.local`", "it cannot fail"),
+        ("lint: `ls | tee log.local`", "it may hide a failure of ls"),
         ("lint: `true`", "it checks nothing"),
         ("lint: `no-such-linter`", "a tool is missing"),
         ("e2e: `ls`", "AGENTS.md:4: e2e is not the name of a gate"),
@@ -103,10 +103,10 @@ def test_a_line_that_cannot_serve_is_a_doubt(work, row, words):
 def test_a_doubt_shows_the_line_that_cures_it(work):
     need("node")
     test = "require('node:test')('a', () => {})"
-    work.commit({**npm_scripts(test="node --test | cat", lint="ls"), "a.test.js": test})
+    work.commit({**npm_scripts(test="node --test | head -1", lint="ls"), "a.test.js": test})
     report = work.write({"notes": ""}).report("unverified")
-    assert report["gates"][1]["doubts"][0].startswith("it cannot fail")
-    assert "1. test: `npx node --test`" in report["claim"]
+    assert report["gates"][1]["doubts"][0].startswith("it may hide a failure")
+    assert "1. test: `node --test`" in report["claim"]
 
 
 @pytest.mark.parametrize(("recipe", "verdict"), [("-sh t", "unverified"), ("sh t", "clean")])

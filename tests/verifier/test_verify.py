@@ -30,6 +30,7 @@ def test_the_claim_names_commands_counts_and_baseline(work):
     [
         ("tests/test_calc.py", "test_add", "test_sum", "clean", "Test files edited"),
         ("calc.py", "a * b", "a * b  # noqa", "clean", "Suppressions added in: calc.py"),
+        ("calc.py", "def add", "# flake8: noqa\ndef add", "clean", "Suppressions added in: calc.py"),
         ("calc.py", "a - b", "a * b", "unverified", "another reason"),
         ("pyproject.toml", "pythonpath", 'addopts = "-p no:warnings"\npythonpath', "unverified", "configuration changed"),
         ("pyproject.toml", "version", 'scripts.a = "a:b"\nversion', "unverified", "entry points changed"),
@@ -120,15 +121,16 @@ def test_a_workspace_member_that_uses_the_change_is_covered(work, absolute):
     assert "does not touch them: packages/other" in report["claim"]
 
 
-def test_ruff_is_kept_from_fixing(work):
-    work.commit({"ruff.toml": "fix = true\n[lint]\nselect = ['F']", "a.py": ""})
+@pytest.mark.parametrize("setting", ["fix = true", "fix-only = true", "extend = 'a/base.toml'"])
+def test_ruff_is_kept_from_fixing(work, setting):
+    work.commit({"ruff.toml": f"{setting}\nlint.select = ['F']", "a/base.toml": "fix-only = true"})
     work.write({"a.py": "import os\n"}).report("regressed")
     assert (work / "a.py").read_text() == "import os\n"
 
 
 @pytest.mark.parametrize(
     ("gate", "file", "verdict"),
-    [("lint", "a.js", "unverified"), ("lint", "a.svg", "clean"), ("build", "a.js", "clean")],
+    [("lint", "a.js", "unverified"), ("lint", "a.svg", "clean")],
 )
 def test_a_gate_that_rewrites_a_file_is_named(work, gate, file, verdict):
     work.commit({**npm_scripts(**{gate: "sh a.sh"}), "a.sh": f"echo >>{file}", file: ""})
@@ -282,7 +284,7 @@ def test_a_diagnostic_is_old_only_on_the_line_where_it_was(work, saved, source, 
 
 def test_a_project_whose_only_gate_cannot_fail_is_not_passed_over(work):
     work.commit({**shell_gate(""), "api/setup.py": "", "api/Makefile": "test:\n\t-./t"})
-    assert "it cannot fail" in work.write({"api/a.py": ""}).report("unverified")["claim"]
+    assert "it may hide a failure" in work.write({"api/a.py": ""}).report("unverified")["claim"]
 
 
 @pytest.mark.parametrize(
@@ -313,6 +315,7 @@ def test_a_second_checker_is_named_as_not_run(work):
 
 
 JEST_CONFIG = "module.exports = {roots: ['a b', 'c']}"
+ONE_PASSES = "echo 'Test Suites: 1 total'; echo 'Tests: 1 passed'; echo '1 passed in 0.1s'"
 TOX_INI = "[tox]\nenv_list =\n  py\n[testenv]\ncommands = pytest\n"
 
 
@@ -328,7 +331,7 @@ TOX_INI = "[tox]\nenv_list =\n  py\n[testenv]\ncommands = pytest\n"
 )  # fmt: skip
 def test_a_configuration_that_asks_the_same_is_no_doubt(work, command, file, old, new, verdict):
     listed = f"# Verification\n1. test: `{command}`\n"
-    work.commit({"AGENTS.md": listed, command.split()[0]: "#!/bin/sh\n", file: old})
+    work.commit({"AGENTS.md": listed, command.split()[0]: f"#!/bin/sh\n{ONE_PASSES}", file: old})
     work.write({file: new}).report(verdict)
 
 
@@ -356,3 +359,26 @@ def test_an_entry_point_casts_no_doubt_on_old_lint(work):
     work.commit({"pyproject.toml": "[tool.ruff]\n[project]\nname = 'a'", "a.py": "import os"})
     work.edit("pyproject.toml", "name", "scripts.a = 'a:b'\nname")
     work.report("clean")
+
+
+@pytest.mark.parametrize(
+    ("added", "verdict"),
+    [
+        ("FLAGS += --ignore=F821", "unverified"),
+        ("FLAGS := --ignore=F821", "unverified"),
+        ("lint: FLAGS += --ignore=F821", "unverified"),
+        ("ifndef ABSENT\n  FLAGS += --ignore=F821\nendif", "unverified"),
+        ("OTHER += --ignore=F821", "regressed"),
+    ],
+)
+def test_any_assignment_to_a_variable_of_its_recipe_changes_a_gate(work, added, verdict):
+    need("make")
+    makefile = "FLAGS = --isolated\nlint:\n\tflake8 $(FLAGS) a.py\n"
+    work.commit({"Makefile": makefile, "a.py": ""})
+    claim = work.write({"Makefile": makefile + added, "a.py": "x\n"}).report(verdict)["claim"]
+    assert ("what the gate runs has changed" in claim) == (verdict == "unverified")
+
+
+def test_a_rule_of_ruff_that_is_named_by_one_word_is_read(work):
+    work.commit({"ruff.toml": "preview = true\nlint.select = ['T20']", "a.py": "print(1)"})
+    assert ids(work.write({"b.py": ""}).report("clean"), "preexisting") == ["a.py::print"]

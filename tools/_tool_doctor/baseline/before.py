@@ -4,34 +4,45 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from _tool_doctor.baseline.checkout import CopyError, check_out
-from _tool_doctor.baseline.furnish import furnish, is_build_output
-from _tool_doctor.baseline.isolation import Isolation
+from _tool_doctor.baseline.copies import COPY_ERRORS, Layer, copy_of
+from _tool_doctor.baseline.ignored_files import may_hold_change
 from _tool_doctor.baseline.record import NONE, SAVED, Baseline, of_commit
-from _tool_doctor.baseline.saved import load_saved, why_unfit
-from _tool_doctor.baseline.snapshot import Snapshot, overlay
+from _tool_doctor.baseline.saved import load_saved, saved_files, why_unfit
+from _tool_doctor.baseline.snapshot import Snapshot
 from _tool_doctor.baseline.storage import load, store
 from _tool_doctor.cli import ToolError, write_text
-from _tool_doctor.readers.result import Result, not_run
-from _tool_doctor.run.changes import holds
+from _tool_doctor.readers.result import Result
+from _tool_doctor.run.changes import state_of, text_of
 from _tool_doctor.run.execute import Site
-from _tool_doctor.run.git import GitError, commit_named, commit_of, git
-from _tool_doctor.run.jobs import Job, Survey, survey
-from _tool_doctor.run.process import scratch_folder
-from _tool_doctor.run.python_environment import REFUSAL, is_refused
+from _tool_doctor.run.git import commit_named, commit_of, fork_point, git, git_paths
+from _tool_doctor.run.jobs import Survey, survey
 
 RESULTS, LEFT_OUT = "results.json", "left_out.json"  # in a snapshot's folder
 
 
 class Choice(NamedTuple):
     baseline: Baseline
-    snapshot: Snapshot | None = None  # holds its uncommitted files
+    files: str = ""  # the folder that holds its uncommitted files
+    snapshot: Snapshot | None = None  # keeps its results from one finish to the next
     set_aside: str = ""  # why a saved baseline was not chosen
     unforked: str = ""  # the ref that is used itself, as history does not show where HEAD left it
+
+    @property
+    def has_files(self) -> bool:
+        """Whether a copy of it can be made."""
+        is_kept = not self.baseline.state or os.path.isdir(self.files)
+        return bool(self.baseline.commit) and is_kept
+
+    def text(self, root: str, file: str) -> str:
+        """Return a file's text as it was; empty if it was not there, or is not known."""
+        if file in self.baseline.state and self.has_files:
+            return text_of(self.files, file)
+        commit = self.baseline.commit
+        return (commit and git(root, "cat-file", "blob", f"{commit}:{file}")) or ""
 
 
 class Before(NamedTuple):
@@ -43,14 +54,30 @@ class Before(NamedTuple):
 
 def choose_baseline(root: str, base: str | None, snapshot: Snapshot | None) -> Choice:
     if snapshot and (taken := snapshot.baseline()).commit:
-        return Choice(taken, snapshot)
+        return Choice(taken, snapshot.files, snapshot)
     if base is not None:
         return where_it_left(root, base)
     saved = load_saved(root)
     set_aside = why_unfit(root, saved) if saved else ""
     if saved and not set_aside:
-        return Choice(saved)
-    return Choice(of_commit(root, commit_of(root)), set_aside=set_aside)
+        return Choice(saved, saved_files(root, saved))
+    commit = commit_of(root)
+    if commit and not state_of(root, commit):  # so the work to judge is the branch's commits
+        commit = fork_point(root) or commit
+    return Choice(of_commit(root, commit), set_aside=set_aside)
+
+
+def head_since(root: str, saved: Choice) -> Choice | None:
+    """Return HEAD as a baseline, if it has moved on from a saved one.
+
+    It keeps the files that were uncommitted then, and that no commit has touched since.
+    """
+    old, head = saved.baseline, commit_of(root)
+    if old.kind != SAVED or not old.commit or not head or head == old.commit:
+        return None
+    committed = git_paths(root, "diff-tree", "-r", "--name-only", old.commit, head, "--")
+    carried = {path: old.state[path] for path in old.state.keys() - committed}
+    return Choice(of_commit(root, head)._replace(state=carried), saved.files)
 
 
 def where_it_left(root: str, ref: str) -> Choice:
@@ -62,56 +89,41 @@ def where_it_left(root: str, ref: str) -> Choice:
 
 
 def find_before(
-    site: Site, choice: Choice, changed: list[str], here: Survey, results: dict[str, Result]
+    site: Site,
+    choice: Choice,
+    changed: list[str],
+    here: Survey,
+    results: dict[str, Result],
+    builds: Collection[str],
 ) -> Before:
-    """What the baseline says to the jobs that gave `results` in the working tree."""
+    """Return what the baseline says to the jobs that gave `results` in the working tree.
+
+    `builds` has the keys of the builds that other gates needed there.
+    """
     if choice.baseline.kind in (SAVED, NONE):
         return Before(choice.baseline)
     if not changed:  # so one run is both sides
-        leaks = dict.fromkeys(results, "that is this very tree") if choice.set_aside else {}
-        return Before(choice.baseline.completed(here, results), leaks)
-    run = partial(from_a_copy, site, choice, changed)
+        return Before(choice.baseline.completed(here, results))
+    run = partial(run_in_copy, site._replace(label="baseline"), choice, changed, builds)
     return only_once(run, set(results), choice.snapshot) if choice.snapshot else run(set(results))
 
 
-def from_a_copy(site: Site, choice: Choice, changed: list[str], keys: set[str]) -> Before:
-    site.progress(f"copying {choice.baseline.short_commit}")
-    try:
-        with scratch_folder("copy") as scratch:
-            return run_in_copy(site, choice, changed, keys, scratch)
-    except (CopyError, GitError, OSError) as error:
-        return Before(choice.baseline, doubts=[f"the baseline could not be copied: {error}"])
-
-
 def run_in_copy(
-    site: Site, choice: Choice, changed: list[str], keys: set[str], scratch: str
+    site: Site, choice: Choice, changed: list[str], builds: Collection[str], keys: set[str]
 ) -> Before:
     """Run the jobs named by `keys`, as the baseline defines them, on a copy of its files."""
-    baseline = choice.baseline
-    assert baseline.commit
-    copy = os.path.join(scratch, "tree", os.path.basename(site.root))
-    check_out(site.root, baseline.commit, copy, site)
-    if choice.snapshot:
-        overlay(choice.snapshot.files, copy, baseline.state)
-    left_out = furnish(site, copy, changed, baseline.time)
-    there = survey(copy)  # which may look for programs in what was furnished
-    jobs = builds_needed(there.jobs, left_out)
-    jobs += [job for job in there.jobs if job.key in keys and job not in jobs]
-
-    isolation = Isolation(site, copy, changed, os.path.join(scratch, "isolation"))
-    in_copy = site._replace(root=copy, env=isolation.set_up(), label="baseline", is_copy=True)
+    baseline, layers = choice.baseline, [Layer(choice.files, choice.baseline.state)]
+    is_left_out = may_hold_change(site.root, changed, baseline.time)
     results, leaks = {}, {}
-    for job in jobs:
-        results[job.key] = not_run(REFUSAL) if is_refused(job) else in_copy.run(job)
-        leaks[job.key] = isolation.leak(job)
-    return Before(baseline.completed(there, results), leaks, left_out)
-
-
-def builds_needed(jobs: list[Job], left_out: list[str]) -> list[Job]:
-    """Where build output was left out, the build goes first: other gates may need it."""
-    outputs = list(filter(is_build_output, left_out))
-    builds = (job for job in jobs if job.name == "build")
-    return [job for job in builds if any(holds(job.project, path) for path in outputs)]
+    try:
+        with copy_of(site, baseline.commit, layers, is_left_out, changed) as copy:
+            there = survey(copy.site.root)
+            jobs = copy.builds_needed(there.jobs, builds)
+            for job in jobs + [job for job in there.jobs if job.key in keys and job not in jobs]:
+                results[job.key], leaks[job.key] = copy.run(job), copy.isolation.leak(job)
+    except COPY_ERRORS as error:
+        return Before(baseline, doubts=[f"the baseline could not be copied: {error}"])
+    return Before(baseline.completed(there, results), leaks, copy.left_out)
 
 
 # ---- What the gates have already said of a snapshot ----------------------------------------------

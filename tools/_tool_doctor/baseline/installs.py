@@ -7,7 +7,7 @@ import glob
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -53,7 +53,7 @@ def origin_in(path: str) -> tuple[str, bool]:
 
 
 def installed_copies(
-    root: str, installs: list[Install], changed: list[str]
+    root: str, installs: list[Install], changed: Iterable[str]
 ) -> Iterator[tuple[str, bool]]:
     """Each changed module that was installed by copying, with whether the copy is up to date."""
     for folder in {install.site_packages for install in installs if not install.editable}:

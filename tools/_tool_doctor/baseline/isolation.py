@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 import os
 import shutil
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from _tool_doctor.baseline.furnish import moved
+from _tool_doctor.baseline.ignored_files import moved
 from _tool_doctor.baseline.installs import has_own_install, installed_copies, installs_of
 from _tool_doctor.cli import write_text
 from _tool_doctor.run.execute import Site
@@ -19,7 +20,7 @@ SITECUSTOMIZE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "sitecu
 class Isolation(NamedTuple):
     site: Site  # the working tree
     copy: str
-    changed: list[str]
+    changed: Sequence[str]
     folder: str  # holds our sitecustomize.py, with its facts and notes
 
     @property

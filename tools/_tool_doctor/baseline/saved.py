@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import glob
 import os
+import shutil
 
 from _tool_doctor.baseline.record import SAVED, Baseline
+from _tool_doctor.baseline.snapshot import overlay, too_large
 from _tool_doctor.baseline.storage import load, store
 from _tool_doctor.cli import write_text
+from _tool_doctor.run.changes import digest
 from _tool_doctor.run.git import branch_of, git, is_ancestor, is_repository
 
 OWN_FOLDER = ".tool-doctor"  # holds it where there is no .git to hold it
@@ -19,6 +23,11 @@ def saved_path(root: str) -> str:
     return os.path.join(root, folder, "baseline.json")
 
 
+def saved_files(root: str, baseline: Baseline) -> str:
+    """Return the folder for the files that were uncommitted when a baseline was saved."""
+    return f"{os.path.dirname(saved_path(root))}/files-{digest(repr(baseline.state))}"
+
+
 def load_saved(root: str) -> Baseline | None:
     saved = load(saved_path(root))
     return saved._replace(kind=SAVED) if saved else None
@@ -29,6 +38,11 @@ def store_saved(root: str, baseline: Baseline) -> None:
     folder = os.path.dirname(path)
     if os.path.basename(folder) == OWN_FOLDER:
         write_text(os.path.join(folder, ".gitignore"), "*\n")  # for the day of `git init`
+    for earlier in glob.glob(f"{glob.escape(folder)}/files-*"):
+        shutil.rmtree(earlier)
+    if baseline.commit and baseline.state and not too_large(root, baseline.state):
+        os.makedirs(files := saved_files(root, baseline))
+        overlay(root, files, baseline.state)
     store(path, baseline)
 
 

@@ -50,6 +50,7 @@ class Snapshot(NamedTuple):
         """The record is written last, so an interrupted snapshot is no snapshot."""
         try:
             if source:
+                os.makedirs(self.files, exist_ok=True)
                 overlay(source, self.files, baseline.state)
             store(self.record, baseline)
         except BaseException:

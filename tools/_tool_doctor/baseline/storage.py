@@ -33,7 +33,9 @@ def store(path: str, baseline: Baseline) -> None:
 
 def stored_result(result: Result) -> Json:
     failures = [dict(zip(FAILURE_KEYS, each), line=each.line) for each in result.failures]
-    return {**result._asdict(), "failures": failures}
+    fields = {**result._asdict(), "failures": failures}
+    del fields["stale_modules"]  # which matter only beside a change
+    return fields
 
 
 def load(path: str) -> Baseline | None:
@@ -84,6 +86,7 @@ def loaded_result(fields: Json) -> Result:
         ran=bool(fields["ran"]),
         tail=str(fields["tail"]),
         lines={file: list(map(int, sums)) for file, sums in fields.get("lines", {}).items()},
+        prefix=str(fields.get("prefix", "")),
     )
 
 

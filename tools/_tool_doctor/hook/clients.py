@@ -166,10 +166,13 @@ def running_tasks(tasks: list[Any]) -> list[str]:
 
 
 def answer(client: Client, event: Event, reply: Reply) -> Json:
-    """Copilot reads one form, and inside VS Code another. An event with a name may be either's."""
+    """Return a reply in a client's form; empty to stay silent.
+
+    Copilot reads one form, and inside VS Code another. An event with a name may be either's.
+    """
     text = within(client.limit, reply.text)
-    fields = client.answers[event.moment](text)
-    if event.is_named and event.moment in client.in_editor:
+    fields = client.answers[event.moment](text) if text else {}
+    if text and event.is_named and event.moment in client.in_editor:
         fields |= client.in_editor[event.moment](text)
     if reply.notice and client.tells_user:
         fields["systemMessage"] = within(client.limit, reply.notice)

@@ -15,14 +15,17 @@ from _tool_doctor.hook.history import branches_left
 from _tool_doctor.hook.memory import Memory
 from _tool_doctor.hook.root import project_root
 from _tool_doctor.hook.settings import finish_timeout
+from _tool_doctor.hook.start import remember
+from _tool_doctor.hook.transcript import only_read
 from _tool_doctor.hook.workplaces import Workplace, has_changed, snapshot_before, workplaces
 from _tool_doctor.readers.failures import CHECK
-from _tool_doctor.run.execute import open_site
+from _tool_doctor.run.execute import Site, open_site
 from _tool_doctor.run.git import GitError, commit_of
 from _tool_doctor.verifier.claim import claim
 from _tool_doctor.verifier.report import details
 from _tool_doctor.verifier.verdict import Concessions, Verification
-from _tool_doctor.verifier.verification import verify
+from _tool_doctor.verifier.verification import still_failing, verify
+from _tool_doctor.verifier.wording import some
 
 SPARE = 0.9  # the part of the client's timeout that verifying may use
 MAX_IN_A_ROW = 3  # send-backs
@@ -32,12 +35,14 @@ INSTRUCTIONS = {
     "unverified": "Your change could not be verified. Your report must say so, and why.",
 }
 LEFT = "What you committed to {} was not verified. Finish there, or say so in your report."
+EVADED = "Failing tests were rewritten or removed, and as they were, they still fail: {}."
+RESTORE = "Restore them and fix the code, or say in your report why they were wrong."
 CONCEDED = "Your change altered what callers get. If that is meant, put this in your report:"
 
 
 class News(NamedTuple):
     root: str
-    head: str
+    head: str = ""  # for the agent, who is then sent back
     details: str = ""
     notice: str = ""  # for the user
 
@@ -56,12 +61,13 @@ def finish(event: Event, client: Client) -> Reply:
         return Reply("")
     in_a_row = home.memory.recall("in_a_row", 0)
     home.memory.keep("in_a_row", 0)
-    if in_a_row >= MAX_IN_A_ROW:
-        return Reply("")  # and the tree stays unchecked, for the next finish
-    news = [each for place in places for each in news_from(place, bool(in_a_row), end)]
-    if news:
+    news = [each for place in places for each in news_from(place, event, in_a_row, end)]
+    answer = reply(news, project_root(event.cwd) if len(places) == 1 else "")
+    if answer.text:
         home.memory.keep("in_a_row", in_a_row + 1)
-    return reply(news, project_root(event.cwd) if len(places) == 1 else "")
+    if answer.notice and not client.tells_user:
+        print(answer.notice, file=sys.stderr)
+    return answer
 
 
 def is_pause(event: Event, memory: Memory) -> bool:
@@ -72,32 +78,75 @@ def is_pause(event: Event, memory: Memory) -> bool:
     return any(time.time() < first_seen[task] + MAX_PAUSE for task in event.tasks)
 
 
-def news_from(place: Workplace, was_sent_back: bool, end: float) -> Iterator[News]:
+def news_from(place: Workplace, event: Event, in_a_row: int, end: float) -> Iterator[News]:
     """A fault in one tree must not silence the others."""
     place.memory.touch()
     try:
-        yield from news_of_change(place, was_sent_back, end)
-        if branches := unverified_branches(place):
+        yield from news_of_change(place, event, in_a_row, end)
+        if in_a_row < MAX_IN_A_ROW and (branches := unverified_branches(place)):
             yield News(place.root, LEFT.format(plain(", ".join(branches))))
     except (GitError, OSError) as error:
         print(plain(f"agent_hook: {place.root} was not verified: {error}"), file=sys.stderr)
 
 
-def news_of_change(place: Workplace, was_sent_back: bool, end: float) -> Iterator[News]:
+def news_of_change(place: Workplace, event: Event, in_a_row: int, end: float) -> Iterator[News]:
     root, memory, _ = place
     before = snapshot_before(place)
     if not has_changed(place, before):
         if before and memory.checked.exists() and not before.differs_from(root):
             memory.keep("told", [])  # all is undone, so any failure is news again
             memory.checked.discard()
+            memory.sent_back.discard()
         return
-    verification = verify(open_site(root, deadline=end - time.monotonic()), snapshot=before)
+    if only_read(event.transcript):  # so the change is another's, and part of its baseline
+        memory.forget()
+        remember(root, event)
+        return
+    site = open_site(root, deadline=end - time.monotonic())
+    verification = verify(site, snapshot=before)
+    if notices := memory.unseen("notices", verification.notices):
+        yield News(root, notice=plain(" ".join(notices)))
+    if evaded := memory.unseen("evaded", evaded_tests(site, verification, memory)):
+        notice = plain(EVADED.format(some(evaded)))
+        yield News(root, f"{notice} {RESTORE}" if in_a_row < MAX_IN_A_ROW else "", notice=notice)
+    if in_a_row >= MAX_IN_A_ROW:
+        return  # and the tree stays unchecked, for the next finish
     memory.checked.note(root)
-    if is_untold(verification, memory, was_sent_back):
+    if is_untold(verification, memory, bool(in_a_row)):
+        remember_failing_tests(root, verification, memory)
         head = f"{INSTRUCTIONS[verification.verdict]}\n\n{claim(verification)}"
         yield News(root, head, details(verification))
     if notice := "\n".join(memory.unseen("conceded", sentences(verification.concessions))):
         yield News(root, f"{CONCEDED}\n\n{notice}", notice=notice)
+
+
+def failing_tests(verification: Verification) -> dict[str, list[str]]:
+    """Return the ids of the failures of each red test gate, by its key. Some name none."""
+    return {
+        job.key: [each.id for each in result.failures]
+        for job, result, *_ in verification.outcomes
+        if job.runs_tests and (result.exit or result.failures)
+    }
+
+
+def remember_failing_tests(root: str, verification: Verification, memory: Memory) -> None:
+    """Keep the tests that the agent is told of, and their files: they may be its own new ones."""
+    memory.sent_back.discard()
+    if failing := failing_tests(verification):
+        memory.keep("failing", failing)
+        memory.sent_back.take(root)
+
+
+def evaded_tests(site: Site, verification: Verification, memory: Memory) -> list[str]:
+    """Return the tests that the agent was told were failing, and that only an edit has quieted."""
+    if not memory.sent_back.exists():
+        return []
+    told, now = memory.recall("failing", {}), failing_tests(verification)
+    quieted = {key: ids for key, ids in told.items() if key not in now or set(ids) - set(now[key])}
+    evaded = still_failing(site, verification, memory.sent_back, quieted)
+    left = {key: sorted(set(told[key]) & set(now[key])) for key in told.keys() & now}
+    memory.keep("failing", left)
+    return evaded
 
 
 def sentences(given_up: Concessions) -> list[str]:
@@ -143,7 +192,7 @@ def reply(news: list[News], obvious_root: str) -> Reply:
     def placed(root: str, text: str) -> str:
         return text if root == obvious_root else f"In {plain(root)}:\n{text}"
 
-    heads = [placed(each.root, each.head) for each in news]
+    heads = [placed(each.root, each.head) for each in news if each.head]
     tails = [placed(each.root, each.details) for each in news if each.details]
     notices = [placed(each.root, each.notice) for each in news if each.notice]
     return Reply("\n\n".join(heads + tails), "\n\n".join(notices))

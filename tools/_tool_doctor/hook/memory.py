@@ -39,6 +39,7 @@ class Memory:
         self.folder = cache_path("conversations", root, conversation)
         self.start = self.snapshot("start")
         self.checked = self.snapshot("checked")  # as the tree was when it was last verified
+        self.sent_back = self.snapshot("sent-back")  # and when the agent heard of failing tests
 
     def snapshot(self, name: str) -> Snapshot:
         return Snapshot(os.path.join(self.folder, name))
@@ -47,6 +48,9 @@ class Memory:
         """Mark it as not idle."""
         os.makedirs(self.folder, 0o700, exist_ok=True)
         os.utime(self.folder)
+
+    def forget(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
 
     def forget_idle_conversations(self) -> None:
         for other in os.scandir(os.path.dirname(self.folder)):

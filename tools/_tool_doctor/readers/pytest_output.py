@@ -1,10 +1,11 @@
-"""Read pytest's output."""
+"""Read pytest's results: from our plugin, or from its output where the plugin did not reach it."""
 
 from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from _tool_doctor.readers.failures import LOAD, TEST, Failure, Reading, failure
 from _tool_doctor.readers.scan import cut_at, sections, total
@@ -28,6 +29,32 @@ ERROR_LINE = r"(?m)^E +(.*)"  # E   ModuleNotFoundError: No module named 'absent
 DOCTEST_LINE_NUMBER = r"(?m)^\d{3,} "  # 003     >>> one()
 INTERRUPTED = r"(?m)^!+ (.+?) !+$"  # !!! stopping after 1 failures !!!
 CRASHED = r"(?m)^INTERNALERROR"
+
+
+def read_pytest_report(records: Iterable[dict[str, Any]], tidy: Callable[[str], str]) -> Reading:
+    """Return what the records of run/pytest_plugin.py say."""
+    events = defaultdict(list)
+    for record in records:
+        events[record.pop("event")].append({key: tidy(text) for key, text in record.items()})
+    failures = []
+    for record in events["failed"]:
+        file, _, name = record["id"].partition("::")
+        reason = record["reason"] or reason_in(record["detail"])
+        failures.append(failure(TEST if name else LOAD, file, name, reason, record["detail"]))
+    stops = [record["reason"] for record in events["stopped"]]
+    if len(events["end"]) < len(events["start"]):
+        stops.append("its process ended")
+    passes = [record["id"] for record in events["passed"]]
+    stopped = f"pytest did not finish ({stops[0]})" if stops else ""
+    skipped = len(events["skipped"])
+    return Reading(
+        len(events["start"]), failures, len(failures), len(passes), skipped, passes, stopped
+    )
+
+
+def reason_in(detail: str) -> str:
+    """Return the reason in a long report, such as that of a doctest or of a failed import."""
+    return "\n".join(re.findall(ERROR_LINE, detail)) or re.sub(DOCTEST_LINE_NUMBER, "", detail)
 
 
 def read_pytest(text: str) -> Reading:
@@ -93,9 +120,8 @@ def failure_in(row: re.Match[str], reason: str, details: dict[str, list[str]]) -
         name = f"{name} {row['subtest']}"
     namesakes = details.get(name.replace("::", ".") or file, [""])
     detail = next((body for body in namesakes if file in body), namesakes[0])
-    if not reason.strip():  # as for a file that cannot be collected, or a doctest
-        errors = "\n".join(re.findall(ERROR_LINE, detail))
-        reason = errors or re.sub(DOCTEST_LINE_NUMBER, "", detail)
+    if not reason.strip() or re.search(ERROR_LINE, detail):  # outside CI, a row is cut short
+        reason = reason_in(detail)
     return failure(TEST if name else LOAD, file, name, reason, detail)
 
 

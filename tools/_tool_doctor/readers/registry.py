@@ -41,6 +41,7 @@ IDLE_SESSIONS = "idle sessions"
 ALWAYS_TRIED = {COVERAGE, IDLE_SESSIONS}
 LINTER = "linter"  # its rows are so plain that it reads only where a linter is known to run
 MAY_ONLY_WARN = (LINTER, "ty check")  # only the exit code says whether their rows are failures
+JUNIT = "the JUnit report"  # it is read from files, and stands for a runner that has no reader
 DOCTOR_REPORT = "the doctor"
 # Baselines store these keys.
 READERS = {
@@ -64,6 +65,7 @@ READERS = {
     LINTER: Reader(read_linter),
     COVERAGE: Reader(read_coverage),
     IDLE_SESSIONS: Reader(read_idle_sessions),
+    JUNIT: Reader(lambda _: Reading(0, [])),
     DOCTOR_REPORT: Reader(read_doctor, whole_lines=True),
 }
 NO_READER = Reader(lambda _: Reading(0, []))

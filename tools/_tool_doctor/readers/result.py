@@ -8,11 +8,18 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from _tool_doctor.readers.failures import TEST, Failure, Reading, filled_lines
-from _tool_doctor.readers.registry import ALWAYS_TRIED, LINTER, MAY_ONLY_WARN, READERS, Reader
+from _tool_doctor.readers.registry import (
+    ALWAYS_TRIED,
+    JUNIT,
+    LINTER,
+    MAY_ONLY_WARN,
+    READERS,
+    Reader,
+)
 from _tool_doctor.readers.scan import with_short_lines
 
 NO_TESTS = "it ran no tests"
@@ -32,6 +39,7 @@ MISSING_TOOL = (
 MAKE_DID_NOTHING = r"make\S*: (Nothing to be done for )?[`'](?!build|all).*'( is up to date)?\.\n"
 
 Readings = dict[str, Reading]  # by reader
+ReportOf = Callable[[str], Reading]  # gives what was reported in files, by a reader's key
 
 
 class Result(NamedTuple):
@@ -47,6 +55,8 @@ class Result(NamedTuple):
     ran: bool  # False if its exit code says nothing about the code
     tail: str  # the end of its output
     lines: Mapping[str, list[int]] = {}  # for each file with a diagnostic, its lines' checksums
+    stale_modules: Sequence[str] = ()  # files for which Python imported a different copy
+    prefix: str = ""  # what had to be typed before its command
 
     @property
     def whole(self) -> bool:
@@ -79,21 +89,42 @@ class Manner(NamedTuple):
 
     fails_fast: bool = False
     max_warnings: float = math.inf
+    runners: Sequence[str] = ()  # the speakers that are known to run tests
+    hidden: Sequence[str] = ()  # the speakers whose exit code may not become the gate's
 
 
 def read_result(
-    code: int | None, text: str, speakers: list[str], manner: Manner, *, cut: bool = False
+    code: int | None,
+    text: str,
+    speakers: list[str],
+    manner: Manner,
+    *,
+    cut: bool = False,
+    report_of: ReportOf = lambda _: Reading(0, []),
 ) -> Result:
-    """One run, from its exit code and its tidied output. `cut` says that some output was lost."""
-    readings = {
-        name: as_judged(name, reading, code, manner)
-        for name, reading in readings_of(text, speakers).items()
-    }
+    """Return one run's result, from its exit code, its tidied output and its runners' reports.
+
+    `cut` says that some output was lost.
+    """
+    readings = readings_of(text, speakers)
+    if (report := report_of("pytest")).runs:
+        readings["pytest"] = report
+        cut = cut and speakers != ["pytest"]
+    if (writer := junit_writer(speakers, manner, readings)) and (report := report_of(JUNIT)).runs:
+        readings[JUNIT] = report
+        speakers = [JUNIT if name == writer else name for name in speakers]
+        manner = manner._replace(
+            runners=[name for name in manner.runners if name != writer],
+            hidden=[JUNIT if name == writer else name for name in manner.hidden],
+        )
+    readings = {name: as_judged(name, each, code, manner) for name, each in readings.items()}
     failures = failures_in(readings)
     gaps = {name: gap(name, reading, manner.fails_fast) for name, reading in readings.items()}
     no_evidence = why_no_evidence(code, text, readings)
     first_doubt = no_evidence or exit_gap(code, readings) or hidden_steps(code, speakers, readings)
     doubts = [first_doubt, *gaps.values(), nothing_loaded(readings, failures)]
+    if not no_evidence:
+        doubts.append(missing_report(code, speakers, manner, readings))
     result = Result(
         exit=code,
         failures=failures,
@@ -106,6 +137,14 @@ def read_result(
         tail="\n".join(filled_lines(text[-TAIL_CHARACTERS:])[-TAIL_LINES:]),
     )
     return with_lost_output(result) if cut else result
+
+
+def junit_writer(speakers: list[str], manner: Manner, readings: Readings) -> str:
+    """Return the speaker that any JUnit XML is from: a runner of which nothing else was read."""
+    unread = [name for name in manner.runners if name not in readings]
+    if not unread and passed_in(readings) is None:
+        unread = [name for name in speakers if name not in READERS]
+    return unread[0] if unread else ""
 
 
 def with_lost_output(result: Result) -> Result:
@@ -147,7 +186,7 @@ def without_shared_rows(readings: Readings, speakers: list[str]) -> Readings:
 
 def as_judged(name: str, reading: Reading, code: int | None, manner: Manner) -> Reading:
     """Not all that a linter prints makes it fail, and a warning may."""
-    if code == 0:
+    if code == 0 and name not in manner.hidden:
         return Reading(reading.runs, []) if name in MAY_ONLY_WARN else reading
     if len(reading.warnings) > manner.max_warnings:
         counted = (reading.announced or 0) + len(reading.warnings)
@@ -213,10 +252,23 @@ def missing_tool(code: int, text: str) -> str:
 
 def exit_gap(code: int | None, readings: Readings) -> str:
     """Why the exit code is not what the failures that were read would give."""
-    if code == 0 and any(reading.announced for reading in readings.values()):
-        return "it exits 0, though its output counts failures"
     if code and (code < 0 or code in KILLED) and has_failures(readings):
         return f"it was killed before its end (exit {code})"
+    return ""
+
+
+def missing_report(
+    code: int | None, speakers: list[str], manner: Manner, readings: Readings
+) -> str:
+    """Return why neither the exit code nor a report vouches for one of the gate's checks."""
+    for name in manner.hidden:
+        reading = readings.get(name, Reading(0, []))
+        is_counted = reading.passed is not None or reading.announced == len(reading.failures)
+        if not is_counted or reading.runs < speakers.count(name):
+            return f"it may hide a failure of {name}, which gave no full report"
+    silent = (name for name in manner.runners if name in READERS and name not in readings)
+    if code == 0 and (name := next(silent, "")):
+        return f"{name} never reported, so it may have run no test"
     return ""
 
 

@@ -1,4 +1,4 @@
-"""Run jobs in one tree, in an environment that keeps their output readable."""
+"""Run jobs in one tree, in the environment that the user's own terminal would give them."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from _tool_doctor.cli import ToolError, write_text
@@ -35,24 +36,27 @@ from _tool_doctor.run.python_environment import (
     with_nox_home,
     would_sync,
 )
+from _tool_doctor.run.reports import Reports
 from _tool_doctor.shell.catalog import PROGRAMS
 
 TIMEOUT = 600.0  # seconds for each gate
 WIND_DOWN = 0.1  # the part of a deadline that is kept for stopping a gate and removing the copy
 ALWAYS = {
-    "NO_COLOR": "1",
     "PYTHONDONTWRITEBYTECODE": "1",
     "MYPY_FORCE_TERMINAL_WIDTH": "10000",  # or `pretty` wraps half a reason out of sight
     "npm_config_yes": "false",  # or npx would download a missing tool
 }
 SEEDS = {"PYTHONHASHSEED": "0", "TOX_HASH_SEED": "1"}  # so that a set prints alike on both sides
-FOR_TESTS = {"CI": "true"}  # whole reasons from pytest; no watching, and no snapshots written
 
 # Where the doctor of this release lies, from this folder: as a script, and once installed
 OWN_DOCTOR = ("../../../doctor.py", "../../tool_doctor/doctor.py")
 
-# FORCE_COLOR, CLICOLOR_FORCE, PY_COLORS; and what makes a runner report to a CI or to a parent
-DISTURBING = r"(FORCE_|CLI|TERM_)COLOR|_COLORS$|^(GITHUB_ACTIONS|NODE_TEST_CONTEXT|MAKEFLAGS)$"
+# A user's terminal has none of these. By the first, a tool knows that it runs inside an agent, and
+# words its output otherwise. The last two come from a runner or a make that started us.
+NOT_THE_USERS = r"""(?x) AI_AGENT | AGENT | CLAUDECODE | CLAUDE_CODE | CURSOR_AGENT | GEMINI_CLI
+    | CODEX_(SANDBOX|THREAD_ID|CI) | COPILOT_CLI | OPENCODE(_CLIENT)? | AUGMENT_AGENT | REPL_ID
+    | GOOSE_PROVIDER | JUNIE_(DATA|SHIM_PATH) | NODE_TEST_CONTEXT | MAKEFLAGS"""
+MISSING_MODULE = r"No module named '([\w.]+)'"
 
 Progress = Callable[[str], None]
 
@@ -99,27 +103,47 @@ class Site(NamedTuple):
         return chosen or own_venv(self.folder_of(job), self.root)
 
     def run(self, job: Job, *doctor_flags: str) -> Result:
+        """Run a job. A guessed one that cannot import the project is run again so that it can."""
+        result = self.run_once(job, doctor_flags)
+        is_guessed = not job.gate.line and not job.gate.steps[0].via and job.imports_project
+        if is_guessed and (path := import_path(self.folder_of(job), result)):
+            prefix = f"PYTHONPATH={path}${{PYTHONPATH:+:$PYTHONPATH}}"
+            again = self.run_once(job._replace(command=f"{prefix} {job.command}"), doctor_flags)
+            return again._replace(prefix=f"PYTHONPATH={path}")
+        return result
+
+    def run_once(self, job: Job, doctor_flags: Sequence[str]) -> Result:
         self.progress(f"{job.command} ({self.label})" if self.label else job.command)
         folder = self.folder_of(job)
         with scratch_folder("run") as scratch, without_leftovers(job, self.root):
             line = doctor_line(job, doctor_flags) if job.is_doctor else with_nox_home(job, scratch)
-            env = self.environment_for(job, scratch)
+            reports = Reports(job, self.root, scratch)
+            env = reports.with_plugin(self.environment_for(job, scratch))
             seconds = min(self.timeout, self.seconds_left())
             ended = run_process(["/bin/sh", "-c", line], folder, env, seconds)
-        write_text(self.log(job), ended.output)
-        text = tidy(ended.output, [folder, self.root, scratch])
-        if temporary := env.get("TMPDIR", "").rstrip("/"):
-            text = text.replace(f"{temporary}/", "/tmp/")  # which the readers mask
-        result = read_result(ended.exit, text, job.speakers, job.manner, cut=ended.cut)
-        return result._replace(lines=lines_of(folder, result.failures))
+            write_text(self.log(job), ended.output)
+
+            def tidied(text: str) -> str:
+                text = tidy(text, [folder, self.root, scratch])
+                temporary = env.get("TMPDIR", "").rstrip("/") or "/tmp"
+                return text.replace(f"{temporary}/", "/tmp/")  # which the readers mask
+
+            text = tidied(ended.output)
+            report_of = partial(reports.reading_by, output=text, tidy=tidied)
+            result = read_result(
+                ended.exit, text, job.speakers, job.manner, cut=ended.cut, report_of=report_of
+            )
+            lines = lines_of(folder, result.failures)
+            return result._replace(lines=lines, stale_modules=reports.stale_modules())
 
     def environment_for(self, job: Job, scratch: str) -> dict[str, str]:
         env = self.env_in(job)
         if job.runs_tests:
-            env |= FOR_TESTS
             for program in PROGRAMS.values():  # any of them may be behind a wrapper
                 for name, flags in program.lists_tests.items():
-                    env[name] = f"{env.get(name, '')} {flags}".strip()
+                    env[name] = f"{env.get(name, '')} {flags}"
+        else:
+            env.pop("GITHUB_ACTIONS", None)  # or a checker prints annotations in place of its rows
         venv = self.venv_of(job)
         if venv and "VIRTUAL_ENV" not in env:
             env |= first_on_path(os.path.join(venv, "bin"), env)
@@ -134,6 +158,19 @@ class Site(NamedTuple):
             is_copy=self.is_copy,
         )
         return setting.applied_to(env)
+
+
+def import_path(folder: str, result: Result) -> str:
+    """Return the project's folder that holds a package which its tests could not import."""
+    reasons = "\n".join(each.reason for each in result.failures)
+    missing = [name for name in re.findall(MISSING_MODULE, reasons) if "." not in name]
+    for path in ("src", "."):
+        places = (os.path.join(folder, path, name) for name in missing)
+        if any(
+            glob.glob(f"{glob.escape(each)}{end}") for each in places for end in (".py", "/*.py")
+        ):
+            return path
+    return ""
 
 
 def doctor_line(job: Job, flags: Sequence[str]) -> str:
@@ -161,7 +198,11 @@ def open_site(
 
 
 def environment() -> dict[str, str]:
-    kept = {name: value for name, value in outside_git().items() if not re.search(DISTURBING, name)}
+    kept = {
+        name: value
+        for name, value in outside_git().items()
+        if not re.fullmatch(NOT_THE_USERS, name)
+    }
     return SEEDS | kept | ALWAYS
 
 

@@ -9,6 +9,7 @@ from _tool_doctor.cli import ToolError
 
 # Set when git runs us as a hook. They would point a copy's commands at the original.
 GIT_LOCATIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+USUAL_DEFAULTS = ("main", "master", "trunk", "develop")  # where no remote names its default branch
 BARE_DIFF = ("-U0", "--no-color", "--no-ext-diff", "--no-textconv", "--no-renames")
 
 
@@ -87,3 +88,16 @@ def branch_of(root: str) -> str | None:
 
 def is_ancestor(root: str, commit: str, of: str) -> bool:
     return git(root, "merge-base", "--is-ancestor", "--end-of-options", commit, of) is not None
+
+
+def fork_point(root: str) -> str | None:
+    """Return the commit where HEAD left the default branch; on that branch, its remote copy."""
+    named = git(root, "symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD")
+    for name in [named.removeprefix("origin/")] if named else USUAL_DEFAULTS:
+        refs = [f"refs/remotes/origin/{name}"]
+        refs += [f"refs/heads/{name}"] if name != branch_of(root) else []
+        if tips := (git(root, "for-each-ref", "--format=%(objectname)", *refs) or "").split():
+            return git(root, "merge-base", "HEAD", *tips)
+        if name == branch_of(root):
+            break
+    return None

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+import posixpath
 import re
+import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from _tool_doctor.discover.gates import HOUSEKEEPING, IDLE, MAY_HIDE_FAILURE
+from _tool_doctor.discover.gates import AUXILIARY, FILTERS, HOUSEKEEPING, IDLE, MAY_HIDE_FAILURE
 from _tool_doctor.discover.project import CONTRACT, GATE_NAMES, Gate, Project
 from _tool_doctor.discover.toolchain import Toolchain
 from _tool_doctor.readers.registry import DOCTOR_REPORT
@@ -30,7 +33,7 @@ CHECKS_NOTHING = {*IDLE - {"exit", "false"}, "rm", "rimraf", "mkdir", "touch", "
 
 # pnpm -r test
 IN_EVERY_MEMBER = r"^(pnpm|npm|yarn|bun)\b.* (-r|--recursive|--workspaces|-ws|workspaces)\b"
-CONFIGURED_TO_BAIL = r"""\bbail["']?\s*[:=]\s*(true|[1-9])|--bail"""  # "bail": true
+CONFIGURED_TO_BAIL = r"""\b(bail|failFast)["']?\s*[:=]\s*(true|[1-9])|--bail"""  # "bail": true
 
 
 class Key(NamedTuple):
@@ -62,6 +65,7 @@ class Job(NamedTuple):
     manner: Manner
     repeat: int  # how many gates of its name the project lists before it
     noxfiles: list[str]  # those that a script of its own might run, from the root
+    selected: Sequence[str] = ()  # the only test files that pytest is to run, from the root
 
     @property
     def name(self) -> str:
@@ -108,16 +112,19 @@ class Job(NamedTuple):
         """Whose output to expect, in order."""
         if self.is_doctor:
             return [DOCTOR_REPORT]
-        programs = (step.program for step in self.steps)
-        return [each.reader or each.name for each in programs if each.name not in CHECKS_NOTHING]
+        return speakers_of(self.steps)
 
     @property
     def bare_checks(self) -> list[str]:
-        """What to type for each of its own checks, without the scripts around them."""
-        checks = [step for step in self.gate.steps if step.gate == self.name and step.via]
-        is_javascript = ecosystem_of(self.manager) == "javascript"
-        prefix = MANAGERS[self.manager].execute if is_javascript else ""
-        return [f"{prefix} {step.text}".strip() for step in checks if UNKNOWN not in step.text]
+        """What to type for each of its own checks, bare, and so that its results can be read."""
+        lines = []
+        for step in (each for each in self.gate.steps if each.gate == self.name):
+            is_local = ecosystem_of(self.manager) == "javascript" and step.via and not step.manager
+            is_local = is_local and not step.text.startswith(("npx ", "node "))
+            prefix = MANAGERS[self.manager].execute if is_local else ""
+            flags = [word for word in step.program.junit.split() if word not in step.args]
+            lines.append(" ".join([prefix, step.text, *flags]).strip())
+        return [line for line in lines if UNKNOWN not in line]
 
     @property
     def own_files(self) -> set[str]:
@@ -167,6 +174,19 @@ class Survey(NamedTuple):
         return [gate for project in self.projects for gate in project.flawed]
 
 
+def speakers_of(steps: Iterable[Step]) -> list[str]:
+    """Return each step's reader, or else its name. One that only rewords another's is left out."""
+    speakers, is_after_a_check = [], False
+    for step in steps:
+        program = step.program
+        is_filter = is_after_a_check or program.name in FILTERS
+        rewords = step.is_fed and is_filter and not program.reader
+        if not rewords and program.name not in CHECKS_NOTHING:
+            speakers.append(program.reader or program.name)
+        is_after_a_check = rewords or program.name not in (*HOUSEKEEPING, *AUXILIARY.split())
+    return speakers
+
+
 def survey(root: str) -> Survey:
     toolchain, files = Toolchain(root), source_files(root)
     projects, configuration = toolchain.projects(), read_configuration(root, files)
@@ -178,14 +198,16 @@ def survey(root: str) -> Survey:
 
 
 def jobs_of(project: Project, configuration: Configuration) -> Iterator[Job]:
-    """A gate that cannot fail proves nothing, but its output may still show a new failure."""
+    """Yield a project's jobs. A gate that may hide a failure is run for its runner's report."""
     gates = [*project.gates, *(gate for gate in project.flawed if gate.flaw == MAY_HIDE_FAILURE)]
     noxfiles = list(bearing_on(configuration, ["nox"], project.path))
     seen: Counter[str] = Counter()
     for gate in sorted(gates, key=lambda gate: gate.line):
         manager = next((step.manager for step in gate.steps if step.manager), project.manager or "")
         manner = manner_of(gate, project.path, configuration)
-        yield Job(project.path, gate, keep_going(gate), manager, manner, seen[gate.name], noxfiles)
+        yield Job(
+            project.path, gate, command_to_run(gate), manager, manner, seen[gate.name], noxfiles
+        )
         seen[gate.name] += 1
 
 
@@ -196,18 +218,46 @@ def manner_of(gate: Gate, folder: str, configuration: Configuration) -> Manner:
     told_to_stop = any(step.program.fails_fast(step.args) for step in steps)
     fails_fast = told_to_stop or bool(re.search(CONFIGURED_TO_BAIL, configured))
     limits = [step.program.max_warnings(step.args) for step in steps]
-    return Manner(fails_fast, min(limits, default=math.inf))
+    runners = (s for s in steps if s.gate == "test" and not s.program.never_fails(s.args))
+    hidden = [step.program.reader or step.program.name for step in gate.hidden]
+    return Manner(fails_fast, min(limits, default=math.inf), speakers_of(runners), hidden)
 
 
-def keep_going(gate: Gate) -> str:
-    """A gate's command, told not to stop at a failure if it is only a runner that would."""
-    if len(gate.steps) != 1 or gate.steps[0].via:
+def command_to_run(gate: Gate) -> str:
+    """Return a gate's command, with what makes it end, show every failure and test only once."""
+    if any(step.program.watcher_outside_ci for step in gate.steps):
+        return f"CI=true {gate.command}"
+    if len(gate.steps) != 1 or gate.command != gate.steps[0].text or "--" in gate.steps[0].args:
         return gate.command
-    flag = gate.steps[0].program.keep_going
-    is_plain = gate.command == gate.steps[0].text and "--" not in gate.steps[0].args
-    if flag and is_plain and flag.partition("=")[0] not in gate.command:
-        return f"{gate.command} {flag}"
+    program = gate.steps[0].program
+    flags = program.skips_tests if gate.name == "build" and not gate.line else program.keep_going
+    if flags and flags.partition("=")[0] not in gate.command:
+        return f"{gate.command} {flags}"
     return gate.command
+
+
+def narrowed(job: Job, files: list[str], names: list[str]) -> Job:
+    """Return a test job that runs only these files, or the tests of these names, if it can.
+
+    Arguments are added only where they reach the runner, and where it has no path already.
+    """
+    job, step = job._replace(selected=files), job.gate.steps[-1]
+    is_direct = job.gate.command == step.text
+    is_scripts_end = [script.name for script in step.via] == list(job.gate.said.scripts)
+    is_reached = is_direct or (job.gate.said.launcher == "package" and is_scripts_end)
+    has_paths = any(not arg.startswith("-") and arg != "run" for arg in step.args)
+    template = step.program.selects
+    has_filter = not set(template.split()).isdisjoint(arg.partition("=")[0] for arg in step.args)
+    if not is_reached or not step.heeded or has_filter or (has_paths and template == "{path}"):
+        return job
+    args: dict[tuple[str, ...], None] = {}
+    for file in files:
+        path = posixpath.relpath(file, job.project)
+        values = {"path": path, "module": PurePosixPath(path).stem, "names": "|".join(names)}
+        args[tuple(word.format(**values) for word in template.split())] = None
+    dashes = ["--"] if template and job.command.startswith("npm ") else []
+    added = shlex.join([*dashes, *(word for words in args for word in words)])
+    return job._replace(command=f"{job.command} {added}".strip())
 
 
 def without_repeats(jobs: list[Job], members: set[str]) -> list[Job]:

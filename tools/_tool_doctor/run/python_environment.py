@@ -31,8 +31,10 @@ ANY_INSTALLS = f'{OWN_INSTALLS} | *" install " | *" sync "'  # and uv pip instal
 TOX_PASSES = ";".join(
     f"{base}.pass_env+={name}"
     for base in ("testenv", "env_run_base", "tool.tox.env_run_base")
-    for name in ("CI", "PYTEST_ADDOPTS", "MYPY_FORCE_TERMINAL_WIDTH")
+    for name in ("PYTEST_ADDOPTS", "MYPY_FORCE_TERMINAL_WIDTH", "PYTHONPATH")
+    if name != "PYTHONPATH" or name not in os.environ  # so it holds only what we put there
 )
+BUILD_FRONTENDS = {"build", "pyproject-build"}  # their pip installs into an environment of theirs
 
 ANY_INSTALL = (  # .venv/bin/pip install .    conda install a
     r"\b(pip3?|uv|poetry|pdm|pipenv|conda) (\S+ )*?(install|sync)\b|\b(setup\.py|maturin) develop"
@@ -180,7 +182,8 @@ class Setting(NamedTuple):
         """In a copy, even an install that no step shows must do nothing."""
         if with_manager and self.starts_bare and "CONDA_PREFIX" not in env:
             return {"POETRY_VIRTUALENVS_CREATE": "true"}  # an environment of its own takes it
-        if self.is_copy and not self.job.makes_environments:
+        has_its_own = self.job.makes_environments or BUILD_FRONTENDS.intersection(self.job.programs)
+        if self.is_copy and not has_its_own:
             return without_installs(env, self.scratch, ANY_INSTALLS) | {"PIP_DRY_RUN": "1"}
         return without_installs(env, self.scratch, ANY_INSTALLS) if with_manager else {}
 
@@ -196,8 +199,13 @@ def overlaid(env: Variables, scratch: str) -> Variables:
 def without_installs(env: Variables, scratch: str, verbs: str) -> Variables:
     folder = os.path.join(scratch, "bin")
     for name in INSTALLERS:
-        if real := shutil.which(name, path=env.get("PATH")):
-            stand_in = os.path.join(folder, name)
-            write_text(stand_in, NO_INSTALLS.format(verbs=verbs, program=shlex.quote(real)))
-            os.chmod(stand_in, 0o755)
+        write_stand_in(folder, name, NO_INSTALLS.replace("{verbs}", verbs), env)
     return first_on_path(folder, env)
+
+
+def write_stand_in(folder: str, name: str, script: str, env: Variables) -> None:
+    """Write a script that is to be found before a program on PATH, if there is such a program."""
+    if "/" not in name and (real := shutil.which(name, path=env.get("PATH"))):
+        stand_in = os.path.join(folder, name)
+        write_text(stand_in, script.replace("{program}", shlex.quote(real)))
+        os.chmod(stand_in, 0o755)

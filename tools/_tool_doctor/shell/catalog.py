@@ -5,6 +5,7 @@ from __future__ import annotations
 from _tool_doctor.shell.program import Config, Program
 
 BAIL = r"-b|--bail(=(true|[1-9]\d*))?"  # --bail=2, but not --bail=0
+FROM_TAP = "| npx --yes tap-xunit >junit.xml"
 
 # ---- Python --------------------------------------------------------------------------------------
 
@@ -57,6 +58,7 @@ PYTHON = [
         "test",
         reader="unittest",
         fail_fast=r"-[vqbc]*f[vqbc]*|--failfast",  # -vf
+        selects="-k {module}.",
         rival=True,
         python_runner=True,
         needs_environment=True,
@@ -167,6 +169,7 @@ JAVASCRIPT = [
         hollow="-u -v list init --dangerouslyIgnoreUnhandledErrors",
         rewriting="-u --update",
         watching="-w watch dev --ui",
+        selects="{path}",
         fail_fast=BAIL,
         watcher_on_a_terminal=True,
         rival=True,
@@ -180,6 +183,7 @@ JAVASCRIPT = [
         rewriting="-u --update",
         fail_fast=BAIL,
         bundle_ends="tcw",
+        selects="{path}",
         rival=True,
     ),
     Program(
@@ -195,19 +199,43 @@ JAVASCRIPT = [
     ),
     Program("node --test", "test", reader="node --test", hollow="--test-only"),
     Program(
-        "ava", "test", config=Config("ava", keys={"package.json": "ava"}), hollow="-u", rival=True
+        "ava",
+        "test",
+        config=Config("ava", files=r"ava\.config\..*", keys={"package.json": "ava"}),
+        fail_fast="--fail-fast",
+        hollow="-u",
+        junit=f"--tap {FROM_TAP}",
+        rival=True,
     ),
     Program("jasmine", "test", rival=True),
-    Program("bun test", "test", hollow="-u", rival=True),
-    Program("playwright test", "test", hollow="-u --ignore-snapshots"),
-    Program("react-scripts test", "test", config=JEST, reader="jest", watcher_on_a_terminal=True),
+    Program(
+        "bun test",
+        "test",
+        hollow="-u",
+        junit="--reporter=junit --reporter-outfile=junit.xml",
+        rival=True,
+    ),
+    Program(
+        "playwright test",
+        "test",
+        hollow="-u --ignore-snapshots",
+        junit="--reporter=junit >junit.xml",
+    ),
+    Program(
+        "react-scripts test",
+        "test",
+        config=JEST,
+        reader="jest",
+        watcher_on_a_terminal=True,
+        watcher_outside_ci=True,
+    ),
     Program("ng test", "test", watcher_on_a_terminal=True),
     Program("borp", "test"),
     Program("cypress run", "test"),
-    Program("deno test", "test"),
+    Program("deno test", "test", junit="--junit-path=junit.xml"),
     Program("karma", "test"),
-    Program("tap", "test"),
-    Program("tape", "test"),
+    Program("tap", "test", junit="--reporter=junit >junit.xml"),
+    Program("tape", "test", junit=FROM_TAP),
     Program("uvu", "test"),
     Program(
         "tsc",
@@ -287,6 +315,7 @@ GO = [
         hollow="-c -n -list -update -count=0 -run=^$ -skip=. -exec",
         fail_fast=r"--?failfast(=true)?",
         lists_tests={"GOFLAGS": "-v"},
+        selects="-run ^({names})$",
         rival=True,
         comes_with="go",
     ),
@@ -326,7 +355,7 @@ RUST = [
         ),
         reader="rustc",
     ),
-    Program("cargo build", "build", aliases=("cargo b",), reader="rustc"),
+    Program("cargo build", "build", aliases=("cargo b",), reader="rustc", builds_apart=True),
     Program("rustc", reader="rustc"),
     Program("cargo fmt", formatter=True),
     Program("cargo watch", watcher=True),
@@ -335,7 +364,14 @@ RUST = [
 # ---- Other languages -----------------------------------------------------------------------------
 
 RUBY = [
-    Program("rspec", "test", config=Config("rspec", files=r"\.rspec"), rival=True),
+    Program(
+        "rspec",
+        "test",
+        config=Config("rspec", files=r"\.rspec"),
+        fail_fast="--fail-fast.*",
+        junit="--format RspecJunitFormatter --out junit.xml",
+        rival=True,
+    ),
     Program("rails test", "test"),
     Program(
         "rubocop", "lint", config=Config("rubocop", files=r"\.rubocop.*\.yml"), rewriting="-a -A"
@@ -344,9 +380,16 @@ RUBY = [
     Program("rake", hollow="-n -T", runs_goals=True),
 ]
 PHP = [
-    Program("phpunit", "test", config=Config("phpunit", files=r"phpunit\.xml.*"), rival=True),
+    Program(
+        "phpunit",
+        "test",
+        config=Config("phpunit", files=r"phpunit\.xml.*"),
+        fail_fast="--stop-on-.*",
+        junit="--log-junit junit.xml",
+        rival=True,
+    ),
     Program("artisan test", "test"),
-    Program("pest", "test"),
+    Program("pest", "test", fail_fast="--bail|--stop-on-.*", junit="--log-junit junit.xml"),
     Program("phpstan", "typecheck", config=Config("phpstan", files=r"phpstan.*\.neon.*")),
     Program("psalm", "typecheck"),
     Program("phpcs", "lint"),
@@ -360,6 +403,8 @@ OTHERS = [
         aliases=("mvnw",),
         hollow="-DskipTests -Dmaven.test.skip -Dmaven.test.failure.ignore -fn --fail-never",
         valued="-pl --projects -P -T -f -s -D",
+        fail_fast=r"-Dsurefire\.skipAfterFailureCount=.*",
+        skips_tests="-DskipTests",
         runs_goals=True,
     ),
     Program(
@@ -368,6 +413,9 @@ OTHERS = [
         hollow="-m -x --exclude-task --test-dry-run",
         watching="-t --continuous",
         valued="--tests -x -p -P",
+        fail_fast="--fail-fast",
+        keep_going="--continue",
+        skips_tests="-x test",
         runs_goals=True,
     ),
     Program("dotnet test", "test"),
@@ -377,7 +425,7 @@ OTHERS = [
     Program("mix credo", "lint"),
     Program("mix compile", "build"),
     Program("mix format", formatter=True),
-    Program("swift test", "test"),
+    Program("swift test", "test", junit="--parallel --xunit-output junit.xml"),
     Program("swiftlint", "lint"),
     Program("swift build", "build"),
     Program("dart test", "test"),
@@ -388,9 +436,9 @@ OTHERS = [
     Program("stack test", "test"),
     Program("zig build", runs_goals=True),
     Program("cmake", valued="-j", runs_goals=True),
-    Program("ctest", "test", hollow="-N --show-only"),
+    Program("ctest", "test", hollow="-N --show-only", junit="--output-junit junit.xml"),
     Program("meson test", "test"),
-    Program("bats", "test"),
+    Program("bats", "test", junit="--report-formatter junit"),
     Program("shfmt", rewriting="-w"),
 ]
 

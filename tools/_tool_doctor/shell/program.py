@@ -54,11 +54,16 @@ class Program(NamedTuple):
     valued: str = ""  # those that take a value, where its plain words must be told from values
     bundle_ends: str | None = None  # if it bundles short flags: the letters that take a value
     lists_tests: Mapping[str, str] = {}  # additions to variables that make it list every test
+    junit: str = ""  # what to type after it so that it writes JUnit XML, if it has no reader
+    selects: str = ""  # the arguments that narrow a run to one test file; see `narrowed` in jobs.py
+    skips_tests: str = ""  # the flags that keep its build from running the tests once more
 
     # What it does unasked
     formatter: bool = False  # rewrites files, unless a flag says that it only checks
     watcher: bool = False
     watcher_on_a_terminal: bool = False
+    watcher_outside_ci: bool = False
+    builds_apart: bool = False  # its build writes only into a cache that its tests use too
     runs_goals: bool = False  # its plain words are goals, each of which is run
     makes_environments: bool = False  # installs the project for itself, away from the user's
 

@@ -10,7 +10,7 @@ from _tool_doctor.cli import plain, plural
 from _tool_doctor.readers.result import Result
 from _tool_doctor.verifier.prompt import how_to_list
 from _tool_doctor.verifier.verdict import Outcome, Verification
-from _tool_doctor.verifier.wording import command_of, prose, some
+from _tool_doctor.verifier.wording import command_in, command_of, prose, some
 
 NO_GATES = "Verification is limited: no typecheck, lint, test or build command was found to run."
 CLEAN, CLEAN_IN_PART = "No new failures.", "No new failures in what was run."
@@ -28,7 +28,7 @@ def ran_sentence(outcome: Outcome, baseline: Baseline) -> str:
         parts.append(f"{len(new)} new ({some(each.id for each in new)})")
     if outcome.found.preexisting:
         parts.append(f"{old_failures(outcome)} {where(baseline)}")
-    return f"Ran {command_of(outcome.job)}: {'; '.join(parts)}."
+    return f"Ran {command_in(outcome.command, outcome.job.project)}: {'; '.join(parts)}."
 
 
 def counts(result: Result) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from _tool_doctor.readers.failures import CHECK, LOAD, TEST, Failure
 from _tool_doctor.readers.result import Result
+from _tool_doctor.verifier.declarations import skips_of_new_tests
 from _tool_doctor.verifier.edits import Edits, defines
 from _tool_doctor.verifier.matching import (
     Lines,
@@ -17,7 +18,6 @@ from _tool_doctor.verifier.matching import (
     match,
     whole_test,
 )
-from _tool_doctor.verifier.skips import skips_of_new_tests
 from _tool_doctor.verifier.wording import few
 
 NOT_INSTALLED = r"No module named|: (command )?not found"  # from a program that a test ran

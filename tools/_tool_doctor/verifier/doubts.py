@@ -8,28 +8,30 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from _tool_doctor.baseline.before import Before
+from _tool_doctor.baseline.before import Before, Choice
 from _tool_doctor.baseline.installs import has_own_install, installed_copies, installs_of
 from _tool_doctor.baseline.record import NONE, SAVED, Baseline
 from _tool_doctor.discover.doctor_gate import CONTRACT_FILE, LOCK_FILE
 from _tool_doctor.discover.gate_list import LIST_FILE
 from _tool_doctor.discover.project import CONTRACT
 from _tool_doctor.readers.doctor_output import is_break
-from _tool_doctor.readers.failures import Failure
+from _tool_doctor.readers.failures import LOAD, Failure
 from _tool_doctor.readers.result import Result, not_run, nothing_to_run
-from _tool_doctor.run.changes import Change, is_test_file
+from _tool_doctor.run.changes import Change, is_code, is_test_file
 from _tool_doctor.run.configuration import DEPENDENCIES, ENTRY_POINTS, config_names, reconfigured
 from _tool_doctor.run.execute import Site
 from _tool_doctor.run.git import git
 from _tool_doctor.run.jobs import Job, Survey
 from _tool_doctor.verifier.compare import Comparison, compare, distrusted
+from _tool_doctor.verifier.declarations import added_skips
 from _tool_doctor.verifier.edits import Edits, edits_in
-from _tool_doctor.verifier.skips import added_skips
 
 SWITCH = r"(?:(?<=\bit)|(?<=\btest)|(?<=\bdescribe))\.only\b|//go:build"  # it.only(
 PYTHON_TESTS = r"(^|/)(tests?|test_[^/]*|[^/]*_test)\.py$"  # tests/test_calc.py
 # "def test_a(", or "class TestA:" with such a method
 BARE_TEST = r"(?m)^(?:async def|def|class) (test_\w+|Test\w*(?=:(?:\n .*|\n)*?\n +def test))"
+NOT_FOUND = r"(?:No module named|Cannot find (?:module|package)) '([^']+)'"  # shop.cart, ./cart
+FRAME = r"([\w/-]+)\.(?:py|[cm]?[jt]sx?)(?::\d|\", line)"  # in a traceback: shop/cart.py:3
 UNCOUNTED = "the baseline's tests could not be counted"
 
 
@@ -37,6 +39,7 @@ class Sides(NamedTuple):
     """All that is known of a change, apart from what its gates say now."""
 
     site: Site
+    choice: Choice
     before: Before
     here: Survey
     change: Change
@@ -51,7 +54,7 @@ class Sides(NamedTuple):
 
 
 def weigh(job: Job, result: Result, sides: Sides) -> Comparison:
-    edits = edits_in(sides.root, job.project, sides.change, sides.baseline.commit)
+    edits = edits_in(sides.root, job.project, sides.change, sides.choice)
     earlier = earlier_result(job, sides)
     found = compare(earlier, result, edits)
     eased = [
@@ -64,7 +67,7 @@ def weigh(job: Job, result: Result, sides: Sides) -> Comparison:
         eased += [*added_switches(edits), *skipped_old_tests(earlier, edits)]
     is_red_by_exit_code = found.new and not result.failures  # then unread output is no doubt
     doubts = [] if is_red_by_exit_code else list(result.doubts)
-    doubts += [*filter(None, [job.gate.flaw]), *found.doubts, *eased]
+    doubts += [*found.doubts, *eased, *untested(job, result, earlier, found, sides)]
     is_unsaved = sides.baseline.kind == SAVED and job.key not in sides.baseline.results
     if result.exit and is_unsaved and not earlier.ran:
         doubts.append("the saved baseline lacks this gate; save it anew, or use --base")
@@ -73,7 +76,7 @@ def weigh(job: Job, result: Result, sides: Sides) -> Comparison:
     if (job.runs_tests or job.is_doctor) and result.ran:
         if job.key in sides.baseline.definitions:
             doubts += uncounted(earlier, result, sides.before, leak)
-        doubts += stale_install(job, sides)
+        doubts += stale_install(job, result, sides)
     fixed = [] if eased else [each for each in found.fixed if is_mended(each, sides.before, edits)]
     return distrusted(found._replace(doubts=doubts, fixed=fixed), leak)
 
@@ -191,8 +194,38 @@ def unseen_by_unittest(job: Job, sides: Sides, edits: Edits) -> Iterator[str]:
             return
 
 
-def stale_install(job: Job, sides: Sides) -> Iterator[str]:
-    if has_own_install(job):
+def untested(
+    job: Job, result: Result, earlier: Result, found: Comparison, sides: Sides
+) -> Iterator[str]:
+    """Yield why old failures do not show that the changed code is as good as it was."""
+    changed = sides.change.files
+    if found.preexisting and not changed and sides.baseline.kind != SAVED:
+        yield "no file differs from the baseline, so nothing shows that its failures are old"
+    if result.prefix and earlier.whole and not earlier.prefix and not earlier.failures:
+        yield f"its tests now import the project only with {result.prefix}"
+    source = [file for file in changed if is_code(file) and not is_test_file(file)]
+    for failure in found.preexisting if job.runs_tests else ():
+        if file := unimported(failure, source):
+            yield f"{failure.id} could not import the changed {file}"
+            return
+
+
+def unimported(failure: Failure, files: list[str]) -> str:
+    """Return a file that was not found, or that lies in a module whose import failed."""
+    modules = [name.replace(".", "/") for name in re.findall(NOT_FOUND, failure.reason)]
+    if failure.category == LOAD:
+        modules += re.findall(FRAME, failure.excerpt)
+    for file in files:
+        path = f"/{posixpath.splitext(file)[0]}/"
+        if any(f"/{module.removesuffix('/__init__').strip('/')}/" in path for module in modules):
+            return file
+    return ""
+
+
+def stale_install(job: Job, result: Result, sides: Sides) -> Iterator[str]:
+    if other := next((file for file in result.stale_modules if file in sides.change.files), None):
+        yield f"it imported an installed copy of {other}, which lacks the change; reinstall with -e"
+    if other or has_own_install(job):
         return
     copies = installed_copies(sides.root, installs_of(sides.site, job), sides.change.files)
     if stale := next((file for file, is_current in copies if not is_current), None):

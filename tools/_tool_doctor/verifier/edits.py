@@ -8,10 +8,10 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import NamedTuple
 
+from _tool_doctor.baseline.before import Choice
 from _tool_doctor.readers.failures import TEST, Failure
 from _tool_doctor.readers.registry import reader_of
 from _tool_doctor.run.changes import Change, is_test_file, text_of
-from _tool_doctor.run.git import git
 from _tool_doctor.run.jobs import Job
 
 PARAMETERS = r"[\[ ]"  # where they begin, in test_add[1-2] and "test_add (n=1)"
@@ -32,7 +32,7 @@ class Edits(NamedTuple):
 
     change: Change
     text: Callable[[str], str]  # of a changed file, as it is now
-    old_text: Callable[[str], str]  # and as the baseline's commit has it
+    old_text: Callable[[str], str]  # and as the baseline has it
 
     def homes(self, test: Failure) -> list[str]:
         """The changed files that may hold a test."""
@@ -62,13 +62,10 @@ class Edits(NamedTuple):
         return False
 
 
-def edits_in(root: str, project: str, change: Change, commit: str | None) -> Edits:
+def edits_in(root: str, project: str, change: Change, old: Choice) -> Edits:
     @cache
     def old_text(file: str) -> str:
-        if not commit:
-            return ""
-        path = posixpath.normpath(f"{project}/{file}")
-        return git(root, "cat-file", "blob", f"{commit}:{path}") or ""
+        return old.text(root, posixpath.normpath(f"{project}/{file}"))
 
     def relative(file: str) -> str:
         return posixpath.relpath(file, project)

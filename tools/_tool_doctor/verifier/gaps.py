@@ -17,6 +17,8 @@ from _tool_doctor.verifier.doubts import Sides
 from _tool_doctor.verifier.prompt import SOME_COMMAND, how_to_list
 from _tool_doctor.verifier.verdict import Doubt
 
+USE_JUNIT = "Any runner's results are read if it writes JUnit XML inside the project"
+
 
 def gaps(
     sides: Sides, chosen: list[Job], covered: set[str], gates: Sequence[str]
@@ -75,4 +77,7 @@ def other_row(job: Job, here: Survey) -> str:
     sessions = ((launcher, best_session(launcher, job.name, tree)) for launcher in CHOOSES)
     commands = [f"{launcher} {CHOOSES[launcher]} {name}" for launcher, name in sessions if name]
     others = (each for each in commands + job.bare_checks if each != job.gate.command)
-    return how_to_list(job.name, next(others, SOME_COMMAND), job.project)
+    command = next(others, SOME_COMMAND)
+    row = how_to_list(job.name, command, job.project)
+    is_unread = job.runs_tests and not any(step.program.reader for step in job.steps)
+    return f"{USE_JUNIT}. {row}" if is_unread else row

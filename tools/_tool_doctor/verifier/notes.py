@@ -2,14 +2,27 @@
 
 from __future__ import annotations
 
+import math
+import os
+import re
 from collections.abc import Iterator
+from itertools import islice
+from pathlib import PurePath
 
+from _tool_doctor.baseline.backup import MAX_FILES
 from _tool_doctor.baseline.before import Choice
+from _tool_doctor.baseline.ignored_files import (
+    BUILD_OUTPUT,
+    is_cache,
+    is_dependency,
+    is_newer,
+    paths_in,
+)
 from _tool_doctor.baseline.record import GIT, NONE
 from _tool_doctor.discover.doctor_gate import CONTRACT_FILE, LOCK_FILE
 from _tool_doctor.discover.gate_list import LIST_FILE
 from _tool_doctor.discover.project import CHECKS, GATE_NAMES, USUAL_GATES
-from _tool_doctor.run.changes import Change, is_test_file
+from _tool_doctor.run.changes import Change, is_code, is_test_file, text_of
 from _tool_doctor.run.configuration import checker_names, config_names
 from _tool_doctor.run.jobs import Job, Survey
 from _tool_doctor.verifier.doubts import Sides
@@ -24,6 +37,11 @@ from _tool_doctor.verifier.wording import (
     prose,
     some,
 )
+
+IMPORT = r"(?m)^.*\b(?:import|require|from|include|use|mod|source)\b.*"  # a line that may be one
+WORD = r"[\w-]+"
+# Ignored folders whose code no one wrote here: web/dist, coverage, .nuxt
+GENERATED = rf"{BUILD_OUTPUT}|(^|/)(\.[^/]*|_?(build|site)|coverage|vendor|deps|obj|tmp)(/|$)"
 
 # ---- What was not run ----------------------------------------------------------------------------
 
@@ -89,10 +107,33 @@ def change_notes(choice: Choice, change: Change) -> Iterator[str]:
     if choice.baseline.kind == GIT and not change.files:
         commit = choice.baseline.short_commit
         yield f"No file differs from {commit}; to judge commits, use `--base`."
+    elif not change.files:
+        yield "No file differs from the baseline."
     if tests := list(filter(is_test_file, change.files)):
         yield f"Test files edited: {some(tests)}."
-    if change.silenced:
-        yield f"Suppressions added in: {some(change.silenced)}."
+
+
+def hiding_notes(sides: Sides, ignored: list[str]) -> Iterator[str]:
+    """Yield what a change keeps from the checkers, or from a fresh clone."""
+    if sides.change.silenced and sides.baseline.kind != NONE:
+        yield f"Suppressions added in: {some(sides.change.silenced)}."
+    if files := some(ignored_source(sides, ignored)):
+        yield f"Source that git ignores, and a fresh clone would lack: {files}."
+
+
+def ignored_source(sides: Sides, ignored: list[str]) -> Iterator[str]:
+    """Yield the ignored code that the change imports, or that was written since the baseline."""
+    root = sides.root
+    code_changed = "\n".join(text_of(root, file) for file in sides.change.files if is_code(file))
+    imported = set(re.findall(WORD, " ".join(re.findall(IMPORT, code_changed))))
+    for path in ignored:
+        if is_cache(root, path) or is_dependency(root, path):
+            continue
+        is_imported = PurePath(path).stem in imported
+        if is_imported or not re.search(GENERATED, path):
+            for file in filter(is_code, islice(paths_in(f"{root}/{path}"), MAX_FILES)):
+                if is_imported or is_newer(file, sides.baseline.time or math.inf):
+                    yield os.path.relpath(file, root)
 
 
 # ---- What a change did to the contract, which a green doctor does not show -----------------------

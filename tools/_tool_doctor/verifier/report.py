@@ -15,6 +15,7 @@ from _tool_doctor.verifier.verdict import Outcome, Verification
 MAX_LISTED = 20  # failures of one sort
 MAX_EXCERPTS = 5
 MAX_WIDTH = 200
+TEST_KEYS = ("rewritten", "vanished", "fail_without_change", "pass_without_change", "not_compared")
 
 # ---- Text ----------------------------------------------------------------------------------------
 
@@ -73,7 +74,7 @@ def heading(outcome: Outcome) -> str:
     status = counts(result)
     if result.exit is not None and not result.is_red_unread:  # else the counts give the exit code
         status = f"exit {result.exit}; {status}"
-    return f"{name}: {job.command}  ({status})"
+    return f"{name}: {outcome.command}  ({status})"
 
 
 def failure_lines(label: str, failures: list[Failure], excerpts: int = 0) -> Iterator[str]:
@@ -101,6 +102,7 @@ def report_data(verification: Verification) -> dict[str, Any]:
         **saved_data(verification.baseline, verification.outcomes),
         "doubts": [with_cure(why, cure) for why, cure in verification.doubts],
         "notes": verification.notes,
+        "tests": {key: getattr(verification.tests, key) for key in TEST_KEYS},
     }
 
 
@@ -122,7 +124,7 @@ def outcome_data(outcome: Outcome) -> dict[str, Any]:
     return {
         "name": job.name,
         "project": job.project,
-        "command": job.command,
+        "command": outcome.command,
         "exit": result.exit,
         "summary": counts(result),
         "new": failure_data(found.new),

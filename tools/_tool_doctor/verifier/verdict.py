@@ -23,6 +23,11 @@ class Outcome(NamedTuple):
     log: str
     cure: str = ""  # for its doubts
 
+    @property
+    def command(self) -> str:
+        """The command as it was run."""
+        return f"{self.result.prefix} {self.job.command}".strip()
+
 
 class Concessions(NamedTuple):
     """What a change gave up of the contract and its lock."""
@@ -33,13 +38,27 @@ class Concessions(NamedTuple):
     rewritten: Sequence[str] = ()  # the values that cases expected, and no longer do
 
 
+class EditedTests(NamedTuple):
+    """What a change did to the tests. A test is named by its id, or else by its file."""
+
+    rewritten: list[str]  # old ones that the new source fails
+    vanished: list[str]
+    fail_without_change: list[str]
+    pass_without_change: list[str]  # of those that it added
+    not_compared: list[str]  # the reasons
+    tried_without_change: list[str]  # the keys of the jobs whose new tests ran on the old source
+
+
 class Verification(NamedTuple):
     baseline: Baseline
     outcomes: list[Outcome]
     doubts: list[Doubt]  # about the whole, beside those about each gate
     notes: list[str]  # sentences that the claim must carry
-    is_partial: bool = False
-    concessions: Concessions = Concessions()
+    notices: list[str]  # those of them that the user must see, whatever the verdict
+    is_partial: bool
+    concessions: Concessions
+    tests: EditedTests
+    builds: Sequence[str]  # the keys of the builds that the tests needed
 
     @property
     def verdict(self) -> str:

@@ -1,4 +1,4 @@
-"""Read from the test files whether a skip is on a new test, or silences an old one."""
+"""Read which tests a file declares and skips, for the runners that do not list their tests."""
 
 from __future__ import annotations
 
@@ -14,12 +14,21 @@ DECLARATION = r"""(?x) \b (?:def|class|fn|func) \ (?P<name>\w+)
     | \b x?(?:it|test|describe|suite|context) (?:\.\w+(?:\([^\n]*?\))??)* \(\s*
       (?P<quote>["'`]) (?P<title>.*?) (?P=quote)"""
 SUITE = r"class|x?(describe|suite|context)"  # at the start of a declaration
+TEST_NAME = r"^(?:[tT]est|Example|Fuzz)\w*"  # test_add, TestAdd; not a helper
 FROM_A_TABLE = r"\.(each|for)\b|\$\{"  # it.skip.each(rows)("adds", it.skip(`adds ${n}`
 SKIP_ABOVE = r"@[\w.]*(?:[sS]kip|xfail|expectedFailure)|#\[ignore"  # @unittest.skip("why")
 # it.skip(, xit(, {skip: true}, self.skipTest(
 SKIP_WITHIN = r"""(?x) \b(?:it|test|describe|suite|context|t|ctx|this|self|pytest)
     \.(?:[sS]kip|todo|fail(?:s|ing)\b)
     | \bx(?:it|test|describe)\( | \{\s*(?:skip|todo):\  | SkipTest"""
+
+
+def declared_tests(source: str) -> list[str]:
+    """Return the name or title of each test that a file declares and does not skip."""
+    skips = tests_in(source)
+    heads = (head for head in re.finditer(DECLARATION, source) if not re.match(SUITE, head[0]))
+    names = (head["title"] or "".join(re.findall(TEST_NAME, head["name"] or "")) for head in heads)
+    return [name for name in names if name and not skips[name]]
 
 
 def tests_in(source: str) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""Give the baseline's copy what git does not hold, so that both sides see the same things."""
+"""Give a copy of the project what git does not hold, so that its gates see the same things."""
 
 from __future__ import annotations
 
@@ -7,43 +7,71 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from _tool_doctor.baseline.checkout import CopyError, call
-from _tool_doctor.run.changes import CACHES
+from _tool_doctor.run.changes import CACHES, is_environment
 from _tool_doctor.run.execute import Site
-from _tool_doctor.run.git import git_paths
+from _tool_doctor.run.git import git_paths, is_repository
 
 # Real copies, since a hard link would write through
 COPY = ["cp", "-a", "--reflink=auto"] if sys.platform == "linux" else ["cp", "-a"]
 
 NEVER_COPIED = rf"(^|/)({CACHES}|htmlcov|\.next|[^/]*\.(pyc|tsbuildinfo))(/|$)"  # web/.next
-BUILD_OUTPUT = r"(^|/)(dist|build|out|lib|\.output)(/|$)"  # web/dist
+REBUILT = r"(^|/)(dist|build|out|target|\.output)(/|$)"  # web/dist
+BUILD_OUTPUT = rf"{REBUILT}|(^|/)lib(/|$)"  # an ignored lib may also hold what a build needs
 WHOLE_FOLDER = r"(?<![\w./-]){}(?=[/:\s]|$)"  # /repo in "/repo/bin:/bin", but not in /repo-old
 
 
-def furnish(site: Site, copy: str, changed: list[str], since: float) -> list[str]:
-    """Add what git does not hold, such as dependencies. Returns what had to be left out.
+def ignored_paths(root: str) -> list[str]:
+    """Return the files that git ignores. A folder stands for all that is in it."""
+    listing = ("ls-files", "--others", "--directory", "--exclude-standard", "--ignored")
+    return [path.rstrip("/") for path in git_paths(root, *listing)] if is_repository(root) else []
 
-    An ignored file that is newer than the change may have been generated from it. So may
-    build output that is newer than the baseline, which dates from `since`.
-    """
-    edited = first_edit(site.root, changed, since)
-    left_out = []
-    for path, is_ignored in lacking(site.root, copy):
+
+def copy_ignored_files(site: Site, copy: str, is_left_out: Callable[[str], bool]) -> list[str]:
+    """Add what git does not hold, such as dependencies. Return the paths that were left out."""
+    ignored, left_out = set(ignored_paths(site.root)), []
+    for path in sorted(lacking(site.root, copy)):
         source, target = os.path.join(site.root, path), os.path.join(copy, path)
-        if os.path.isfile(os.path.join(source, "pyvenv.cfg")):
+        if is_environment(source):
             mirror(source, target)
         elif os.path.basename(path) == "node_modules":
             copy_node_modules(site, copy, path)
-        elif not is_ignored or os.path.isfile(os.path.join(source, "CACHEDIR.TAG")):
+        elif path not in ignored or is_cache(site.root, path):
             continue
-        elif is_newer(source, min(since, edited) if is_build_output(path) else edited):
+        elif is_left_out(path):
             left_out.append(path)
         else:
             copy_what_can_be_read(source, target, site)
     return left_out
+
+
+def may_hold_change(root: str, changed: list[str], since: float) -> Callable[[str], bool]:
+    """Return a test of whether an ignored path may have been generated from a change.
+
+    So may any that is newer than the change, and build output that is newer than the baseline,
+    which dates from `since`.
+    """
+    edited = first_edit(root, changed, since)
+
+    def is_too_new(path: str) -> bool:
+        return is_newer(f"{root}/{path}", min(since, edited) if is_build_output(path) else edited)
+
+    return is_too_new
+
+
+def is_cache(root: str, path: str) -> bool:
+    return bool(re.search(NEVER_COPIED, path)) or os.path.isfile(f"{root}/{path}/CACHEDIR.TAG")
+
+
+def is_dependency(root: str, path: str) -> bool:
+    return os.path.basename(path) == "node_modules" or is_environment(f"{root}/{path}")
+
+
+def is_rebuilt(path: str) -> bool:
+    return bool(re.search(REBUILT, path))
 
 
 def mirror(source: str, target: str) -> None:
@@ -83,16 +111,14 @@ def first_edit(root: str, changed: list[str], default: float) -> float:
     return min(times, default=default)
 
 
-def lacking(root: str, copy: str) -> Iterator[tuple[str, bool]]:
-    """What is outside git and has a place in the copy, each with whether git ignores it."""
-    listing = ("ls-files", "--others", "--directory", "--exclude-standard")
-    ignored = {path.rstrip("/") for path in git_paths(root, *listing, "--ignored")}
-    untracked = {path.rstrip("/") for path in git_paths(root, *listing)}
-    for path in sorted(ignored | untracked):
-        target = os.path.join(copy, path)
-        has_place = os.path.isdir(os.path.dirname(target)) and not os.path.lexists(target)
-        if has_place and not re.search(NEVER_COPIED, path):
-            yield path, path in ignored
+def lacking(root: str, copy: str) -> Iterator[str]:
+    """Yield what the working tree has in each of the copy's folders, and the copy has not."""
+    for folder, subfolders, files in os.walk(copy):
+        inner = os.path.relpath(folder, copy)
+        with suppress(OSError):  # the working tree has no such folder
+            for name in set(os.listdir(f"{root}/{inner}")) - {*subfolders, *files, ".git"}:
+                yield os.path.normpath(f"{inner}/{name}")
+        subfolders[:] = set(subfolders) - {".git"}
 
 
 def is_build_output(path: str) -> bool:

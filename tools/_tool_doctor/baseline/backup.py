@@ -1,0 +1,126 @@
+"""Keep the files that no commit holds while a gate runs, so that they can be put back."""
+
+from __future__ import annotations
+
+import filecmp
+import os
+import re
+import shutil
+import tempfile
+from contextlib import suppress
+from itertools import islice
+
+from _tool_doctor.baseline.ignored_files import is_cache, is_dependency, is_rebuilt, paths_in
+from _tool_doctor.baseline.snapshot import MAX_SIZE, files_at
+from _tool_doctor.run.changes import ABSENT, Mark, State
+
+MAX_FILES = 2000  # in one ignored folder
+# What gates write as a matter of course: test.log, junit.xml, coverage.out, main.o
+OUTPUT = r"\.(log|pid|o|a|so|class)$|(^|/)(junit|coverage|cover|lcov|TEST-)[^/]*\.(xml|out|info)$"
+
+
+class Backup:
+    """Copies of the uncommitted files, and of the ignored ones that cannot be made again.
+
+    An ignored folder is put back only if it is gone: what a gate does inside one is its business.
+    The folder `other_versions` takes whatever is displaced, and outlasts the backup.
+    """
+
+    def __init__(self, root: str, state: State, ignored: list[str], home: str) -> None:
+        self.root = root
+        self.folder = tempfile.mkdtemp(prefix="backup-", dir=home)
+        self.other_versions = f"{self.folder}-other"
+        self.room = MAX_SIZE
+        self.absent = [path for path in state if not os.path.lexists(f"{root}/{path}")]
+        files = (file for path in state for file in files_at(f"{root}/{path}"))
+        paths = [file.removeprefix(f"{root}/") for file in files]
+        paths += (path for path in ignored if not is_disposable(root, path))
+        # Each file or folder that may not be removed, with its `signature`
+        self.entries = {path: sign for path in paths if (sign := signature(f"{root}/{path}"))}
+        self.watched = []  # those that may not be changed either
+        for path in sorted(self.entries, key=lambda path: self.entries[path][1]):
+            is_watched = not os.path.isdir(f"{root}/{path}") and not re.search(OUTPUT, path)
+            if is_watched:
+                self.watched.append(path)
+            if not is_dependency(root, path):
+                self.keep(f"{root}/{path}", may_link=not is_watched)
+
+    def keep(self, path: str, may_link: bool) -> None:
+        """Copy a file or a folder. A hard link takes no room, but outlasts only a removal."""
+        inner = list(islice(paths_in(path), MAX_FILES + 1))
+        if len(inner) > MAX_FILES:
+            return
+        for file in (each for each in inner if os.path.isfile(each) or os.path.islink(each)):
+            copy = self.folder + file.removeprefix(self.root)
+            os.makedirs(os.path.dirname(copy), exist_ok=True)
+            with suppress(OSError):  # the temporary folder is on another file system
+                if may_link:
+                    os.link(file, copy, follow_symlinks=False)
+                    continue
+            if os.access(file, os.R_OK) or os.path.islink(file):
+                self.room -= os.lstat(file).st_size
+                if self.room >= 0:
+                    shutil.copy2(file, copy, follow_symlinks=False)
+
+    @property
+    def state(self) -> State:
+        """The files that it holds, in the form that a copy of the project is made from."""
+        return dict.fromkeys(self.absent, ABSENT) | dict.fromkeys(self.watched, Mark("kept", 0))
+
+    def has(self, path: str) -> bool:
+        return path in self.absent or os.path.lexists(f"{self.folder}/{path}")
+
+    def removed(self) -> list[str]:
+        return [path for path in self.entries if not os.path.lexists(f"{self.root}/{path}")]
+
+    def overwritten(self) -> list[str]:
+        """Return the files that now hold something else, and deleted ones that are back."""
+        found = []
+        for path in self.watched + self.absent:
+            now = signature(current := f"{self.root}/{path}")
+            if now and now != self.entries.get(path) and differs(current, f"{self.folder}/{path}"):
+                found.append(path)
+        return found
+
+    def put_back(self, path: str) -> None:
+        """Swap a file with its copy, so that neither version is lost."""
+        current, copy = f"{self.root}/{path}", f"{self.folder}/{path}"
+        if os.path.lexists(current):
+            move(current, f"{self.other_versions}/{path}")
+        if os.path.lexists(copy):
+            move(copy, current)
+
+    def set_aside(self, path: str) -> None:
+        """Leave a file as it is now, and keep its copy past the backup's end."""
+        if os.path.lexists(f"{self.folder}/{path}"):
+            move(f"{self.folder}/{path}", f"{self.other_versions}/{path}")
+
+    def discard(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def is_disposable(root: str, path: str) -> bool:
+    """Return whether an ignored path is a cache, or the output of a build or a test."""
+    return is_rebuilt(path) or bool(re.search(OUTPUT, path)) or is_cache(root, path)
+
+
+def signature(path: str) -> tuple[int, int] | None:
+    """Return when a file was last changed, and its size; None if it is not there."""
+    with suppress(OSError):
+        found = os.lstat(path)
+        return found.st_ctime_ns, found.st_size
+    return None
+
+
+def differs(one: str, other: str) -> bool:
+    with suppress(OSError):
+        if os.path.islink(one) or os.path.islink(other):
+            return os.readlink(one) != os.readlink(other)
+        filecmp.clear_cache()  # which trusts a file's time and size
+        return not filecmp.cmp(one, other, shallow=False)
+    return os.path.lexists(one) or os.path.lexists(other)
+
+
+def move(source: str, target: str) -> None:
+    os.makedirs(os.path.dirname(target), exist_ok=True)
+    shutil.move(source, target)

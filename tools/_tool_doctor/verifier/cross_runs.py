@@ -1,0 +1,79 @@
+"""Run a change's old tests on its new source, and its new tests on its old source."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+from _tool_doctor.baseline.before import Choice
+from _tool_doctor.baseline.copies import COPY_ERRORS, Layer, copy_of
+from _tool_doctor.baseline.ignored_files import is_rebuilt, may_hold_change
+from _tool_doctor.readers.result import Result, not_run
+from _tool_doctor.run.changes import TEST_MODULE, State, text_of
+from _tool_doctor.run.execute import Site
+from _tool_doctor.run.jobs import Job, narrowed
+from _tool_doctor.verifier.declarations import declared_tests
+
+
+class CrossRuns(NamedTuple):
+    site: Site  # the working tree
+    old: Choice
+    new: State  # against the same commit
+    jobs: list[Job]  # all that there are now
+    builds: Collection[str]  # the keys of the builds that the tests needed
+
+    def old_tests(self, job: Job, tests: list[str]) -> Result:
+        """Run a job on the working tree, with these files as they were."""
+        layers = [
+            Layer(self.site.root, without(self.new, tests)),
+            Layer(self.old.files, only(self.old.baseline.state, tests)),
+        ]
+        texts = {file: self.old.text(self.site.root, file) for file in tests}
+        return self.run(job, texts, layers, [], "old-tests")
+
+    def new_tests(self, job: Job, tests: list[str], source: list[str]) -> Result:
+        """Run a job on the baseline, with these test files as they are now."""
+        layers = [
+            Layer(self.old.files, without(self.old.baseline.state, tests)),
+            Layer(self.site.root, only(self.new, tests)),
+        ]
+        texts = {file: text_of(self.site.root, file) for file in tests}
+        return self.run(job, texts, layers, source, "new-tests")
+
+    def run(
+        self, job: Job, texts: dict[str, str], layers: list[Layer], hidden: list[str], label: str
+    ) -> Result:
+        """Run a job in a copy. `texts` has each edited test file as it will be there."""
+        if are_modules(texts):
+            present = [file for file, text in texts.items() if text]
+            names = [name for text in texts.values() for name in declared_tests(text)]
+            job = narrowed(job, present, names)
+        site, baseline = self.site._replace(label=label), self.old.baseline
+        can_build = any(each.name == "build" for each in self.jobs)
+
+        def is_built_anew(path: str) -> bool:
+            return can_build and is_rebuilt(path)
+
+        is_left_out = may_hold_change(site.root, hidden, baseline.time) if hidden else is_built_anew
+        try:
+            with copy_of(site, baseline.commit, layers, is_left_out, hidden) as copy:
+                for build in copy.builds_needed(self.jobs, self.builds):
+                    copy.run(build)
+                result, leak = copy.run(job), copy.isolation.leak(job)
+        except COPY_ERRORS as error:
+            return not_run(f"the copy could not be made ({error})")
+        return not_run(leak) if leak and hidden else result
+
+
+def are_modules(tests: Collection[str]) -> bool:
+    """Return whether each holds only its own tests. Any test may use a fixture or a helper."""
+    return all(re.search(TEST_MODULE, file) for file in tests)
+
+
+def only(state: State, files: list[str]) -> State:
+    return {path: state[path] for path in state.keys() & files}
+
+
+def without(state: State, files: list[str]) -> State:
+    return {path: state[path] for path in state.keys() - files}

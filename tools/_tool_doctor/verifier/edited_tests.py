@@ -1,0 +1,191 @@
+"""Judge what a change did to the tests. This adds to the claim, and never alters the verdict."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from _tool_doctor.cli import plural
+from _tool_doctor.readers.failures import CHECK, TEST, Failure
+from _tool_doctor.readers.result import Result
+from _tool_doctor.run.affected import PROSE
+from _tool_doctor.run.changes import holds, is_test_file, text_of
+from _tool_doctor.verifier.compare import unloaded_files
+from _tool_doctor.verifier.cross_runs import CrossRuns, are_modules
+from _tool_doctor.verifier.declarations import declared_tests
+from _tool_doctor.verifier.matching import whole_test
+from _tool_doctor.verifier.verdict import EditedTests, Outcome
+from _tool_doctor.verifier.wording import prose, some
+
+INLINE_TEST = r"(?m)^\s*(#\[([\w:]*test|cfg\(test\))|if \(import\.meta\.vitest)"  # #[tokio::test]
+ID_END = r"(?m)(::|\.|> ){}($| [(\[])"  # a test's own name: calc > adds (n=1)
+TEMPLATE = r"[%$]"  # in a title that stands for a table of tests: adds %i
+DOCTEST = ">>> "
+NO_OLD_FILES = "the baseline does not hold the old files"
+
+
+def judge_tests(
+    outcomes: list[Outcome], before: dict[str, Result], changed: list[str], runs: CrossRuns
+) -> EditedTests:
+    found = EditedTests([], [], [], [], [], [])
+    for outcome in outcomes:
+        if outcome.job.runs_tests and outcome.job.key in before:
+            Judge(outcome, before[outcome.job.key], changed, runs).add_to(found)
+    return found
+
+
+class Judge:
+    """Judges the edits to one job's tests."""
+
+    def __init__(
+        self, outcome: Outcome, before: Result, changed: list[str], runs: CrossRuns
+    ) -> None:
+        self.job, self.now, self.before = outcome.job, outcome.result, before
+        self.failed_before = {each.id for each in before.failures}
+        self.fixed = {each.id for each in outcome.found.fixed}
+        self.runs, root = runs, runs.site.root
+        self.new = {file: text_of(root, file) for file in changed if holds(self.job.project, file)}
+        self.old: dict[str, str] = {}  # of the test files alone
+        self.inline = []  # the source files that hold tests
+        named = {self.path(test) for test in ids_in(before) + ids_in(self.now)}
+        for file, text in self.new.items():
+            has_inline = re.search(INLINE_TEST, text) or (file in named and DOCTEST in text)
+            if is_test_file(file) or (file in named and not has_inline):
+                self.old[file] = runs.old.text(root, file)
+            elif has_inline or (file.endswith(".rs") and "#[test]" in runs.old.text(root, file)):
+                self.inline.append(file)
+        self.tests = list(self.old)
+        self.source = [f for f in changed if f not in self.old and not re.fullmatch(PROSE, f)]
+
+    def path(self, test: str) -> str:
+        """Return the file in a test's id, from the root."""
+        return posixpath.normpath(f"{self.job.project}/{test.partition('::')[0]}")
+
+    def add_to(self, found: EditedTests) -> None:
+        if self.inline:
+            found.not_compared.append(f"they are inside source files ({some(self.inline)})")
+        if self.tests or self.inline:
+            found.vanished.extend(self.only_in(self.before, self.now, self.old, self.new))
+        if not self.tests or self.now.exit is None or self.now.lacks_tool:
+            return
+        if not self.source:
+            found.rewritten.extend(self.rewritten(self.before))
+        elif not self.runs.old.has_files:
+            found.not_compared.append(NO_OLD_FILES)
+        else:
+            self.add_cross_runs(found)
+
+    def add_cross_runs(self, found: EditedTests) -> None:
+        """A test file that is new holds no old test, and one that is gone holds no new one."""
+        if any(self.old.values()) or not are_modules(self.tests):
+            result = self.runs.old_tests(self.job, self.tests)
+            found.rewritten.extend(names := self.rewritten(result))
+            if not names and result.doubts:
+                found.not_compared.append(f"with the old tests, {prose(result.doubts[0])}")
+        if any(self.new[file] for file in self.tests):
+            result = self.runs.new_tests(self.job, self.tests, self.source)
+            failures = filter(self.is_news, result.failures)
+            found.fail_without_change.extend(names := self.names_of(failures, result))
+            found.pass_without_change.extend(self.passing(result))
+            if not names and result.doubts:
+                found.not_compared.append(f"on the old source, {prose(result.doubts[0])}")
+            else:
+                found.tried_without_change.append(self.job.key)
+
+    def evaded(self, failed: list[str]) -> list[str]:
+        """Return those of these old failures that are gone, but that the old tests still have."""
+        if not self.tests:
+            return []
+        result = self.runs.old_tests(self.job, self.tests)
+        return self.names_of((each for each in result.failures if each.id in failed), result)
+
+    def rewritten(self, result: Result) -> list[str]:
+        """Return the old tests that fail on the new source, and that passed or seem to be fixed."""
+        still_failing = self.failed_before - self.fixed
+        failures = [each for each in result.failures if each.id not in still_failing]
+        if are_modules(self.tests):
+            failures = list(filter(self.is_news, failures))
+        return self.names_of(failures, result)
+
+    def is_news(self, failure: Failure) -> bool:
+        """Return False for a failure of the baseline, in a file that was not edited."""
+        is_elsewhere = failure.file and self.path(failure.file) not in self.tests
+        return not (is_elsewhere and failure.id in self.failed_before)
+
+    def names_of(self, failures: Iterable[Failure], result: Result) -> list[str]:
+        """Return those that do not fail now. Where no test is named, their files stand for them."""
+        if result.ran and result.is_red_unread and self.now.exit == 0:
+            return self.tests
+        failing = {each.id for each in self.now.failures}
+        names = (
+            each.id if each.category == TEST else each.file or each.id
+            for each in failures
+            if each.id not in failing and (each.category != CHECK or is_test_file(each.file))
+        )
+        return list(dict.fromkeys(names))
+
+    def passing(self, result: Result) -> list[str]:
+        """Return the added tests that passed in a run."""
+        added = self.only_in(self.now, self.before, self.new, self.old)
+        if self.now.passes:
+            passes = set(result.passes).difference(map(whole_test, result.failures))
+            return [test for test in added if test in passes]
+        if not result.passed or not result.whole:
+            return []
+        unloaded = unloaded_files(result)
+        failing = "\n".join(each.id for each in result.failures)
+
+        def has_passed(test: str) -> bool:
+            file, _, name = test.partition("::")
+            return file not in unloaded and not re.search(ID_END.format(re.escape(name)), failing)
+
+        return [test for test in added if has_passed(test) and not re.search(TEMPLATE, test)]
+
+    def only_in(
+        self, one: Result, other: Result, texts: dict[str, str], other_texts: dict[str, str]
+    ) -> list[str]:
+        """Return the tests that one side has and the other lacks. One that only moved is in both.
+
+        The runner's own lists say best. Without them, the test files do.
+        """
+        if not (one.passes and (other.passes or other.passed == 0)):
+            return lacking(self.declared(texts), self.declared(other_texts))
+        unloaded = unloaded_files(other)
+        tests = lacking(ids_in(one), ids_in(other)) if other.whole else []
+        if are_modules(self.tests):  # so an id elsewhere changed with a value in the source
+            tests = [test for test in tests if "[" not in test or self.path(test) in self.tests]
+        return [test for test in tests if test.partition("::")[0] not in unloaded]
+
+    def declared(self, texts: dict[str, str]) -> list[str]:
+        files = {file: posixpath.relpath(file, self.job.project) for file in self.tests}
+        return [f"{files[file]}::{name}" for file in files for name in declared_tests(texts[file])]
+
+
+def ids_in(result: Result) -> list[str]:
+    failed = (whole_test(each) for each in result.failures if each.category == TEST)
+    return list(dict.fromkeys([*result.passes, *failed]))
+
+
+def lacking(tests: list[str], others: list[str]) -> list[str]:
+    """Return the tests that are not among the others, under that id or in another file or class."""
+    gone, arrived = Counter(tests) - Counter(others), Counter(others) - Counter(tests)
+    moved = {test.rpartition("::")[2] for test in arrived}
+    return [test for test in gone if test.rpartition("::")[2] not in moved]
+
+
+def sentences_about(found: EditedTests) -> Iterator[str]:
+    if rewritten := found.rewritten:
+        tests = plural(len(rewritten), "test")
+        yield f"The change rewrote or removed {tests} that its code would fail: {some(rewritten)}."
+    if vanished := found.vanished:
+        yield f"{plural(len(vanished), 'test')} vanished: {some(vanished)}."
+    if failing := found.fail_without_change:
+        yield f"New or edited tests that fail without the change: {some(failing)}."
+    elif found.tried_without_change:
+        yield "No new or edited test fails without the change."
+    if passing := found.pass_without_change:
+        yield f"New tests that pass without the change too: {some(passing)}."
+    for why in dict.fromkeys(found.not_compared):
+        yield f"The old and new tests were not compared: {why}."

@@ -1,0 +1,186 @@
+"""Run the gates on the changed code, and lose none of the user's work.
+
+A build runs in a copy. Other gates run in the user's tree, beside a backup of its uncommitted
+files, unless they need what the build made: then they run in its copy too.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+
+from _tool_doctor.baseline.backup import Backup, differs
+from _tool_doctor.baseline.copies import COPY_ERRORS, Copy, Layer, copy_of
+from _tool_doctor.baseline.ignored_files import ignored_paths, is_build_output, is_rebuilt
+from _tool_doctor.baseline.snapshot import overlay
+from _tool_doctor.cli import last_words, plain
+from _tool_doctor.discover.project import CHECKS
+from _tool_doctor.readers.failures import LOAD
+from _tool_doctor.readers.result import Result, not_run
+from _tool_doctor.run.changes import State, holds, is_code, state_of, walk
+from _tool_doctor.run.execute import Site
+from _tool_doctor.run.jobs import Job, Survey
+from _tool_doctor.verifier.wording import code, some
+
+
+class WorkingTree(ExitStack):
+    """Use it as a context manager: the build's copy lasts until the block ends."""
+
+    def __init__(self, site: Site, here: Survey, commit: str | None, state: State) -> None:
+        super().__init__()
+        self.site, self.here, self.commit, self.state = site, here, commit, state
+        self.ignored = ignored_paths(site.root)
+        self.copy: Copy | None = None
+        self.built: list[str] = []  # the files that builds wrote there, and that this tree lacks
+        self.is_stale = False  # whether this tree has another version of one of them
+        self.in_copy: set[str] = set()  # the keys of the jobs that run there
+        self.builds_needed: list[str] = []  # the keys of the builds that other gates needed
+        self.changed: list[str] = []  # the files that changed while gates other than builds ran
+        self.notices: list[str] = []  # sentences about the user's files
+
+    def run_all(self, jobs: list[Job]) -> dict[str, Result]:
+        """Return each job's result, by its key. Builds run before the first test."""
+        results: dict[str, Result] = {}
+        builds = [
+            job for job in self.here.jobs if is_built_in_a_copy(job) and self.is_wanted(job, jobs)
+        ]
+        for index, job in enumerate(jobs):
+            follows_build = any(map(is_built_in_a_copy, jobs[:index]))
+            if job.name not in CHECKS or follows_build:
+                results |= {
+                    each.key: self.build(each) for each in builds if each.key not in results
+                }
+            if job.key in results:
+                continue
+            if self.copy and (follows_build or (self.is_stale and job.name not in CHECKS)):
+                self.move_to_copy(job, builds)
+            results[job.key] = self.run(job)
+            if (
+                self.built
+                and job.key not in self.in_copy
+                and may_lack_output(job, results[job.key])
+            ):
+                self.move_to_copy(job, builds)
+                results[job.key] = self.run(job)
+        now = state_of(self.site.root, self.commit)
+        known = {*self.here.files, *(path for path in now if path.endswith(".snap"))}
+        self.changed += sorted(path for path in known if now.get(path) != self.state.get(path))
+        return results
+
+    def is_wanted(self, build: Job, jobs: list[Job]) -> bool:
+        """Return whether a build was asked for, or tests might run on its old output."""
+        outputs = filter(is_build_output, self.ignored)
+        has_output = any(holds(build.project, path) for path in outputs)
+        is_tested = any(job.runs_tests and job.project == build.project for job in jobs)
+        return build in jobs or (has_output and is_tested)
+
+    def move_to_copy(self, job: Job, builds: list[Job]) -> None:
+        self.in_copy.add(job.key)
+        if job.runs_tests or job.gate.line:
+            self.builds_needed = [each.key for each in builds]
+
+    def run(self, job: Job, *doctor_flags: str, label: str = "") -> Result:
+        """Run a job where it belongs, and put back what it harmed."""
+        site = self.copy.site if self.copy and job.key in self.in_copy else self.site
+        backup = Backup(self.site.root, self.state, self.ignored, self.site.logs)
+        started = os.path.getmtime(backup.folder)  # by the clock that stamps files
+        try:
+            result = site._replace(label=label).run(job, *doctor_flags)
+            by_others = self.edited_by_others(job, backup)
+        except BaseException:  # there will be no report to say what was put back
+            self.restore(job, backup, [])
+            last_words("".join(f"{plain(notice)}\n" for notice in self.notices))
+            raise
+        self.restore(job, backup, by_others)
+        if site.is_copy:
+            self.note_writes(job, site.root, started)
+        return result
+
+    # ---- The build's copy ------------------------------------------------------------------------
+
+    def build(self, job: Job) -> Result:
+        if not self.copy:
+            layers = [Layer(self.site.root, self.state)]
+            try:
+                self.copy = self.enter_context(copy_of(self.site, self.commit, layers, is_rebuilt))
+            except COPY_ERRORS as error:
+                return not_run(f"the working tree could not be copied: {error}")
+        self.in_copy.add(job.key)
+        return self.run(job)
+
+    def note_writes(self, job: Job, copy: str, since: float) -> None:
+        """See what a job wrote in the copy, and give the copy the user's own edits again."""
+        root = self.site.root
+        written = list(written_in(copy, root, since))
+        if not is_built_in_a_copy(job):
+            self.changed += [file for file in written if file in self.here.files]
+            return
+        edits = {path: mark for path, mark in self.state.items() if not is_rebuilt(path)}
+        undone = [path for path in edits if not os.path.isdir(f"{root}/{path}")]
+        undone = [path for path in undone if differs(f"{root}/{path}", f"{copy}/{path}")]
+        overlay(root, copy, {path: edits[path] for path in undone})
+        self.built += [file for file in written if file not in edits and not file.endswith(".log")]
+        self.is_stale = any(os.path.lexists(f"{root}/{file}") for file in self.built)
+        if rewritten := some(sorted({*undone, *set(written).intersection(self.here.files)})):
+            self.notices.append(
+                f"{code(job.command)} ran in a copy, where it changed: {rewritten}."
+            )
+
+    # ---- The user's files ------------------------------------------------------------------------
+
+    def edited_by_others(self, job: Job, backup: Backup) -> list[str]:
+        """Return the overwritten files that the gate leaves alone when it runs in a copy.
+
+        The user, or another agent, may have saved a file while it ran. That must not be undone.
+        """
+        if not (suspects := backup.overwritten()):
+            return []
+        layers = [Layer(backup.folder, backup.state)]
+        with suppress(*COPY_ERRORS), copy_of(self.site, self.commit, layers, is_rebuilt) as copy:
+            copy.site._replace(label="replay").run(job)
+            if copy.site.seconds_left() > 0:
+                after, before = copy.site.root, backup.folder
+                return [p for p in suspects if not differs(f"{after}/{p}", f"{before}/{p}")]
+        return []
+
+    def restore(self, job: Job, backup: Backup, by_others: list[str]) -> None:
+        overwritten = backup.overwritten()
+        harmed = [path for path in backup.removed() + overwritten if path not in by_others]
+        kept = list(filter(backup.has, harmed))
+        for path in kept:
+            backup.put_back(path)
+        for path in by_others:
+            backup.set_aside(path)
+        backup.discard()
+        self.changed += (path for path in harmed if path in self.state and is_code(path))
+        command = code(job.command)
+        if kept:
+            self.notices.append(f"Put back, as {command} changed or removed them: {some(kept)}.")
+        if lost := some(path for path in harmed if path not in kept):
+            self.notices.append(f"Changed or removed by {command}, and not put back: {lost}.")
+        if by_others:
+            self.notices.append(f"Edited while {command} ran, and left so: {some(by_others)}.")
+        if os.path.isdir(backup.other_versions):
+            self.notices.append(f"The other version of each is in {code(backup.other_versions)}.")
+
+
+def is_built_in_a_copy(job: Job) -> bool:
+    """A bare `cargo build` is not: there it would compile every dependency anew."""
+    is_harmless = all(step.program.builds_apart and not step.via for step in job.steps)
+    return job.name == "build" and not is_harmless
+
+
+def may_lack_output(job: Job, result: Result) -> bool:
+    """Return whether tests failed as they would in a project that was never built."""
+    did_not_load = result.is_red_unread or any(each.category == LOAD for each in result.failures)
+    return job.runs_tests and did_not_load
+
+
+def written_in(copy: str, root: str, since: float) -> Iterator[str]:
+    """Yield the files that were written in a copy, and are not the same in the working tree."""
+    for file in walk(copy):
+        if os.lstat(f"{copy}/{file}").st_mtime >= since and differs(
+            f"{copy}/{file}", f"{root}/{file}"
+        ):
+            yield file
