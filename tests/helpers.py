@@ -312,7 +312,10 @@ class Recorder:
         changed = sorted(name for name in {*old, *new} if old.get(name) != new.get(name))
         change = Change(changed, old.keys() - new.keys(), [])
         edits = Edits(change, lambda name: new.get(name, ""), lambda name: old.get(name, ""))
-        earlier, result = self.result(*before, gate, live), self.result(*after, gate, live)
+        earlier = self.result(*before, gate, live)
+        if live and not os.environ.get("RECORD"):  # which must not change how a failure is known
+            os.environ.update(CLAUDECODE="1", CI="true", FORCE_COLOR="1", COLUMNS="40")
+        result = self.result(*after, gate, live)
         found = compare(earlier, result, edits)
         return found._replace(doubts=result.doubts + found.doubts)
 

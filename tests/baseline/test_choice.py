@@ -17,7 +17,7 @@ def test_with_nothing_uncommitted_the_branch_is_judged(work, default):
     fork = work.git("rev-parse", "HEAD")
     work.git("switch", "-c", "topic")
     work.commit({"notes": ""}).report("clean")
-    report = break_mul(work).commit().report("regressed")
+    report = break_mul(work).commit().write({"test.log": ""}).report("regressed")
     assert (report["baseline"]["commit"], ids(report, "new")) == (fork, [MUL])
 
 

@@ -157,3 +157,17 @@ def test_rust_keeps_some_tests_inside_its_source(work):
     assert report["tests"]["rewritten"] == ["more tests/more.rs::multiplies"]
     assert "not compared: they are inside source files (src/lib.rs)" in report["claim"]
     assert "the same 1 fails (calc src/lib.rs::adds)" in report["claim"]
+
+
+def test_the_old_source_is_not_judged_by_an_installed_copy_of_the_new(work):
+    source, env = PROJECT["calc.py"], {"PYTHONPATH": str(work.path.parent / "installed")}
+    work.commit(
+        {
+            "pytest.ini": "",
+            "src/calc.py": "def double(n): return 0",
+            "test_a.py": "def test_a(): pass",
+        }
+    )
+    work.write({"src/calc.py": source, "../installed/calc.py": source, "test_b.py": TESTS})
+    [why] = work.report("clean", env=env)["tests"]["not_compared"][-1:]
+    assert "imported an installed copy of src/calc.py" in why

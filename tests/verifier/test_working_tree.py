@@ -14,6 +14,7 @@ UNCOMMITTED = {
     "notes/plan.txt": "mine",
     "env.local": "TOKEN=1",
     "data.local/rows.csv": "1,2",
+    "keys/big.local": "k" * 9000,
 }
 
 
@@ -64,7 +65,7 @@ def test_a_build_finds_the_folder_beside_the_project_that_a_manifest_names(work)
 @pytest.mark.parametrize(
     ("recipe", "verdict", "named"),
     [
-        ("git clean -fdxq", "clean", "notes/plan.txt, data.local, env.local"),
+        ("git clean -fdxq", "clean", "notes/plan.txt, data.local, env.local, keys/big.local"),
         ("echo x >env.local", "clean", "env.local"),
         ("git checkout -q .", "unverified", "lib.py, gone.txt"),
     ],
@@ -223,3 +224,10 @@ def test_a_folder_is_an_environment_by_what_it_holds(work, folder, sign, verdict
     work.commit({**shell_gate("test ! -e pkg/venv/a.py"), "pkg/b.py": ""})
     claim = work.write({f"{folder}/{sign}": "", f"{folder}/a.py": ""}).report(verdict)["claim"]
     assert ("No file differs" in claim) == (verdict == "clean")
+
+
+def test_a_build_finds_the_output_of_a_member_that_is_not_built_again(work):
+    need("make")
+    app = {"app/setup.py": "", "app/Makefile": "build:\n\tcat ../core/dist/a"}
+    core = {"core/setup.py": "", "core/Makefile": "build:\n\tmkdir -p dist; touch dist/a"}
+    work.commit({**app, **core, "core/dist/a": ""}).write({"app/a.py": ""}).report("clean")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import filecmp
 import os
-import re
 import shutil
 import tempfile
 from contextlib import suppress
@@ -12,11 +11,9 @@ from itertools import islice
 
 from _tool_doctor.baseline.ignored_files import is_cache, is_dependency, is_rebuilt, paths_in
 from _tool_doctor.baseline.snapshot import MAX_SIZE, files_at
-from _tool_doctor.run.changes import ABSENT, Mark, State
+from _tool_doctor.run.changes import ABSENT, Mark, State, is_output
 
 MAX_FILES = 2000  # in one ignored folder
-# What gates write as a matter of course: test.log, junit.xml, coverage.out, main.o
-OUTPUT = r"\.(log|pid|o|a|so|class)$|(^|/)(junit|coverage|cover|lcov|TEST-)[^/]*\.(xml|out|info)$"
 
 
 class Backup:
@@ -34,12 +31,13 @@ class Backup:
         self.absent = [path for path in state if not os.path.lexists(f"{root}/{path}")]
         files = (file for path in state for file in files_at(f"{root}/{path}"))
         paths = [file.removeprefix(f"{root}/") for file in files]
-        paths += (path for path in ignored if not is_disposable(root, path))
+        parents = set(map(os.path.dirname, ignored))  # git lists one that holds only ignored files
+        paths += (path for path in ignored if path not in parents and not is_disposable(root, path))
         # Each file or folder that may not be removed, with its `signature`
         self.entries = {path: sign for path in paths if (sign := signature(f"{root}/{path}"))}
         self.watched = []  # those that may not be changed either
         for path in sorted(self.entries, key=lambda path: self.entries[path][1]):
-            is_watched = not os.path.isdir(f"{root}/{path}") and not re.search(OUTPUT, path)
+            is_watched = not os.path.isdir(f"{root}/{path}") and not is_output(path)
             if is_watched:
                 self.watched.append(path)
             if not is_dependency(root, path):
@@ -57,10 +55,12 @@ class Backup:
                 if may_link:
                     os.link(file, copy, follow_symlinks=False)
                     continue
-            if os.access(file, os.R_OK) or os.path.islink(file):
-                self.room -= os.lstat(file).st_size
+            with suppress(FileNotFoundError, PermissionError):  # but a full disk stops the gate
+                found = os.lstat(file)
+                self.room -= found.st_size
                 if self.room >= 0:
                     shutil.copy2(file, copy, follow_symlinks=False)
+                    os.lchown(copy, found.st_uid, found.st_gid)
 
     @property
     def state(self) -> State:
@@ -101,7 +101,7 @@ class Backup:
 
 def is_disposable(root: str, path: str) -> bool:
     """Return whether an ignored path is a cache, or the output of a build or a test."""
-    return is_rebuilt(path) or bool(re.search(OUTPUT, path)) or is_cache(root, path)
+    return is_rebuilt(path) or is_output(path) or is_cache(root, path)
 
 
 def signature(path: str) -> tuple[int, int] | None:
@@ -123,4 +123,7 @@ def differs(one: str, other: str) -> bool:
 
 def move(source: str, target: str) -> None:
     os.makedirs(os.path.dirname(target), exist_ok=True)
+    owner = os.lstat(source)
     shutil.move(source, target)
+    with suppress(PermissionError):  # a move to another file system makes a new file
+        os.lchown(target, owner.st_uid, owner.st_gid)

@@ -16,7 +16,7 @@ from _tool_doctor.baseline.snapshot import Snapshot
 from _tool_doctor.baseline.storage import load, store
 from _tool_doctor.cli import ToolError, write_text
 from _tool_doctor.readers.result import Result
-from _tool_doctor.run.changes import state_of, text_of
+from _tool_doctor.run.changes import is_output, state_of, text_of
 from _tool_doctor.run.execute import Site
 from _tool_doctor.run.git import commit_named, commit_of, fork_point, git, git_paths
 from _tool_doctor.run.jobs import Survey, survey
@@ -30,6 +30,7 @@ class Choice(NamedTuple):
     snapshot: Snapshot | None = None  # keeps its results from one finish to the next
     set_aside: str = ""  # why a saved baseline was not chosen
     unforked: str = ""  # the ref that is used itself, as history does not show where HEAD left it
+    is_fork: bool = False  # it is where HEAD left the default branch, as nothing is uncommitted
 
     @property
     def has_files(self) -> bool:
@@ -62,9 +63,9 @@ def choose_baseline(root: str, base: str | None, snapshot: Snapshot | None) -> C
     if saved and not set_aside:
         return Choice(saved, saved_files(root, saved))
     commit = commit_of(root)
-    if commit and not state_of(root, commit):  # so the work to judge is the branch's commits
-        commit = fork_point(root) or commit
-    return Choice(of_commit(root, commit), set_aside=set_aside)
+    is_all_committed = commit and all(map(is_output, state_of(root, commit)))
+    fork = (is_all_committed and fork_point(root)) or commit
+    return Choice(of_commit(root, fork), set_aside=set_aside, is_fork=fork != commit)
 
 
 def head_since(root: str, saved: Choice) -> Choice | None:
@@ -120,7 +121,8 @@ def run_in_copy(
             there = survey(copy.site.root)
             jobs = copy.builds_needed(there.jobs, builds)
             for job in jobs + [job for job in there.jobs if job.key in keys and job not in jobs]:
-                results[job.key], leaks[job.key] = copy.run(job), copy.isolation.leak(job)
+                results[job.key] = result = copy.run(job)
+                leaks[job.key] = copy.isolation.leak(job, result)
     except COPY_ERRORS as error:
         return Before(baseline, doubts=[f"the baseline could not be copied: {error}"])
     return Before(baseline.completed(there, results), leaks, copy.left_out)

@@ -56,7 +56,7 @@ def copy_of(
     site: Site,
     commit: str | None,
     layers: Sequence[Layer],
-    is_left_out: Callable[[str], bool],
+    is_left_out: Callable[[str], bool] | None = None,
     hidden: Sequence[str] = (),
 ) -> Iterator[Copy]:
     """Yield a copy of a commit, with each layer on top, and the working tree's ignored files.

@@ -30,7 +30,9 @@ def ignored_paths(root: str) -> list[str]:
     return [path.rstrip("/") for path in git_paths(root, *listing)] if is_repository(root) else []
 
 
-def copy_ignored_files(site: Site, copy: str, is_left_out: Callable[[str], bool]) -> list[str]:
+def copy_ignored_files(
+    site: Site, copy: str, is_left_out: Callable[[str], bool] | None
+) -> list[str]:
     """Add what git does not hold, such as dependencies. Return the paths that were left out."""
     ignored, left_out = set(ignored_paths(site.root)), []
     for path in sorted(lacking(site.root, copy)):
@@ -41,7 +43,7 @@ def copy_ignored_files(site: Site, copy: str, is_left_out: Callable[[str], bool]
             copy_node_modules(site, copy, path)
         elif path not in ignored or is_cache(site.root, path):
             continue
-        elif is_left_out(path):
+        elif knows_its_path(source) or (is_left_out and is_left_out(path)):
             left_out.append(path)
         else:
             copy_what_can_be_read(source, target, site)
@@ -60,6 +62,11 @@ def may_hold_change(root: str, changed: list[str], since: float) -> Callable[[st
         return is_newer(f"{root}/{path}", min(since, edited) if is_build_output(path) else edited)
 
     return is_too_new
+
+
+def knows_its_path(folder: str) -> bool:
+    """Return whether it is a build folder that, from a copy, would write into the original."""
+    return any(os.path.exists(f"{folder}/{sign}") for sign in ("CMakeCache.txt", "meson-info"))
 
 
 def is_cache(root: str, path: str) -> bool:

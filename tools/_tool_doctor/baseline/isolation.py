@@ -11,6 +11,7 @@ from typing import NamedTuple
 from _tool_doctor.baseline.ignored_files import moved
 from _tool_doctor.baseline.installs import has_own_install, installed_copies, installs_of
 from _tool_doctor.cli import write_text
+from _tool_doctor.readers.result import Result
 from _tool_doctor.run.execute import Site
 from _tool_doctor.run.jobs import Job
 
@@ -47,11 +48,13 @@ class Isolation(NamedTuple):
         write_text(os.path.join(self.folder, "facts.json"), json.dumps(facts))
         shutil.copy(SITECUSTOMIZE, self.folder)
 
-    def leak(self, job: Job) -> str:
+    def leak(self, job: Job, result: Result) -> str:
         """Why the job that just ran in the copy may have seen the change."""
         opened = self.take_notes()
         if opened:
             return f"the baseline read the changed {os.path.relpath(opened[0], self.root)}"
+        if stale := next((file for file in result.stale_modules if file in self.changed), None):
+            return f"the baseline imported an installed copy of {stale}"
         if not job.imports_project or has_own_install(job):
             return ""
         installs = installs_of(self.site, job)

@@ -99,8 +99,9 @@ def news_of_change(place: Workplace, event: Event, in_a_row: int, end: float) ->
             memory.sent_back.discard()
         return
     if only_read(event.transcript):  # so the change is another's, and part of its baseline
-        memory.forget()
-        remember(root, event)
+        if memory.start.exists():
+            memory.forget()
+            remember(root, event)
         return
     site = open_site(root, deadline=end - time.monotonic())
     verification = verify(site, snapshot=before)

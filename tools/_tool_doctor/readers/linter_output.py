@@ -21,6 +21,7 @@ ROWS = (
 RULE = r"^[A-Z]+\d+\b|(?<=\w\()[\w/-]+(?=\)[:\]])|(?<=\s\()[\w-]+(?=\)$)"
 WARNING = r"^(?:warning\b|[!⚠] )|\[Warning/.*\]$"  # warning: Expression value is unused
 REMARK = r"(?:information|note):|I\d{4}:"  # note: See the manual
+PLAIN_MARKS = str.maketrans("\xd7⚠", "x!")  # oxlint draws the first two where it has colour
 UNPARSED = r"E999|E902|E0001|F\d{4}"  # the rules for a file that could not be checked
 # "6 errors, 1 warning, 0 informations", "Found 4 warnings and 1 error.", "2 issues:"
 END = (
@@ -52,7 +53,8 @@ def read_linter(text: str) -> Reading:
 
 def failure_in(row: re.Match[str]) -> Failure:
     rule = first(RULE, row["text"])
-    return diagnostic(row, LOAD if re.fullmatch(UNPARSED, rule) else CHECK)._replace(name=rule)
+    found = diagnostic(row, LOAD if re.fullmatch(UNPARSED, rule) else CHECK)._replace(name=rule)
+    return found._replace(reason=found.reason.translate(PLAIN_MARKS))
 
 
 def why_stopped(text: str, found: list[Failure]) -> str:

@@ -8,8 +8,8 @@ from zlib import crc32
 
 MAX_LINE = 4000  # characters given to the readers, whose patterns would crawl on minified code
 
-# A colour, a terminal's title or link, and the CR of CRLF
-ESCAPES = r"\x1b\[[0-9;?]*[A-Za-z]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\r(?=\n)"
+# A colour, a character set, a terminal's title or link, and the CR of CRLF
+ESCAPES = r"\x1b\[[0-9;?]*[A-Za-z]|\x1b\([A-Z]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\r(?=\n)"
 FOLDER_PREFIX = r"(?:file://)?{}(?:/|(?![\w.-]))"  # file:///repo/, but not /repo-old
 COUNT = r"(\d+) (?:{})\b"  # 2 failed
 UNINDENTED = r"^\S"

@@ -36,6 +36,8 @@ CODE = (  # calc.py; not a report, a badge or a log, which tests may well write
     r"\.(pyi?|[cm]?[jt]sx?|vue|svelte|go|rs|rb|php|java|kt|scala|cs|swift|dart|exs?|hs|zig|sh"
     r"|[ch](pp)?|cc|snap)$"
 )
+# What gates write as a matter of course: test.log, junit.xml, coverage.out, main.o
+OUTPUT = r"\.(log|pid|o|a|so|class)$|(^|/)(junit|coverage|cover|lcov|TEST-)[^/]*\.(xml|out|info)$"
 SUPPRESSION = (  # "# flake8: noqa", "// @ts-ignore"; git reads this pattern too
     r"# *([a-z0-9]+ *: *)?(noqa|NOQA|NoQA|nosec)|# *(type|mypy|pyright|pyrefly|ty) *: *ignore"
     r"|# *(pylint|mypy|rubocop|ruff) *: *(disable|skip|allow|no-|todo|ignore|file-ignore)"
@@ -70,6 +72,10 @@ def is_test_file(path: str) -> bool:
 
 def is_code(path: str) -> bool:
     return bool(re.search(CODE, path))
+
+
+def is_output(path: str) -> bool:
+    return bool(re.search(OUTPUT, path))
 
 
 def holds(folder: str, path: str) -> bool:

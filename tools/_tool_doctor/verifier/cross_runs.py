@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from _tool_doctor.baseline.before import Choice
 from _tool_doctor.baseline.copies import COPY_ERRORS, Layer, copy_of
-from _tool_doctor.baseline.ignored_files import is_rebuilt, may_hold_change
+from _tool_doctor.baseline.ignored_files import may_hold_change
 from _tool_doctor.readers.result import Result, not_run
 from _tool_doctor.run.changes import TEST_MODULE, State, text_of
 from _tool_doctor.run.execute import Site
@@ -50,17 +50,14 @@ class CrossRuns(NamedTuple):
             names = [name for text in texts.values() for name in declared_tests(text)]
             job = narrowed(job, present, names)
         site, baseline = self.site._replace(label=label), self.old.baseline
-        can_build = any(each.name == "build" for each in self.jobs)
-
-        def is_built_anew(path: str) -> bool:
-            return can_build and is_rebuilt(path)
-
-        is_left_out = may_hold_change(site.root, hidden, baseline.time) if hidden else is_built_anew
+        root, since = site.root, baseline.time
+        is_left_out = may_hold_change(root, hidden, since) if hidden else None
         try:
             with copy_of(site, baseline.commit, layers, is_left_out, hidden) as copy:
                 for build in copy.builds_needed(self.jobs, self.builds):
                     copy.run(build)
-                result, leak = copy.run(job), copy.isolation.leak(job)
+                result = copy.run(job)
+                leak = copy.isolation.leak(job, result)
         except COPY_ERRORS as error:
             return not_run(f"the copy could not be made ({error})")
         return not_run(leak) if leak and hidden else result

@@ -17,7 +17,7 @@ from _tool_doctor.discover.project import CONTRACT
 from _tool_doctor.readers.doctor_output import is_break
 from _tool_doctor.readers.failures import LOAD, Failure
 from _tool_doctor.readers.result import Result, not_run, nothing_to_run
-from _tool_doctor.run.changes import Change, is_code, is_test_file
+from _tool_doctor.run.changes import Change, is_code, is_output, is_test_file
 from _tool_doctor.run.configuration import DEPENDENCIES, ENTRY_POINTS, config_names, reconfigured
 from _tool_doctor.run.execute import Site
 from _tool_doctor.run.git import git
@@ -199,7 +199,7 @@ def untested(
 ) -> Iterator[str]:
     """Yield why old failures do not show that the changed code is as good as it was."""
     changed = sides.change.files
-    if found.preexisting and not changed and sides.baseline.kind != SAVED:
+    if found.preexisting and all(map(is_output, changed)) and sides.baseline.kind != SAVED:
         yield "no file differs from the baseline, so nothing shows that its failures are old"
     if result.prefix and earlier.whole and not earlier.prefix and not earlier.failures:
         yield f"its tests now import the project only with {result.prefix}"

@@ -49,7 +49,8 @@ class Judge:
         self.new = {file: text_of(root, file) for file in changed if holds(self.job.project, file)}
         self.old: dict[str, str] = {}  # of the test files alone
         self.inline = []  # the source files that hold tests
-        named = {self.path(test) for test in ids_in(before) + ids_in(self.now)}
+        files_run = {test.partition("::")[0] for test in ids_in(before) + ids_in(self.now)}
+        named = set(map(self.path, files_run))
         for file, text in self.new.items():
             has_inline = re.search(INLINE_TEST, text) or (file in named and DOCTEST in text)
             if is_test_file(file) or (file in named and not has_inline):

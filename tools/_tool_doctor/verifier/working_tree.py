@@ -40,33 +40,34 @@ class WorkingTree(ExitStack):
         self.notices: list[str] = []  # sentences about the user's files
 
     def run_all(self, jobs: list[Job]) -> dict[str, Result]:
-        """Return each job's result, by its key. Builds run before the first test."""
+        """Return each job's result, by its key. The builds run before the first test."""
+        possible = filter(is_built_in_a_copy, self.here.jobs)
+        builds = [build for build in possible if self.is_wanted(build, jobs)]
         results: dict[str, Result] = {}
-        builds = [
-            job for job in self.here.jobs if is_built_in_a_copy(job) and self.is_wanted(job, jobs)
-        ]
-        for index, job in enumerate(jobs):
-            follows_build = any(map(is_built_in_a_copy, jobs[:index]))
-            if job.name not in CHECKS or follows_build:
-                results |= {
-                    each.key: self.build(each) for each in builds if each.key not in results
-                }
-            if job.key in results:
-                continue
-            if self.copy and (follows_build or (self.is_stale and job.name not in CHECKS)):
-                self.move_to_copy(job, builds)
-            results[job.key] = self.run(job)
-            if (
-                self.built
-                and job.key not in self.in_copy
-                and may_lack_output(job, results[job.key])
-            ):
-                self.move_to_copy(job, builds)
-                results[job.key] = self.run(job)
+        follows_build = False
+        for job in jobs:
+            follows_build |= job in builds
+            if follows_build or job.name not in CHECKS:
+                pending = [build for build in builds if build.key not in results]
+                results |= {build.key: self.build(build) for build in pending}
+            if job not in builds:
+                results[job.key] = self.run_beside(builds, job, follows_build)
         now = state_of(self.site.root, self.commit)
         known = {*self.here.files, *(path for path in now if path.endswith(".snap"))}
         self.changed += sorted(path for path in known if now.get(path) != self.state.get(path))
         return results
+
+    def run_beside(self, builds: list[Job], job: Job, follows_build: bool) -> Result:
+        """Run a job in the user's tree, or in the builds' copy if it needs what they made."""
+        needs_copy = follows_build or (self.is_stale and job.name not in CHECKS)
+        if not (self.copy and needs_copy):
+            result = self.run(job)
+            if not (self.built and may_lack_output(job, result)):
+                return result
+        self.in_copy.add(job.key)
+        if job.runs_tests or job.gate.line:
+            self.builds_needed = [build.key for build in builds]
+        return self.run(job)
 
     def is_wanted(self, build: Job, jobs: list[Job]) -> bool:
         """Return whether a build was asked for, or tests might run on its old output."""
@@ -74,11 +75,6 @@ class WorkingTree(ExitStack):
         has_output = any(holds(build.project, path) for path in outputs)
         is_tested = any(job.runs_tests and job.project == build.project for job in jobs)
         return build in jobs or (has_output and is_tested)
-
-    def move_to_copy(self, job: Job, builds: list[Job]) -> None:
-        self.in_copy.add(job.key)
-        if job.runs_tests or job.gate.line:
-            self.builds_needed = [each.key for each in builds]
 
     def run(self, job: Job, *doctor_flags: str, label: str = "") -> Result:
         """Run a job where it belongs, and put back what it harmed."""
@@ -103,7 +99,7 @@ class WorkingTree(ExitStack):
         if not self.copy:
             layers = [Layer(self.site.root, self.state)]
             try:
-                self.copy = self.enter_context(copy_of(self.site, self.commit, layers, is_rebuilt))
+                self.copy = self.enter_context(copy_of(self.site, self.commit, layers))
             except COPY_ERRORS as error:
                 return not_run(f"the working tree could not be copied: {error}")
         self.in_copy.add(job.key)
@@ -137,7 +133,7 @@ class WorkingTree(ExitStack):
         if not (suspects := backup.overwritten()):
             return []
         layers = [Layer(backup.folder, backup.state)]
-        with suppress(*COPY_ERRORS), copy_of(self.site, self.commit, layers, is_rebuilt) as copy:
+        with suppress(*COPY_ERRORS), copy_of(self.site, self.commit, layers) as copy:
             copy.site._replace(label="replay").run(job)
             if copy.site.seconds_left() > 0:
                 after, before = copy.site.root, backup.folder
@@ -180,7 +176,6 @@ def may_lack_output(job: Job, result: Result) -> bool:
 def written_in(copy: str, root: str, since: float) -> Iterator[str]:
     """Yield the files that were written in a copy, and are not the same in the working tree."""
     for file in walk(copy):
-        if os.lstat(f"{copy}/{file}").st_mtime >= since and differs(
-            f"{copy}/{file}", f"{root}/{file}"
-        ):
+        is_written = os.lstat(f"{copy}/{file}").st_mtime >= since
+        if is_written and differs(f"{copy}/{file}", f"{root}/{file}"):
             yield file
