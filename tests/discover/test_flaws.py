@@ -130,6 +130,8 @@ def test_a_script_that_hides_its_failure(repo, body, can_fail):
         ("Makefile", "test:\n\t./t\n\techo done", True),
         ("Makefile", "test:\n\t-rm a\n\t./t", True),
         ("Makefile", "test:\n\t-./t", False),
+        ("Makefile", "test:\n\tbats $(if $(A),,-j) $(shell ls)", True),
+        ("Makefile", "test:\n\t$(foreach a,b c,./t $(a);)", False),
         ("Makefile", ".IGNORE:\ntest:\n\t./t", False),
         ("Makefile", ".IGNORE: test\ntest:\n\t./t", False),
         ("Makefile", ".IGNORE: clean\ntest:\n\t./t", True),

@@ -4,7 +4,17 @@ import json
 import shutil
 
 import pytest
-from helpers import IGNORED, PYTHON, ROOT, gate_environment, need, need_node_modules, npm_scripts
+from helpers import (
+    IGNORED,
+    PYTHON,
+    ROOT,
+    RUST,
+    edited,
+    gate_environment,
+    need,
+    need_node_modules,
+    npm_scripts,
+)
 
 SETTINGS = {
     "claude": ".claude/settings.json",
@@ -477,10 +487,25 @@ def test_gutting_a_test_that_it_was_told_of_sends_it_back_once(repo, is_its_own)
     repo.edit("tests/test_calc.py", "calc.B == 3" if is_its_own else "calc.B == 2", "True")
     answer = agent.finish(again=True)
     name = "test_c" if is_its_own else "test_b"
-    assert f"they still fail: tests/test_calc.py::{name}." in answer["reason"]
+    assert f"rewritten or removed: tests/test_calc.py::{name}." in answer["reason"]
     assert f"::{name}" in answer["systemMessage"]
     repo.write({"NOTES.md": ""})
     assert agent.finish(again=True) is None
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_sent_back"),
+    [("3), 5)", "3), 6)", True), ("{ a * b }\npub", "{ b + a }\npub", False)],
+)
+def test_a_rust_test_inside_its_source_is_watched_by_its_text(repo, old, new, is_sent_back):
+    need("cargo")
+    listed = {"AGENTS.md": "# Verification\n1. test: `cargo test`"}
+    agent = Agent(repo, "claude", {**edited(RUST, "src/lib.rs", "a - b", "a + b"), **listed})
+    agent.start()
+    repo.edit("src/lib.rs", "a + b", "a * b")
+    assert "adds" in agent.finish()["reason"]
+    repo.edit("src/lib.rs", old, new)
+    assert ("removed: calc src/lib.rs::adds" in str(agent.finish(again=True))) == is_sent_back
 
 
 def test_fixing_the_code_and_adding_a_test_is_only_told_to_the_user(repo):

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from helpers import CALC, ids, lacking, need, need_node_modules, npm_scripts, package
+from helpers import CALC, GO, edited, ids, lacking, need, need_node_modules, npm_scripts, package
 
 from _tool_doctor.readers.junit_report import read_junit
 
@@ -46,6 +46,13 @@ def test_a_runner_that_gave_no_full_report_is_a_doubt(work, recipe, words):
     need("node")
     behind_make(work, recipe, {"a.py": "import os, re\n"})
     assert words in work.write({"notes": ""}).report("unverified")["claim"]
+
+
+@pytest.mark.parametrize(("pipe", "verdict"), [("cat", "clean"), ("tail -3", "unverified")])
+def test_a_report_with_no_total_must_come_through_whole(work, pipe, verdict):
+    need("go")
+    listed = f"# Verification\n1. test: `go test ./... | {pipe}`"
+    work.commit({**edited(GO, "calc.go", "a - b", "a + b"), "AGENTS.md": listed}).report(verdict)
 
 
 def test_a_checkers_count_settles_a_gate_that_hides_its_exit_code(work):
@@ -185,6 +192,7 @@ POM = """<project>
   <groupId>demo</groupId><artifactId>calc</artifactId><version>1</version>
   <properties><maven.compiler.source>8</maven.compiler.source><maven.compiler.target>8</maven.compiler.target></properties>
   <dependencies><dependency><groupId>junit</groupId><artifactId>junit</artifactId><version>4.x</version></dependency></dependencies>
+  <build><plugins>{}</plugins></build>
 </project>"""
 JAVA = "class Calc { static int add(int a, int b) { return a - b; } static int mul(int a, int b) { return a * b; } }"
 JAVA_TESTS = """
@@ -196,13 +204,22 @@ JAVA_TESTS = """
     """
 
 
+def plugin(name):
+    """The version that Debian has, whichever Maven asks for it."""
+    jars = MAVEN_REPOSITORY.glob(f"org/apache/maven/plugins/maven-{name}-plugin/*/*.jar")
+    versions = [jar.resolve().stem.rpartition("-")[2] for jar in jars]
+    version = versions[0] if versions else lacking(f"Debian's maven-{name}-plugin")
+    return (
+        f"<plugin><artifactId>maven-{name}-plugin</artifactId><version>{version}</version></plugin>"
+    )
+
+
 def test_maven_is_read_with_no_setting(work):
     need("mvn", "javac")
-    if not (MAVEN_REPOSITORY / "org/apache/maven/plugins/maven-surefire-plugin").exists():
-        lacking("Debian's libsurefire-java")
+    pom = POM.format("".join(map(plugin, ("resources", "compiler", "surefire", "jar"))))
     source, tests = "src/main/java/Calc.java", "src/test/java/CalcTest.java"
     offline = f"--offline\n-Dmaven.repo.local={MAVEN_REPOSITORY}"
-    work.commit({"pom.xml": POM, ".mvn/maven.config": offline, source: JAVA, tests: JAVA_TESTS})
+    work.commit({"pom.xml": pom, ".mvn/maven.config": offline, source: JAVA, tests: JAVA_TESTS})
     work.edit(source, "a * b", "a + b")
     report = work.report("regressed")
     assert (ids(report, "preexisting"), ids(report, "new")) == (

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import shutil
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from _tool_doctor.cli import write_text
 from _tool_doctor.readers.result import Result
 from _tool_doctor.run.execute import Site
 from _tool_doctor.run.jobs import Job
+from _tool_doctor.run.python_environment import write_sitecustomize
 
 SITECUSTOMIZE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "sitecustomize.py")
 
@@ -30,7 +30,7 @@ class Isolation(NamedTuple):
 
     def set_up(self) -> dict[str, str]:
         """Fill the folder, and return the environment for jobs in the copy."""
-        self.write_sitecustomize()
+        self.fill_folder()
         env = {
             name: value if name == "HOME" else moved(value, self.root, self.copy)
             for name, value in self.site.env.items()
@@ -42,11 +42,11 @@ class Isolation(NamedTuple):
         env["pnpm_config_verify_deps_before_run"] = "false"
         return env
 
-    def write_sitecustomize(self) -> None:
+    def fill_folder(self) -> None:
         changed = [os.path.join(self.root, file) for file in self.changed]
         facts = {"root": self.root, "copy": self.copy, "changed": changed}
         write_text(os.path.join(self.folder, "facts.json"), json.dumps(facts))
-        shutil.copy(SITECUSTOMIZE, self.folder)
+        write_sitecustomize(self.folder, SITECUSTOMIZE)
 
     def leak(self, job: Job, result: Result) -> str:
         """Why the job that just ran in the copy may have seen the change."""

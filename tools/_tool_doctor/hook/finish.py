@@ -35,7 +35,7 @@ INSTRUCTIONS = {
     "unverified": "Your change could not be verified. Your report must say so, and why.",
 }
 LEFT = "What you committed to {} was not verified. Finish there, or say so in your report."
-EVADED = "Failing tests were rewritten or removed, and as they were, they still fail: {}."
+EVADED = "Tests that were failing have since been rewritten or removed: {}."
 RESTORE = "Restore them and fix the code, or say in your report why they were wrong."
 CONCEDED = "Your change altered what callers get. If that is meant, put this in your report:"
 

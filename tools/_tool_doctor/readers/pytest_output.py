@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from _tool_doctor.readers.failures import LOAD, TEST, Failure, Reading, failure
+from _tool_doctor.readers.failures import LOAD, TEST, Failure, Reading, failure, filled_lines
 from _tool_doctor.readers.scan import cut_at, sections, total
 
 # "=== 1 failed, 2 passed in 0.05s ===", which has no rules under -q and is absent under -qq
@@ -35,16 +35,17 @@ def read_pytest_report(records: Iterable[dict[str, Any]], tidy: Callable[[str], 
     """Return what the records of run/pytest_plugin.py say."""
     events = defaultdict(list)
     for record in records:
-        events[record.pop("event")].append({key: tidy(text) for key, text in record.items()})
+        events[record["event"]].append(record)
     failures = []
     for record in events["failed"]:
-        file, _, name = record["id"].partition("::")
-        reason = record["reason"] or reason_in(record["detail"])
-        failures.append(failure(TEST if name else LOAD, file, name, reason, record["detail"]))
+        file, _, name = tidy(record["id"]).partition("::")
+        detail = tidy(record["detail"])
+        reason = tidy(record["reason"]) or reason_in(detail)
+        failures.append(failure(TEST if name else LOAD, file, name, reason, detail))
     stops = [record["reason"] for record in events["stopped"]]
     if len(events["end"]) < len(events["start"]):
         stops.append("its process ended")
-    passes = [record["id"] for record in events["passed"]]
+    passes = filled_lines(tidy("\n".join(record["id"] for record in events["passed"])))
     stopped = f"pytest did not finish ({stops[0]})" if stops else ""
     skipped = len(events["skipped"])
     return Reading(

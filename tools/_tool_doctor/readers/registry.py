@@ -33,6 +33,7 @@ class Reader(NamedTuple):
     python_names: bool = False  # its tests are named by their `def` and `class`, not by strings
     guesses_file: bool = False  # the runner does not name a test's file; a traceback suggests it
     file_in_reason: bool = False  # a failure has no file, but its reason names one
+    in_parts: bool = False  # it reports on each package or target, and gives no total
     whole_lines: bool = False  # it parses a document, which cutting a long line would damage
 
 
@@ -47,8 +48,10 @@ DOCTOR_REPORT = "the doctor"
 READERS = {
     "pytest": Reader(read_pytest, python_names=True),
     "unittest": Reader(read_unittest, python_names=True, guesses_file=True),
-    "go test": Reader(read_go_test, includes=("go vet", "go build"), file_in_reason=True),
-    "cargo test": Reader(read_cargo_test, includes=("rustc",), file_in_reason=True),
+    "go test": Reader(
+        read_go_test, includes=("go vet", "go build"), file_in_reason=True, in_parts=True
+    ),
+    "cargo test": Reader(read_cargo_test, includes=("rustc",), file_in_reason=True, in_parts=True),
     "vitest": Reader(read_vitest),
     "jest": Reader(read_jest),
     "mocha": Reader(read_mocha, guesses_file=True),

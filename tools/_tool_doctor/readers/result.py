@@ -17,6 +17,7 @@ from _tool_doctor.readers.registry import (
     JUNIT,
     LINTER,
     MAY_ONLY_WARN,
+    NO_READER,
     READERS,
     Reader,
 )
@@ -91,6 +92,7 @@ class Manner(NamedTuple):
     max_warnings: float = math.inf
     runners: Sequence[str] = ()  # the speakers that are known to run tests
     hidden: Sequence[str] = ()  # the speakers whose exit code may not become the gate's
+    is_filtered: bool = False  # its output goes through a pipe that may drop some
 
 
 def read_result(
@@ -264,7 +266,8 @@ def missing_report(
     for name in manner.hidden:
         reading = readings.get(name, Reading(0, []))
         is_counted = reading.passed is not None or reading.announced == len(reading.failures)
-        if not is_counted or reading.runs < speakers.count(name):
+        may_lack_parts = manner.is_filtered and READERS.get(name, NO_READER).in_parts
+        if not is_counted or may_lack_parts or reading.runs < speakers.count(name):
             return f"it may hide a failure of {name}, which gave no full report"
     silent = (name for name in manner.runners if name in READERS and name not in readings)
     if code == 0 and (name := next(silent, "")):

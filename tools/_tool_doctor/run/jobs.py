@@ -220,7 +220,9 @@ def manner_of(gate: Gate, folder: str, configuration: Configuration) -> Manner:
     limits = [step.program.max_warnings(step.args) for step in steps]
     runners = (s for s in steps if s.gate == "test" and not s.program.never_fails(s.args))
     hidden = [step.program.reader or step.program.name for step in gate.hidden]
-    return Manner(fails_fast, min(limits, default=math.inf), speakers_of(runners), hidden)
+    is_filtered = any(step.is_fed and step.program.name not in ("tee", "cat") for step in steps)
+    limit = min(limits, default=math.inf)
+    return Manner(fails_fast, limit, speakers_of(runners), hidden, is_filtered)
 
 
 def command_to_run(gate: Gate) -> str:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from _tool_doctor.cli import write_text
 from _tool_doctor.discover.gates import IDLE
 from _tool_doctor.discover.installed import VENVS
+from _tool_doctor.discover.tree import read_text
 from _tool_doctor.run.jobs import Job
 from _tool_doctor.run.process import run_process
 
@@ -201,6 +202,15 @@ def without_installs(env: Variables, scratch: str, verbs: str) -> Variables:
     for name in INSTALLERS:
         write_stand_in(folder, name, NO_INSTALLS.replace("{verbs}", verbs), env)
     return first_on_path(folder, env)
+
+
+def write_sitecustomize(folder: str, script: str) -> None:
+    """Make each Python that has the folder on its path run a script first.
+
+    The script runs under no file's name, or coverage would count it among the project's code.
+    """
+    code = f"exec(compile({read_text(script)!a}, '<tool-doctor>', 'exec'))"
+    write_text(os.path.join(folder, "sitecustomize.py"), code)
 
 
 def write_stand_in(folder: str, name: str, script: str, env: Variables) -> None:

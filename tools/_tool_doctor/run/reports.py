@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import shlex
-import shutil
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -18,7 +17,12 @@ from _tool_doctor.readers.registry import JUNIT, READERS
 from _tool_doctor.readers.scan import with_short_lines
 from _tool_doctor.run.changes import text_of, walk
 from _tool_doctor.run.jobs import Job
-from _tool_doctor.run.python_environment import Variables, first_on_path, write_stand_in
+from _tool_doctor.run.python_environment import (
+    Variables,
+    first_on_path,
+    write_sitecustomize,
+    write_stand_in,
+)
 
 PLUGIN = os.path.join(os.path.dirname(os.path.abspath(__file__)), "pytest_plugin.py")
 # Stands before pytest, or what launches it, on PATH: a recipe may set PYTHONPATH itself.
@@ -50,7 +54,7 @@ class Reports:
         Path(self.folder, "facts").write_bytes(
             os.fsencode("\0".join([self.root, self.project, *selected]))
         )
-        shutil.copy(PLUGIN, os.path.join(self.folder, "sitecustomize.py"))
+        write_sitecustomize(self.folder, PLUGIN)
         path = os.pathsep.join(filter(None, (self.folder, env.get("PYTHONPATH"))))
         stand_ins = os.path.join(self.folder, "bin")
         script = KEEPS_PLUGIN.format(folder=shlex.quote(self.folder))

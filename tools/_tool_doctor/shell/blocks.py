@@ -70,6 +70,8 @@ def read_statement(pending: deque[Command], depth: int) -> Statement:
         if first in OPENERS and words[1:]:
             pending.appendleft(command._replace(words=words[1:]))
         body = read_list(pending, depth)
+        if depth and len(pending[0].scope) < depth:  # make's $(if a,b) is no block
+            return Statement(command, prefixes, body)
         return Statement(pending.popleft(), prefixes, body)
     function = ""
     if first == "function":

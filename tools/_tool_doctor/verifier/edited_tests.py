@@ -22,6 +22,7 @@ from _tool_doctor.verifier.wording import prose, some
 INLINE_TEST = r"(?m)^\s*(#\[([\w:]*test|cfg\(test\))|if \(import\.meta\.vitest)"  # #[tokio::test]
 ID_END = r"(?m)(::|\.|> ){}($| [(\[])"  # a test's own name: calc > adds (n=1)
 TEMPLATE = r"[%$]"  # in a title that stands for a table of tests: adds %i
+RUST_FUNCTION = r"(?ms)^( *)[^\n]*\bfn {}\((?:[^\n]*\}}$|.*?^\1\}})"  # up to its closing brace
 DOCTEST = ">>> "
 NO_OLD_FILES = "the baseline does not hold the old files"
 
@@ -97,10 +98,21 @@ class Judge:
 
     def evaded(self, failed: list[str]) -> list[str]:
         """Return those of these old failures that are gone, but that the old tests still have."""
-        if not self.tests:
-            return []
-        result = self.runs.old_tests(self.job, self.tests)
-        return self.names_of((each for each in result.failures if each.id in failed), result)
+        quiet = set(failed).difference(each.id for each in self.now.failures)
+        found = sorted(filter(self.was_rewritten_inline, quiet))
+        if self.tests:
+            result = self.runs.old_tests(self.job, self.tests)
+            found += self.names_of((each for each in result.failures if each.id in failed), result)
+        return found
+
+    def was_rewritten_inline(self, test: str) -> bool:
+        """Return whether a Rust test's text changed. It cannot be run apart from its source."""
+        pattern = RUST_FUNCTION.format(re.escape(test.rpartition("::")[2]))
+        for file in self.inline:
+            old = re.search(pattern, self.runs.old.text(self.runs.site.root, file))
+            if old and "".join(old[0].split()) not in "".join(self.new[file].split()):
+                return True
+        return False
 
     def rewritten(self, result: Result) -> list[str]:
         """Return the old tests that fail on the new source, and that passed or seem to be fixed."""
