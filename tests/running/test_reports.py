@@ -207,7 +207,7 @@ JAVA_TESTS = """
 def plugin(name):
     """The version that Debian has, whichever Maven asks for it."""
     jars = MAVEN_REPOSITORY.glob(f"org/apache/maven/plugins/maven-{name}-plugin/*/*.jar")
-    versions = [jar.resolve().stem.rpartition("-")[2] for jar in jars]
+    versions = [jar.parent.name for jar in jars]
     version = versions[0] if versions else lacking(f"Debian's maven-{name}-plugin")
     return (
         f"<plugin><artifactId>maven-{name}-plugin</artifactId><version>{version}</version></plugin>"
