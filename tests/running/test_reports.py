@@ -218,7 +218,8 @@ def test_maven_is_read_with_no_setting(work):
     need("mvn", "javac")
     pom = POM.format("".join(map(plugin, ("resources", "compiler", "surefire", "jar"))))
     source, tests = "src/main/java/Calc.java", "src/test/java/CalcTest.java"
-    offline = f"--offline\n-Dmaven.repo.local={MAVEN_REPOSITORY}"
+    offline = f"--offline\n-DforkCount=0\n-Dmaven.repo.local={MAVEN_REPOSITORY}"
+    work.write({".mvn/jvm.config": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"})  # starts sooner
     work.commit({"pom.xml": pom, ".mvn/maven.config": offline, source: JAVA, tests: JAVA_TESTS})
     work.edit(source, "a * b", "a + b")
     report = work.report("regressed")

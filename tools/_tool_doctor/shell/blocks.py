@@ -59,7 +59,13 @@ def read_list(pending: deque[Command], depth: int) -> list[Statement]:
 
 def read_statement(pending: deque[Command], depth: int) -> Statement:
     subshell = read_list(pending, depth + 1)
-    command = pending.popleft()
+    return finish_statement(pending.popleft(), subshell, pending, depth)
+
+
+def finish_statement(
+    command: Command, subshell: list[Statement], pending: deque[Command], depth: int
+) -> Statement:
+    """Return the statement that starts with a command. `subshell` has its substitutions."""
     prefixes = list(takewhile(PREFIXES.__contains__, command.words))
     words = command.words[len(prefixes) :]
     first = "".join(words[:1])
@@ -67,21 +73,22 @@ def read_statement(pending: deque[Command], depth: int) -> Statement:
         pending.appendleft(command)
         return subshell[-1]
     if first in OPENERS or first in HEADERS:
+        body = []
         if first in OPENERS and words[1:]:
-            pending.appendleft(command._replace(words=words[1:]))
-        body = read_list(pending, depth)
+            body.append(
+                finish_statement(command._replace(words=words[1:]), subshell, pending, depth)
+            )
+        body += read_list(pending, depth)
         if depth and len(pending[0].scope) < depth:  # make's $(if a,b) is no block
             return Statement(command, prefixes, body)
         return Statement(pending.popleft(), prefixes, body)
-    function = ""
     if first == "function":
-        function = words[1]
-        pending.appendleft(command._replace(words=words[2:]))
-    elif words and not command.then and pending and pending[0].scope[:depth] == command.scope:
-        function = first  # `name()` is split into a name with no operator, and the body
-    elif words or subshell or command.writes:
+        body_start = command._replace(words=words[2:])
+        return finish_statement(body_start, subshell, pending, depth)._replace(defines=words[1])
+    # `name()` is split into a name with no operator, and then the body.
+    is_function = not command.then and pending and pending[0].scope[:depth] == command.scope
+    if subshell or command.writes or (words and not is_function):
         return Statement(command._replace(words=words), prefixes, subshell)
     following = read_statement(pending, depth)
-    return following._replace(
-        prefixes=prefixes + following.prefixes, defines=function or following.defines
-    )
+    name = first or following.defines
+    return following._replace(prefixes=prefixes + following.prefixes, defines=name)

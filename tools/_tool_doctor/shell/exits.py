@@ -36,8 +36,9 @@ DISCARDS_STATUS = rf"(echo|printf|:|export|local|declare|readonly) |{UNKNOWN}$"
 ALWAYS_FAILS = r"(exit|return) [1-9]\d?$|(false|die|fail\w*|fatal|abort)( |$)"  # exit 1, die "no"
 REPEATS_STATUS = rf"(exit|return)( {STATUS})?$|(test|\[) {STATUS} "  # exit $?, [ $? = 5 ]
 SAVES = r"(?:local )?(\w+\+?=)"  # code=$?, failed=1
-READS_STATUS = rf"(local )?\w+={STATUS}|(test|\[) {STATUS} |\[\[$"  # code=$?, [ $? != 0 ]
-MAY_FAIL = rf"(exit|return) ({UNKNOWN}|[1-9])"  # exit $code
+TESTS_STATUS = rf"(test|\[) {STATUS} |\[\[$"  # [ $? != 0 ]; the splitter drops what [[ holds
+TESTS_VARIABLE = rf"(test|\[) .*{UNKNOWN}|\[\[$"  # [ $code != 0 ]
+EXITS_BY_VARIABLE = rf"(exit|return) {UNKNOWN}"  # exit $code
 TRAPS_EXIT = r"trap (.*) (EXIT|ERR|0)\b"  # trap cleanup EXIT
 FORCES_SUCCESS = r"\bexit 0"
 SHEBANG = r"(?m)^#!.*"
@@ -177,27 +178,37 @@ class Flow:
         last = len(joined(later, "&&")) - 1
         if self.uses_status(later, context) or self.surely_fails(later[last:], context):
             return True
-        notes = [each for each in later[last].flattened() if re.match(SAVES, each.text)]
-        return any(self.decides_exit(each, context) for each in notes)
+        return any(self.decides_exit(each, context) for each in later[last].flattened())
 
     def uses_status(self, statements: list[Statement], context: Context) -> bool:
         """Return whether the first of these makes the last command's status the script's."""
         if re.match(REPEATS_STATUS, statements[0].text) and self.counts(statements, context):
             return True
-        first = statements[0].flattened()[0]
-        return bool(re.match(READS_STATUS, first.text)) and self.decides_exit(first, context)
+        first, *inside = statements[0].flattened()
+        if statements[0].then in PIPES:
+            return False
+        if statements[0].text == "fi" and re.match(TESTS_STATUS, first.text):
+            fails = context.exit_counts and any(
+                re.match(ALWAYS_FAILS, each.text) for each in inside
+            )
+            return fails or any(self.decides_exit(each, context) for each in inside)
+        return STATUS in first.text and self.decides_exit(first, context)
 
     def decides_exit(self, note: Statement, context: Context) -> bool:
-        """Return whether the script may later exit by what this noted, and does not forget it."""
-        start = next(n for n, each in enumerate(self.everything) if each is note)
-        pairs = zip(self.everything[start:], self.everything[start + 1 :])
+        """Return whether it sets a variable that nothing resets, and the script exits by one."""
         saved = re.match(SAVES, note.text)
-        for previous, each in pairs:
-            if re.match(MAY_FAIL, each.text):
-                return context.exit_counts
-            if saved and each.text.startswith(saved[1]) and previous.then not in ("||", "&&"):
+        if not saved or not context.exit_counts:
+            return False
+        start = next(n for n, each in enumerate(self.everything) if each is note)
+        was_tested = False
+        for previous, each in zip(self.everything[start:], self.everything[start + 1 :]):
+            was_tested |= bool(re.match(TESTS_VARIABLE, each.text))
+            fails = was_tested and re.match(ALWAYS_FAILS, each.text)
+            if fails or re.match(EXITS_BY_VARIABLE, each.text):
+                return each.then not in PIPES
+            if each.text.startswith(saved[1]) and previous.then not in ("||", "&&"):
                 return False
-        return context.exit_counts and self.top[-1].text.startswith(("[", "test "))
+        return bool(re.match(TESTS_VARIABLE, self.top[-1].text))
 
     def surely_fails(self, statements: list[Statement], context: Context) -> bool:
         """Return whether the script fails once the first of these is reached."""
@@ -210,6 +221,8 @@ class Flow:
     def counts(self, statements: list[Statement], context: Context) -> bool:
         """Return whether a failure counts that the first of these gives on purpose."""
         text = statements[0].text
+        if statements[0].then in PIPES:
+            return False
         if text.startswith("return"):
             return context.return_counts
         if text.startswith(("false", "test", "[")):
