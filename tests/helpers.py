@@ -106,10 +106,12 @@ class Repo:
         (self / name).write_text(text.replace(old, new))
 
     def run(self, *argv, cwd=".", env=None, stdin=""):
+        """A variable that is None in `env` is unset."""
+        variables = {**ENV, **(env or {})}
         return subprocess.run(
             [str(word) for word in argv],
             cwd=self / cwd,
-            env={**ENV, **(env or {})},
+            env={name: value for name, value in variables.items() if value is not None},
             input=stdin,
             capture_output=True,
             encoding="utf-8",
@@ -320,7 +322,10 @@ class Recorder:
         changed = sorted(name for name in {*old, *new} if old.get(name) != new.get(name))
         change = Change(changed, old.keys() - new.keys(), [])
         edits = Edits(change, lambda name: new.get(name, ""), lambda name: old.get(name, ""))
-        earlier, result = self.result(*before, gate, live), self.result(*after, gate, live)
+        earlier = self.result(*before, gate, live)
+        if live and not os.environ.get("RECORD"):  # which must not change how a failure is known
+            os.environ.update(CLAUDECODE="1", CI="true", FORCE_COLOR="1", COLUMNS="40")
+        result = self.result(*after, gate, live)
         found = compare(earlier, result, edits)
         return found._replace(doubts=result.doubts + found.doubts)
 

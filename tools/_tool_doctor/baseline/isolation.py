@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import json
 import os
-import shutil
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from _tool_doctor.baseline.furnish import moved
+from _tool_doctor.baseline.ignored_files import moved
 from _tool_doctor.baseline.installs import has_own_install, installed_copies, installs_of
 from _tool_doctor.cli import write_text
+from _tool_doctor.readers.result import Result
 from _tool_doctor.run.execute import Site
 from _tool_doctor.run.jobs import Job
+from _tool_doctor.run.python_environment import write_sitecustomize
 
 SITECUSTOMIZE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "sitecustomize.py")
 
@@ -19,7 +21,7 @@ SITECUSTOMIZE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "sitecu
 class Isolation(NamedTuple):
     site: Site  # the working tree
     copy: str
-    changed: list[str]
+    changed: Sequence[str]
     folder: str  # holds our sitecustomize.py, with its facts and notes
 
     @property
@@ -28,7 +30,7 @@ class Isolation(NamedTuple):
 
     def set_up(self) -> dict[str, str]:
         """Fill the folder, and return the environment for jobs in the copy."""
-        self.write_sitecustomize()
+        self.fill_folder()
         env = {
             name: value if name == "HOME" else moved(value, self.root, self.copy)
             for name, value in self.site.env.items()
@@ -40,17 +42,19 @@ class Isolation(NamedTuple):
         env["pnpm_config_verify_deps_before_run"] = "false"
         return env
 
-    def write_sitecustomize(self) -> None:
+    def fill_folder(self) -> None:
         changed = [os.path.join(self.root, file) for file in self.changed]
         facts = {"root": self.root, "copy": self.copy, "changed": changed}
         write_text(os.path.join(self.folder, "facts.json"), json.dumps(facts))
-        shutil.copy(SITECUSTOMIZE, self.folder)
+        write_sitecustomize(self.folder, SITECUSTOMIZE)
 
-    def leak(self, job: Job) -> str:
+    def leak(self, job: Job, result: Result) -> str:
         """Why the job that just ran in the copy may have seen the change."""
         opened = self.take_notes()
         if opened:
             return f"the baseline read the changed {os.path.relpath(opened[0], self.root)}"
+        if stale := next((file for file in result.stale_modules if file in self.changed), None):
+            return f"the baseline imported an installed copy of {stale}"
         if not job.imports_project or has_own_install(job):
             return ""
         installs = installs_of(self.site, job)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from _tool_doctor.discover.gate_list import LIST_FILE
-from _tool_doctor.discover.gates import CANNOT_FAIL
+from _tool_doctor.discover.gates import MAY_HIDE_FAILURE
 from _tool_doctor.discover.sessions import CHOOSES
 from _tool_doctor.discover.toolbox import best_session
 from _tool_doctor.run.affected import PROSE
@@ -16,6 +16,8 @@ from _tool_doctor.run.python_environment import REFUSAL, is_refused
 from _tool_doctor.verifier.doubts import Sides
 from _tool_doctor.verifier.prompt import SOME_COMMAND, how_to_list
 from _tool_doctor.verifier.verdict import Doubt
+
+USE_JUNIT = "Any runner's results are read if it writes JUnit XML inside the project"
 
 
 def gaps(
@@ -55,7 +57,7 @@ def gate_named(key: str) -> str:
 def unusable_rows(here: Survey) -> Iterator[str]:
     yield from here.toolchain.gate_list.faults
     for gate in here.flawed:
-        if gate.flaw != CANNOT_FAIL:
+        if gate.flaw != MAY_HIDE_FAILURE:
             yield f"{LIST_FILE}:{gate.line}: the {gate.name} gate was not run, as {gate.flaw}"
 
 
@@ -75,4 +77,7 @@ def other_row(job: Job, here: Survey) -> str:
     sessions = ((launcher, best_session(launcher, job.name, tree)) for launcher in CHOOSES)
     commands = [f"{launcher} {CHOOSES[launcher]} {name}" for launcher, name in sessions if name]
     others = (each for each in commands + job.bare_checks if each != job.gate.command)
-    return how_to_list(job.name, next(others, SOME_COMMAND), job.project)
+    command = next(others, SOME_COMMAND)
+    row = how_to_list(job.name, command, job.project)
+    is_unread = job.runs_tests and not any(step.program.reader for step in job.steps)
+    return f"{USE_JUNIT}. {row}" if is_unread else row
