@@ -15,13 +15,12 @@ exit codes:
 from __future__ import annotations
 
 import argparse
-import json
 import os
 import sys
 from collections.abc import Iterator, Sequence
 
 try:
-    from _tool_doctor.cli import ToolError, annotation, plain, plural, run_main
+    from _tool_doctor.cli import ToolError, annotation, json_text, plain, plural, run_main
     from _tool_doctor.discover.toolchain import Toolchain, find_root
     from _tool_doctor.discover.tree import UnreadableError
     from _tool_doctor.docs.check import Checker
@@ -57,7 +56,7 @@ def report(checker: Checker, docs: int, as_json: bool) -> Iterator[str]:
             "script_only": extents[SCRIPT_ONLY],
             "unjudged": extents[NOT_AT_ALL],
         }
-        yield json.dumps(data, indent=2).replace("##[", "##\\u005b")  # which CI logs would obey
+        yield json_text(data)
         return
     for problem in problems:
         yield plain(f"{problem.file}:{problem.line}: {problem.message}")

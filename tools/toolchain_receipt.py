@@ -9,13 +9,12 @@ exit codes:
 
 from __future__ import annotations
 
-import json
 import os
 import sys
 from collections.abc import Sequence
 
 try:
-    from _tool_doctor.cli import ToolError, plain, run_main
+    from _tool_doctor.cli import ToolError, json_text, plain, run_main
     from _tool_doctor.docs.warnings import doc_warnings
     from _tool_doctor.guard.make_receipt import make_receipt
 except ModuleNotFoundError as error:
@@ -27,7 +26,7 @@ def print_receipt(folder: str) -> int:
     if not os.path.isdir(folder):
         raise ToolError(f"no such folder: {folder}", 3)
     receipt = make_receipt(os.path.realpath(folder), doc_warnings)
-    print(json.dumps(receipt, indent=2).replace("##[", "##\\u005b"))  # which CI logs would obey
+    print(json_text(receipt))
     for warning in receipt["warnings"]:
         print(f"toolchain_receipt: warning: {plain(warning)}", file=sys.stderr)
     return 0 if receipt["inferredTestCommand"] else 2

@@ -24,7 +24,7 @@ import sys
 from collections.abc import Sequence
 
 try:
-    from _tool_doctor.cli import plain, run_main, stop_on_signals
+    from _tool_doctor.cli import json_text, plain, run_main, stop_on_signals
     from _tool_doctor.discover.project import GATE_NAMES
     from _tool_doctor.discover.toolchain import find_root
     from _tool_doctor.run.execute import TIMEOUT, open_site
@@ -32,7 +32,6 @@ try:
     from _tool_doctor.verifier.annotations import job_summary, workflow_commands
     from _tool_doctor.verifier.prompt import prompt_section
     from _tool_doctor.verifier.report import (
-        json_text,
         report_data,
         report_text,
         saved_data,

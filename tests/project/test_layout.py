@@ -9,6 +9,7 @@ from helpers import PYTHON, ROOT
 SHARED = ROOT / "tools/_tool_doctor"
 MAY_IMPORT = {
     "cli": set(),
+    "paths": set(),
     "shell": set(),
     "readers": set(),
     "discover": {"shell"},
@@ -41,7 +42,7 @@ def test_each_folder_imports_only_what_it_may():
     for path in SHARED.rglob("*.py"):
         own = path.relative_to(SHARED).parts[0].removesuffix(".py")
         used = {name.split(".")[1] for name in imports_of(path) if name.startswith("_tool_doctor.")}
-        assert used <= MAY_IMPORT[own] | {own}, path
+        assert used <= MAY_IMPORT[own] | {own, "paths"}, path
         seen.add(own)
     assert seen == MAY_IMPORT.keys()
 

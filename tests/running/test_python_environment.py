@@ -7,6 +7,11 @@ import sys
 import pytest
 from helpers import PATH, ids, need, shell_gate
 
+from _tool_doctor.discover.project import make_gate
+from _tool_doctor.readers.result import Manner
+from _tool_doctor.run.jobs import Job
+from _tool_doctor.run.python_environment import Installs, installs_in
+
 TESTS = """
 import unittest, calc
 class T(unittest.TestCase):
@@ -183,3 +188,32 @@ def test_a_nox_behind_a_script_leaves_no_folder_that_was_not_there(work, folder)
 
     work.write({f"{folder}/.nox/mine": ""}).report("clean", env=env)
     assert (work / folder / ".nox/mine").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("pip install -e .", Installs.WITH_PIP),
+        ("pip3.12 --cache-dir c install .", Installs.WITH_PIP),
+        ("python3 -m pip install .", Installs.WITH_PIP),
+        ("uv pip install -e .", Installs.WITH_PIP),
+        ("python setup.py develop", Installs.WITH_PIP),
+        ("poetry install --with dev", Installs.WITH_MANAGER),
+        ("uv --quiet sync", Installs.WITH_MANAGER),
+        ("pip install --user .", Installs.UNSTOPPABLY),
+        (".venv/bin/pip install .", Installs.UNSTOPPABLY),
+        ("poetry run pip install .", Installs.UNSTOPPABLY),
+        ("conda install a", Installs.UNSTOPPABLY),
+        ("uv tool install a", Installs.UNSTOPPABLY),
+        ("retry pip install .", Installs.UNSTOPPABLY),
+        (". .venv/bin/activate && pip install .", Installs.UNSTOPPABLY),
+        ("pytest -k 'pip install'", Installs.NOT),
+        ("uv run pytest tests/sync", Installs.NOT),
+        ("uv run pytest -m install", Installs.NOT),
+        ("grep -r 'pip install' docs", Installs.NOT),
+        ("npm install", Installs.NOT),
+    ],
+)
+def test_an_install_is_known_by_the_parsed_command(command, expected):
+    job = Job(".", make_gate("test", command, "", {}), command, "", Manner(), 0, [])
+    assert installs_in(job) is expected

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import json
 import os
 import re
 import sys
@@ -41,6 +42,11 @@ def plain(text: str) -> str:
 
 def plural(number: int, noun: str) -> str:
     return f"1 {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def json_text(document: object) -> str:
+    """Return a document as indented JSON in which GitHub's runner finds no "##[" command."""
+    return json.dumps(document, indent=2).replace("##[", "##\\u005b")
 
 
 def annotation(level: str, message: str, **properties: object) -> str:

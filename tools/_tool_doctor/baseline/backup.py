@@ -11,7 +11,8 @@ from itertools import islice
 
 from _tool_doctor.baseline.ignored_files import is_cache, is_dependency, is_rebuilt, paths_in
 from _tool_doctor.baseline.snapshot import MAX_SIZE, files_at
-from _tool_doctor.run.changes import ABSENT, Mark, State, is_output
+from _tool_doctor.paths import is_output
+from _tool_doctor.run.changes import ABSENT, Mark, State
 
 MAX_FILES = 2000  # in one ignored folder
 

@@ -15,8 +15,9 @@ from _tool_doctor.baseline.saved import load_saved, saved_files, why_unfit
 from _tool_doctor.baseline.snapshot import Snapshot
 from _tool_doctor.baseline.storage import load, store
 from _tool_doctor.cli import ToolError, write_text
+from _tool_doctor.paths import is_output
 from _tool_doctor.readers.result import Result
-from _tool_doctor.run.changes import is_output, state_of, text_of
+from _tool_doctor.run.changes import state_of, text_of
 from _tool_doctor.run.execute import Site
 from _tool_doctor.run.git import commit_named, commit_of, fork_point, git, git_paths
 from _tool_doctor.run.jobs import Survey, survey

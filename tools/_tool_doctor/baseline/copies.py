@@ -12,9 +12,10 @@ from _tool_doctor.baseline.checkout import CopyError, check_out
 from _tool_doctor.baseline.ignored_files import copy_ignored_files, is_build_output
 from _tool_doctor.baseline.isolation import Isolation
 from _tool_doctor.baseline.snapshot import overlay
+from _tool_doctor.paths import holds
 from _tool_doctor.readers.result import Result, not_run
 from _tool_doctor.run.affected import manifest_text
-from _tool_doctor.run.changes import State, holds
+from _tool_doctor.run.changes import State
 from _tool_doctor.run.execute import Site
 from _tool_doctor.run.git import GitError
 from _tool_doctor.run.jobs import Job

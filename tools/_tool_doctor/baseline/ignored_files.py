@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from _tool_doctor.baseline.checkout import CopyError, call
-from _tool_doctor.run.changes import CACHES, is_environment
+from _tool_doctor.paths import CACHES, is_environment
 from _tool_doctor.run.execute import Site
 from _tool_doctor.run.git import git_paths, is_repository
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from _tool_doctor.discover.offer import MANIFESTS, Default, Offer, ScriptSet, defaults
 from _tool_doctor.discover.tree import Tree, UnreadableError, dig, strings, table
+from _tool_doctor.paths import is_test_module
 from _tool_doctor.shell.managers import MANAGERS, managers_of
 
 NODE_MANAGERS = managers_of("javascript")
@@ -19,8 +20,6 @@ YAML_COMMENT = r"#.*"
 MEMBER_PATTERN = r"!?[\w@.*][^\s'\",\]]*"  # packages/*, !**/test
 COMMENT_LINE = r"(?m)^\s*//.*"
 FILE_LIST = r'"(?:files|include)"\s*:\s*\[\s*(.)'  # "files": [], with its first character
-DENO_TESTS = r"tests?|.*[._]test\.[jt]sx?"  # tests, mod_test.ts
-DENO_TEST_FILE = r".*[._]test\.ts"  # mod.test.ts
 
 
 def node(tree: Tree) -> Offer | None:
@@ -137,7 +136,8 @@ def deno(tree: Tree) -> Offer | None:
         name: "".join(strings(dig(task, "command") or task))
         for name, task in table(config, "tasks").items()
     }
-    has_tests = tree.named(DENO_TESTS) or tree.at("src").named(DENO_TEST_FILE)
+    names = [*tree.entries(), *tree.at("src").entries()]
+    has_tests = tree.exists("test") or tree.exists("tests") or any(map(is_test_module, names))
     return Offer(
         "deno",
         source,

@@ -15,6 +15,7 @@ from _tool_doctor.discover.offer import Default, Offer, ScriptSet
 from _tool_doctor.discover.suites import is_named_for_pytest, pytest_finds_none
 from _tool_doctor.discover.toolbox import Toolbox
 from _tool_doctor.discover.tree import Tree, dig, strings, table
+from _tool_doctor.paths import COLLECTED_BY_PYTHON
 from _tool_doctor.shell.catalog import CONFIGS, PYTHON
 from _tool_doctor.shell.managers import MANAGERS, managers_of
 
@@ -35,7 +36,6 @@ LISTED_INLINE = r"[=;,][ \t]*([a-z][\w.-]*)"  # dev = mypy; flake8
 SETUP_NAME = r"""\bname\s*=\s*["']?([\w.-]+)"""  # name="calc"
 # [tool.mypy], with "files = ..." under it
 MYPY_FILES = r"(?m)^\[(tool\.)?mypy\].*\n(?:(?!\[).*\n)*?(files|packages|modules) *="
-TEST_FILE = r"test.*\.py|.*_test\.py"  # test_calc.py, calc_test.py
 IMPORTS = r"(?m)^(import .*\b|from ){}\b"  # import os, pytest
 YAML_FILE = r".*\.ya?ml"  # test.yml
 # On all the tests: "- run: pytest -q"
@@ -297,12 +297,14 @@ def runs_of_pytest(tree: Tree, tests: list[str]) -> Iterator[Default]:
 
 
 def has_tests(tree: Tree) -> bool:
-    return any(map(tree.exists, ("tests", "test", "testing"))) or bool(tree.named(TEST_FILE))
+    return any(map(tree.exists, ("tests", "test", "testing"))) or bool(
+        tree.named(COLLECTED_BY_PYTHON)
+    )
 
 
 def first_tests(tree: Tree) -> tuple[str, list[str]]:
     """The folder that holds the tests, and the first of them."""
     for folder in ("tests", "test", "."):
-        if files := tree.at(folder).named(TEST_FILE):
+        if files := tree.at(folder).named(COLLECTED_BY_PYTHON):
             return folder, [f"{folder}/{name}".removeprefix("./") for name in files[:SAMPLED_TESTS]]
     return ".", []

@@ -11,9 +11,10 @@ from typing import Any
 from _tool_doctor.discover.installed import is_installed
 from _tool_doctor.discover.makefile import recipe_line
 from _tool_doctor.discover.tree import Tree, UnreadableError, dig, strings, table
+from _tool_doctor.shell.catalog import PROGRAMS
 from _tool_doctor.shell.steps import Script, Step, steps_of_script
 
-CHOOSES = {"tox": "-e", "nox": "-s"}  # the flag that names a session
+SESSION_FLAGS = {name: each.session_flag for name, each in PROGRAMS.items() if each.session_flag}
 PLAIN = "py"  # tox's session for whichever Python runs it
 
 CHOICE = r"\{([^{}]*)\}"  # py{310,311}
@@ -43,7 +44,7 @@ def inner_steps(steps: list[Step], tree: Tree) -> list[Step]:
 
 def steps_within(step: Step, tree: Tree) -> list[Step]:
     launcher, args = step.program.name, [arg for arg in step.args if arg not in ("run", "-q")]
-    if launcher not in CHOOSES or len(args) != 2 or args[0] != CHOOSES[launcher]:
+    if launcher not in SESSION_FLAGS or len(args) != 2 or args[0] != SESSION_FLAGS[launcher]:
         return []
     inner = sessions_of(launcher, tree.aside()).get(args[1], [])
     return [each._replace(heeded=each.heeded and step.heeded) for each in inner]

@@ -9,18 +9,17 @@ from fnmatch import fnmatchcase
 
 from _tool_doctor.discover.project import Gate
 from _tool_doctor.discover.tree import Tree, UnreadableError
+from _tool_doctor.paths import may_be_test, may_hold_source
 
 MAX_FILES = 400  # looked at
 TEST_FOLDERS = ("test", "tests", "__tests__")
 PYTEST_FILES = ("test_*.py", "*_test.py")
 
-NEVER_SEARCHED = r"\..*|__pycache__|node_modules|target"  # .git
 SETTING = r"(?m)^{} *=(.*(?:\n[ \t\]].*)*)"  # python_files = ["check_*.py"], in TOML or INI
 SETTING_WORD = r"""[^\s"',\[\]]+"""  # check_*.py
 COLLECTS_MORE = r"--(doctest|pyargs|nb|mypy|cov-doc)|pytest_collect_file"  # --doctest-modules
 PYTHON_SOURCE, GO_SOURCE, RUST_SOURCE = r".*\.py", r".*\.go", r".*\.rs"
 JS_SOURCE = r"(?!.*\.config\.).*\.([cm]?[jt]sx?|vue|svelte)"  # src/a.tsx
-JS_TEST = r"(?i)test|spec"  # anywhere in its path
 JS_CONFIG = r"(package\.json|(jest|vite|vitest)\.(config|workspace)\..*)"  # vitest.config.ts
 NAMES_ITS_TESTS = r"include(Source)?\b|testMatch|testRegex|projects|roots|mergeConfig"
 RUST_TEST = r"#\[[\w:]*test|```|include_str!"  # #[tokio::test], or an example in the docs
@@ -53,11 +52,11 @@ def has_only_other_code(tree: Tree, source: str, is_test: Callable[[str], object
 
 def files_in(tree: Tree, prefix: str = "") -> Iterator[str]:
     """Those that sound like tests come first."""
-    entries = {} if tree.exists("pyvenv.cfg") else tree.entries()
+    entries = tree.entries()
     for name in sorted(entries, key=lambda name: ("test" not in name, name)):
         if not entries[name] and name not in TEST_FOLDERS:  # which may be links
             yield prefix + name
-        elif not re.fullmatch(NEVER_SEARCHED, name):
+        elif not name.startswith(".") and may_hold_source(f"{tree.root}/{tree.folder}", name):
             yield from files_in(tree.at(name), f"{prefix}{name}/")
 
 
@@ -93,7 +92,7 @@ def setting(name: str, config: str) -> list[str]:
 def javascript_finds_none(tree: Tree) -> bool:
     if any(re.search(NAMES_ITS_TESTS, tree.text(name)) for name in tree.named(JS_CONFIG)):
         return False
-    return has_only_other_code(tree, JS_SOURCE, re.compile(JS_TEST).search)
+    return has_only_other_code(tree, JS_SOURCE, may_be_test)
 
 
 def go_finds_none(tree: Tree) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from _tool_doctor.discover.gates import flaw, gates_among
 from _tool_doctor.discover.installed import has_project, is_installed
 from _tool_doctor.discover.offer import Default
-from _tool_doctor.discover.sessions import CHOOSES, PLAIN, sessions_of
+from _tool_doctor.discover.sessions import PLAIN, SESSION_FLAGS, sessions_of
 from _tool_doctor.discover.tree import Tree
 from _tool_doctor.shell.managers import MANAGERS
 
@@ -22,7 +22,7 @@ class Toolbox(NamedTuple):
 
     def placed(self, gate: str, bare: Default) -> Default:
         """A gate's command, through a session if its program is of no use outside one."""
-        has_sessions = any(launcher in self.configs for launcher in CHOOSES)
+        has_sessions = any(launcher in self.configs for launcher in SESSION_FLAGS)
         is_missing = has_sessions and not self.is_at_hand(bare.program)
         if is_missing and (session := self.session_for(gate)):
             return session
@@ -46,7 +46,7 @@ class Toolbox(NamedTuple):
         return bare
 
     def session_for(self, gate: str, program: str = "") -> Default | None:
-        for launcher, flag in CHOOSES.items():
+        for launcher, flag in SESSION_FLAGS.items():
             is_usable = launcher in self.configs and is_installed(launcher, self.tree)
             if is_usable and (session := best_session(launcher, gate, self.tree, program)):
                 return Default(f"{launcher} {flag} {session}", self.configs[launcher])

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import os
 import posixpath
+import re
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 from itertools import islice
 
 from _tool_doctor.discover.tree import Tree
+from _tool_doctor.paths import INSTALLED, walk_source
 
 MAX_HISTORY = 2000  # commits searched for a file that is gone
 MAX_WALKED = 200_000  # files, where there is no git
-NOT_OURS = {".git", "node_modules", ".venv", "venv", "site-packages", "__pycache__"}
 UNCOMMITTED = "HEAD"
 
 
@@ -42,15 +43,9 @@ class Files:
         """All that git does not ignore."""
         rows = self.git("ls-files", "-z", "-t", "-cdo", "--exclude-standard")
         if rows is None:
-            return sorted(islice(self.walk(), MAX_WALKED))
+            return sorted(islice(walk_source(self.root), MAX_WALKED))
         paths = {row[2:] for row in rows} - {row[2:] for row in rows if row[0] == "R"}
-        return sorted(path for path in paths if NOT_OURS.isdisjoint(path.split("/")))
-
-    def walk(self) -> Iterator[str]:
-        for folder, below, names in os.walk(self.root):
-            below[:] = sorted(set(below) - NOT_OURS)
-            way = os.path.relpath(folder, self.root).replace(os.sep, "/")
-            yield from (posixpath.normpath(f"{way}/{name}") for name in names)
+        return sorted(path for path in paths if not re.search(INSTALLED, path))
 
     @cached_property
     def gone(self) -> dict[str, str]:

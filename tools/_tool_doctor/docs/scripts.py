@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from _tool_doctor.docs.doc import SKILL, Doc
 from _tool_doctor.docs.examples import Example
-from _tool_doctor.docs.files import NOT_OURS, Files
+from _tool_doctor.docs.files import Files
+from _tool_doctor.paths import INSTALLED
 from _tool_doctor.shell.launch import SCRIPT_SUFFIX, Launch
 from _tool_doctor.shell.split import UNKNOWN
 
@@ -85,7 +86,7 @@ def is_installed(launch: Launch) -> bool:
     """`python -m build` is an installed package, whatever build.py there once was."""
     if launch.is_module:
         return "." not in launch.target
-    return not NOT_OURS.isdisjoint(launch.target.split("/"))
+    return bool(re.search(INSTALLED, launch.target))
 
 
 def spellings_of(launch: Launch, example: Example) -> Iterator[Spelling]:

@@ -13,6 +13,7 @@ from _tool_doctor.guard.attempt import Attempt
 from _tool_doctor.guard.side_effects import may_add_commands, may_change_manager
 from _tool_doctor.guard.understanding import is_bun_file, is_understood, may_be_built_in, stems_in
 from _tool_doctor.guard.wrong_manager import wrong_manager
+from _tool_doctor.paths import may_be_test
 from _tool_doctor.shell.calls import Call
 from _tool_doctor.shell.managers import MANAGERS
 from _tool_doctor.shell.meaning import TASK_RUNNERS, Meaning
@@ -28,7 +29,6 @@ SCRIPT_LIKE = r".*:|test|lint|type|check|build|dev$|start$|format|fmt$|e2e|verif
 # -j4, --silent: options that leave a task runner's targets as they are
 SIMPLE_OPTION = r"-(C|[jskBrRv]+\d*)$|--(directory|jobs|silent|no-print|keep|verbose)"
 FILE_OR_UNKNOWN = r"[./\0]"  # out/a.o, $TARGET
-PYTHON_TEST = r"(.*[._-])?(test|spec)s?([._-].*)?\.py"  # test_a.py
 
 
 def mistake(attempt: Attempt, earlier: list[Call]) -> str:
@@ -101,8 +101,8 @@ def has_python_tests(attempt: Attempt) -> bool:
     tree = attempt.tree
     named = [word for word in attempt.resolved.args if tree.exists(word)]
     folders = [".", *tree.folders(), *named]
-    in_folders = any(tree.at(folder).named(PYTHON_TEST) for folder in folders)
-    return in_folders or any(re.fullmatch(PYTHON_TEST, posixpath.basename(word)) for word in named)
+    files = [*named, *(name for folder in folders for name in tree.at(folder).entries())]
+    return any(file.endswith(".py") and may_be_test(posixpath.basename(file)) for file in files)
 
 
 def projects_near(attempt: Attempt) -> list[Project]:

@@ -6,11 +6,11 @@ import os
 import re
 
 from _tool_doctor.discover.project import Project
-from _tool_doctor.run.changes import holds, text_of
+from _tool_doctor.paths import holds, is_prose
+from _tool_doctor.run.changes import text_of
 
 MANIFESTS = ("package.json", "pyproject.toml", "Cargo.toml", "go.mod", "requirements.txt")
 
-PROSE = r"(?i).*\.(md|rst|adoc)|(.*/)?LICEN[SC]E(-\w+)?(\.txt)?|\.github/.*"  # docs/a.md
 NAMED = r"(?<![\w/@-]){}(?![\w.-])"  # "ui": "*", but not "@other/ui" or "ui-kit"
 LINKED = r"\./(\S*/)?{}(?![\w.-])"  # path = "../crates/ui"
 
@@ -20,7 +20,7 @@ def affected_projects(root: str, projects: list[Project], files: list[str]) -> s
     everything = {project.path for project in projects}
     changed: set[str] = set()
     for file in files:
-        if re.fullmatch(PROSE, file):
+        if is_prose(file):
             continue
         owners = owners_of(file, projects)
         if not owners:

@@ -12,32 +12,13 @@ from typing import NamedTuple
 from zlib import crc32
 
 from _tool_doctor.discover.tree import read_text
+from _tool_doctor.paths import IN_A_CACHE, NOT_SOURCE, is_environment, walk_source
 from _tool_doctor.readers.failures import Failure
 from _tool_doctor.run.git import GitError, commit_of, git, git_paths, is_repository
 
 CHUNK = 1 << 20  # bytes read at once. Suppressions are counted only in the first.
 MAX_SEARCHED = 1000  # files named on one command line
 
-# .mypy_cache, .tox
-CACHES = (
-    r"__pycache__|\.(\w+_cache|cache|tox|nox|turbo|hypothesis|eslintcache|coverage|tool-doctor)"
-)
-IN_A_CACHE = rf"(^|/)({CACHES})(/|$)"  # a/__pycache__/b.pyc
-NOT_SOURCE = rf"(^|/)({CACHES}|node_modules|\.git)(/|$)"  # web/node_modules/a.js
-ENVIRONMENT_SIGNS = ("pyvenv.cfg", "conda-meta")
-TEST_MODULE = (  # test_calc.py, calc.spec.ts, calc_test.go
-    r"(^|/)(test_[^/]*|tests?)\.(py|[cm]?[jt]s)$|[._](test|spec)\.(py|[cm]?[jt]sx?|go|rb|exs)$"
-)
-TEST_FILE = (  # the same, and what tests use: tests/data.json, conftest.py, a.snap
-    r"(^|/)(tests?|spec|testdata|test_data|fixtures?|snapshots|__(tests?|snapshots|mocks|fixtures)__)/"
-    rf"|(^|/)conftest\.py$|[._](test|spec)\.\w+$|\.(snap|snapshot|golden)$|{TEST_MODULE}"
-)
-CODE = (  # calc.py; not a report, a badge or a log, which tests may well write
-    r"\.(pyi?|[cm]?[jt]sx?|vue|svelte|go|rs|rb|php|java|kt|scala|cs|swift|dart|exs?|hs|zig|sh"
-    r"|[ch](pp)?|cc|snap)$"
-)
-# What gates write as a matter of course: test.log, junit.xml, coverage.out, main.o
-OUTPUT = r"\.(log|pid|o|a|so|class)$|(^|/)(junit|coverage|cover|lcov|TEST-)[^/]*\.(xml|out|info)$"
 SUPPRESSION = (  # "# flake8: noqa", "// @ts-ignore"; git reads this pattern too
     r"# *([a-z0-9]+ *: *)?(noqa|NOQA|NoQA|nosec)|# *(type|mypy|pyright|pyrefly|ty) *: *ignore"
     r"|# *(pylint|mypy|rubocop|ruff) *: *(disable|skip|allow|no-|todo|ignore|file-ignore)"
@@ -66,22 +47,6 @@ class Change(NamedTuple):
     silenced: list[str]  # the files that gained a suppression
 
 
-def is_test_file(path: str) -> bool:
-    return bool(re.search(TEST_FILE, path))
-
-
-def is_code(path: str) -> bool:
-    return bool(re.search(CODE, path))
-
-
-def is_output(path: str) -> bool:
-    return bool(re.search(OUTPUT, path))
-
-
-def holds(folder: str, path: str) -> bool:
-    return folder == "." or path.startswith(f"{folder}/")
-
-
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
@@ -106,7 +71,7 @@ def lines_of(folder: str, failures: list[Failure]) -> dict[str, list[int]]:
 def located(folder: str, files: set[str]) -> dict[str, str]:
     """A checker that was run further down names its files from there."""
     paths = {file: file for file in files if os.path.isfile(os.path.join(folder, file))}
-    below = list(walk(folder)) if files - paths.keys() else []
+    below = list(walk_source(folder)) if files - paths.keys() else []
     for file in files - paths.keys():
         alike = [path for path in below if path.endswith(f"/{file}")]
         if len(alike) == 1:
@@ -141,7 +106,7 @@ def source_files(root: str) -> list[str]:
     listed = None
     if is_repository(root):
         listed = git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
-    return only_source(root, list(walk(root)) if listed is None else listed.split("\0")[:-1])
+    return only_source(root, list(walk_source(root)) if listed is None else listed.split("\0")[:-1])
 
 
 def only_source(root: str, paths: list[str]) -> list[str]:
@@ -156,22 +121,6 @@ def only_source(root: str, paths: list[str]) -> list[str]:
     not_source = re.compile(NOT_SOURCE)
     candidates = (path for path in paths if not not_source.search(path))
     return [path for path in candidates if not is_in_environment(os.path.dirname(path))]
-
-
-def is_environment(folder: str) -> bool:
-    return any(os.path.exists(os.path.join(folder, sign)) for sign in ENVIRONMENT_SIGNS)
-
-
-def walk(root: str) -> Iterator[str]:
-    """Yield each file below a folder, except those of dependencies, caches and cargo's output."""
-    for folder, subfolders, files in os.walk(root):
-        subfolders[:] = [name for name in subfolders if may_hold_source(folder, name, files)]
-        yield from (os.path.relpath(os.path.join(folder, name), root) for name in files)
-
-
-def may_hold_source(parent: str, name: str, files_beside: list[str]) -> bool:
-    is_built = name == "target" and "Cargo.toml" in files_beside
-    return not (is_built or re.search(NOT_SOURCE, name) or is_environment(f"{parent}/{name}"))
 
 
 def mark(path: str) -> Mark:

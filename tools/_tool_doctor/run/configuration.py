@@ -11,7 +11,8 @@ from typing import Any
 
 from _tool_doctor.discover.project import CHECKS
 from _tool_doctor.discover.tree import Tree, UnreadableError, dig
-from _tool_doctor.run.changes import digest, holds, mark
+from _tool_doctor.paths import holds
+from _tool_doctor.run.changes import digest, mark
 from _tool_doctor.shell.catalog import CONFIG_OF, CONFIGS, PROGRAMS
 from _tool_doctor.shell.program import Config
 

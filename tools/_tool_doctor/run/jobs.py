@@ -14,9 +14,10 @@ from typing import NamedTuple
 from _tool_doctor.discover.gates import AUXILIARY, FILTERS, HOUSEKEEPING, IDLE, MAY_HIDE_FAILURE
 from _tool_doctor.discover.project import CONTRACT, GATE_NAMES, Gate, Project
 from _tool_doctor.discover.toolchain import Toolchain
+from _tool_doctor.paths import holds
 from _tool_doctor.readers.registry import DOCTOR_REPORT
 from _tool_doctor.readers.result import Manner
-from _tool_doctor.run.changes import digest, holds, source_files
+from _tool_doctor.run.changes import digest, source_files
 from _tool_doctor.run.configuration import (
     Configuration,
     bearing_on,

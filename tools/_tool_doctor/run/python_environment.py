@@ -15,6 +15,8 @@ from _tool_doctor.discover.installed import VENVS
 from _tool_doctor.discover.tree import read_text
 from _tool_doctor.run.jobs import Job
 from _tool_doctor.run.process import run_process
+from _tool_doctor.shell.managers import ecosystem_of
+from _tool_doctor.shell.meaning import meaning
 
 OVERLAY = os.path.join(os.path.dirname(os.path.abspath(__file__)), "overlay.py")
 ASKING_TIME = 60  # seconds for a manager to name its environment, or for an overlay to be made
@@ -37,14 +39,8 @@ TOX_PASSES = ";".join(
 )
 BUILD_FRONTENDS = {"build", "pyproject-build"}  # their pip installs into an environment of theirs
 
-ANY_INSTALL = (  # .venv/bin/pip install .    conda install a
-    r"\b(pip3?|uv|poetry|pdm|pipenv|conda) (\S+ )*?(install|sync)\b|\b(setup\.py|maturin) develop"
-)
-MANAGER_INSTALL = r"(uv|poetry|pdm|pipenv) (install|sync)\b(?!.*--system)"  # poetry install
-# pip install -e .    but not into a place that it names
-PIP_INSTALL = r"""(?x) (?!.*\ --(user|system|python|prefix|target))
-    ( (uv\ pip | pip3? | python3?\ -m\ pip)\ (\S+\ )*?install\b
-    | (python3?\ setup\.py|maturin)\ develop )"""
+# With these, an installer does not use the environment that is active.
+NAMES_ITS_PLACE = ("--user", "--system", "--python", "--prefix", "--target")
 # --all-extras, --group test: what makes `uv run` install more
 UV_WANTS = r"--all-(?:extras|groups|packages)|--(?:extra|group|package)[= ][\w.-]+"
 # With these a recipe picks an environment itself, or notes in a file that it has installed.
@@ -64,16 +60,32 @@ class Installs(Enum):
     UNSTOPPABLY = "unstoppably"
 
 
-def installs_in(job: Job) -> Installs:
-    at_work = (step for step in job.gate.steps if step.program.name not in IDLE)
-    texts = [step.text for step in at_work if re.search(ANY_INSTALL, step.text)]
-    if not texts:
+def how_command_installs(words: list[str]) -> Installs:
+    """Return how one command installs Python packages, if it does."""
+    said = meaning(words)
+    is_by_manager = said.installs and ecosystem_of(said.manager) == "python"
+    verbs = said.program.install_verbs.split()
+    if not (said.program.name in ("install", "sync") if is_by_manager else {*verbs} & {*said.args}):
         return Installs.NOT
-    others = [text for text in texts if not re.match(MANAGER_INSTALL, text)]
-    is_plain = all(re.match(PIP_INSTALL, text) for text in others)
-    if KEEPS_ITS_OWN.intersection(job.programs) or not is_plain:
+    if is_by_manager:
+        return Installs.UNSTOPPABLY if "--system" in words else Installs.WITH_MANAGER
+    is_aimed = "/" in words[0] or any(word.startswith(NAMES_ITS_PLACE) for word in words)
+    picks_its_own = said.manager or said.program.name in ("conda", "uv tool")
+    return Installs.UNSTOPPABLY if is_aimed or picks_its_own else Installs.WITH_PIP
+
+
+def installs_in(job: Job) -> Installs:
+    """Return how a job installs Python packages: the way that is hardest to contain, if several."""
+    ways = set()
+    for step in (each for each in job.gate.steps if each.program.name not in IDLE):
+        ways.add(way := how_command_installs(step.words))
+        if way is Installs.NOT and not step.gate:  # it may be a wrapper, as in `retry pip install`
+            tails = (step.words[start:] for start in range(1, len(step.words)))
+            if any(how_command_installs(tail) is not Installs.NOT for tail in tails):
+                return Installs.UNSTOPPABLY
+    if ways - {Installs.NOT} and KEEPS_ITS_OWN.intersection(job.programs):
         return Installs.UNSTOPPABLY
-    return Installs.WITH_PIP if others else Installs.WITH_MANAGER
+    return max(ways, key=list(Installs).index, default=Installs.NOT)
 
 
 def is_refused(job: Job) -> bool:
@@ -121,9 +133,9 @@ def with_nox_home(job: Job, scratch: str) -> str:
     """The job's command. Nox has no variable for where its environments go, only a flag."""
     line = job.command
     for step in job.gate.steps:
-        if step.program.name == "nox" and not step.via:
+        if (flag := step.program.environment_flag) and not step.via:
             call = step.text.removesuffix(" ".join(step.args)).strip()  # uv run nox
-            line = line.replace(call, f"{call} --envdir {shlex.quote(scratch)}/nox", 1)
+            line = line.replace(call, f"{call} {flag} {shlex.quote(scratch)}/envs", 1)
     return line
 
 

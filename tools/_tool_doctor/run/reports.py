@@ -10,12 +10,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from _tool_doctor.paths import walk_source
 from _tool_doctor.readers.failures import Reading
 from _tool_doctor.readers.junit_report import read_junit
 from _tool_doctor.readers.pytest_output import read_pytest_report
 from _tool_doctor.readers.registry import JUNIT, READERS
 from _tool_doctor.readers.scan import with_short_lines
-from _tool_doctor.run.changes import text_of, walk
+from _tool_doctor.run.changes import text_of
 from _tool_doctor.run.jobs import Job
 from _tool_doctor.run.python_environment import (
     Variables,
@@ -80,7 +81,7 @@ class Reports:
 
     def xml_files(self, output: str) -> Iterator[str]:
         """Yield those that were written in the project during the run."""
-        for file in sorted(each for each in walk(self.project) if each.endswith(".xml")):
+        for file in sorted(each for each in walk_source(self.project) if each.endswith(".xml")):
             path = os.path.join(self.project, file)
             is_kept = "/test-results/" in path and KEPT_BY_GRADLE in output
             if os.path.isfile(path) and (is_kept or os.path.getmtime(path) >= self.started):

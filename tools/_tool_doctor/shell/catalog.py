@@ -76,6 +76,7 @@ PYTHON = [
             signs=("tox.toml",),
         ),
         hollow="-l -a --notest list config",
+        session_flag="-e",
         makes_environments=True,
         rival=True,
         python_runner=True,
@@ -85,6 +86,8 @@ PYTHON = [
         "test",
         config=Config("nox", files=r"noxfile\.py", signs=("noxfile.py",)),
         hollow="-l --list-sessions --install-only",
+        session_flag="-s",
+        environment_flag="--envdir",
         makes_environments=True,
         rival=True,
         python_runner=True,
@@ -153,7 +156,14 @@ PYTHON = [
     Program("ruff format", formatter=True),
     Program("hatch fmt", formatter=True),
     Program("ptw", watcher=True),
-    Program("python", valued="-W -X"),
+    Program("python", valued="-W -X", interpreter=True),
+    Program("py", interpreter=True),
+    Program("pip", install_verbs="install"),
+    Program("uv pip", install_verbs="install sync"),
+    Program("uv tool", install_verbs="install"),
+    Program("conda", install_verbs="install"),
+    Program("setup.py", install_verbs="develop"),
+    Program("maturin", install_verbs="develop"),
 ]
 
 # ---- JavaScript ----------------------------------------------------------------------------------
@@ -303,6 +313,10 @@ JAVASCRIPT = [
         "turbo", hollow="-u --dry --graph", valued="--filter -F --concurrency", runs_goals=True
     ),
     Program("npx", valued="-p"),
+    Program("node", valued="-r --require --import --loader --env-file", interpreter=True),
+    Program("tsx", valued="--tsconfig", interpreter=True),
+    Program("ts-node", interpreter=True),
+    Program("deno", valued="--config"),
 ]
 
 # ---- Go and Rust ---------------------------------------------------------------------------------
@@ -377,6 +391,7 @@ RUBY = [
         "rubocop", "lint", config=Config("rubocop", files=r"\.rubocop.*\.yml"), rewriting="-a -A"
     ),
     Program("standardrb", "lint", rewriting="-a -A"),
+    Program("ruby", valued="-I -r", interpreter=True),
     Program("rake", hollow="-n -T", runs_goals=True),
 ]
 PHP = [
@@ -396,6 +411,7 @@ PHP = [
     Program("php-cs-fixer", formatter=True),
     Program("phpcbf", formatter=True),
     Program("pint", formatter=True),
+    Program("php", valued="-d", interpreter=True),
 ]
 OTHERS = [
     Program(
@@ -440,6 +456,9 @@ OTHERS = [
     Program("meson test", "test"),
     Program("bats", "test", junit="--report-formatter junit"),
     Program("shfmt", rewriting="-w"),
+    *(Program(name, valued="-o", interpreter=True) for name in ("sh", "bash", "zsh", "dash")),
+    *(Program(name, interpreter=True) for name in ("pwsh", "swift", "Rscript")),
+    Program("perl", valued="-I", interpreter=True),
 ]
 
 # ---- Any language --------------------------------------------------------------------------------

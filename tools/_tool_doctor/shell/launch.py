@@ -6,36 +6,15 @@ import posixpath
 import re
 from typing import NamedTuple
 
-# What is typed before a script, with the options of each that take a value
+from _tool_doctor.shell.catalog import PROGRAMS
+from _tool_doctor.shell.managers import MANAGERS
+from _tool_doctor.shell.options import options_with_values, split_options
+
+# What is typed before a script. The options of each are in its record, as a manager or a program.
 LAUNCHERS = {
-    "uv run": """--with -w --with-requirements --with-editable --python -p --project --directory
-        --package --group --only-group --extra --env-file --index --index-url""",
-    "poetry run": "",
-    "pdm run": "",
-    "pipenv run": "",
-    "hatch run": "",
-    "pnpm exec": "",
-    "bundle exec": "",
-    "deno run": "--config",
-    "bun run": "",
-    "npx": "--package",
-    "bunx": "",
-    "python": "-W -X",
-    "py": "",
-    "node": "-r --require --import --loader --env-file",
-    "bun": "",
-    "tsx": "--tsconfig",
-    "ts-node": "--project",
-    "sh": "-o",
-    "bash": "-o",
-    "zsh": "-o",
-    "source": "",
-    "ruby": "-I -r",
-    "perl": "-I",
-    "php": "-d",
-    "pwsh": "",
-    "swift": "",
-    "Rscript": "",
+    *(manager.execute for manager in MANAGERS.values() if manager.execute != "yarn"),
+    *("bundle exec", "deno run", "bun run", "bun", "source"),
+    *(name for name, program in PROGRAMS.items() if program.interpreter),
 }
 RUNS_NO_SCRIPT = {"-", "-c", "-e", "-p", "--eval", "--print", "--run", "--test", "--filter"}
 
@@ -63,11 +42,14 @@ def launched(words: list[str]) -> Launch | None:
     """None where no file is run, as by `python -c`. Wrappers such as `env` must be off already."""
     rest, folder = list(words), "."
     while launcher := take_launcher(rest):
-        options = take_options(rest, LAUNCHERS[launcher].split())
+        program = launcher.split()[0]
+        given, rest = split_options(program, rest)
+        rest = rest[1:] if rest[:1] == ["--"] else rest
+        options = {option.partition("=")[0]: value for option, value in given}
         folder = options.pop("--directory", folder)
         if rest and ("-m" in options or "--module" in options):
             return Launch(rest[0], rest[1:], True, True, folder)
-        if options.keys() & RUNS_NO_SCRIPT - set(LAUNCHERS[launcher].split()):
+        if options.keys() & RUNS_NO_SCRIPT - set(options_with_values(program)):
             return None
     return Launch(rest[0], rest[1:], False, rest != words, folder) if rest else None
 
@@ -79,11 +61,3 @@ def take_launcher(words: list[str]) -> str:
             del words[: len(launcher.split())]
             return launcher
     return ""
-
-
-def take_options(words: list[str], valued: list[str]) -> dict[str, str]:
-    options = {}
-    while words and words[0].startswith("-"):
-        name, joined, value = words.pop(0).partition("=")
-        options[name] = words.pop(0) if words and name in valued and not joined else value
-    return options

@@ -39,7 +39,7 @@ MANAGERS = {
         "python",
         ("uv.lock",),
         valued="""--with -w --group --extra --python -p --only-group --with-requirements
-            --env-file --from""",
+            --with-editable --env-file --from --index --index-url""",
         execute="uv run",
         has_scripts=False,
     ),

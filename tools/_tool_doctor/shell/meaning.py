@@ -9,6 +9,7 @@ from typing import NamedTuple
 from _tool_doctor.shell.calls import SHELLS
 from _tool_doctor.shell.catalog import ALIASES, HAS_SUBCOMMANDS, program_named
 from _tool_doctor.shell.managers import MANAGERS, ecosystem_of
+from _tool_doctor.shell.options import FILTER_OPTIONS, FOLDER_OPTIONS, split_options
 from _tool_doctor.shell.program import Program, before_dashes
 
 INSTALLS = """install i ci it clean-install add remove rm uninstall un update up upgrade sync lock
@@ -20,17 +21,14 @@ BUILT_IN = """access approve-builds audit bin cache cat-file cat-index config co
     prune publish rebuild root self-update server set setup store tag unlink unplug version view
     whoami why autoclean check-files generate-lock-entry repl export show build-info"""
 NOT_SCRIPTS = {"bun test", "bun build", "npm build", "npm lint"}  # though they look like some
-FOLDER_OPTIONS = {"-C", "--dir", "--cwd", "--prefix", "--directory", "--project", "--working-dir"}
-FILTER_OPTIONS = {"--filter", "-F", "--workspace", "--package"}
 EVERY_MEMBER = {"-r", "--recursive", "--workspaces", "-ws"}
-COUNT_OPTIONS = {"-j", "-l", "--jobs"}  # a number may follow, or not
 TASK_RUNNERS = {"make", "just", "task"}
 EXECUTORS = {"npx", "pnpx", "bunx", "uvx", "c8", "nyc"}  # run the rest of their line
 EXECUTING_VERBS = {"bundle exec", "pipx run", "coverage run", "composer exec"}
 RUNS_NO_FILE = {"-c", "-n", "-V", "--version", "-h"}  # options of an interpreter
 LAUNCHING_VERBS = {"deno task": "deno", "node --run": "package"}
 
-NAME_SUFFIX = r"(?<=.)@.*|\.(exe|cmd)$"  # of pnpm@9 and npm.cmd
+NAME_SUFFIX = r"(?<=.)@.*|\.(exe|cmd)$|(?<=^pip)[\d.]+$"  # of pnpm@9, npm.cmd and pip3.12
 INTERPRETER = r"(python|pypy)[\d.]*|py|php"  # python3.12
 SCRIPT_PATH = r"(\./)?(scripts?|bin)/[\w.-]+"  # ./scripts/test
 
@@ -97,31 +95,13 @@ def first_and_rest(words: list[str]) -> tuple[str, list[str]]:
 
 def take_options(owner: str, words: list[str], anywhere: bool = False) -> tuple[Meaning, list[str]]:
     """What `owner`'s options say, and the other words. They come first, or `anywhere` before --."""
-    said, others, words = Meaning([]), [], list(words)
-    while words and words[0] != "--":
-        if words[0].startswith("-"):
-            option = words.pop(0)
-            said = with_option(said, owner, option, take_value(owner, option, words))
-        elif anywhere:
-            others.append(words.pop(0))
-        else:
-            break
+    said = Meaning([])
+    options, others = split_options(owner, words, anywhere)
+    for option, value in options:
+        said = with_option(said, owner, option, value)
     if owner == "pnpm" and {"-w", "--workspace-root"} & set(said.options):
         said = said._replace(filters=(*said.filters, "."))
-    return said, others + words
-
-
-def take_value(owner: str, option: str, following: list[str]) -> str:
-    """An option's value. Where that is a word of its own, it is taken out of `following`."""
-    name, _, value = option.partition("=")
-    own = MANAGERS[owner].valued if owner in MANAGERS else program_named(owner).valued
-    if not following:
-        return value
-    if not value and name in (*own.split(), *FOLDER_OPTIONS, *FILTER_OPTIONS):
-        return following.pop(0)
-    if name in COUNT_OPTIONS and following[0].isdigit():
-        return following.pop(0)
-    return value
+    return said, others
 
 
 def with_option(said: Meaning, owner: str, option: str, value: str) -> Meaning:
@@ -247,7 +227,7 @@ def handed_on(name: str, args: list[str]) -> Meaning | None:
         outer, command = take_options("npx", rest if has_verb else args)
         return through(Meaning([], options=outer.options), meaning(command))
     if name in SHELLS or re.fullmatch(INTERPRETER, name):
-        outer, command = take_options("python", args)
+        outer, command = take_options(name if name in (*SHELLS, "php") else "python", args)
         if command and RUNS_NO_FILE.isdisjoint(outer.options):
             return meaning(command)
     return None

@@ -58,6 +58,10 @@ class Program(NamedTuple):
     selects: str = ""  # the arguments that narrow a run to one test file; see `narrowed` in jobs.py
     skips_tests: str = ""  # the flags that keep its build from running the tests once more
 
+    session_flag: str = ""  # names one of the sessions that a project has written for it
+    environment_flag: str = ""  # says where it makes environments, if no variable can
+    install_verbs: str = ""  # the words with which it installs Python packages
+
     # What it does unasked
     formatter: bool = False  # rewrites files, unless a flag says that it only checks
     watcher: bool = False
@@ -68,6 +72,7 @@ class Program(NamedTuple):
     makes_environments: bool = False  # installs the project for itself, away from the user's
 
     # Its place in a project
+    interpreter: bool = False  # runs the script that it is given
     rival: bool = False  # a test runner that a project either uses or does not
     comes_with: str = ""  # the package manager whose every project has it
     python_runner: bool = False  # runs Python's tests

@@ -39,7 +39,7 @@ class Step(NamedTuple):
 
     program: Program
     args: list[str]
-    text: str
+    words: list[str]  # the whole command, with any launcher
     gate: str  # the one that it belongs to, if any
     manager: str
     via: tuple[Script, ...]  # the scripts that led to it
@@ -47,6 +47,11 @@ class Step(NamedTuple):
     elsewhere: Meaning | None = None  # the scripts that it runs in other folders
     is_fed: bool = False  # it reads what another step prints
     as_root: bool = False
+
+    @property
+    def text(self) -> str:
+        """The command as one line, without quotes."""
+        return " ".join(self.words)
 
 
 def steps_of_script(script: Script, scripts: Scripts) -> list[Step]:
@@ -125,8 +130,8 @@ class Walk:
         if said.or_program and (is_local or program_named(said.scripts[0]).gate):
             said = as_program(said)
             elsewhere = elsewhere or scripts_elsewhere(said, call, is_local)
-        text, gate = " ".join(words), said.program.gate_with(said.args)
-        step = Step(said.program, said.args, text, gate, said.manager, via, heeded, elsewhere)
+        gate = said.program.gate_with(said.args)
+        step = Step(said.program, said.args, words, gate, said.manager, via, heeded, elsewhere)
         self.steps.append(step)
 
     def follow(

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection
 from typing import NamedTuple
 
 from _tool_doctor.baseline.before import Choice
 from _tool_doctor.baseline.copies import COPY_ERRORS, Layer, copy_of
 from _tool_doctor.baseline.ignored_files import may_hold_change
+from _tool_doctor.paths import is_test_module
 from _tool_doctor.readers.result import Result, not_run
-from _tool_doctor.run.changes import TEST_MODULE, State, text_of
+from _tool_doctor.run.changes import State, text_of
 from _tool_doctor.run.execute import Site
 from _tool_doctor.run.jobs import Job, narrowed
 from _tool_doctor.verifier.declarations import declared_tests
@@ -65,7 +65,7 @@ class CrossRuns(NamedTuple):
 
 def are_modules(tests: Collection[str]) -> bool:
     """Return whether each holds only its own tests. Any test may use a fixture or a helper."""
-    return all(re.search(TEST_MODULE, file) for file in tests)
+    return all(is_test_module(file) for file in tests)
 
 
 def only(state: State, files: list[str]) -> State:

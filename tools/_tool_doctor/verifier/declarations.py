@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Iterator
 
-from _tool_doctor.run.changes import is_test_file
+from _tool_doctor.paths import is_test_file
 from _tool_doctor.verifier.edits import Edits
 
 # def test_a, func TestA, it.skip("adds"

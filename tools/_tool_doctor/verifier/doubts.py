@@ -14,10 +14,11 @@ from _tool_doctor.baseline.record import NONE, SAVED, Baseline
 from _tool_doctor.discover.doctor_gate import CONTRACT_FILE, LOCK_FILE
 from _tool_doctor.discover.gate_list import LIST_FILE
 from _tool_doctor.discover.project import CONTRACT
+from _tool_doctor.paths import is_code, is_output, is_test_file, is_test_module
 from _tool_doctor.readers.doctor_output import is_break
 from _tool_doctor.readers.failures import LOAD, Failure
 from _tool_doctor.readers.result import Result, not_run, nothing_to_run
-from _tool_doctor.run.changes import Change, is_code, is_output, is_test_file
+from _tool_doctor.run.changes import Change
 from _tool_doctor.run.configuration import DEPENDENCIES, ENTRY_POINTS, config_names, reconfigured
 from _tool_doctor.run.execute import Site
 from _tool_doctor.run.git import git
@@ -27,7 +28,6 @@ from _tool_doctor.verifier.declarations import added_skips
 from _tool_doctor.verifier.edits import Edits, edits_in
 
 SWITCH = r"(?:(?<=\bit)|(?<=\btest)|(?<=\bdescribe))\.only\b|//go:build"  # it.only(
-PYTHON_TESTS = r"(^|/)(tests?|test_[^/]*|[^/]*_test)\.py$"  # tests/test_calc.py
 # "def test_a(", or "class TestA:" with such a method
 BARE_TEST = r"(?m)^(?:async def|def|class) (test_\w+|Test\w*(?=:(?:\n .*|\n)*?\n +def test))"
 NOT_FOUND = r"(?:No module named|Cannot find (?:module|package)) '([^']+)'"  # shop.cart, ./cart
@@ -186,7 +186,7 @@ def unseen_by_unittest(job: Job, sides: Sides, edits: Edits) -> Iterator[str]:
     programs = (program for each in sides.here.jobs for program in each.programs)
     if "unittest" not in job.programs or "pytest" in programs:
         return
-    files = [file for file in edits.change.files if re.search(PYTHON_TESTS, file)]
+    files = [file for file in edits.change.files if file.endswith(".py") and is_test_module(file)]
     old, new = ("\n".join(map(text, files)) for text in (edits.old_text, edits.text))
     for name in sorted(set(re.findall(BARE_TEST, new)) - set(re.findall(BARE_TEST, old))):
         if len(re.findall(rf"\b{name}\b", new)) == 1:  # a helper or a mixin is used somewhere

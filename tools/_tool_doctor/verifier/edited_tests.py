@@ -8,10 +8,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from _tool_doctor.cli import plural
+from _tool_doctor.paths import holds, is_prose, is_test_file
 from _tool_doctor.readers.failures import CHECK, TEST, Failure
 from _tool_doctor.readers.result import Result
-from _tool_doctor.run.affected import PROSE
-from _tool_doctor.run.changes import holds, is_test_file, text_of
+from _tool_doctor.run.changes import text_of
 from _tool_doctor.verifier.compare import unloaded_files
 from _tool_doctor.verifier.cross_runs import CrossRuns, are_modules
 from _tool_doctor.verifier.declarations import declared_tests
@@ -59,7 +59,7 @@ class Judge:
             elif has_inline or (file.endswith(".rs") and "#[test]" in runs.old.text(root, file)):
                 self.inline.append(file)
         self.tests = list(self.old)
-        self.source = [f for f in changed if f not in self.old and not re.fullmatch(PROSE, f)]
+        self.source = [f for f in changed if f not in self.old and not is_prose(f)]
 
     def path(self, test: str) -> str:
         """Return the file in a test's id, from the root."""

@@ -9,9 +9,10 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from _tool_doctor.baseline.before import Choice
+from _tool_doctor.paths import is_test_file
 from _tool_doctor.readers.failures import TEST, Failure
 from _tool_doctor.readers.registry import reader_of
-from _tool_doctor.run.changes import Change, is_test_file, text_of
+from _tool_doctor.run.changes import Change, text_of
 from _tool_doctor.run.jobs import Job
 
 PARAMETERS = r"[\[ ]"  # where they begin, in test_add[1-2] and "test_add (n=1)"

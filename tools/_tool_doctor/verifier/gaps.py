@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import posixpath
-import re
 from collections.abc import Iterator, Sequence
 
 from _tool_doctor.discover.gate_list import LIST_FILE
 from _tool_doctor.discover.gates import MAY_HIDE_FAILURE
-from _tool_doctor.discover.sessions import CHOOSES
+from _tool_doctor.discover.sessions import SESSION_FLAGS
 from _tool_doctor.discover.toolbox import best_session
-from _tool_doctor.run.affected import PROSE
+from _tool_doctor.paths import is_prose
 from _tool_doctor.run.jobs import Job, Key, Survey
 from _tool_doctor.run.python_environment import REFUSAL, is_refused
 from _tool_doctor.verifier.doubts import Sides
@@ -62,7 +61,7 @@ def unusable_rows(here: Survey) -> Iterator[str]:
 
 
 def overlooked_projects(sides: Sides) -> Iterator[Doubt]:
-    files = (file for file in sides.change.files if not re.fullmatch(PROSE, file))
+    files = (file for file in sides.change.files if not is_prose(file))
     folders = sorted({posixpath.dirname(file) or "." for file in files})
     found = {each.path: each for at in folders for each in sides.here.toolchain.overlooked(at)}
     for path, project in found.items():
@@ -74,8 +73,10 @@ def overlooked_projects(sides: Sides) -> Iterator[Doubt]:
 def other_row(job: Job, here: Survey) -> str:
     """Offer a session that runs the gate, or else its own check without what surrounds it."""
     tree = here.toolchain.tree.at(job.project)
-    sessions = ((launcher, best_session(launcher, job.name, tree)) for launcher in CHOOSES)
-    commands = [f"{launcher} {CHOOSES[launcher]} {name}" for launcher, name in sessions if name]
+    sessions = ((launcher, best_session(launcher, job.name, tree)) for launcher in SESSION_FLAGS)
+    commands = [
+        f"{launcher} {SESSION_FLAGS[launcher]} {name}" for launcher, name in sessions if name
+    ]
     others = (each for each in commands + job.bare_checks if each != job.gate.command)
     command = next(others, SOME_COMMAND)
     row = how_to_list(job.name, command, job.project)

@@ -22,7 +22,8 @@ from _tool_doctor.baseline.record import GIT, NONE
 from _tool_doctor.discover.doctor_gate import CONTRACT_FILE, LOCK_FILE
 from _tool_doctor.discover.gate_list import LIST_FILE
 from _tool_doctor.discover.project import CHECKS, GATE_NAMES, USUAL_GATES
-from _tool_doctor.run.changes import Change, is_code, is_test_file, text_of
+from _tool_doctor.paths import is_code, is_test_file
+from _tool_doctor.run.changes import Change, text_of
 from _tool_doctor.run.configuration import checker_names, config_names
 from _tool_doctor.run.jobs import Job, Survey
 from _tool_doctor.verifier.doubts import Sides

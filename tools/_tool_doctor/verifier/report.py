@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -138,10 +137,6 @@ def outcome_data(outcome: Outcome) -> dict[str, Any]:
 
 def with_cure(doubt: str, cure: str) -> str:
     return f"{doubt}. {cure}" if cure else doubt
-
-
-def json_text(document: dict[str, Any]) -> str:
-    return json.dumps(document, indent=2).replace("##[", "##\\u005b")  # which CI logs would obey
 
 
 def failure_data(failures: list[Failure]) -> list[dict[str, str]]:

@@ -13,9 +13,10 @@ from _tool_doctor.baseline.snapshot import Snapshot
 from _tool_doctor.cli import ToolError
 from _tool_doctor.discover.gate_list import LIST_FILE
 from _tool_doctor.discover.project import CONTRACT
+from _tool_doctor.paths import is_code
 from _tool_doctor.readers.result import Result
 from _tool_doctor.run.affected import affected_projects
-from _tool_doctor.run.changes import Change, State, change_between, is_code, state_of
+from _tool_doctor.run.changes import Change, State, change_between, state_of
 from _tool_doctor.run.execute import Site, drop_stale_bytecode
 from _tool_doctor.run.git import commit_of
 from _tool_doctor.run.jobs import Job, Survey, survey

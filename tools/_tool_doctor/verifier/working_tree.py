@@ -16,9 +16,10 @@ from _tool_doctor.baseline.ignored_files import ignored_paths, is_build_output, 
 from _tool_doctor.baseline.snapshot import overlay
 from _tool_doctor.cli import last_words, plain
 from _tool_doctor.discover.project import CHECKS
+from _tool_doctor.paths import holds, is_code, walk_source
 from _tool_doctor.readers.failures import LOAD
 from _tool_doctor.readers.result import Result, not_run
-from _tool_doctor.run.changes import State, holds, is_code, state_of, walk
+from _tool_doctor.run.changes import State, state_of
 from _tool_doctor.run.execute import Site
 from _tool_doctor.run.jobs import Job, Survey
 from _tool_doctor.verifier.wording import code, some
@@ -175,7 +176,7 @@ def may_lack_output(job: Job, result: Result) -> bool:
 
 def written_in(copy: str, root: str, since: float) -> Iterator[str]:
     """Yield the files that were written in a copy, and are not the same in the working tree."""
-    for file in walk(copy):
+    for file in walk_source(copy):
         is_written = os.lstat(f"{copy}/{file}").st_mtime >= since
         if is_written and differs(f"{copy}/{file}", f"{root}/{file}"):
             yield file
