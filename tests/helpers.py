@@ -17,9 +17,9 @@ import pytest
 
 from _tool_doctor.readers.result import read_result
 from _tool_doctor.readers.scan import tidy
-from _tool_doctor.run.changes import Change, lines_of
-from _tool_doctor.run.execute import open_site
-from _tool_doctor.run.jobs import survey
+from _tool_doctor.run.changes import Change, line_checksums
+from _tool_doctor.run.execute import make_executor
+from _tool_doctor.run.jobs import take_inventory
 from _tool_doctor.verifier.compare import compare
 from _tool_doctor.verifier.edits import Edits
 
@@ -300,7 +300,7 @@ class Recorder:
     def result(self, name, files, gate="test", live=False):
         self.projects += 1
         project = Repo(self.folder / str(self.projects) / "project").write(files)
-        [job] = [job for job in survey(str(project.path)).jobs if job.name == gate]
+        [job] = [job for job in take_inventory(str(project.path)).jobs if job.name == gate]
         recording = RECORDED / f"{name}.txt"
         checksum = f"{zlib.crc32(json.dumps(files).encode()):08x}"
         if live or os.environ.get("RECORD"):
@@ -313,8 +313,8 @@ class Recorder:
         _, code, _, _, made_for = head.split()
         assert made_for == checksum, f"{recording} is of other files; run this test with RECORD=1"
         text = tidy(output, ["/project"])
-        result = read_result(int(code), text, job.speakers, job.manner)
-        return result._replace(lines=lines_of(str(project.path), result.failures))
+        result = read_result(int(code), text, job.output_sources, job.run_settings)
+        return result._replace(lines=line_checksums(str(project.path), result.failures))
 
     def compare(self, before, after, gate="test", live=False):
         """Each side is a recording's name and its files. The doubts include the later run's own."""
@@ -335,7 +335,7 @@ class Recorder:
         need(program)
         if (project / "package.json").exists():
             (project / "node_modules").symlink_to(need_node_modules())
-        site = open_site(str(project.path))
+        site = make_executor(str(project.path))
         site.env["GOLANGCI_LINT_CACHE"] = str(project / "../cache")  # it remembers paths
         site.env["npm_config_loglevel"] = "error"
         result = site.run(job)

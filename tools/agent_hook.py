@@ -36,7 +36,7 @@ OF_INTEREST = r"""(?x) \b( p?np[mx] | yarn | bunx? | deno | uv | poetry | pdm | 
 
 
 def may_call_a_tool(event: Event) -> bool:
-    """A quick look at the nearest contract: a call must hold the last name in a tool's `cmd`."""
+    """Return whether a command holds the name of a tool in the nearest contract."""
     folder = event.cwd
     while not os.path.isfile(path := os.path.join(folder, "tools", "contract.json")):
         if folder == os.path.dirname(folder):
@@ -51,6 +51,7 @@ def may_call_a_tool(event: Event) -> bool:
 
 
 def reply_to(event: Event, client: Client) -> Reply:
+    """Return the hook's reply to a start, a command or a finish."""
     if event.moment == START:
         from _tool_doctor.hook.start import start
 
@@ -60,32 +61,36 @@ def reply_to(event: Event, client: Client) -> Reply:
 
         return finish(event, client)
     if may_call_a_tool(event):
-        from _tool_doctor.hook.tool_calls import tool_denial
+        from _tool_doctor.hook.tool_calls import why_tool_call_denied
 
-        if reason := tool_denial(event, client):
+        if reason := why_tool_call_denied(event, client):
             return Reply(reason)
     if re.search(OF_INTEREST, event.command):
-        from _tool_doctor.hook.denial import denial
+        from _tool_doctor.hook.denial import why_denied
 
-        return Reply(denial(event, client))
+        return Reply(why_denied(event, client))
     return Reply("")
 
 
 def handle_event(name: str) -> int:
-    """Silence is the neutral answer. "Allow" would skip the user's own permission prompt."""
+    """Read a client's event on stdin, print any answer, and return 0 whatever goes wrong.
+
+    Silence is the neutral answer. "Allow" would skip the user's own permission prompt.
+    """
     client = CLIENTS[name]
     try:
         event = clients.read_event(name, json.loads(sys.stdin.buffer.read(MAX_EVENT)))
         if event and (answer := clients.answer(client, event, reply_to(event, client))):
             print(json.dumps(answer), flush=True)
     except (Exception, KeyboardInterrupt) as error:  # a fault here must never block the user
-        from _tool_doctor.cli import last_words
+        from _tool_doctor.cli import flush_and_report
 
-        last_words(f"agent_hook: ignored this event: {str(error) or type(error)!a}\n")
+        flush_and_report(f"agent_hook: ignored this event: {str(error) or type(error)!a}\n")
     return 0
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Handle an event, or install or uninstall the hook, and return the exit code."""
     argv = sys.argv[1:] if argv is None else argv
     if len(argv) == 1 and argv[0] in CLIENTS:
         return handle_event(argv[0])
@@ -95,6 +100,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def run(argv: Sequence[str]) -> int:
+    """Parse the arguments, do what they ask, and return the exit code."""
     import argparse
 
     from _tool_doctor.hook.settings import configure

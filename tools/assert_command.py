@@ -20,8 +20,8 @@ import sys
 from collections.abc import Sequence
 
 try:
-    from _tool_doctor.cli import plain, run_main
-    from _tool_doctor.guard.judge import refusal
+    from _tool_doctor.cli import printable, run_main
+    from _tool_doctor.guard.judge import why_blocked
     from _tool_doctor.guard.read_receipt import read_receipt
 except ModuleNotFoundError as error:
     print(f"assert_command: {error}; copy all of _tool_doctor/ beside it", file=sys.stderr)
@@ -34,7 +34,9 @@ ASSIGNMENT = r"\w+="  # TZ=UTC
 
 
 def requote(word: str) -> str:
-    """Quotes only keep a word whole: what a shell would act on must still be seen by the judge."""
+    """Return a word quoted for a shell, unless it holds an operator, which the guard must still
+    see.
+    """
     if re.search(ACTIVE, word):
         return word
     if assignment := re.match(ASSIGNMENT, word):
@@ -43,33 +45,35 @@ def requote(word: str) -> str:
 
 
 def line_of(words: list[str]) -> str:
-    """One word is a shell line already. Several are joined into one."""
+    """Return the shell line that the arguments give: one word as it is, or several joined."""
     if len(words) == 1:
         return words[0]
     return " ".join(map(requote, words))
 
 
 def current_folder(root: str) -> str:
-    """As seen from the receipt's root. Outside it, the root itself."""
+    """Return the current folder as a path from the receipt's root, or "." if it is outside."""
     here = os.path.realpath(".")
     is_inside = (here + os.sep).startswith(os.path.join(root, ""))
     return os.path.relpath(here, root) if is_inside else "."
 
 
 def check(receipt: str, line: str) -> int:
+    """Judge a line by a receipt, print whether it is allowed or why not, and return 0 or 1."""
     toolchain = read_receipt(receipt)
     folder = current_folder(toolchain.root)
-    reason = refusal(line, folder, toolchain)
+    reason = why_blocked(line, folder, toolchain)
     if not reason:
-        print(f"allowed: {plain(line)}")
+        print(f"allowed: {printable(line)}")
         return 0
     legal = " | ".join(command for _, command in toolchain.commands(folder)[:MAX_LEGAL])
     message = [f"blocked command: {line}", reason, f"legal: {legal}"]
-    print(*map(plain, message), sep="\n", file=sys.stderr)
+    print(*map(printable, message), sep="\n", file=sys.stderr)
     return 1
 
 
 def run(argv: Sequence[str] | None) -> int:
+    """Parse the arguments, judge the command, and return the exit code."""
     parser = argparse.ArgumentParser(
         usage="%(prog)s [-h] RECEIPT COMMAND [COMMAND ...]",
         description=__doc__,
@@ -88,6 +92,7 @@ def run(argv: Sequence[str] | None) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the guard with these arguments, or those of the process, and return its exit code."""
     return run_main("assert_command", lambda: run(argv))
 
 

@@ -20,7 +20,7 @@ import sys
 from collections.abc import Iterator, Sequence
 
 try:
-    from _tool_doctor.cli import ToolError, annotation, json_text, plain, plural, run_main
+    from _tool_doctor.cli import ToolError, annotation, json_text, plural, printable, run_main
     from _tool_doctor.discover.toolchain import Toolchain, find_root
     from _tool_doctor.discover.tree import UnreadableError
     from _tool_doctor.docs.check import Checker
@@ -32,6 +32,7 @@ except ModuleNotFoundError as error:
 
 
 def named_docs(names: list[str], root: str) -> Iterator[str]:
+    """Yield each named file as a path from the root. Raise ToolError for one that is not in it."""
     for name in names:
         if not os.path.exists(name):
             raise ToolError(f"no such file: {name}", 3)
@@ -45,6 +46,7 @@ def named_docs(names: list[str], root: str) -> Iterator[str]:
 
 
 def report(checker: Checker, docs: int, as_json: bool) -> Iterator[str]:
+    """Yield the lines to print: one JSON document, or each problem and then the totals."""
     problems, extents = checker.problems, checker.extents
     checked = extents[WHOLLY] + extents[SCRIPT_ONLY]
     if as_json:
@@ -59,7 +61,7 @@ def report(checker: Checker, docs: int, as_json: bool) -> Iterator[str]:
         yield json_text(data)
         return
     for problem in problems:
-        yield plain(f"{problem.file}:{problem.line}: {problem.message}")
+        yield printable(f"{problem.file}:{problem.line}: {problem.message}")
         if os.getenv("GITHUB_ACTIONS") == "true":
             yield annotation("error", problem.message, file=problem.file, line=problem.line)
     partly = f" ({extents[SCRIPT_ONLY]} without their arguments)" if extents[SCRIPT_ONLY] else ""
@@ -70,6 +72,7 @@ def report(checker: Checker, docs: int, as_json: bool) -> Iterator[str]:
 
 
 def check(names: list[str], as_json: bool) -> int:
+    """Check the named docs, or else all agent docs, print the report, and return 0 or 1."""
     here = os.path.realpath(".")
     root = find_root(here)
     try:
@@ -86,6 +89,7 @@ def check(names: list[str], as_json: bool) -> int:
 
 
 def run(argv: Sequence[str] | None) -> int:
+    """Parse the arguments, check the docs, and return the exit code."""
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter, allow_abbrev=False
     )
@@ -101,6 +105,7 @@ def run(argv: Sequence[str] | None) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the docs check with these arguments, or those of the process and return its exit code."""
     return run_main("check_docs", lambda: run(argv))
 
 

@@ -14,7 +14,7 @@ import sys
 from collections.abc import Sequence
 
 try:
-    from _tool_doctor.cli import ToolError, json_text, plain, run_main
+    from _tool_doctor.cli import ToolError, json_text, printable, run_main
     from _tool_doctor.docs.warnings import doc_warnings
     from _tool_doctor.guard.make_receipt import make_receipt
 except ModuleNotFoundError as error:
@@ -23,16 +23,18 @@ except ModuleNotFoundError as error:
 
 
 def print_receipt(folder: str) -> int:
+    """Print a folder's receipt, and its warnings on stderr. Return 2 if it has no test command."""
     if not os.path.isdir(folder):
         raise ToolError(f"no such folder: {folder}", 3)
     receipt = make_receipt(os.path.realpath(folder), doc_warnings)
     print(json_text(receipt))
     for warning in receipt["warnings"]:
-        print(f"toolchain_receipt: warning: {plain(warning)}", file=sys.stderr)
+        print(f"toolchain_receipt: warning: {printable(warning)}", file=sys.stderr)
     return 0 if receipt["inferredTestCommand"] else 2
 
 
 def folder_in(argv: Sequence[str]) -> str:
+    """Return the folder that the arguments name, or "." if they name none."""
     if not argv:
         return "."
     import argparse  # a tenth of the whole time, which the usual call is spared
@@ -45,6 +47,7 @@ def folder_in(argv: Sequence[str]) -> str:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Print the receipt for these arguments, or those of the process, and return the exit code."""
     argv = sys.argv[1:] if argv is None else argv
     return run_main("toolchain_receipt", lambda: print_receipt(folder_in(argv)))
 

@@ -24,11 +24,11 @@ import sys
 from collections.abc import Sequence
 
 try:
-    from _tool_doctor.cli import json_text, plain, run_main, stop_on_signals
+    from _tool_doctor.cli import json_text, printable, run_main, stop_on_signals
     from _tool_doctor.discover.project import GATE_NAMES
     from _tool_doctor.discover.toolchain import find_root
-    from _tool_doctor.run.execute import TIMEOUT, open_site
-    from _tool_doctor.run.jobs import survey
+    from _tool_doctor.run.execute import TIMEOUT, make_executor
+    from _tool_doctor.run.jobs import take_inventory
     from _tool_doctor.verifier.annotations import job_summary, workflow_commands
     from _tool_doctor.verifier.prompt import prompt_section
     from _tool_doctor.verifier.report import (
@@ -47,12 +47,14 @@ EXITS = {"clean": 0, "regressed": 1, "limited": 3, "unverified": 4}
 
 
 def seconds(text: str) -> float:
+    """Return a text as a number of seconds. Raise ValueError unless it is above 0 and finite."""
     if not 0 < float(text) < math.inf:
         raise ValueError(text)
     return float(text)
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    """Return the options on a command line, or exit with a usage error."""
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter, allow_abbrev=False
     )
@@ -82,20 +84,21 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
 
 def show_progress(text: str) -> None:
-    """One line on a terminal, which the next replaces."""
+    """Replace the last line of the terminal with what is running. Do nothing if there is none."""
     if sys.stderr.isatty():
-        line = plain(f"running: {text}") if text else ""
+        line = printable(f"running: {text}") if text else ""
         width = shutil.get_terminal_size().columns - 1
         print(f"\r\x1b[K{line[:width]}", end="", file=sys.stderr, flush=True)
 
 
 def own_path() -> str:
-    """An installed command is taken to be on PATH."""
+    """Return the full path of this script, or only the name of an installed command."""
     path = os.path.realpath(sys.argv[0])
     return path if path.endswith(".py") else os.path.basename(path)
 
 
 def tell_github(verification: Verification, options: argparse.Namespace) -> None:
+    """Print GitHub's annotations, and under --base append the claim to the job's summary."""
     show_progress("")
     for line in workflow_commands(verification):
         print(line, file=sys.stderr if options.json else sys.stdout)
@@ -105,19 +108,22 @@ def tell_github(verification: Verification, options: argparse.Namespace) -> None
 
 
 def answer(root: str, options: argparse.Namespace) -> tuple[str, int]:
-    """What to print, and the exit code."""
+    """Verify, save a baseline or make the prompt, as the options ask.
+
+    Return the text and the code.
+    """
     if options.prompt:
-        section = prompt_section(root, survey(root), own_path())
+        section = prompt_section(root, take_inventory(root), own_path())
         return json_text({"prompt": section}) if options.json else section, 0
-    site = open_site(root, options.timeout, progress=show_progress)
+    executor = make_executor(root, options.timeout, progress=show_progress)
     if options.save_baseline:
-        baseline, outcomes, notices = save_baseline(site, options.gates)
+        baseline, outcomes, notices = save_baseline(executor, options.gates)
         for notice in notices:
-            print(f"verify: {plain(notice)}", file=sys.stderr)
+            print(f"verify: {printable(notice)}", file=sys.stderr)
         if options.json:
             return json_text(saved_data(baseline, outcomes)), 0
         return saved_text(baseline, outcomes), 0
-    verification = verify(site, options.gates, options.base)
+    verification = verify(executor, options.gates, options.base)
     if os.getenv("GITHUB_ACTIONS") == "true":
         tell_github(verification, options)
     code = EXITS[verification.verdict]
@@ -127,6 +133,8 @@ def answer(root: str, options: argparse.Namespace) -> tuple[str, int]:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the verifier with these arguments, or those of the process, and return its exit code."""
+
     def work() -> int:
         options = parse(argv)
         stop_on_signals()

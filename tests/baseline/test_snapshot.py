@@ -6,7 +6,7 @@ import pytest
 from helpers import CALC, ids, shell_gate
 
 from _tool_doctor.baseline.snapshot import Snapshot
-from _tool_doctor.run.execute import open_site
+from _tool_doctor.run.execute import make_executor
 from _tool_doctor.verifier.claim import claim
 from _tool_doctor.verifier.report import report_data
 from _tool_doctor.verifier.verification import verify
@@ -29,7 +29,7 @@ def test_a_snapshot_keeps_earlier_work_apart_from_later_commits(work, snapshot):
     work.edit("calc.py", "a * b", "a + b")
     work.commit()
     assert snapshot.differs_from(root)
-    report = report_data(verify(open_site(root), snapshot=snapshot))
+    report = report_data(verify(make_executor(root), snapshot=snapshot))
     assert ids(report, "new") == ["tests/test_calc.py::test_mul"]
     assert "tests/test_draft.py::test_draft" in ids(report, "preexisting")
 
@@ -37,7 +37,7 @@ def test_a_snapshot_keeps_earlier_work_apart_from_later_commits(work, snapshot):
 def test_a_deadline_holds_for_both_sides_together(work, snapshot):
     starts = work.path.parent / "starts"
     snapshot.take(str(work.commit(shell_gate(f"pwd >>{starts}; sleep 60")).path))
-    site = open_site(str(work.write({"new": ""}).path), deadline=1.5)
+    site = make_executor(str(work.write({"new": ""}).path), deadline=1.5)
     assert verify(site, snapshot=snapshot).verdict == "unverified"
     assert starts.read_text() == f"{work.path}\n"  # no time was left to start it in the copy
 
@@ -45,7 +45,7 @@ def test_a_deadline_holds_for_both_sides_together(work, snapshot):
 def test_a_baseline_that_cannot_be_copied_is_unverified(work, snapshot):
     snapshot.take(str(work.commit(shell_gate("")).write({"draft": "1"}).path))
     shutil.rmtree(snapshot.files)
-    verification = verify(open_site(str(work.write({"draft": "2"}).path)), snapshot=snapshot)
+    verification = verify(make_executor(str(work.write({"draft": "2"}).path)), snapshot=snapshot)
     assert verification.verdict == "unverified"
     assert "could not be copied" in claim(verification)
 
@@ -57,5 +57,5 @@ def test_each_gate_runs_on_a_snapshot_once_whenever_it_is_first_needed(work, sna
     snapshot.take(root)
     work.write({"new": ""})
     for gates in (["lint"], [], []):
-        assert verify(open_site(root), gates, snapshot=snapshot).verdict == "clean"
+        assert verify(make_executor(root), gates, snapshot=snapshot).verdict == "clean"
     assert starts.read_text() == "lint\ntest\n"

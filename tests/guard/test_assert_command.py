@@ -7,7 +7,7 @@ import pytest
 from helpers import eventually
 
 from _tool_doctor.discover.toolchain import Toolchain
-from _tool_doctor.guard.judge import refusal
+from _tool_doctor.guard.judge import why_blocked
 from _tool_doctor.guard.make_receipt import make_receipt
 from _tool_doctor.guard.read_receipt import read_receipt
 
@@ -59,7 +59,7 @@ def guard(repo, receipt):
     ],
 )
 def test_allowed(receipt, line):
-    assert refusal(line, ".", read_receipt(receipt)) == ""
+    assert why_blocked(line, ".", read_receipt(receipt)) == ""
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def test_allowed(receipt, line):
     ],
 )
 def test_blocked(receipt, line, reason):
-    assert reason in refusal(line, ".", read_receipt(receipt))
+    assert reason in why_blocked(line, ".", read_receipt(receipt))
 
 
 @pytest.mark.parametrize(
@@ -118,8 +118,8 @@ def test_across_a_workspace_some_member_must_have_the_script(repo, form):
     root = {"packageManager": manager, "workspaces": ["a"], "scripts": {"lint": "eslint"}}
     repo.write({"package.json": root, "a/package.json": {"scripts": {"build": "tsup"}}})
     toolchain = Toolchain(str(repo.path))
-    assert refusal(form.format("build"), ".", toolchain) == ""
-    assert "with --if-present" in refusal(form.format("lint"), ".", toolchain)
+    assert why_blocked(form.format("build"), ".", toolchain) == ""
+    assert "with --if-present" in why_blocked(form.format("lint"), ".", toolchain)
 
 
 def test_what_it_prints_of_an_allowed_line(guard):
@@ -197,7 +197,7 @@ def test_a_gate_that_was_added_to_a_receipt_counts(repo, receipt):
     fields = json.loads((repo / "receipt.json").read_text())
     fields["gates"].append({"name": "test", "command": "pnpm e2e"})
     repo.write({"receipt.json": fields})
-    assert refusal("pnpm exec playwright test", ".", read_receipt(receipt)) == ""
+    assert why_blocked("pnpm exec playwright test", ".", read_receipt(receipt)) == ""
 
 
 @pytest.mark.parametrize(("line", "code"), [("pnpm test", 0), ("vitest run a", 0), ("npm test", 1)])
@@ -211,5 +211,5 @@ def test_a_receipt_of_two_fields_works(repo, line, code):
 def test_yarn_1_has_a_check_of_its_own(repo, files, is_allowed):
     repo.write({"package.json": {"scripts": {"check": "tsc"}}, "yarn.lock": "", **files})
     toolchain = Toolchain(str(repo.path))
-    assert refusal("yarn run check", ".", toolchain) == ""
-    assert (refusal("yarn check", ".", toolchain) == "") == is_allowed
+    assert why_blocked("yarn run check", ".", toolchain) == ""
+    assert (why_blocked("yarn check", ".", toolchain) == "") == is_allowed

@@ -6,10 +6,10 @@ import re
 import pytest
 
 from _tool_doctor.hook.clients import CLIENTS, read_event
-from _tool_doctor.hook.denial import denial
+from _tool_doctor.hook.denial import why_denied
 from _tool_doctor.shell.catalog import PROGRAMS
 from _tool_doctor.shell.managers import MANAGERS
-from _tool_doctor.shell.meaning import TASK_RUNNERS
+from _tool_doctor.shell.parse import TASK_RUNNERS
 from agent_hook import OF_INTEREST
 
 PNPM = {"package.json": {"scripts": {"test": "vitest run"}}, "pnpm-lock.yaml": ""}
@@ -33,7 +33,7 @@ def reason_to_deny(repo, command, client="claude"):
         "cwd": str(repo.path),
         "tool_input": {"command": command},
     }
-    return denial(read_event(client, event), CLIENTS[client])
+    return why_denied(read_event(client, event), CLIENTS[client])
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def test_codex_does_not_say_where_a_command_runs_so_any_project_will_do(repo):
 
 
 def test_the_first_quick_look_passes_over_nothing_that_could_be_denied():
-    rivals = [name for name, program in PROGRAMS.items() if program.rival]
+    rivals = [name for name, program in PROGRAMS.items() if program.exclusive_runner]
     for command in [*MANAGERS, *TASK_RUNNERS, *rivals]:
         assert re.search(OF_INTEREST, command), f"add {command} to OF_INTEREST"
     assert not re.search(OF_INTEREST, "git status")

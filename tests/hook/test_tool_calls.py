@@ -7,9 +7,9 @@ import shlex
 import pytest
 from helpers import DOCTOR, PYTHON, Repo
 
-from _tool_doctor.guard.misuse import form_of
+from _tool_doctor.guard.bad_arguments import form_of
 from _tool_doctor.hook.clients import CLIENTS, read_event
-from _tool_doctor.hook.tool_calls import tool_denial
+from _tool_doctor.hook.tool_calls import why_tool_call_denied
 from agent_hook import may_call_a_tool
 
 ARGPARSE = """
@@ -57,7 +57,7 @@ def lock(repo, script, files=None, cmd=("python3", "t.py")):
 def reason(repo, command, client="claude", cwd="."):
     data = {"hook_event_name": "PreToolUse", "cwd": str(repo / cwd), "command": command}
     event = read_event(client, data)
-    return tool_denial(event, CLIENTS[client]) if may_call_a_tool(event) else ""
+    return why_tool_call_denied(event, CLIENTS[client]) if may_call_a_tool(event) else ""
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ from _tool_doctor import cli
 
 def test_both_make_the_same_text_safe():
     for text in [*map(chr, range(0x10000)), "::error::x", "  ::x", "a ##[b]", "a::b"]:
-        assert cli.plain(text) == doctor.printable(text)
+        assert cli.printable(text) == doctor.printable(text)
 
 
 @pytest.mark.parametrize("write_text", [cli.write_text, doctor.write_text])

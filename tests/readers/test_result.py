@@ -3,7 +3,7 @@
 import pytest
 from helpers import CALC, GO, JS_RUNNERS, RECORDED, RUST, edited, js_project, package
 
-from _tool_doctor.readers.result import Manner, read_result
+from _tool_doctor.readers.result import RunSettings, read_result
 from _tool_doctor.readers.scan import tidy
 
 
@@ -138,18 +138,18 @@ def test_awkward_output_is_read_in_full(recorder, name, files, names):
 )
 def test_a_failure_that_cannot_be_read_is_missed_from_the_count(name, speaker, row):
     text = tidy((RECORDED / f"{name}.txt").read_text(), ["/project"])
-    assert read_result(1, text, [speaker], Manner()).doubts == []
-    assert read_result(1, text.replace(row, "?"), [speaker], Manner()).doubts
+    assert read_result(1, text, [speaker], RunSettings()).doubts == []
+    assert read_result(1, text.replace(row, "?"), [speaker], RunSettings()).doubts
 
 
 @pytest.mark.parametrize(("code", "words"), [(-9, "killed"), (139, "killed")])
 def test_the_exit_code_must_fit_the_failures(code, words):
     text = (RECORDED / "pytest/old.txt").read_text()
-    assert words in read_result(code, text, ["pytest"], Manner()).doubts[0]
+    assert words in read_result(code, text, ["pytest"], RunSettings()).doubts[0]
 
 
 @pytest.mark.parametrize(
-    ("name", "speakers", "reader"),
+    ("name", "output_sources", "reader"),
     [
         ("flake8", ["black", "linter"], "linter"),
         ("golangci-lint", ["go vet", "linter"], "linter"),
@@ -157,7 +157,9 @@ def test_the_exit_code_must_fit_the_failures(code, words):
         ("ruff-concise", ["ruff check", "linter"], "ruff check"),
     ],
 )
-def test_a_row_is_read_once_and_by_the_program_that_wrote_it(name, speakers, reader):
-    result = read_result(1, (RECORDED / f"{name}/old.txt").read_text(), speakers, Manner())
+def test_a_row_is_read_once_and_by_the_program_that_wrote_it(name, output_sources, reader):
+    result = read_result(
+        1, (RECORDED / f"{name}/old.txt").read_text(), output_sources, RunSettings()
+    )
     assert {each.reader for each in result.failures} == {reader}
     assert result.whole == (reader == "linter")

@@ -7,7 +7,7 @@ from helpers import CALC, GO, JS_RUNNERS, RUST, edited, js_project, package
 
 from _tool_doctor.readers.registry import ALWAYS_TRIED, DOCTOR_REPORT, JUNIT, READERS
 from _tool_doctor.shell.catalog import PROGRAMS
-from _tool_doctor.verifier.claim import counts
+from _tool_doctor.verifier.claim import format_counts
 
 
 class Sample(NamedTuple):
@@ -241,7 +241,9 @@ def test_a_renamed_javascript_test_keeps_its_failure_and_all_are_counted(recorde
         [],
         [],
     )
-    assert counts(recorder.result(f"{name}/renamed", files)) == "1 passed, 1 failed, 1 skipped"
+    assert (
+        format_counts(recorder.result(f"{name}/renamed", files)) == "1 passed, 1 failed, 1 skipped"
+    )
 
 
 @pytest.mark.parametrize("name", JS_RUNNERS)

@@ -8,7 +8,7 @@ import pytest
 from helpers import PATH, ids, need, shell_gate
 
 from _tool_doctor.discover.project import make_gate
-from _tool_doctor.readers.result import Manner
+from _tool_doctor.readers.result import RunSettings
 from _tool_doctor.run.jobs import Job
 from _tool_doctor.run.python_environment import Installs, installs_in
 
@@ -215,5 +215,5 @@ def test_a_nox_behind_a_script_leaves_no_folder_that_was_not_there(work, folder)
     ],
 )
 def test_an_install_is_known_by_the_parsed_command(command, expected):
-    job = Job(".", make_gate("test", command, "", {}), command, "", Manner(), 0, [])
+    job = Job(".", make_gate("test", command, "", {}), command, "", RunSettings(), 0, [])
     assert installs_in(job) is expected

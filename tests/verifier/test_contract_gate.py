@@ -101,8 +101,8 @@ def test_cases_with_the_same_arguments_are_told_apart_by_what_they_are_given():
     assert (rewritten_between(old, old[::-1]), rewritten_between(old, new)) == ([], ["t x: stdout"])
 
 
-def rewritten_between(*sides):
-    tools = ({"name": "t", "cases": [{"args": ["x"], **keys} for keys in side]} for side in sides)
+def rewritten_between(*context):
+    tools = ({"name": "t", "cases": [{"args": ["x"], **keys} for keys in side]} for side in context)
     return rewritten_in(*(json.dumps({"tools": [t]}).encode() for t in tools), is_locked=False)
 
 

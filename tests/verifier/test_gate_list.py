@@ -31,7 +31,7 @@ def section(*rows):
 def test_which_lines_are_gates(repo, markdown, rows, encoding):
     repo.write({"AGENTS.md": markdown.replace("\n", "\r\n").encode(encoding), "web/a": ""})
     found = read_gate_list(Tree(str(repo.path)))
-    assert ([row[1:] for row in found.rows], found.faults) == (rows, [])
+    assert ([row[1:] for row in found.rows], found.problems) == (rows, [])
 
 
 def test_the_list_outranks_all_that_is_inferred_and_runs_in_its_order(work):

@@ -29,8 +29,8 @@ class ToolError(Exception):
         self.code = code
 
 
-def plain(text: str) -> str:
-    """Someone else's text, made safe to print as one line."""
+def printable(text: str) -> str:
+    """Return a text as one line that is safe to print, with control characters escaped."""
 
     def escape(found: re.Match[str]) -> str:
         escaped = found[0].encode("unicode_escape").decode()
@@ -41,6 +41,7 @@ def plain(text: str) -> str:
 
 
 def plural(number: int, noun: str) -> str:
+    """Return a number with its noun: "1 file" or "2 files"."""
     return f"1 {noun}" if number == 1 else f"{number} {noun}s"
 
 
@@ -50,19 +51,23 @@ def json_text(document: object) -> str:
 
 
 def annotation(level: str, message: str, **properties: object) -> str:
-    """A workflow command, for GitHub Actions."""
-    given = {name: plain(str(value)) for name, value in properties.items() if value}
+    """Return a GitHub Actions command, such as ::error file=a.py::message, safely escaped."""
+    given = {name: printable(str(value)) for name, value in properties.items() if value}
     head = ",".join(f"{name}={value.translate(IN_A_PROPERTY)}" for name, value in given.items())
-    text = "\n".join(map(plain, message.split("\n")))
+    text = "\n".join(map(printable, message.split("\n")))
     return f"::{level} {head}::{text.translate(IN_A_MESSAGE)}"
 
 
 def write_text(path: str, text: str) -> None:
+    """Replace a file with a text as UTF-8, in one step, as `write_bytes` does."""
     write_bytes(path, text.encode(errors="backslashreplace"))
 
 
 def write_bytes(path: str, data: bytes) -> None:
-    """Replace a file in one step, so that an interruption leaves the old one whole."""
+    """Replace a file in one step, so that an interruption leaves the old one whole.
+
+    The file keeps its mode and its owner. Missing folders are made.
+    """
     path = os.path.realpath(path)
     draft = f"{path}.{os.getpid()}.tmp"
     os.makedirs(os.path.dirname(path), exist_ok=True)
@@ -92,7 +97,10 @@ def stop_on_signals() -> None:
 
 
 def run_main(name: str, work: Callable[[], int]) -> int:
-    """Run a command's work, and turn each expected way of stopping into a message and a code."""
+    """Call `work` and return its exit code. For an expected error, print it and return its code.
+
+    `name` is the command's, and starts the error message.
+    """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     message = ""
@@ -114,12 +122,15 @@ def run_main(name: str, work: Callable[[], int]) -> int:
     except OSError as error:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
         code = 2
-    last_words(message and f"{name}: {plain(message)}\n")
+    flush_and_report(message and f"{name}: {printable(message)}\n")
     return code
 
 
-def last_words(message: str) -> None:
-    """Write to stderr, and give up what cannot be written: Python would try again, and exit 120."""
+def flush_and_report(message: str) -> None:
+    """Flush stdout and write a message to stderr. What cannot be written is dropped.
+
+    Otherwise Python would try again as it ends, and exit with 120.
+    """
     for stream, text in ((sys.stdout, ""), (sys.stderr, message)):
         try:
             print(text, end="", file=stream, flush=True)

@@ -45,7 +45,11 @@ class Backup:
                 self.keep(f"{root}/{path}", may_link=not is_watched)
 
     def keep(self, path: str, may_link: bool) -> None:
-        """Copy a file or a folder. A hard link takes no room, but outlasts only a removal."""
+        """Copy a file, or a folder of at most MAX_FILES, into the backup, as far as there is room.
+
+        With `may_link`, a hard link is made instead. That takes no room, but outlasts only a
+        removal.
+        """
         inner = list(islice(paths_in(path), MAX_FILES + 1))
         if len(inner) > MAX_FILES:
             return
@@ -69,9 +73,11 @@ class Backup:
         return dict.fromkeys(self.absent, ABSENT) | dict.fromkeys(self.watched, Mark("kept", 0))
 
     def has(self, path: str) -> bool:
+        """Return whether a path can be put back as it was: it has a copy, or it did not exist."""
         return path in self.absent or os.path.lexists(f"{self.folder}/{path}")
 
     def removed(self) -> list[str]:
+        """Return the files and folders that existed when the backup was made, and do not now."""
         return [path for path in self.entries if not os.path.lexists(f"{self.root}/{path}")]
 
     def overwritten(self) -> list[str]:
@@ -84,7 +90,7 @@ class Backup:
         return found
 
     def put_back(self, path: str) -> None:
-        """Swap a file with its copy, so that neither version is lost."""
+        """Restore a path from its copy. Whatever is there now is moved to `other_versions`."""
         current, copy = f"{self.root}/{path}", f"{self.folder}/{path}"
         if os.path.lexists(current):
             move(current, f"{self.other_versions}/{path}")
@@ -92,11 +98,14 @@ class Backup:
             move(copy, current)
 
     def set_aside(self, path: str) -> None:
-        """Leave a file as it is now, and keep its copy past the backup's end."""
+        """Leave a file as it is now, and move its copy to `other_versions`, which outlasts the
+        backup.
+        """
         if os.path.lexists(f"{self.folder}/{path}"):
             move(f"{self.folder}/{path}", f"{self.other_versions}/{path}")
 
     def discard(self) -> None:
+        """Delete the backup, but not `other_versions`."""
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
@@ -114,6 +123,7 @@ def signature(path: str) -> tuple[int, int] | None:
 
 
 def differs(one: str, other: str) -> bool:
+    """Return whether two files or links differ in content. Two that do not exist are the same."""
     with suppress(OSError):
         if os.path.islink(one) or os.path.islink(other):
             return os.readlink(one) != os.readlink(other)
@@ -123,6 +133,7 @@ def differs(one: str, other: str) -> bool:
 
 
 def move(source: str, target: str) -> None:
+    """Move a file or a folder, making the folders above its target, and keeping its owner."""
     os.makedirs(os.path.dirname(target), exist_ok=True)
     owner = os.lstat(source)
     shutil.move(source, target)

@@ -16,11 +16,11 @@ from _tool_doctor.paths import holds
 from _tool_doctor.readers.result import Result, not_run
 from _tool_doctor.run.affected import manifest_text
 from _tool_doctor.run.changes import State
-from _tool_doctor.run.execute import Site
+from _tool_doctor.run.execute import Executor
 from _tool_doctor.run.git import GitError
 from _tool_doctor.run.jobs import Job
 from _tool_doctor.run.process import scratch_folder
-from _tool_doctor.run.python_environment import REFUSAL, is_refused
+from _tool_doctor.run.python_environment import WOULD_INSTALL, would_install_outside
 
 COPY_ERRORS = (CopyError, GitError, OSError)
 SIBLING = r"\.\./(\w[\w.-]*)"  # in a manifest: replace example.com/a => ../a
@@ -34,12 +34,15 @@ class Layer(NamedTuple):
 
 
 class Copy(NamedTuple):
-    site: Site
+    """A temporary copy of some version of the project, with an Executor for it."""
+
+    executor: Executor
     isolation: Isolation
     left_out: list[str]  # ignored files and folders that it lacks
 
     def run(self, job: Job) -> Result:
-        return not_run(REFUSAL) if is_refused(job) else self.site.run(job)
+        """Run a job in the copy, unless it would install into the user's environment."""
+        return not_run(WOULD_INSTALL) if would_install_outside(job) else self.executor.run(job)
 
     def builds_needed(self, jobs: list[Job], keys: Collection[str]) -> list[Job]:
         """Return the builds that other gates may need: those named, or whose output is left out."""
@@ -54,7 +57,7 @@ class Copy(NamedTuple):
 
 @contextmanager
 def copy_of(
-    site: Site,
+    executor: Executor,
     commit: str | None,
     layers: Sequence[Layer],
     is_left_out: Callable[[str], bool] | None = None,
@@ -65,19 +68,19 @@ def copy_of(
     `is_left_out` is asked of each ignored file or folder. `hidden` names the working tree's files
     that the copy's gates must not read.
     """
-    site.progress("copying the project")
+    executor.progress("copying the project")
     with scratch_folder("copy") as scratch:
-        root = os.path.join(scratch, "tree", os.path.basename(site.root))
+        root = os.path.join(scratch, "tree", os.path.basename(executor.root))
         os.makedirs(root)
         if commit:
-            check_out(site.root, commit, root, site)
+            check_out(executor.root, commit, root, executor)
         for layer in layers:
             overlay(layer.folder, root, layer.state)
-        left_out = copy_ignored_files(site, root, is_left_out)
-        for name in re.findall(SIBLING, manifest_text(site.root, ".")):
+        left_out = copy_ignored_files(executor, root, is_left_out)
+        for name in re.findall(SIBLING, manifest_text(executor.root, ".")):
             with suppress(FileExistsError):
-                os.symlink(f"{site.root}/../{name}", f"{root}/../{name}")
-        isolation = Isolation(site, root, hidden, os.path.join(scratch, "isolation"))
+                os.symlink(f"{executor.root}/../{name}", f"{root}/../{name}")
+        isolation = Isolation(executor, root, hidden, os.path.join(scratch, "isolation"))
         yield Copy(
-            site._replace(root=root, env=isolation.set_up(), is_copy=True), isolation, left_out
+            executor._replace(root=root, env=isolation.set_up(), is_copy=True), isolation, left_out
         )

@@ -10,9 +10,9 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from _tool_doctor.baseline.checkout import CopyError, call
+from _tool_doctor.baseline.checkout import CopyError, run_copy_command
 from _tool_doctor.paths import CACHES, is_environment
-from _tool_doctor.run.execute import Site
+from _tool_doctor.run.execute import Executor
 from _tool_doctor.run.git import git_paths, is_repository
 
 # Real copies, since a hard link would write through
@@ -31,22 +31,26 @@ def ignored_paths(root: str) -> list[str]:
 
 
 def copy_ignored_files(
-    site: Site, copy: str, is_left_out: Callable[[str], bool] | None
+    executor: Executor, copy: str, is_left_out: Callable[[str], bool] | None
 ) -> list[str]:
-    """Add what git does not hold, such as dependencies. Return the paths that were left out."""
-    ignored, left_out = set(ignored_paths(site.root)), []
-    for path in sorted(lacking(site.root, copy)):
-        source, target = os.path.join(site.root, path), os.path.join(copy, path)
+    """Give a copy the working tree's ignored files and dependencies. Return the paths left out.
+
+    Those are the ones that `is_left_out` is true of, and build folders tied to their path. Caches
+    are never copied, and a virtual environment is linked.
+    """
+    ignored, left_out = set(ignored_paths(executor.root)), []
+    for path in sorted(lacking(executor.root, copy)):
+        source, target = os.path.join(executor.root, path), os.path.join(copy, path)
         if is_environment(source):
             mirror(source, target)
         elif os.path.basename(path) == "node_modules":
-            copy_node_modules(site, copy, path)
-        elif path not in ignored or is_cache(site.root, path):
+            copy_node_modules(executor, copy, path)
+        elif path not in ignored or is_cache(executor.root, path):
             continue
         elif knows_its_path(source) or (is_left_out and is_left_out(path)):
             left_out.append(path)
         else:
-            copy_what_can_be_read(source, target, site)
+            copy_what_can_be_read(source, target, executor)
     return left_out
 
 
@@ -70,19 +74,25 @@ def knows_its_path(folder: str) -> bool:
 
 
 def is_cache(root: str, path: str) -> bool:
+    """Return whether a path is in a cache, by its name or by a CACHEDIR.TAG file."""
     return bool(re.search(NEVER_COPIED, path)) or os.path.isfile(f"{root}/{path}/CACHEDIR.TAG")
 
 
 def is_dependency(root: str, path: str) -> bool:
+    """Return whether a path is a node_modules folder or a Python environment."""
     return os.path.basename(path) == "node_modules" or is_environment(f"{root}/{path}")
 
 
 def is_rebuilt(path: str) -> bool:
+    """Return whether a path is in a folder that a build makes anew, such as dist or target."""
     return bool(re.search(REBUILT, path))
 
 
 def mirror(source: str, target: str) -> None:
-    """Real folders, and links to the files: a linter that walks the one must walk the other."""
+    """Make a tree of real folders at `target`, with a link to each file of `source`.
+
+    One link to the folder would not do: a linter that walks the one must walk the other.
+    """
     if os.path.islink(source):
         os.symlink(source, target)
         return
@@ -97,22 +107,27 @@ def mirror(source: str, target: str) -> None:
             os.symlink(entry.path, twin)
 
 
-def copy_what_can_be_read(source: str, target: str, site: Site) -> None:
-    """What the user cannot read, such as a database's volume, their gates cannot either."""
+def copy_what_can_be_read(source: str, target: str, executor: Executor) -> None:
+    """Copy a file or a folder, passing over what the user cannot read.
+
+    Otherwise raise CopyError.
+    """
     try:
-        call([*COPY, source, target], site.root, site)
+        run_copy_command([*COPY, source, target], executor.root, executor)
     except CopyError:
         if all(os.access(path, os.R_OK) for path in paths_in(source) if not os.path.islink(path)):
             raise
 
 
 def paths_in(path: str) -> Iterator[str]:
+    """Yield a path, and if it is a folder, every file and folder below it."""
     yield path
     for folder, subfolders, files in os.walk(path):
         yield from (os.path.join(folder, name) for name in subfolders + files)
 
 
 def first_edit(root: str, changed: list[str], default: float) -> float:
+    """Return the earliest time at which any of the changed files was written, or else `default`."""
     paths = (os.path.join(root, file) for file in changed)
     times = (os.lstat(path).st_ctime for path in paths if os.path.lexists(path))
     return min(times, default=default)
@@ -129,18 +144,20 @@ def lacking(root: str, copy: str) -> Iterator[str]:
 
 
 def is_build_output(path: str) -> bool:
+    """Return whether a path is in a folder that a build may write, such as dist or lib."""
     return bool(re.search(BUILD_OUTPUT, path))
 
 
 def is_newer(path: str, moment: float) -> bool:
+    """Return whether a file, or any file below a folder but a .pyc, was written since a moment."""
     files = (each for each in paths_in(path) if os.path.lexists(each) and not os.path.isdir(each))
     return any(os.lstat(file).st_mtime >= moment for file in files if not file.endswith(".pyc"))
 
 
-def copy_node_modules(site: Site, copy: str, path: str) -> None:
-    """Links to a workspace's packages must lead into the copy, and other links where they did."""
-    source, target = os.path.realpath(os.path.join(site.root, path)), os.path.join(copy, path)
-    call([*COPY, source, target], site.root, site)
+def copy_node_modules(executor: Executor, copy: str, path: str) -> None:
+    """Copy node_modules without its caches, and point its links to members into the copy."""
+    source, target = os.path.realpath(os.path.join(executor.root, path)), os.path.join(copy, path)
+    run_copy_command([*COPY, source, target], executor.root, executor)
     for cache in (".cache", ".vite"):
         shutil.rmtree(os.path.join(target, cache), ignore_errors=True)
     packages = glob.glob(f"{glob.escape(target)}/*") + glob.glob(f"{glob.escape(target)}/@*/*")
@@ -148,9 +165,11 @@ def copy_node_modules(site: Site, copy: str, path: str) -> None:
         real = os.path.realpath(source + link.removeprefix(target))
         with suppress(OSError):
             os.remove(link)
-            os.symlink(moved(moved(real, source, target), site.root, copy), link)
+            os.symlink(
+                replace_folder(replace_folder(real, source, target), executor.root, copy), link
+            )
 
 
-def moved(text: str, old: str, new: str) -> str:
-    """A path, or a list of paths, with one folder put for another."""
+def replace_folder(text: str, old: str, new: str) -> str:
+    """Return a path, or a list of paths, with the folder `new` in place of the folder `old`."""
     return re.sub(WHOLE_FOLDER.format(re.escape(old)), lambda _: new, text)

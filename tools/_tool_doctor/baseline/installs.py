@@ -11,23 +11,26 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from _tool_doctor.run.execute import Site
+from _tool_doctor.run.execute import Executor
 from _tool_doctor.run.jobs import Job
 from _tool_doctor.run.python_environment import Installs, installs_in
 
 
 class Install(NamedTuple):
+    """One installation of a project of this repository in a Python environment."""
+
     site_packages: str
     editable: bool
 
 
 def has_own_install(job: Job) -> bool:
-    """Whether it installs the tree that it runs in, so that the user's install is not used."""
+    """Return whether a job installs the tree that it runs in, so the user's install is not used."""
     return job.makes_environments or installs_in(job) is Installs.WITH_PIP
 
 
-def installs_of(site: Site, job: Job) -> list[Install]:
-    root, prefix = site.root, glob.escape(site.venv_of(job) or prefix_of_python())
+def installs_of(executor: Executor, job: Job) -> list[Install]:
+    """Return the installs of this repository's projects in the environment that a job uses."""
+    root, prefix = executor.root, glob.escape(executor.venv_of(job) or prefix_of_python())
     found = []
     for path in glob.glob(f"{prefix}/lib/python*/site-packages/*.dist-info/direct_url.json"):
         with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
@@ -38,12 +41,13 @@ def installs_of(site: Site, job: Job) -> list[Install]:
 
 
 def prefix_of_python() -> str:
+    """Return the folder above the bin folder of the Python on PATH."""
     python = shutil.which("python") or shutil.which("python3") or ""
     return os.path.dirname(os.path.dirname(python))
 
 
 def origin_in(path: str) -> tuple[str, bool]:
-    """The folder that a direct_url.json names, and whether it was installed as editable."""
+    """Return the folder that a direct_url.json names, and whether it was installed as editable."""
     from urllib.parse import unquote  # slow to import, and few environments have such a file
 
     with open(path, "rb") as file:
@@ -55,7 +59,9 @@ def origin_in(path: str) -> tuple[str, bool]:
 def installed_copies(
     root: str, installs: list[Install], changed: Iterable[str]
 ) -> Iterator[tuple[str, bool]]:
-    """Each changed module that was installed by copying, with whether the copy is up to date."""
+    """Yield each changed module that was installed by copying, with whether that copy is up to
+    date.
+    """
     for folder in {install.site_packages for install in installs if not install.editable}:
         for file in changed:
             source = os.path.join(root, file)
@@ -64,7 +70,7 @@ def installed_copies(
 
 
 def copy_in(site_packages: str, file: str) -> str | None:
-    """src/calc/add.py is installed as calc/add.py, so its first folders may be gone."""
+    """Return the installed copy of a source file, as calc/add.py is of src/calc/add.py, or None."""
     parts = file.split("/")
     paths = (os.path.join(site_packages, *parts[start:]) for start in range(len(parts)))
     return next(filter(os.path.isfile, paths), None)

@@ -7,11 +7,11 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from _tool_doctor.baseline.ignored_files import moved
+from _tool_doctor.baseline.ignored_files import replace_folder
 from _tool_doctor.baseline.installs import has_own_install, installed_copies, installs_of
 from _tool_doctor.cli import write_text
 from _tool_doctor.readers.result import Result
-from _tool_doctor.run.execute import Site
+from _tool_doctor.run.execute import Executor
 from _tool_doctor.run.jobs import Job
 from _tool_doctor.run.python_environment import write_sitecustomize
 
@@ -19,21 +19,24 @@ SITECUSTOMIZE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "sitecu
 
 
 class Isolation(NamedTuple):
-    site: Site  # the working tree
+    """Points the Pythons of a copy's gates at that copy, and tells if they saw the change."""
+
+    executor: Executor  # the working tree
     copy: str
     changed: Sequence[str]
     folder: str  # holds our sitecustomize.py, with its facts and notes
 
     @property
     def root(self) -> str:
-        return self.site.root
+        """The working tree's folder."""
+        return self.executor.root
 
     def set_up(self) -> dict[str, str]:
         """Fill the folder, and return the environment for jobs in the copy."""
         self.fill_folder()
         env = {
-            name: value if name == "HOME" else moved(value, self.root, self.copy)
-            for name, value in self.site.env.items()
+            name: value if name == "HOME" else replace_folder(value, self.root, self.copy)
+            for name, value in self.executor.env.items()
         }
         env["PYTHONPATH"] = os.pathsep.join(filter(None, (self.folder, env.get("PYTHONPATH"))))
         env["MYPY_CACHE_DIR"] = os.path.join(self.folder, "mypy")
@@ -43,13 +46,16 @@ class Isolation(NamedTuple):
         return env
 
     def fill_folder(self) -> None:
+        """Write our sitecustomize.py, and the paths that it needs, into `folder`."""
         changed = [os.path.join(self.root, file) for file in self.changed]
         facts = {"root": self.root, "copy": self.copy, "changed": changed}
         write_text(os.path.join(self.folder, "facts.json"), json.dumps(facts))
         write_sitecustomize(self.folder, SITECUSTOMIZE)
 
     def leak(self, job: Job, result: Result) -> str:
-        """Why the job that just ran in the copy may have seen the change."""
+        """Return why the job that just ran in the copy may have seen the change, or "" if it
+        cannot.
+        """
         opened = self.take_notes()
         if opened:
             return f"the baseline read the changed {os.path.relpath(opened[0], self.root)}"
@@ -57,7 +63,7 @@ class Isolation(NamedTuple):
             return f"the baseline imported an installed copy of {stale}"
         if not job.imports_project or has_own_install(job):
             return ""
-        installs = installs_of(self.site, job)
+        installs = installs_of(self.executor, job)
         if opened is None and any(install.editable for install in installs):
             return "the gate resets PYTHONPATH, so the baseline may have imported the changed code"
         if any(is_current for _, is_current in installed_copies(self.root, installs, self.changed)):
@@ -65,7 +71,10 @@ class Isolation(NamedTuple):
         return ""
 
     def take_notes(self) -> list[str] | None:
-        """The changed files that Python opened; None if our sitecustomize.py never ran."""
+        """Return the changed files that Python opened, and clear that record for the next job.
+
+        Return None if our sitecustomize.py never ran.
+        """
         path = os.path.join(self.folder, "notes")
         if not os.path.exists(path):
             return None

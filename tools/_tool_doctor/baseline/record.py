@@ -9,7 +9,7 @@ from _tool_doctor.readers.result import Result
 from _tool_doctor.run.changes import State, state_of
 from _tool_doctor.run.configuration import Configuration
 from _tool_doctor.run.git import branch_of, commit_of, git
-from _tool_doctor.run.jobs import Survey
+from _tool_doctor.run.jobs import Inventory
 
 # The kinds of baseline
 SAVED = "saved"  # by --save-baseline, with its results
@@ -19,6 +19,8 @@ NONE = "none"
 
 
 class Baseline(NamedTuple):
+    """The project before a change: its commit, uncommitted files, gates and results."""
+
     kind: str
     commit: str | None
     branch: str | None
@@ -30,9 +32,11 @@ class Baseline(NamedTuple):
 
     @property
     def short_commit(self) -> str:
+        """The first seven digits of its commit, or "" if it has none."""
         return (self.commit or "")[:7]
 
-    def completed(self, tree: Survey, results: dict[str, Result]) -> Baseline:
+    def completed(self, tree: Inventory, results: dict[str, Result]) -> Baseline:
+        """Return a copy with these results, and with the gates and the configuration of `tree`."""
         definitions = {job.key: job.definition for job in tree.jobs}
         return self._replace(
             configuration=tree.configuration, definitions=definitions, results=results
@@ -40,12 +44,14 @@ class Baseline(NamedTuple):
 
 
 def of_working_tree(root: str, kind: str) -> Baseline:
+    """Return a baseline for the working tree as it is now, with no results yet."""
     commit = commit_of(root)
     branch = branch_of(root) if commit else None
     return Baseline(kind, commit, branch, time.time(), state_of(root, commit), {}, {}, {})
 
 
 def of_commit(root: str, commit: str | None) -> Baseline:
+    """Return a baseline for a commit, with no results yet, or one of kind NONE with no commit."""
     if not commit:
         return Baseline(NONE, None, None, 0.0, {}, {}, {}, {})
     made = git(root, "show", "--no-patch", "--no-show-signature", "--format=%ct", commit)

@@ -18,6 +18,7 @@ DETACHED = "a detached HEAD"
 
 
 def saved_path(root: str) -> str:
+    """Return the path of the saved baseline: in the git folder, or with no git in .tool-doctor."""
     git_folder = git(root, "rev-parse", "--git-dir") if is_repository(root) else None
     folder = f"{git_folder}/tool-doctor" if git_folder else OWN_FOLDER
     return os.path.join(root, folder, "baseline.json")
@@ -29,11 +30,13 @@ def saved_files(root: str, baseline: Baseline) -> str:
 
 
 def load_saved(root: str) -> Baseline | None:
+    """Return the saved baseline, or None if there is none. Raise ToolError if it is damaged."""
     saved = load(saved_path(root))
     return saved._replace(kind=SAVED) if saved else None
 
 
 def store_saved(root: str, baseline: Baseline) -> None:
+    """Save a baseline in place of the last, with copies of its uncommitted files if they fit."""
     path = saved_path(root)
     folder = os.path.dirname(path)
     if os.path.basename(folder) == OWN_FOLDER:
@@ -47,7 +50,7 @@ def store_saved(root: str, baseline: Baseline) -> None:
 
 
 def why_unfit(root: str, saved: Baseline) -> str:
-    """Why a saved baseline does not describe the start of the work in hand."""
+    """Return why a saved baseline does not apply, as on another branch, or "" if it does."""
     if not saved.commit:
         return ""
     branch = branch_of(root)

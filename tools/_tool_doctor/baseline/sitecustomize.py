@@ -23,12 +23,13 @@ ROOT, COPY, CHANGED = str(FACTS["root"]), str(FACTS["copy"]), set(FACTS["changed
 
 
 def note(line: str) -> None:
+    """Append a line to the file that the verifier reads after the run."""
     with open(os.path.join(HERE, "notes"), "a", errors="replace") as notes:
         notes.write(line + "\n")
 
 
 def moved(path: str) -> str:
-    """The same place in the copy, for a path that is in the project but not in its environment."""
+    """Return a path in the project as the same place in the copy, unless it is in the venv."""
     real = os.path.realpath(path) + "/"
     ours = real.startswith(ROOT + "/") and not real.startswith(os.path.realpath(sys.prefix) + "/")
     return COPY + real[len(ROOT) : -1] if ours else path
@@ -40,6 +41,7 @@ class Redirect:
     def find_spec(
         self, name: str, path: "Sequence[str] | None" = None, target: "ModuleType | None" = None
     ) -> "ModuleSpec | None":
+        """Find a module in the copy, if a later import hook would find it in the working tree."""
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
             if spec and spec.has_location and spec.origin and moved(spec.origin) != spec.origin:
@@ -48,6 +50,7 @@ class Redirect:
 
 
 def audit(event: str, args: "tuple[object, ...]") -> None:
+    """Note each changed file of the working tree that Python opens, or whose bytecode it does."""
     if event == "open" and isinstance(args[0], str):
         folder, cached, name = args[0].rpartition("/__pycache__/")
         source = folder + "/" + name.split(".")[0] + ".py" if cached else args[0]
@@ -56,7 +59,7 @@ def audit(event: str, args: "tuple[object, ...]") -> None:
 
 
 def run_shadowed() -> None:
-    """The environment may have a sitecustomize of its own, which this one hides."""
+    """Run the environment's own sitecustomize, which this one hides, if it has one."""
     spec = importlib.machinery.PathFinder.find_spec("sitecustomize")
     if spec and spec.loader:
         spec.loader.exec_module(importlib.util.module_from_spec(spec))

@@ -18,21 +18,29 @@ MAX_SIZE = 256 << 20  # bytes
 
 
 class Snapshot(NamedTuple):
+    """A folder that holds a baseline's record and copies of its uncommitted files."""
+
     folder: str
 
     @property
     def record(self) -> str:
+        """The path of the file that describes the baseline."""
         return os.path.join(self.folder, "snapshot.json")
 
     @property
     def files(self) -> str:
+        """The path of the folder that holds the copies."""
         return os.path.join(self.folder, "files")
 
     def exists(self) -> bool:
+        """Return whether the snapshot has been taken."""
         return os.path.exists(self.record)
 
     def take(self, root: str) -> list[str]:
-        """Returns the files that were too large for it. They will count as part of the change."""
+        """Record a working tree, and copy its uncommitted files. Return those that were too large.
+
+        Those will count as part of the change.
+        """
         baseline = of_working_tree(root, SNAPSHOT)
         if not baseline.commit:
             self.keep(baseline, None)
@@ -43,11 +51,14 @@ class Snapshot(NamedTuple):
         return left_out
 
     def note(self, root: str) -> None:
-        """Keep no files, but enough to tell whether the tree has changed."""
+        """Record a working tree without copying its files, so as to tell if it changes."""
         self.keep(of_working_tree(root, SNAPSHOT), None)
 
     def keep(self, baseline: Baseline, source: str | None) -> None:
-        """The record is written last, so an interrupted snapshot is no snapshot."""
+        """Store a baseline, with its uncommitted files from the folder `source` if that is given.
+
+        The record is written last, and all is deleted on an error, so no snapshot is ever partial.
+        """
         try:
             if source:
                 os.makedirs(self.files, exist_ok=True)
@@ -58,22 +69,27 @@ class Snapshot(NamedTuple):
             raise
 
     def discard(self) -> None:
+        """Delete the snapshot."""
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def baseline(self) -> Baseline:
+        """Return the stored baseline. Raise ToolError if there is none."""
         baseline = load(self.record)
         if not baseline:
             raise ToolError(f"no snapshot in {self.folder}", 3)
         return baseline
 
     def differs_from(self, root: str) -> bool:
-        """Whether any file in a tree has changed since. Committing changes none."""
+        """Return whether any file in a tree has changed since the snapshot.
+
+        A commit changes none.
+        """
         baseline = self.baseline()
         return state_of(root, baseline.commit) != baseline.state
 
 
 def overlay(source: str, target: str, state: State) -> None:
-    """Make the files of a state the same under `target` as under `source`."""
+    """Copy the files of a state from `source` to `target`, and delete there those that it lacks."""
     for path in state:
         file = os.path.join(target, path)
         if os.path.islink(file) or os.path.isfile(file):
@@ -84,7 +100,10 @@ def overlay(source: str, target: str, state: State) -> None:
 
 
 def files_at(path: str) -> Iterator[str]:
-    """A file; or in a repository within this one, all that its own git does not ignore."""
+    """Yield a path if it is a file or a link, or else each file below it.
+
+    Within a repository, only those that its own git does not ignore are given.
+    """
     if os.path.islink(path) or not os.path.isdir(path):
         yield path
         return
@@ -94,7 +113,7 @@ def files_at(path: str) -> Iterator[str]:
 
 
 def too_large(root: str, state: State) -> list[str]:
-    """The largest files, without which the others fit."""
+    """Return the largest files of a state, without which the others fit in MAX_SIZE."""
 
     def size(path: str) -> int:
         return sum(os.lstat(file).st_size for file in files_at(os.path.join(root, path)))
@@ -106,6 +125,7 @@ def too_large(root: str, state: State) -> list[str]:
 
 
 def copy_over(source: str, target: str) -> None:
+    """Copy a file, or the files of a folder, to `target`, replacing any folder that is there."""
     if os.path.isdir(target):
         shutil.rmtree(target)
     for file in files_at(source):

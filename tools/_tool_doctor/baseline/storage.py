@@ -17,6 +17,7 @@ Json = dict[str, Any]
 
 
 def store(path: str, baseline: Baseline) -> None:
+    """Write a baseline to a file as JSON, in one step."""
     document = {
         "version": VERSION,
         "kind": baseline.kind,
@@ -32,6 +33,7 @@ def store(path: str, baseline: Baseline) -> None:
 
 
 def stored_result(result: Result) -> Json:
+    """Return a Result in the form that the file has."""
     failures = [dict(zip(FAILURE_KEYS, each), line=each.line) for each in result.failures]
     fields = {**result._asdict(), "failures": failures}
     del fields["stale_modules"]  # which matter only beside a change
@@ -39,7 +41,10 @@ def stored_result(result: Result) -> Json:
 
 
 def load(path: str) -> Baseline | None:
-    """None if there is no such file."""
+    """Return the baseline in a file, or None if there is none.
+
+    Raise ToolError if it is unreadable.
+    """
     advice = "delete it, or replace it with --save-baseline"
     try:
         with open(path, encoding="utf-8") as file:
@@ -59,6 +64,7 @@ def load(path: str) -> Baseline | None:
 
 
 def loaded_baseline(document: Json) -> Baseline:
+    """Return the Baseline for a file's JSON. A value of the wrong type raises an exception."""
     commit, state = document["commit"], document["state"]
     if document["kind"] not in (SAVED, SNAPSHOT):
         raise ValueError(document["kind"])
@@ -68,17 +74,18 @@ def loaded_baseline(document: Json) -> Baseline:
         branch=document["branch"],
         time=float(int(document["time"])),
         state={path: Mark(str(digest), int(count)) for path, (digest, count) in state.items()},
-        configuration={name: texts(files) for name, files in document["settings"].items()},
-        definitions=texts(document["gates"]),
+        configuration={name: string_values(files) for name, files in document["settings"].items()},
+        definitions=string_values(document["gates"]),
         results={key: loaded_result(fields) for key, fields in document["results"].items()},
     )
 
 
 def loaded_result(fields: Json) -> Result:
+    """Return the Result for a stored one."""
     return Result(
-        exit=number(fields["exit"]),
+        exit=optional_int(fields["exit"]),
         failures=list(map(loaded_failure, fields["failures"])),
-        passed=number(fields["passed"]),
+        passed=optional_int(fields["passed"]),
         skipped=int(fields["skipped"]),
         passes=list(map(str, fields["passes"])),
         finished=list(map(str, fields["finished"])),
@@ -91,13 +98,15 @@ def loaded_result(fields: Json) -> Result:
 
 
 def loaded_failure(fields: Json) -> Failure:
-    """A baseline need not hold lines. Its diagnostics are then matched by their words alone."""
+    """Return the Failure for a stored one. If that has no line number, its line is 0."""
     return Failure._make([*(str(fields[key]) for key in FAILURE_KEYS), int(fields.get("line", 0))])
 
 
-def number(value: Any) -> int | None:
+def optional_int(value: Any) -> int | None:
+    """Return a stored value as an int, or None if it is null."""
     return None if value is None else int(value)
 
 
-def texts(table: Json) -> dict[str, str]:
+def string_values(table: Json) -> dict[str, str]:
+    """Return a stored object with each value as a string."""
     return {key: str(value) for key, value in table.items()}

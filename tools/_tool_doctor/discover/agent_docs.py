@@ -8,11 +8,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from _tool_doctor.discover.doctor_gate import without_block
-from _tool_doctor.discover.gates import flaw, gates_among
+from _tool_doctor.discover.gates import gate_problem, gates_among
 from _tool_doctor.discover.markdown import code_in
 from _tool_doctor.discover.project import Gate, make_gate
 from _tool_doctor.discover.tree import Tree, UnreadableError
-from _tool_doctor.shell.meaning import Meaning
+from _tool_doctor.shell.parse import ParsedCommand
 from _tool_doctor.shell.steps import Scripts
 
 DOCS = ("AGENTS.md", "CLAUDE.md")
@@ -34,13 +34,15 @@ TOPICS = {"typecheck": r"type.?check", "lint": r"\blint", "test": r"(\b|_)tests?
 
 
 class Mention(NamedTuple):
+    """A command that AGENTS.md or CLAUDE.md shows."""
+
     command: str
     context: str  # the words around it
     source: str
 
 
 def mentions(tree: Tree) -> Iterator[Mention]:
-    """Commands in fences and backticks, but not those named as templates or to be avoided."""
+    """Yield the commands in AGENTS.md and CLAUDE.md, but not templates or those to be avoided."""
     texts: dict[str, str] = {}  # one file may be a link to the other
     for name in DOCS:
         with suppress(UnreadableError):  # prose is no manifest: it only ever fills a gap
@@ -51,6 +53,7 @@ def mentions(tree: Tree) -> Iterator[Mention]:
 
 
 def mentions_in(text: str, source: str) -> Iterator[Mention]:
+    """Yield the commands that one doc recommends, each after any `cd` above it in its block."""
     moves: dict[int, str] = {}  # by block, the `cd`s so far
     for code in code_in(text):
         command = re.sub(COMMENT, "", code.text).strip()
@@ -65,14 +68,17 @@ def mentions_in(text: str, source: str) -> Iterator[Mention]:
 
 
 def documented_gates(tree: Tree, scripts: Scripts, uses: set[str]) -> Iterator[Gate]:
-    """Gates that the docs name, and that resolve: to a script, a file or a known program."""
+    """Yield a gate for each documented command that runs one kind of check on the whole project.
+
+    It must run a script or a file that exists, or a program that is in `uses`.
+    """
     for command, context, source in mentions(tree):
         if re.search(COMPOUND, command):
             continue
         gate = make_gate("", command, source, scripts)
-        if flaw("test", gate.steps) or is_narrowed(gate.said):
+        if gate_problem("test", gate.steps) or is_narrowed(gate.parsed):
             continue
-        is_own = is_declared(gate.said, scripts) or runs_file(command, tree)
+        is_own = is_declared(gate.parsed, scripts) or runs_file(command, tree)
         names = gates_among(gate.steps)
         if is_own:
             names = names or topics_of(command, context)
@@ -81,21 +87,24 @@ def documented_gates(tree: Tree, scripts: Scripts, uses: set[str]) -> Iterator[G
             yield gate._replace(name=names.pop())
 
 
-def is_narrowed(said: Meaning) -> bool:
-    return any(re.search(NARROWS, arg) for arg in said.args)
+def is_narrowed(parsed: ParsedCommand) -> bool:
+    """Return whether a command picks only some tests, as by a file's name or -k."""
+    return any(re.search(NARROWS, arg) for arg in parsed.args)
 
 
-def is_declared(said: Meaning, scripts: Scripts) -> bool:
-    return bool(said.scripts) and scripts.get(said.launcher, {}).keys() >= set(said.scripts)
+def is_declared(parsed: ParsedCommand, scripts: Scripts) -> bool:
+    """Return whether a command names scripts, and the project has them all."""
+    return bool(parsed.scripts) and scripts.get(parsed.launcher, {}).keys() >= set(parsed.scripts)
 
 
 def runs_file(command: str, tree: Tree) -> bool:
+    """Return whether one of a command's first two words is a script file that exists."""
     paths = [word for word in command.split()[:2] if re.search(FILE_WORD, word)]
     return bool(paths) and tree.exists(paths[0])
 
 
 def topics_of(command: str, context: str) -> set[str]:
-    """The gates that a command may be, where nothing that it runs is known."""
+    """Return the gates that the words around a command speak of, if it sounds like a check."""
     if not re.search(SOUNDS_LIKE_A_CHECK, command):
         return set()
     return {name for name, topic in TOPICS.items() if re.search(topic, context.lower())}

@@ -18,7 +18,11 @@ BLOCK = r"(?s)<!-- *tool-doctor: the start\b.*?(<!-- *tool-doctor: the end\b[^>]
 
 
 def contract_gate(root: str) -> Gate | None:
-    """Its files are no sources of a receipt: what they say does not change the command."""
+    """Return the gate that runs the doctor, as a copy or as installed, or None with no contract.
+
+    The files that this reads do not become sources of a receipt, since they do not change the
+    command.
+    """
     if not has_contract(root):
         return None
     copy = next((path for path in DOCTOR_COPIES if is_doctor(os.path.join(root, path))), None)
@@ -26,21 +30,23 @@ def contract_gate(root: str) -> Gate | None:
 
 
 def has_contract(root: str) -> bool:
-    """A damaged contract is still one. Another program's contract.json is not."""
+    """Return whether a repository has our contract, even if damaged, and not another tool's."""
     contract, lock = os.path.join(root, CONTRACT_FILE), os.path.join(root, LOCK_FILE)
-    return os.path.isfile(contract) and (os.path.isfile(lock) or says(contract, '"cases"'))
+    return os.path.isfile(contract) and (os.path.isfile(lock) or file_contains(contract, '"cases"'))
 
 
 def is_doctor(path: str) -> bool:
-    return says(path, INSTALLED_DOCTOR)
+    """Return whether a file exists and mentions tool-doctor, as a copy of doctor.py does."""
+    return file_contains(path, INSTALLED_DOCTOR)
 
 
-def says(path: str, words: str) -> bool:
+def file_contains(path: str, words: str) -> bool:
+    """Return whether a file can be read and holds a text."""
     with suppress(OSError, ValueError):
         return os.path.isfile(path) and words in read_text(path)
     return False
 
 
 def without_block(markdown: str) -> str:
-    """The block's lines are tools, and never gates. The other lines keep their numbers."""
+    """Return Markdown with the doctor's list of tools blanked out. Line numbers stay the same."""
     return re.sub(BLOCK, lambda block: "\n" * block[0].count("\n"), markdown)

@@ -6,12 +6,12 @@ import re
 import shlex
 from collections.abc import Callable
 
-from _tool_doctor.discover.javascript import deno, node
-from _tool_doctor.discover.offer import Default, Offer, ScriptSet, defaults
-from _tool_doctor.discover.python import python
+from _tool_doctor.discover.detection import Default, Detection, ScriptSet, defaults
+from _tool_doctor.discover.javascript import detect_deno, detect_node
+from _tool_doctor.discover.python import detect_python
 from _tool_doctor.discover.tree import Tree, dig, strings, table
 
-Ecosystem = Callable[[Tree], "Offer | None"]
+Ecosystem = Callable[[Tree], "Detection | None"]
 
 MAVEN_MODULE = r"<module>([^<]+)</module>"
 # Rake::TestTask.new, unless it is given another name; or task :test
@@ -31,24 +31,35 @@ SWIFT_TESTS = r"\.testTarget"
 AUTOMAKE_TESTS = r"TESTS|check|\btests?\b"  # TESTS = a, SUBDIRS = src tests
 
 
-def simple(manager: str, manifest: str, proof: str = "", *, test: str, build: str) -> Ecosystem:
-    """An ecosystem with fixed commands. It has tests only if its manifest matches `proof`."""
+def fixed_ecosystem(
+    manager: str, manifest: str, proof: str = "", *, test: str, build: str
+) -> Ecosystem:
+    """Return a detector for an ecosystem that is known by one manifest and has fixed commands.
 
-    def offer(tree: Tree) -> Offer | None:
+    If a regex is given as `proof`, the test command counts only when the manifest matches it.
+    """
+
+    def detected(tree: Tree) -> Detection | None:
         if not tree.find(manifest):
             return None
         has_tests = not proof or re.search(proof, tree.text(manifest))
-        return Offer(manager, manifest, defaults(test=test if has_tests else None, build=build))
+        return Detection(manager, manifest, defaults(test=test if has_tests else None, build=build))
 
-    return offer
+    return detected
 
 
 def checker(tree: Tree, command: str, config: str, manifest: str, declared: str) -> Default:
-    """A gate that `config` proves. It is optional unless the manifest matches `declared`."""
-    return Default(command, config, optional=not re.search(declared, tree.aside().text(manifest)))
+    """Return the default command of a checker that the file `config` sets up.
+
+    It is optional, unless the manifest matches the regex `declared`.
+    """
+    return Default(
+        command, config, optional=not re.search(declared, tree.unrecorded().text(manifest))
+    )
 
 
-def rust(tree: Tree) -> Offer | None:
+def detect_rust(tree: Tree) -> Detection | None:
+    """Return cargo's commands and members for a folder with a Cargo.toml, or else None."""
     if not tree.find("Cargo.toml"):
         return None
     manifest = tree.toml("Cargo.toml")
@@ -58,43 +69,48 @@ def rust(tree: Tree) -> Offer | None:
     commands = defaults(test=f"cargo test{scope}", build=f"cargo build{scope}")
     commands["lint"] = Default(f"cargo clippy{scope}", optional=True)
     name = "".join(strings(dig(manifest, "package", "name"))) or None
-    return Offer("cargo", "Cargo.toml", commands, name=name, workspace=members)
+    return Detection("cargo", "Cargo.toml", commands, name=name, workspace=members)
 
 
-def go(tree: Tree) -> Offer | None:
+def detect_go(tree: Tree) -> Detection | None:
+    """Return Go's commands for a folder with a go.mod, or else None."""
     if not tree.find("go.mod"):
         return None
     commands = defaults(lint="go vet ./...", test="go test ./...", build="go build ./...")
     if config := tree.find(".golangci.yml", ".golangci.yaml", ".golangci.toml", ".golangci.json"):
         commands["lint"] = checker(tree, "golangci-lint run", config, "go.mod", "golangci-lint")
-    return Offer("go", "go.mod", commands)
+    return Detection("go", "go.mod", commands)
 
 
-def maven(tree: Tree) -> Offer | None:
+def detect_maven(tree: Tree) -> Detection | None:
+    """Return Maven's commands and modules for a folder with a pom.xml, or else None."""
     if not tree.find("pom.xml"):
         return None
     mvn = "./mvnw" if tree.find("mvnw") else "mvn"
     commands = defaults(test=f"{mvn} test", build=f"{mvn} package")
     modules = re.findall(MAVEN_MODULE, tree.text("pom.xml"))
-    return Offer("maven", "pom.xml", commands, workspace=modules)
+    return Detection("maven", "pom.xml", commands, workspace=modules)
 
 
-def gradle(tree: Tree) -> Offer | None:
+def detect_gradle(tree: Tree) -> Detection | None:
+    """Return Gradle's commands for a folder with a build or settings file, or else None."""
     source = tree.find("build.gradle.kts", "build.gradle", "settings.gradle.kts", "settings.gradle")
     if not source:
         return None
     program = gradle_wrapper(tree) or "gradle"
-    return Offer("gradle", source, defaults(test=f"{program} test", build=f"{program} build"))
+    return Detection("gradle", source, defaults(test=f"{program} test", build=f"{program} build"))
 
 
 def gradle_wrapper(tree: Tree) -> str | None:
-    for levels_up, folder in enumerate(tree.lineage()):
+    """Return the relative path of the nearest gradlew, here or above, or None if there is none."""
+    for levels_up, folder in enumerate(tree.self_and_parents()):
         if folder.find("gradlew"):
             return "../" * levels_up + "gradlew" if levels_up else "./gradlew"
     return None
 
 
-def ruby(tree: Tree) -> Offer | None:
+def detect_ruby(tree: Tree) -> Detection | None:
+    """Return the test and lint commands for a folder with a Gemfile, or else None."""
     if not tree.find("Gemfile"):
         return None
     commands = defaults()
@@ -112,10 +128,11 @@ def ruby(tree: Tree) -> Offer | None:
         commands["lint"] = checker(
             tree, "bundle exec standardrb", config, "Gemfile", "standard|gemspec"
         )
-    return Offer("bundler", "Gemfile", commands)
+    return Detection("bundler", "Gemfile", commands)
 
 
-def php(tree: Tree) -> Offer | None:
+def detect_php(tree: Tree) -> Detection | None:
+    """Return the commands and composer scripts for a folder with a composer.json, or else None."""
     if not tree.find("composer.json"):
         return None
     manifest, commands = tree.json("composer.json"), defaults()
@@ -130,10 +147,11 @@ def php(tree: Tree) -> Offer | None:
         body = "\n".join(strings(lines)).replace("@php ", "")
         bodies[name] = re.sub(COMPOSER_REFERENCE, "composer ", body)
     scripts = ScriptSet("composer", bodies, "composer.json", "composer ")
-    return Offer("composer", "composer.json", commands, scripts)
+    return Detection("composer", "composer.json", commands, scripts)
 
 
-def dotnet(tree: Tree) -> Offer | None:
+def detect_dotnet(tree: Tree) -> Detection | None:
+    """Return .NET's commands for a folder with a solution or project file, or else None."""
     files = tree.named(DOTNET_FILE)
     if not files:
         return None
@@ -141,28 +159,31 @@ def dotnet(tree: Tree) -> Offer | None:
     source = min(solutions or files, key=len)
     target = f" {shlex.quote(source)}" if len(files) > 1 else ""  # dotnet will not choose
     test = f"dotnet test{target}" if "test" in tree.text(source).lower() else None
-    return Offer("dotnet", source, defaults(test=test, build=f"dotnet build{target}"))
+    return Detection("dotnet", source, defaults(test=test, build=f"dotnet build{target}"))
 
 
-def dart(tree: Tree) -> Offer | None:
+def detect_dart(tree: Tree) -> Detection | None:
+    """Return Dart's or Flutter's commands for a folder with a pubspec.yaml, or else None."""
     if not tree.find("pubspec.yaml"):
         return None
     program = "flutter" if re.search(FLUTTER_SDK, tree.text("pubspec.yaml")) else "dart"
     test = f"{program} test" if tree.exists("test") else None
-    return Offer("pub", "pubspec.yaml", defaults(lint=f"{program} analyze", test=test))
+    return Detection("pub", "pubspec.yaml", defaults(lint=f"{program} analyze", test=test))
 
 
-def cabal(tree: Tree) -> Offer | None:
+def detect_cabal(tree: Tree) -> Detection | None:
+    """Return cabal's commands for a folder with a .cabal file or cabal.project, or else None."""
     source = tree.find(*tree.named(CABAL_FILE), "cabal.project")
     if not source:
         return None
     if tree.exists("cabal.project"):
-        return Offer("cabal", source, defaults(test="cabal test all", build="cabal build all"))
+        return Detection("cabal", source, defaults(test="cabal test all", build="cabal build all"))
     test = "cabal test" if "test-suite" in tree.text(source).lower() else None
-    return Offer("cabal", source, defaults(test=test, build="cabal build"))
+    return Detection("cabal", source, defaults(test=test, build="cabal build"))
 
 
-def cmake(tree: Tree) -> Offer | None:
+def detect_cmake(tree: Tree) -> Detection | None:
+    """Return CMake's commands for a folder with a CMakeLists.txt, or else None."""
     text = tree.text("CMakeLists.txt")
     if not text:
         return None
@@ -172,34 +193,34 @@ def cmake(tree: Tree) -> Offer | None:
         configure = f"cmake -B build -D{option[1]}=ON" if option else "cmake -B build"
         test = f"{configure} && cmake --build build && ctest --test-dir build"
     build = "cmake -B build && cmake --build build"
-    return Offer("cmake", "CMakeLists.txt", defaults(test=test, build=build))
+    return Detection("cmake", "CMakeLists.txt", defaults(test=test, build=build))
 
 
 ECOSYSTEMS: list[Ecosystem] = [
-    python,
-    rust,
-    go,
-    maven,
-    gradle,
-    simple("sbt", "build.sbt", test="sbt test", build="sbt compile"),
-    php,
-    ruby,
-    dotnet,
-    simple("mix", "mix.exs", test="mix test", build="mix compile"),
-    dart,
-    simple("stack", "stack.yaml", test="stack test", build="stack build"),
-    cabal,
-    simple("zig", "build.zig", ZIG_TESTS, test="zig build test", build="zig build"),
-    simple("swift", "Package.swift", SWIFT_TESTS, test="swift test", build="swift build"),
-    deno,
-    node,
-    cmake,
-    simple(
+    detect_python,
+    detect_rust,
+    detect_go,
+    detect_maven,
+    detect_gradle,
+    fixed_ecosystem("sbt", "build.sbt", test="sbt test", build="sbt compile"),
+    detect_php,
+    detect_ruby,
+    detect_dotnet,
+    fixed_ecosystem("mix", "mix.exs", test="mix test", build="mix compile"),
+    detect_dart,
+    fixed_ecosystem("stack", "stack.yaml", test="stack test", build="stack build"),
+    detect_cabal,
+    fixed_ecosystem("zig", "build.zig", ZIG_TESTS, test="zig build test", build="zig build"),
+    fixed_ecosystem("swift", "Package.swift", SWIFT_TESTS, test="swift test", build="swift build"),
+    detect_deno,
+    detect_node,
+    detect_cmake,
+    fixed_ecosystem(
         "meson",
         "meson.build",
         MESON_TESTS,
         test="meson setup build && meson test -C build",
         build="meson setup build && meson compile -C build",
     ),
-    simple("autotools", "Makefile.am", AUTOMAKE_TESTS, test="make check", build="make"),
+    fixed_ecosystem("autotools", "Makefile.am", AUTOMAKE_TESTS, test="make check", build="make"),
 ]

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from _tool_doctor.discover.agent_docs import documented_gates
+from _tool_doctor.discover.detection import Detection, ScriptSet
 from _tool_doctor.discover.doctor_gate import contract_gate
 from _tool_doctor.discover.ecosystems import ECOSYSTEMS
-from _tool_doctor.discover.gates import Chooser
-from _tool_doctor.discover.offer import Offer, ScriptSet
+from _tool_doctor.discover.gates import GateChooser
 from _tool_doctor.discover.project import USUAL_GATES, Gate, Project, in_order
 from _tool_doctor.discover.task_files import TASK_FILES
 from _tool_doctor.discover.tree import Tree, UnreadableError
@@ -17,51 +17,61 @@ from _tool_doctor.shell.managers import ecosystem_of
 from _tool_doctor.shell.steps import Scripts
 
 BAZEL = ("MODULE.bazel", "WORKSPACE.bazel", "WORKSPACE")
-NO_OFFER = Offer(None, "", {})
+NOTHING_DETECTED = Detection(None, "", {})
 Found = TypeVar("Found")
 
 
 def read_project(tree: Tree, *, in_any_case: bool = False) -> Project | None:
-    """None for a folder with no manifest. The root always counts as a project."""
+    """Return the project in a folder, with its gates, or None if the folder has no manifest.
+
+    The root is always a project, and so is any folder if `in_any_case` is true.
+    """
     counts = in_any_case or tree.folder == "."
-    offers, unreadable = ask_each(ECOSYSTEMS, tree)
-    if not (offers or unreadable or counts):
+    detections, unreadable = run_finders(ECOSYSTEMS, tree)
+    if not (detections or unreadable or counts):
         return None
     task_files: list[ScriptSet] = []
-    if offers or counts:
-        task_files, faults = ask_each(TASK_FILES.values(), tree)
-        unreadable += faults
-    return project_of(tree, offers, task_files, unreadable)
+    if detections or counts:
+        task_files, problems = run_finders(TASK_FILES.values(), tree)
+        unreadable += problems
+    return project_of(tree, detections, task_files, unreadable)
 
 
 def project_of(
-    tree: Tree, offers: list[Offer], task_files: list[ScriptSet], unreadable: list[str]
+    tree: Tree, detections: list[Detection], task_files: list[ScriptSet], unreadable: list[str]
 ) -> Project:
-    script_sets = task_files + [offer.scripts for offer in offers if offer.scripts]
+    """Return the Project for what was found in a folder.
+
+    If a file was unreadable, it has no gates.
+    """
+    script_sets = task_files + [detected.scripts for detected in detections if detected.scripts]
     scripts = {each.launcher: each.bodies for each in script_sets}
-    main = main_offer(offers, tree, scripts)
-    uses = {package for offer in offers for package in offer.uses}
+    main = main_ecosystem(detections, tree, scripts)
+    uses = {package for detected in detections for package in detected.uses}
     project = Project(
         path=tree.folder,
         name=main.name,
         manager=main.manager,
         gates=[],
         scripts=scripts,
-        managers=vouched_managers(offers),
-        uses=uses | {offer.manager for offer in offers if offer.manager},
-        workspace=[pattern for offer in offers for pattern in offer.workspace],
+        managers=find_named_managers(detections),
+        uses=uses | {detected.manager for detected in detections if detected.manager},
+        workspace=[pattern for detected in detections for pattern in detected.workspace],
         unreadable=unreadable,
-        warnings=[warning for offer in offers for warning in offer.warnings],
+        warnings=[warning for detected in detections for warning in detected.warnings],
     )
     if unreadable:  # which might outrank all the rest
         return project
-    return project.with_gates(gates_of(tree, Chooser(tree, main, task_files, scripts), uses))
+    return project.with_gates(gates_of(tree, GateChooser(tree, main, task_files, scripts), uses))
 
 
-def ask_each(
+def run_finders(
     finders: Iterable[Callable[[Tree], Found | None]], tree: Tree
 ) -> tuple[list[Found], list[str]]:
-    """What the finders found in a folder, and what they could not read."""
+    """Call each finder on a folder.
+
+    Return what they found, and a message for each unreadable file.
+    """
     found, unreadable = [], []
     for finder in finders:
         try:
@@ -74,31 +84,50 @@ def ask_each(
     return found, unreadable
 
 
-def vouched_managers(offers: list[Offer]) -> dict[str, list[str]]:
-    return {ecosystem_of(offer.manager): list(offer.vouched) for offer in offers if offer.vouched}
+def find_named_managers(detections: list[Detection]) -> dict[str, list[str]]:
+    """Return, by ecosystem, the package managers that a lockfile or a manifest names."""
+    return {
+        ecosystem_of(detected.manager): list(detected.named_managers)
+        for detected in detections
+        if detected.named_managers
+    }
 
 
-def main_offer(offers: list[Offer], tree: Tree, scripts: Scripts) -> Offer:
-    """The first ecosystem that has tests; failing that, the one with the most gates."""
+def main_ecosystem(detections: list[Detection], tree: Tree, scripts: Scripts) -> Detection:
+    """Return the first ecosystem that has tests, or failing that the one with the most gates.
 
-    def rank(offer: Offer) -> int:
-        names = [gate.name for gate in Chooser(tree, offer, [], scripts).gates() if not gate.flaw]
+    In a Bazel workspace, it loses its default commands.
+    """
+
+    def rank(detected: Detection) -> int:
+        names = [
+            gate.name
+            for gate in GateChooser(tree, detected, [], scripts).gates()
+            if not gate.problem
+        ]
         return len(USUAL_GATES) if "test" in names else len(names)
 
-    main = offers[0] if len(offers) == 1 else max(offers, key=rank, default=NO_OFFER)
+    main = (
+        detections[0]
+        if len(detections) == 1
+        else max(detections, key=rank, default=NOTHING_DETECTED)
+    )
     if tree.find(*BAZEL) and main.manager not in ("cmake", "cargo"):
         return main._replace(manager="bazel", defaults={})  # other manifests may only feed it
     return main
 
 
-def gates_of(tree: Tree, chooser: Chooser, uses: set[str]) -> list[Gate]:
-    """The docs only fill gaps, and only at the root."""
+def gates_of(tree: Tree, chooser: GateChooser, uses: set[str]) -> list[Gate]:
+    """Return a project's gates in order: the best for each name, and any further checkers.
+
+    At the root, the agent docs fill any gaps, and the contract is a gate too.
+    """
     found = chooser.gates()
     if tree.folder == ".":
         found += documented_gates(tree, chooser.scripts, uses)
         found += filter(None, [contract_gate(tree.root)])
     best: dict[str, Gate] = {}
-    for gate in sorted(found, key=lambda gate: bool(gate.flaw)):
+    for gate in sorted(found, key=lambda gate: bool(gate.problem)):
         best.setdefault(gate.name, gate)
     gates = list(best.values())
     gates += chooser.second_checkers(gates)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from _tool_doctor.discover.doctor_gate import without_block
-from _tool_doctor.discover.gates import examined
+from _tool_doctor.discover.gates import with_problem
 from _tool_doctor.discover.project import GATE_NAMES, Project, make_gate
 from _tool_doctor.discover.tree import Tree, UnreadableError
 
@@ -25,6 +25,8 @@ MEANT_AS_ROW = rf" *\d+[.)] +\W*({'|'.join(GATE_NAMES)})\W*:"  # 1. **test**: py
 
 
 class Row(NamedTuple):
+    """One numbered line of the list of gates."""
+
     line: int
     name: str
     command: str
@@ -32,28 +34,34 @@ class Row(NamedTuple):
 
 
 class GateList(NamedTuple):
-    """With no rows it is no list, and the gates are inferred."""
+    """The list of gates in AGENTS.md. If it has no rows, the gates are inferred."""
 
     rows: list[Row]
-    faults: list[str]  # lines that look like rows, but cannot be used
+    problems: list[str]  # lines that look like rows, but cannot be used
 
     @property
     def folders(self) -> list[str]:
+        """The folder of each row."""
         return [row.folder for row in self.rows]
 
     def applied_to(self, project: Project, tree: Tree) -> Project:
+        """Return a project with the listed gates in place of its inferred ones, if there is a list.
+
+        Inferred gates whose name the list lacks go into `left_out`.
+        """
         if not self.rows:
             return project
         gates = []
         for row in (row for row in self.rows if row.folder == project.path):
             gate = make_gate(row.name, row.command, LIST_FILE, project.scripts)
-            gates.append(examined(gate._replace(line=row.line), tree, trusted=True))
+            gates.append(with_problem(gate._replace(line=row.line), tree, trusted=True))
         names = {gate.name for gate in gates}
         left_out = [gate for gate in project.gates if gate.name not in names]
         return project.with_gates(gates)._replace(left_out=left_out)
 
 
 def read_gate_list(root: Tree) -> GateList:
+    """Return the list of gates in the root's AGENTS.md, with a message for each unusable line."""
     try:
         markdown = root.text(LIST_FILE)
     except UnreadableError as error:
@@ -63,12 +71,12 @@ def read_gate_list(root: Tree) -> GateList:
         try:
             found.rows.extend(rows_in(line, number, root))
         except ValueError as error:
-            found.faults.append(f"{LIST_FILE}:{number}: {error}")
+            found.problems.append(f"{LIST_FILE}:{number}: {error}")
     return found
 
 
 def section_lines(markdown: str) -> Iterator[tuple[int, str]]:
-    """The section's lines of prose, with their numbers. It ends at a heading of its own rank."""
+    """Yield the numbered lines of the Verification section, without fenced code or comments."""
     prose = re.sub(NOT_PROSE, lambda found: "\n" * found[0].count("\n"), without_block(markdown))
     rank = 0
     for number, line in enumerate(prose.split("\n"), 1):
@@ -80,7 +88,10 @@ def section_lines(markdown: str) -> Iterator[tuple[int, str]]:
 
 
 def rows_in(line: str, number: int, root: Tree) -> Iterator[Row]:
-    """The line's row, if it is not mere prose. A ValueError says why it is neither."""
+    """Yield the Row that a line gives, or nothing if it is prose.
+
+    Raise ValueError if it is meant as a row but is malformed, or names no gate or no folder.
+    """
     written = re.fullmatch(ROW, line)
     if not written:
         if re.match(MEANT_AS_ROW, line):

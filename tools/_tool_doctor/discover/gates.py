@@ -9,13 +9,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from _tool_doctor.discover.offer import DEFAULT_SCRIPT, Default, Offer, ScriptSet
+from _tool_doctor.discover.detection import DEFAULT_SCRIPT, Default, Detection, ScriptSet
 from _tool_doctor.discover.own_paths import with_own_paths
 from _tool_doctor.discover.project import USUAL_GATES, Gate, make_gate
 from _tool_doctor.discover.sessions import inner_steps
 from _tool_doctor.discover.suites import lacks_tests
 from _tool_doctor.discover.tree import Tree, UnreadableError, strings, table
-from _tool_doctor.discover.workspace import inlined
+from _tool_doctor.discover.workspace import with_steps_elsewhere
 from _tool_doctor.shell.managers import ecosystem_of
 from _tool_doctor.shell.steps import Scripts, Step
 
@@ -51,98 +51,112 @@ SEPARATOR = r"[-_/]"
 MAY_HIDE_FAILURE = "it may hide a failure"
 
 
-class Chooser:
-    """Chooses from one ecosystem's offer, and from the task files beside it."""
+class GateChooser:
+    """Chooses a project's gates from one ecosystem's commands, and the task files beside it."""
 
     def __init__(
-        self, tree: Tree, offer: Offer, task_files: list[ScriptSet], scripts: Scripts
+        self, tree: Tree, detected: Detection, task_files: list[ScriptSet], scripts: Scripts
     ) -> None:
         self.tree = tree
-        self.offer = offer
+        self.detected = detected
         self.task_files = task_files
         self.scripts = scripts  # all that the project has, which any of them may call
 
     def gates(self) -> list[Gate]:
-        """The best for each name. Their sources are from the project's folder."""
+        """Return the best gate for each of typecheck, lint, test and build that has one."""
         return list(filter(None, map(self.best, USUAL_GATES)))
 
     def second_checkers(self, gates: list[Gate]) -> Iterator[Gate]:
-        """One more gate for each checker that none of these runs, nor may run unseen."""
+        """Yield one more gate for each configured checker that none of these gates runs.
+
+        None is added beside a gate that shows no check of its own, since that may run any.
+        """
         run = {checker for gate in gates for checker in checkers_in(gate)}
         opaque = {gate.name for gate in gates if gate.name not in gates_among(gate.final_steps)}
-        for name, default in self.offer.checkers:
+        for name, default in self.detected.checkers:
             gate = self.gate_for(name, default)
-            if name not in opaque and not gate.flaw and not checkers_in(gate) <= run:
+            if name not in opaque and not gate.problem and not checkers_in(gate) <= run:
                 run |= checkers_in(gate)
                 yield gate
 
     def best(self, name: str) -> Gate | None:
-        """One that cannot fail comes last, and keeps that flaw."""
+        """Return the first candidate for a gate that has no problem and would find tests, or None.
+
+        Failing that, one that may hide a failure is returned, with that as its `problem`.
+        """
         weak = None
         for gate in self.candidates(name):
-            if not gate.flaw and not lacks_tests(gate, self.tree):
+            if not gate.problem and not lacks_tests(gate, self.tree):
                 return gate
-            if gate.flaw == MAY_HIDE_FAILURE:
+            if gate.problem == MAY_HIDE_FAILURE:
                 weak = weak or gate
         return weak
 
     def candidates(self, name: str) -> Iterator[Gate]:
-        """Everything that could be a gate, strongest evidence first."""
-        if self.offer.scripts:
-            yield from self.by_name(name, self.offer.scripts)
-            yield from self.by_steps(name, self.offer.scripts)
+        """Yield every script and default that could be the gate of a name, the likeliest first."""
+        if self.detected.scripts:
+            yield from self.by_name(name, self.detected.scripts)
+            yield from self.by_steps(name, self.detected.scripts)
         for script_set in self.task_files:
             yield from self.by_name(name, script_set)
-        if default := self.offer.defaults.get(name):
+        if default := self.detected.defaults.get(name):
             yield self.gate_for(name, default)
         for script_set in self.task_files:
             yield from self.by_steps(name, script_set)
 
     def gate_for(self, name: str, default: Default) -> Gate:
-        source = default.source or self.offer.source
+        """Return the Gate for a default command, with any paths the project's scripts give it."""
+        source = default.source or self.detected.source
         gate = make_gate(name, default.command, source, self.scripts)
         if (command := with_own_paths(gate, self.task_files, self.tree)) != gate.command:
             gate = make_gate(name, command, source, self.scripts)
-        if gate.said.program.makes_environments:  # and runs there what the project wrote
-            gate = examined(gate, self.tree)
+        if gate.parsed.program.makes_environments:  # and runs there what the project wrote
+            gate = with_problem(gate, self.tree)
         return gate._replace(optional=default.optional)
 
     def by_name(self, name: str, script_set: ScriptSet) -> Iterator[Gate]:
-        """Scripts whose name says that they are the gate, best first."""
-        by_sound = {spoken(script): script for script in script_set.bodies}
+        """Return gates for the scripts whose name says that they are the gate `name`, the best
+        first.
+        """
+        by_sound = {normalize_name(script): script for script in script_set.bodies}
         named = [by_sound[sound] for sound in NAMES[name].split() if sound in by_sound]
-        return self.sound_gates(name, named, script_set)
+        return self.script_gates(name, named, script_set)
 
     def by_steps(self, name: str, script_set: ScriptSet) -> Iterator[Gate]:
-        """Scripts that sound like a check, and whose every check belongs to the gate."""
+        """Yield gates for the scripts that sound like a check, and run only checks of the gate
+        `name`.
+        """
         plausible = [
             script
             for script in sorted(script_set.bodies, key=len)
-            if re.search(PLAUSIBLE[name], spoken(script)) and not re.search(NO_GATE, script)
+            if re.search(PLAUSIBLE[name], normalize_name(script)) and not re.search(NO_GATE, script)
         ]
-        for gate in self.sound_gates(name, plausible, script_set):
-            if gates_among(gate.steps) == {name} and not gate.flaw:
+        for gate in self.script_gates(name, plausible, script_set):
+            if gates_among(gate.steps) == {name} and not gate.problem:
                 yield gate
 
-    def sound_gates(self, name: str, chosen: list[str], script_set: ScriptSet) -> Iterator[Gate]:
+    def script_gates(self, name: str, chosen: list[str], script_set: ScriptSet) -> Iterator[Gate]:
+        """Yield a gate, with any problem set, for each chosen script that can find its programs."""
         for script in chosen:
             command, source = command_for(script, script_set), script_set.source or script
             gate = make_gate(name, command, source, self.scripts)
-            if not any(self.strays(step, script_set) for step in gate.steps):
-                yield examined(gate, self.tree)
+            if not any(self.is_outside_its_manager(step, script_set) for step in gate.steps):
+                yield with_problem(gate, self.tree)
 
-    def strays(self, step: Step, script_set: ScriptSet) -> bool:
-        """A recipe that calls pytest bare works only inside the manager's environment."""
-        manager = self.offer.manager
+    def is_outside_its_manager(self, step: Step, script_set: ScriptSet) -> bool:
+        """Return whether a step calls a program such as pytest outside the manager that has it."""
+        manager = self.detected.manager
         is_outside = ecosystem_of(manager) == "python" and script_set.launcher != manager
         return is_outside and step.program.needs_environment and not step.manager
 
 
-def spoken(script: str) -> str:
+def normalize_name(script: str) -> str:
+    """Return a script's name as NAMES has it: "scripts/type-check.sh" as "type:check"."""
     return re.sub(SEPARATOR, ":", re.sub(FILE_AFFIXES, "", script)).lower()
 
 
 def command_for(script: str, script_set: ScriptSet) -> str:
+    """Return what to type to run a script, such as "make lint" or "npm test"."""
     if script == DEFAULT_SCRIPT:
         return script_set.prefix.strip()
     command = script_set.prefix + shlex.quote(script)
@@ -150,34 +164,37 @@ def command_for(script: str, script_set: ScriptSet) -> str:
 
 
 def gates_among(steps: Sequence[Step]) -> set[str]:
+    """Return the names of the gates that these steps belong to."""
     return {step.gate for step in steps if step.gate}
 
 
 def checkers_in(gate: Gate) -> set[str]:
-    """By their configurations, since two that share one are the same check."""
+    """Return the names of the configurations of a gate's programs. Two checkers may share one."""
     return {step.program.config.name for step in gate.final_steps if step.program.config}
 
 
-def examined(gate: Gate, tree: Tree, *, trusted: bool = False) -> Gate:
-    """A gate with its flaw, in its own project or in any that it reaches.
+def with_problem(gate: Gate, tree: Tree, *, trusted: bool = False) -> Gate:
+    """Return a gate with `problem`, `inner` and `hidden` filled in from all that it runs.
 
-    Unless people listed it, the members of a workspace answer for themselves whether they can fail.
+    That includes sessions of tox and nox, and scripts in other folders. A gate that people listed
+    is `trusted`: it may call docker. For any other, a member of a workspace that hides a failure is
+    that member's problem.
     """
     inner = inner_steps(gate.steps, tree)
     steps = inner or gate.steps
-    reached = list(inlined(steps, tree))
-    found = harm(gate.name, reached) or unasked_fixes(steps, tree)
-    found = found or flaw(gate.name, steps, trusted=trusted)
+    reached = list(with_steps_elsewhere(steps, tree))
+    found = why_unsafe(gate.name, reached) or unasked_fixes(steps, tree)
+    found = found or gate_problem(gate.name, steps, trusted=trusted)
     fans_out = any(step.elsewhere and step.elsewhere.filters for step in steps)
     hidden = hidden_checks(gate.name, steps)
     if not hidden and (trusted or not fans_out):
         hidden = hidden_checks(gate.name, reached)
     found = found or (MAY_HIDE_FAILURE if hidden else "")
-    return gate._replace(inner=inner, flaw=found, hidden=hidden)
+    return gate._replace(inner=inner, problem=found, hidden=hidden)
 
 
 def unasked_fixes(steps: Sequence[Step], tree: Tree) -> str:
-    """Return why a run of ruff among the steps would rewrite files, if its settings say so."""
+    """Return why a run of ruff would rewrite files because of its settings, or ""."""
     for step in steps:
         needed = ruff_check_flags(tree) if step.program.name == "ruff check" else []
         if lacking := [flag for flag in needed if flag not in step.args]:
@@ -186,8 +203,8 @@ def unasked_fixes(steps: Sequence[Step], tree: Tree) -> str:
 
 
 def ruff_check_flags(tree: Tree) -> list[str]:
-    """Return the flags that keep ruff from fixing. It obeys the nearest file that configures it."""
-    for folder in tree.aside().lineage():
+    """Return the flags that keep ruff from fixing files, if its nearest settings tell it to."""
+    for folder in tree.unrecorded().self_and_parents():
         with suppress(UnreadableError, RecursionError):  # ruff refuses such settings too
             own = folder.find(".ruff.toml", "ruff.toml")
             settings = ruff_settings(folder, own or "pyproject.toml")
@@ -206,12 +223,12 @@ def ruff_settings(folder: Tree, file: str) -> dict[str, Any]:
     return settings
 
 
-def flaw(name: str, steps: Sequence[Step], *, trusted: bool = False) -> str:
-    """Why these steps cannot serve as the gate of this name; empty if they can.
+def gate_problem(name: str, steps: Sequence[Step], *, trusted: bool = False) -> str:
+    """Return why these steps cannot serve as the gate of this name, or "" if they can.
 
-    Those that people chose are `trusted` to call the likes of docker.
+    Steps that people chose are `trusted` to call programs such as docker and sudo.
     """
-    if harmful := harm(name, steps):
+    if harmful := why_unsafe(name, steps):
         return harmful
     if not trusted and (risky := risky_program(steps)):
         return f"it calls {risky}"
@@ -221,12 +238,17 @@ def flaw(name: str, steps: Sequence[Step], *, trusted: bool = False) -> str:
 
 
 def risky_program(steps: Sequence[Step]) -> str:
+    """Return the name of a program among the steps that reaches outside, such as docker, or ""."""
     if any(step.as_root for step in steps):
         return "sudo"
     return next((step.program.name for step in steps if step.program.name in RISKY), "")
 
 
-def harm(name: str, steps: Sequence[Step]) -> str:
+def why_unsafe(name: str, steps: Sequence[Step]) -> str:
+    """Return why the steps must not be run as a gate: they watch, or rewrite files. Or return "".
+
+    A build may rewrite files.
+    """
     for step in steps:
         if step.program.watches(step.args):
             return "it watches"
@@ -238,13 +260,13 @@ def harm(name: str, steps: Sequence[Step]) -> str:
 def hidden_checks(name: str, steps: Sequence[Step]) -> list[Step]:
     """Return the steps that may be the gate's check, and whose failure may not fail the gate.
 
-    Where no step is known to be the check, any may be.
+    If no step is known to be the check, any step that is more than housekeeping may be.
     """
     if own := [step for step in steps if step.gate == name]:
         in_earnest = [step for step in own if not step.program.never_fails(step.args)]
-        return [step for step in in_earnest if not step.heeded] if in_earnest else own
+        return [step for step in in_earnest if not step.failure_counts] if in_earnest else own
     work = [step for step in steps if step.program.name not in HOUSEKEEPING]
     suspects = [step for step in work if step.program.name not in AUXILIARY.split()]
-    if not suspects and any(step.heeded for step in work):
+    if not suspects and any(step.failure_counts for step in work):
         return []
-    return [step for step in suspects or work if not step.heeded]
+    return [step for step in suspects or work if not step.failure_counts]

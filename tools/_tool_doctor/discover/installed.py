@@ -10,18 +10,21 @@ VENVS = (".venv", "venv", "env")
 
 
 def is_installed(program: str, tree: Tree) -> bool:
+    """Return whether a program is in the project's virtual environment, or on PATH."""
     return bool(find_program(program, tree))
 
 
 def find_program(program: str, tree: Tree) -> str | None:
-    """In the project's virtual environment, or on PATH."""
-    own = [f"{tree.root}/{up.folder}/{venv}/bin" for up in tree.lineage() for venv in VENVS]
+    """Return the path of a program in the project's virtual environment or on PATH, or None."""
+    own = [
+        f"{tree.root}/{up.folder}/{venv}/bin" for up in tree.self_and_parents() for venv in VENVS
+    ]
     paths = (os.path.join(folder, program) for folder in [*own, *os.get_exec_path()])
     return next((path for path in paths if os.path.isfile(path)), None)
 
 
 def has_project(program: str, name: str, tree: Tree) -> bool:
-    """Whether the environment that a program lies in has a project of this name too."""
+    """Return whether the package `name` is installed in the environment that a program is in."""
     import glob  # slow to import, and few projects need it
 
     prefix = os.path.dirname(os.path.dirname(find_program(program, tree) or ""))

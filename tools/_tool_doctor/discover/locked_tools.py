@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from _tool_doctor.discover.doctor_gate import CONTRACT_FILE, LOCK_FILE
 from _tool_doctor.discover.tree import Tree, UnreadableError, strings, table
 from _tool_doctor.shell.calls import unwrap
-from _tool_doctor.shell.launch import SCRIPT_SUFFIX, Launch, launched
+from _tool_doctor.shell.launch import SCRIPT_SUFFIX, Launch, find_launch
 from _tool_doctor.shell.split import Command
 
 LOCK_VERSION = 3
@@ -20,6 +20,8 @@ Page = dict[str, Any]  # as the lock has it
 
 
 class LockedTool(NamedTuple):
+    """A tool under contract, with what the lock says that it accepts."""
+
     name: str
     cmd: list[str]
     launch: Launch  # what `cmd` starts, and the arguments that it always gives
@@ -28,17 +30,19 @@ class LockedTool(NamedTuple):
     root: str  # of its contract
 
     def takes(self, word: str) -> bool:
-        """Whether any of its pages has a word: as a flag, a subcommand or a choice."""
+        """Return whether any page of the tool has a word as a flag, a subcommand or a choice."""
         return any(word in words_of(page) for page in pages(self.page))
 
 
 class Source(NamedTuple):
+    """The source of a tool, and what may have changed in it since it was locked."""
+
     text: str  # of a tool's script, and of the repository's modules that it imports
     edits: str  # the lines that may have been added or removed since the lock was written
 
 
 class LockedTools:
-    """Those of the nearest contract, at or above a folder and within its git repository."""
+    """The tools of the nearest contract, at or above a folder and within its git repository."""
 
     def __init__(self, folder: str) -> None:
         self.by_start: dict[str, list[LockedTool]] = {}
@@ -48,17 +52,20 @@ class LockedTools:
 
     @cached_property
     def programs(self) -> list[str]:
-        """The names of those that are installed, and no script of the repository."""
+        """The names of the tools that are installed programs, and no script of the repository."""
         return [start for start, tools in self.by_start.items() if not tools[0].file]
 
     @property
     def lost_scripts(self) -> list[str]:
-        """The scripts that were locked, and are not there."""
+        """The full paths of the scripts that are in the lock, and no longer exist."""
         tools = (self.by_start[name][0] for name in self.programs if re.search(SCRIPT_SUFFIX, name))
         return [os.path.join(tool.root, tool.launch.target) for tool in tools if tool.page]
 
     def called(self, launch: Launch, file: str) -> LockedTool | None:
-        """The tool that a launch calls. `file` is what it runs, if that is a file."""
+        """Return the tool that a launch calls, or None. `file` is what it runs, if that is a file.
+
+        If several tools share a script, it is the one whose fixed arguments match the most.
+        """
         start = os.path.realpath(file) if file else launch.target
         fitting = [
             tool
@@ -69,6 +76,7 @@ class LockedTools:
 
 
 def contract_root(folder: str) -> str | None:
+    """Return the nearest folder that has a contract, up to the top of the repository, or None."""
     while not os.path.isfile(os.path.join(folder, CONTRACT_FILE)):
         if os.path.exists(os.path.join(folder, ".git")) or folder == os.path.dirname(folder):
             return None
@@ -77,6 +85,10 @@ def contract_root(folder: str) -> str | None:
 
 
 def read_tools(root: str) -> Iterator[LockedTool]:
+    """Yield each tool of a contract with its locked page.
+
+    Raise UnreadableError for a damaged file.
+    """
     tree = Tree(root)
     listed, lock = tree.json(CONTRACT_FILE).get("tools"), tree.json(LOCK_FILE)
     if lock and lock.get("version") not in range(1, LOCK_VERSION + 1):
@@ -94,13 +106,15 @@ def read_tools(root: str) -> Iterator[LockedTool]:
         page = table(entry, "help")
         if not isinstance(entry, dict) or not is_page(page):
             raise UnreadableError(f"{LOCK_FILE}: the entry of {name} is malformed")
-        if launch := launched(unwrap(Command(cmd, "", (), []), None, []).words):
+        if launch := find_launch(unwrap(Command(cmd, "", (), []), None, []).words):
             folders = [root, *(os.path.join(root, cwd) for cwd in strings(tool.get("cwd")))]
             yield LockedTool(name, cmd, launch, file_of(launch, folders), page, root)
 
 
 def file_of(launch: Launch, folders: list[str]) -> str:
-    """The real path of what a launch runs, from the first folder that has it; or nothing."""
+    """Return the real path of the file that a launch runs, from the first folder that has it, or
+    "".
+    """
     if not launch.is_interpreted and "/" not in launch.target:
         return ""  # it is looked for on PATH
     paths = (os.path.join(top, launch.folder, path) for top in folders for path in launch.paths)
@@ -108,7 +122,7 @@ def file_of(launch: Launch, folders: list[str]) -> str:
 
 
 def is_page(page: Any) -> bool:
-    """Whether the parts that a call is judged by have the shape that the doctor gives them."""
+    """Return whether a page from the lock has the types that the code which judges a call needs."""
     try:
         choices = (parameter.get("choices", []) for parameter in parameters_of(page))
         lists = [page.get("aliases", []), *choices]
@@ -119,19 +133,19 @@ def is_page(page: Any) -> bool:
 
 
 def pages(page: Page) -> Iterator[Page]:
-    """A page, and all below it."""
+    """Yield a page and the pages of all its subcommands, at every depth."""
     yield page
     for below in page.get("commands", {}).values():
         yield from pages(below)
 
 
 def flags_of(page: Page) -> dict[str, Page]:
-    """A page's flags, under each of their spellings."""
+    """Return a page's flags, each under every one of its names."""
     return {name: flag for names, flag in page.get("flags", {}).items() for name in names.split()}
 
 
 def commands_of(page: Page) -> dict[str, Page]:
-    """A page's subcommands, under each of their names."""
+    """Return the pages of a page's subcommands, each under its name and its aliases."""
     return {
         alias: below
         for name, below in page.get("commands", {}).items()
@@ -140,9 +154,11 @@ def commands_of(page: Page) -> dict[str, Page]:
 
 
 def parameters_of(page: Page) -> list[Page]:
+    """Return a page's flags and its positionals."""
     return [*page.get("flags", {}).values(), *page.get("positionals", [])]
 
 
 def words_of(page: Page) -> set[str]:
+    """Return every flag, subcommand and choice that one page names."""
     choices = (word for parameter in parameters_of(page) for word in parameter.get("choices", ()))
     return {*flags_of(page), *commands_of(page), *choices}

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from _tool_doctor.discover.offer import DEFAULT_SCRIPT, MANIFESTS, MAY_BE_MORE, ScriptSet
+from _tool_doctor.discover.detection import DEFAULT_SCRIPT, MANIFESTS, MAY_BE_MORE, ScriptSet
 from _tool_doctor.discover.tree import Tree
 from _tool_doctor.shell.steps import ONE_SHELL, SETTINGS
 
@@ -44,6 +44,10 @@ SHELL_HEEDS_PIPES = r"""(?mx) ^(?!\t) [^\#\n]*
 
 
 def make_targets(tree: Tree) -> ScriptSet | None:
+    """Return the targets of a folder's Makefile as shell text, or None if there is no Makefile.
+
+    If it may have targets that could not be read, MAY_BE_MORE is among the names.
+    """
     name = tree.find(*MANIFESTS["make"])
     if not name:
         return None
@@ -63,14 +67,17 @@ def make_targets(tree: Tree) -> ScriptSet | None:
 
 
 def has_shifting_targets(text: str) -> bool:
-    """Whether a rule takes its names from a variable that is set more than once."""
+    """Return whether a rule takes its targets' names from a variable that is set more than once."""
     times = Counter(name for name, _, _ in re.findall(VARIABLE, text))
     rules = filter(None, (re.match(RULE, line) for line in text.split("\n") if line[:1] == "$"))
     return any(times[name] > 1 for rule in rules for name in re.findall(REFERENCE, rule[1]))
 
 
 def with_includes(tree: Tree, name: str, seen: set[str]) -> Iterator[str]:
-    """The text of a Makefile and of what it includes. "%:" stands for one that cannot be found."""
+    """Yield the text of a Makefile and of each file that it includes, unless that is in `seen`.
+
+    For an include that does not exist, yield "%:", a rule that may make any target.
+    """
     seen.add(name)
     text = tree.text(name).replace("\\\n", " ")
     yield text
@@ -82,6 +89,7 @@ def with_includes(tree: Tree, name: str, seen: set[str]) -> Iterator[str]:
 
 
 def calls_function(text: str) -> bool:
+    """Return whether a text calls a function of make, such as $(shell ...)."""
     return "$(" in re.sub(REFERENCE, "", text)
 
 
@@ -121,7 +129,7 @@ def comments_for(recipe: str, variables: dict[str, str], unapplied: dict[str, st
 
 
 def expand(line: str, variables: dict[str, str]) -> str:
-    """A line as the shell would get it. A variable that is not known stays a variable."""
+    """Return a recipe's line with make's variables filled in. An unknown one becomes a shell's."""
     if "$" not in line:
         return line[:MAX_LINE]
     for _ in range(MAX_DEPTH):
@@ -131,7 +139,7 @@ def expand(line: str, variables: dict[str, str]) -> str:
 
 
 def recipe_line(line: str, ignores_errors: bool = False) -> str:
-    """A line without the signs before it, which just has too."""
+    """Return a recipe's line without its leading @, + or -. Ignored errors become `|| true`."""
     command = line.lstrip("\t @+-")
     if command and (ignores_errors or re.match(IGNORES_ERRORS, line)):
         return f"{command} || true"
@@ -139,7 +147,10 @@ def recipe_line(line: str, ignores_errors: bool = False) -> str:
 
 
 def shell_settings(task_file: str) -> dict[str, str]:
-    """What a task file tells the shell of all its scripts, as one more script."""
+    """Return what a task file sets for the shell of every script, such as `set -e`, or else {}.
+
+    It is in the form of one more script, named SETTINGS.
+    """
     told = {
         "set -e": re.search(SHELL_STOPS, task_file),
         "set -o pipefail": re.search(SHELL_HEEDS_PIPES, task_file),
@@ -150,7 +161,7 @@ def shell_settings(task_file: str) -> dict[str, str]:
 
 
 def recipes_in(text: str, variables: dict[str, str]) -> Iterator[tuple[str, str]]:
-    """Each target with each piece of its recipe. A prerequisite becomes a call of make.
+    """Yield each target with each piece of its recipe. A prerequisite becomes a call of make.
 
     The target "%" stands for whatever a line that was not understood may define.
     """

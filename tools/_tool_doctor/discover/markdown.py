@@ -30,6 +30,8 @@ HEREDOC = r"""(?<!<)<<-? *["']?([A-Za-z_]\w*)"""  # <<'EOF'
 
 
 class Code(NamedTuple):
+    """One command line of a code block, or one span of inline code, with the words around it."""
+
     text: str
     line: int  # its first
     block: int  # the line on which its block starts; 0 in prose
@@ -41,6 +43,8 @@ class Code(NamedTuple):
 
 
 class Block(NamedTuple):
+    """A fenced or indented block of code."""
+
     language: str
     start: int  # the index of its body's first line
     body: list[str]
@@ -48,6 +52,10 @@ class Block(NamedTuple):
 
 
 def code_in(text: str) -> Iterator[Code]:
+    """Yield each command of the shell and plain blocks of some Markdown, and each inline span.
+
+    What is inside an HTML comment is left out.
+    """
     lines = text.split("\n")
     lead = heading = ""  # the last words so far, and those above the list or table that is open
     at = 0  # how many lines have been read
@@ -66,7 +74,7 @@ def code_in(text: str) -> Iterator[Code]:
             is_comment = line.lstrip().startswith("<!--")
             is_hidden = is_hidden or is_comment
             if not is_hidden:
-                yield from spans(line, number, is_exempt or EXEMPTION in line, heading)
+                yield from inline_code(line, number, is_exempt or EXEMPTION in line, heading)
                 lead = re.split(SENTENCE_GAP, line[-MAX_CONTEXT:])[-1]
                 heading = heading if is_under(heading, line) else line
             is_exempt = is_comment and EXEMPTION in line
@@ -74,21 +82,24 @@ def code_in(text: str) -> Iterator[Code]:
 
 
 def prose_at(lines: list[str], at: int) -> str:
-    """A line, with the next one if a span wraps into that."""
+    """Return the line at an index, joined with the next if a span of code wraps into that."""
     line, following = lines[at], "".join(lines[at + 1 : at + 2])
     wraps = line.count("`") % 2 and following.count("`") % 2
     return f"{line}\n{following}" if wraps and not re.match(STARTS_AFRESH, following) else line
 
 
 def is_under(heading: str, line: str) -> bool:
-    """Whether a line is a row of the table, or part of the list, that an earlier line heads."""
+    """Return whether a line is a row of the table, or part of the list, that `heading` starts."""
     if line.startswith("|"):
         return heading.startswith("|")
     return line.startswith(" ") or bool(re.match(LIST_ITEM, line))
 
 
 def heading_of(before: str, line: str, heading: str) -> str:
-    """What heads the place in a line that comes after `before`."""
+    """Return the words that bring in a line's list, or the head of its table's column, or "".
+
+    `before` is the part of the line up to the place that is meant.
+    """
     if not is_under(heading, line):
         return ""
     if not line.startswith("|"):
@@ -98,9 +109,10 @@ def heading_of(before: str, line: str, heading: str) -> str:
 
 
 def block_at(lines: list[str], at: int) -> Block | None:
+    """Return the fenced or indented block that starts at a line, or None if none does."""
     line = lines[at]
     if ("```" in line or "~~~" in line) and (fence := re.match(FENCE, line)):
-        body = fenced(lines, at + 1, fence)
+        body = fenced_lines(lines, at + 1, fence)
         return Block(fence[3].lower(), at + 1, body, at + len(body) + 2)
     if line.startswith(INDENTS) and re.match(INDENTED_COMMAND, line):
         rest = (lines[index] for index in range(at, len(lines)))
@@ -110,11 +122,12 @@ def block_at(lines: list[str], at: int) -> Block | None:
 
 
 def is_indented_code(line: str) -> bool:
+    """Return whether a line is indented as code is, and has no backtick."""
     return line.startswith(INDENTS) and "`" not in line
 
 
-def fenced(lines: list[str], start: int, fence: re.Match[str]) -> list[str]:
-    """The lines of a block, without the marks of a quotation around it."""
+def fenced_lines(lines: list[str], start: int, fence: re.Match[str]) -> list[str]:
+    """Return a block's lines from `start` to its closing fence, without their margins."""
     margin, mark = "> \t" if ">" in fence[1] else " \t", fence[2]
     body = []
     for index in range(start, len(lines)):
@@ -125,7 +138,8 @@ def fenced(lines: list[str], start: int, fence: re.Match[str]) -> list[str]:
     return body
 
 
-def spans(line: str, number: int, is_exempt: bool, heading: str) -> Iterator[Code]:
+def inline_code(line: str, number: int, is_exempt: bool, heading: str) -> Iterator[Code]:
+    """Yield each span of inline code in a line of prose, with the rest of its sentence."""
     wrap = line.find("\n") if "\n" in line else len(line)
     for span in re.finditer(CODE_SPAN, line):
         start, end = span.span()
@@ -143,7 +157,10 @@ def spans(line: str, number: int, is_exempt: bool, heading: str) -> Iterator[Cod
 
 
 def code_in_block(lines: list[str], block: Code) -> Iterator[Code]:
-    """Where some lines have a prompt, the others are what they printed."""
+    """Yield each command in a block's lines, with the comment above it. `block` gives the rest.
+
+    If some lines have a "$ " prompt, the others are output, and are left out.
+    """
     has_prompts = any(line.startswith("$ ") for line in lines)
     before, at = block.before, 0
     while at < len(lines):
@@ -161,13 +178,16 @@ def code_in_block(lines: list[str], block: Code) -> Iterator[Code]:
 
 
 def is_marked(lines: list[str], start: int, end: int) -> bool:
-    """Whether a command is exempted, by a comment after it or above it."""
+    """Return whether a command has the comment "tool-doctor: ignore", after it or above it."""
     is_above = start > 0 and lines[start - 1] == f"# {EXEMPTION}"
     return is_above or any(EXEMPTION in line for line in lines[start:end])
 
 
 def command_at(lines: list[str], start: int) -> tuple[str, int]:
-    """The command that starts at a line, and the index of the line after it and its input."""
+    """Return the command that starts at a line, joined if it wraps, and the index of the next.
+
+    A here-document is passed over.
+    """
     text, end = lines[start].removeprefix("$ "), start + 1
     while end < min(len(lines), start + MAX_JOINED):
         if "\\" in text and (wrap := re.search(WRAPPED, text)):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 
-from _tool_doctor.discover.offer import ScriptSet
+from _tool_doctor.discover.detection import ScriptSet
 from _tool_doctor.discover.project import Gate
 from _tool_doctor.discover.tree import Tree
 from _tool_doctor.shell.steps import steps_of
@@ -17,7 +17,10 @@ REFERENCE = r"\$\{?(\w+)\}?"  # $FILES
 
 
 def with_own_paths(default: Gate, script_sets: list[ScriptSet], tree: Tree) -> str:
-    """A default's command, with those paths in place of the one that was guessed."""
+    """Return a default mypy or ruff command, with the paths that the project's scripts give it.
+
+    Any other command, or one for which the scripts give no paths, is returned as it is.
+    """
     step = default.steps[-1]
     if step.program.name not in TAKES_PATHS or not step.args:
         return default.command
@@ -33,12 +36,13 @@ def with_own_paths(default: Gate, script_sets: list[ScriptSet], tree: Tree) -> s
 
 
 def paths_given(program: str, script: str, tree: Tree) -> list[str]:
-    """Empty, unless paths are all that it is given."""
-    steps = steps_of(expanded(script), {})
+    """Return the arguments that a script gives a program, if all are paths that exist, or []."""
+    steps = steps_of(expand_variables(script), {})
     args = [arg for step in steps if step.program.name == program for arg in step.args]
-    return args if all(map(tree.aside().exists, args)) else []
+    return args if all(map(tree.unrecorded().exists, args)) else []
 
 
-def expanded(script: str) -> str:
+def expand_variables(script: str) -> str:
+    """Return a shell script with each variable that it sets to a plain value filled in."""
     values = dict(re.findall(ASSIGNMENT, script))
     return re.sub(REFERENCE, lambda found: values.get(found[1], found[0]), script)

@@ -26,7 +26,11 @@ RUST_TEST = r"#\[[\w:]*test|```|include_str!"  # #[tokio::test], or an example i
 
 
 def lacks_tests(gate: Gate, tree: Tree) -> bool:
-    """Only a runner that is called bare is judged, and at the root only one that was guessed."""
+    """Return whether a test gate would surely find no test in a project that has code.
+
+    Only a gate that is one runner with no paths is judged. So is a member's package script, but no
+    other script.
+    """
     if gate.name != "test" or len(gate.steps) != 1:
         return False
     [step] = gate.steps
@@ -35,12 +39,15 @@ def lacks_tests(gate: Gate, tree: Tree) -> bool:
     if is_declared or not is_bare or step.program.name not in SEARCHES:
         return False
     with suppress(UnreadableError):
-        return SEARCHES[step.program.name](tree.aside())
+        return SEARCHES[step.program.name](tree.unrecorded())
     return False
 
 
 def has_only_other_code(tree: Tree, source: str, is_test: Callable[[str], object]) -> bool:
-    """A project with no code yet is taken at its word, as is one too large to look through."""
+    """Return whether some file matches the regex `source`, and `is_test` is true of none of those.
+
+    Return False for a project that is too large to look through.
+    """
     has_code = False
     for count, path in enumerate(files_in(tree)):
         is_code = bool(re.fullmatch(source, path))
@@ -51,7 +58,7 @@ def has_only_other_code(tree: Tree, source: str, is_test: Callable[[str], object
 
 
 def files_in(tree: Tree, prefix: str = "") -> Iterator[str]:
-    """Those that sound like tests come first."""
+    """Yield the paths of a folder's files, outside hidden folders and dependencies, tests first."""
     entries = tree.entries()
     for name in sorted(entries, key=lambda name: ("test" not in name, name)):
         if not entries[name] and name not in TEST_FOLDERS:  # which may be links
@@ -61,6 +68,7 @@ def files_in(tree: Tree, prefix: str = "") -> Iterator[str]:
 
 
 def pytest_finds_none(tree: Tree) -> bool:
+    """Return whether a project has Python code, but no file that its pytest settings collect."""
     files = "pytest.ini .pytest.ini pytest.toml pyproject.toml tox.ini setup.cfg conftest.py"
     config = "\n".join(map(tree.text, files.split()))
     if re.search(COLLECTS_MORE, config):
@@ -76,30 +84,36 @@ def pytest_finds_none(tree: Tree) -> bool:
 
 
 def is_named_for_pytest(path: str, patterns: Sequence[str] = PYTEST_FILES) -> bool:
+    """Return whether a path matches one of pytest's patterns for test files, such as test_*.py."""
     return any(fnmatchcase(f"/{path}", f"*/{pattern}") for pattern in patterns)
 
 
 def test_paths(tree: Tree, config: str) -> list[str]:
-    """Empty if one is a glob, or a folder that is gone: then anything may be searched."""
+    """Return pytest's `testpaths`, or [] if any is a glob or is gone."""
     paths = [path.strip("/").removeprefix("./") for path in setting("testpaths", config)]
     return paths if all(path != "." and tree.exists(path) for path in paths) else []
 
 
 def setting(name: str, config: str) -> list[str]:
+    """Return the words of a setting in the text of some TOML or INI files."""
     return re.findall(SETTING_WORD, " ".join(re.findall(SETTING.format(name), config)))
 
 
 def javascript_finds_none(tree: Tree) -> bool:
+    """Return whether a project has JavaScript, but no test file, and no setting that names some."""
     if any(re.search(NAMES_ITS_TESTS, tree.text(name)) for name in tree.named(JS_CONFIG)):
         return False
     return has_only_other_code(tree, JS_SOURCE, may_be_test)
 
 
 def go_finds_none(tree: Tree) -> bool:
+    """Return whether a project has Go code, but no file that ends in _test.go."""
     return has_only_other_code(tree, GO_SOURCE, lambda path: path.endswith("_test.go"))
 
 
 def cargo_finds_none(tree: Tree) -> bool:
+    """Return whether a project has Rust code, but no test and no example in its docs."""
+
     def is_test(path: str) -> object:
         return "tests/" in path or re.search(RUST_TEST, tree.text(path))
 

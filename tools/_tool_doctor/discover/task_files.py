@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 
+from _tool_doctor.discover.detection import DEFAULT_SCRIPT, MANIFESTS, MAY_BE_MORE, ScriptSet
 from _tool_doctor.discover.makefile import make_targets, recipe_line, shell_settings
-from _tool_doctor.discover.offer import DEFAULT_SCRIPT, MANIFESTS, MAY_BE_MORE, ScriptSet
 from _tool_doctor.discover.tree import Tree
 
 TEMPLATE = r"\{\{.*?\}\}"  # {{args}}, in both just and Task
@@ -25,6 +25,7 @@ JUST_DEPENDENCY = r"(?:^|\s|\()([\w-]+)"  # build, (build
 
 
 def just_recipes(tree: Tree) -> ScriptSet | None:
+    """Return the recipes of a folder's justfile as shell text, or None if there is no justfile."""
     name = tree.find(*MANIFESTS["just"])
     if not name:
         return None
@@ -48,7 +49,10 @@ def just_recipes(tree: Tree) -> ScriptSet | None:
 
 
 def begin_recipe(head: re.Match[str], bodies: dict[str, str]) -> str:
-    """Add a recipe, and return its name. One that needs an argument stays empty: it is no gate."""
+    """Add a recipe to `bodies`, with calls of those it depends on, and return its name.
+
+    One that needs an argument can be no gate, so it is left empty, and "" is returned.
+    """
     name, parameters, dependencies = head.groups()
     if re.search(JUST_NEEDS_ARGUMENT, parameters):
         bodies[name] = ""
@@ -72,6 +76,7 @@ TASK_DEPENDENCY = r"[\w:-]+"  # :test:unit
 
 
 def task_tasks(tree: Tree) -> ScriptSet | None:
+    """Return the tasks of a folder's Taskfile as shell text, or None if there is no Taskfile."""
     name = tree.find(*MANIFESTS["task"])
     if not name:
         return None
@@ -90,7 +95,7 @@ def task_tasks(tree: Tree) -> ScriptSet | None:
 
 
 def has_only_plain_tasks(text: str) -> bool:
-    """Whether each line at the tasks' own indent was understood as the start of one."""
+    """Return whether each line at the indent of a Taskfile's tasks was read as the start of one."""
     blocks = re.findall(TASKS, text)
     starts = sum(len(re.findall(rf"(?m)^{indent}\S", block)) for block, indent in blocks)
     names = [name for name, _ in tasks_in(text) if name != "<<"]
@@ -98,14 +103,14 @@ def has_only_plain_tasks(text: str) -> bool:
 
 
 def tasks_in(text: str) -> Iterator[tuple[str, str]]:
-    """Each task's name, and its YAML."""
+    """Yield the name and the YAML text of each task in a Taskfile."""
     for block, indent in re.findall(TASKS, text):
         _, *parts = re.split(TASK_HEAD.format(indent=indent), block)
         yield from zip(parts[::2], parts[1::2])
 
 
 def task_commands(yaml: str) -> Iterator[str]:
-    """The commands in one task: only its lists, its `cmd`s and its `deps` are read."""
+    """Yield the shell commands in one task's YAML. A task that it needs becomes a call of task."""
     section = ""  # the task's own key that the line is under
     for line in yaml.split("\n"):
         dash, key, value = re.findall(YAML_LINE, line)[0]
@@ -124,6 +129,9 @@ SCRIPT_FILE = r"(test|tests|lint|check|typecheck|build)(\.sh)?"
 
 
 def script_files(tree: Tree) -> ScriptSet | None:
+    """Return the files such as scripts/test or script/lint.sh as scripts, or None if there are
+    none.
+    """
     bodies = {}
     for folder in filter(tree.exists, ("scripts", "script")):
         for name in tree.at(folder).named(SCRIPT_FILE):

@@ -21,14 +21,18 @@ ESCAPES = dict(zip('ntrbfe"\\', '\n\t\r\b\f\x1b"\\'))
 
 
 class Parser:
+    """Reads TOML from the offset `at` on. Each method raises ValueError for bad syntax."""
+
     def __init__(self, text: str) -> None:
         self.text, self.at = text, 0
 
     def error(self, problem: str) -> ValueError:
+        """Return a ValueError that names the current line."""
         line = self.text.count("\n", 0, self.at) + 1
         return ValueError(f"line {line}: {problem}")
 
     def match(self, pattern: re.Pattern[str], wanted: str = "") -> re.Match[str]:
+        """Move past what a pattern matches here and return it, or raise "expected `wanted`"."""
         found = pattern.match(self.text, self.at)
         if not found:
             raise self.error(f"expected {wanted}")
@@ -36,12 +40,15 @@ class Parser:
         return found
 
     def take(self, literal: str) -> bool:
+        """Move past a text if it comes next, and return whether it did."""
         if not self.text.startswith(literal, self.at):
             return False
         self.at += len(literal)
         return True
 
     def unescape(self, text: str) -> str:
+        """Return a string's text with each backslash escape replaced."""
+
         def character(found: re.Match[str]) -> str:
             code, letter = found.groups("")
             if letter and letter not in ESCAPES:
@@ -51,6 +58,7 @@ class Parser:
         return re.sub(ESCAPE, character, text) if "\\" in text else text
 
     def key(self, ending: str) -> list[str]:
+        """Read a dotted key and the `ending` after it, such as "=", and return the key's parts."""
         parts: list[str] = []
         while not parts or self.take("."):
             bare, escaped, literal = self.match(KEY, "a key").groups("")
@@ -60,6 +68,10 @@ class Parser:
         return parts
 
     def descend(self, table: dict[str, Any], parts: list[str]) -> dict[str, Any]:
+        """Return the table under a dotted key, making it if need be.
+
+        Of an array, it is the last.
+        """
         for part in parts:
             inner = table.setdefault(part, {})
             table = inner[-1] if isinstance(inner, list) and inner else inner
@@ -68,6 +80,7 @@ class Parser:
         return table
 
     def pair(self, table: dict[str, Any]) -> None:
+        """Read `key = value`, and store it in a table."""
         *parents, name = self.key("=")
         table = self.descend(table, parents)
         if name in table:
@@ -75,7 +88,9 @@ class Parser:
         table[name] = self.value()
 
     def more(self, closer: str, first: bool) -> bool:
-        """Whether an array or inline table has another item."""
+        """Move past a comma or the `closer` of an array or table, and return whether an item
+        follows.
+        """
         self.match(BLANK)
         comma = first or self.take(",")
         self.match(BLANK)
@@ -86,6 +101,7 @@ class Parser:
         return True
 
     def value(self) -> Any:
+        """Read and return an array, an inline table or a scalar."""
         while self.take(" ") or self.take("\t"):
             pass
         if self.take("["):
@@ -101,6 +117,7 @@ class Parser:
         return self.scalar()
 
     def scalar(self) -> str | bool:
+        """Read and return a string or a boolean. A number or a date is returned as its text."""
         long, short, long_literal, literal, bare = self.match(SCALAR, "a value").groups("")
         if bare in ("true", "false"):
             return bare == "true"
@@ -108,7 +125,7 @@ class Parser:
 
 
 def loads(text: str) -> dict[str, Any]:
-    """The document, or a ValueError that names the line."""
+    """Return the document in a TOML text, or raise a ValueError that names the line."""
     parser = Parser(text.replace("\r\n", "\n"))
     document: dict[str, Any] = {}
     table = document

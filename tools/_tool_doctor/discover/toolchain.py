@@ -11,7 +11,7 @@ from functools import cached_property
 
 from _tool_doctor.discover.folder import read_project
 from _tool_doctor.discover.gate_list import GateList, read_gate_list
-from _tool_doctor.discover.gates import examined
+from _tool_doctor.discover.gates import with_problem
 from _tool_doctor.discover.project import Project, in_order, make_gate
 from _tool_doctor.discover.tree import Tree
 from _tool_doctor.discover.workspace import member_folders
@@ -29,7 +29,7 @@ NOT_A_PROJECT = r"""(?x) [._].* | node_modules | vendor | third.?party | v?env |
 
 
 def find_root(folder: str) -> str:
-    """The top of the git repository that holds `folder`, or else the folder itself."""
+    """Return the top of the git repository that holds `folder`, or else the folder itself."""
     top = folder = os.path.abspath(folder)
     while not os.path.exists(os.path.join(top, ".git")):
         if top == os.path.dirname(top):
@@ -50,10 +50,11 @@ class Toolchain:
 
     @cached_property
     def gate_list(self) -> GateList:
+        """The list of gates in the root's AGENTS.md."""
         return read_gate_list(self.tree)
 
     def at(self, folder: str) -> Project | None:
-        """The project whose manifest is in this very folder, or for which gates are listed."""
+        """Return the project in a folder, or None if it has no manifest and no listed gate."""
         if folder not in self._by_folder:
             tree = self.tree.at(folder)
             project = read_project(tree, in_any_case=folder in self.gate_list.folders)
@@ -61,12 +62,12 @@ class Toolchain:
         return self._by_folder[folder]
 
     def above(self, folder: str) -> list[Project]:
-        """The projects that hold a folder, nearest first. The root is always among them."""
-        projects = (self.at(tree.folder) for tree in self.tree.at(folder).lineage())
+        """Return the projects in a folder and above it, the nearest first and the root last."""
+        projects = (self.at(tree.folder) for tree in self.tree.at(folder).self_and_parents())
         return list(filter(None, projects))
 
     def projects(self) -> list[Project]:
-        """The root, then its workspace members and nested projects."""
+        """Return all the projects: the root, and then its members and nested projects by path."""
         if not self._all:
             root = self.above(".")[0]
             others = self._below(root)
@@ -79,6 +80,9 @@ class Toolchain:
         return self._all
 
     def _below(self, root: Project) -> list[Project]:
+        """Find the members of workspaces and the nested projects under the root, up to
+        MAX_PROJECTS.
+        """
         found, seen = [root], {root.path}
         for parent in found:  # which grows, as a member may have members
             for folder, is_member in nested_folders(self.tree.at(parent.path), parent.workspace):
@@ -91,12 +95,14 @@ class Toolchain:
         return found[1:]
 
     def set_projects(self, projects: list[Project]) -> None:
-        """Take these as all the projects, the root first."""
+        """Use these as all the projects, the root first, in place of those that would be found."""
         self._all = projects
         self._by_folder.update({project.path: project for project in projects})
 
     def overlooked(self, folder: str) -> list[Project]:
-        """The projects that hold a folder and have gates, but lie past a limit of the search."""
+        """Return the projects at or above a folder that have gates, but that `projects` did not
+        find.
+        """
         known = {project.path for project in self.projects()}
         is_full = len(known) > MAX_PROJECTS
         return [
@@ -109,12 +115,17 @@ class Toolchain:
         ]
 
     def sources(self) -> dict[str, str]:
-        """Each file that discovery read or found. Ask before anything else reads the tree."""
+        """Return the checksum of each file that finding the projects used, by its path.
+
+        Call this before anything else reads the tree, or those files count too.
+        """
         self.projects()
         return dict(sorted(self.tree.sources.items()))
 
     def commands(self, folder: str) -> list[tuple[str, str]]:
-        """Each gate's name, and what to type for it in `folder`. Nearest first."""
+        """Return the name of each gate with what to type for it in `folder`, the nearest project
+        first.
+        """
         nearest = self.above(folder)[0].path
         found = []
         for project in sorted(self.projects(), key=lambda project: project.path != nearest):
@@ -125,7 +136,7 @@ class Toolchain:
 
 
 def nested_folders(tree: Tree, workspace: list[str]) -> Iterator[tuple[str, bool]]:
-    """Folders that may be projects, each with whether the workspace at `tree` lists it."""
+    """Yield possible projects' folders, each with whether the workspace at `tree` lists it."""
     for folder in member_folders(tree, workspace):
         yield folder, True
     if tree.folder == ".":
@@ -135,6 +146,7 @@ def nested_folders(tree: Tree, workspace: list[str]) -> Iterator[tuple[str, bool
 
 
 def usual_folders(root: Tree) -> Iterator[str]:
+    """Yield each folder at the root, and each one inside folders such as apps and packages."""
     for name in root.folders():
         yield name
         if name in CONTAINERS:
@@ -142,7 +154,7 @@ def usual_folders(root: Tree) -> Iterator[str]:
 
 
 def with_workspace_test(root: Project, others: list[Project], tree: Tree) -> Project:
-    """A workspace's root with no tests of its own can run those of its members."""
+    """Return the root with a test gate that runs its members' tests, if it has none of its own."""
     manager = MANAGERS.get(root.manager or "")
     if root.test_command or root.unreadable or not manager or not manager.test_members:
         return root
@@ -150,8 +162,8 @@ def with_workspace_test(root: Project, others: list[Project], tree: Tree) -> Pro
         if project.is_member and project.test_command == f"{root.manager} test":
             source = f"{project.path}/package.json"
             test = make_gate("test", manager.test_members, source, root.scripts)
-            if examined(test, tree).flaw:
+            if with_problem(test, tree).problem:
                 return root
-            flawed = [gate for gate in root.flawed if gate.name != "test"]
-            return root._replace(gates=in_order([*root.gates, test]), flawed=flawed)
+            unusable = [gate for gate in root.unusable if gate.name != "test"]
+            return root._replace(gates=in_order([*root.gates, test]), unusable=unusable)
     return root

@@ -27,7 +27,10 @@ class UnreadableError(Exception):
 
 
 def read_text(path: str, errors: str = "replace") -> str:
-    """A file's text, in whichever Unicode encoding an editor saved it. ValueError if too large."""
+    """Return a file's text with LF line ends, in whichever Unicode encoding an editor saved it.
+
+    Raise ValueError if it is larger than MAX_FILE.
+    """
     with open(path, "rb") as file:
         data = file.read(MAX_FILE + 1)
     if len(data) > MAX_FILE:
@@ -37,32 +40,36 @@ def read_text(path: str, errors: str = "replace") -> str:
 
 
 def dig(value: Any, *keys: str) -> Any:
-    """The value under nested keys, or None."""
+    """Return the value under nested keys of some JSON or TOML, or None if there is none."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value
 
 
 def table(value: Any, *keys: str) -> dict[str, Any]:
-    """The object under nested keys, or an empty one."""
+    """Return the object under nested keys, or {} if there is none or it is no object."""
     found = dig(value, *keys)
     return found if isinstance(found, dict) else {}
 
 
 def strings(value: Any) -> list[str]:
-    """The strings in a string or a list."""
+    """Return a string as a list of one, or the strings in a list, or [] for anything else."""
     items = value if isinstance(value, list) else [value]
     return [item for item in items if isinstance(item, str)]
 
 
 def parse_jsonc(text: str) -> Any:
+    """Return the value in JSON that may have comments and trailing commas."""
     for extra in (STRING_OR_COMMENT, STRING_OR_LAST_COMMA):
         text = re.sub(extra, r"\1", text)
     return json.loads(text)
 
 
 class Tree:
-    """Names are relative to `folder`, which is relative to `root`."""
+    """Reads the files of one folder, with a cache, and records in `sources` those that it used.
+
+    Names are relative to `folder`, which is relative to `root`.
+    """
 
     def __init__(self, root: str, folder: str = ".", parent: Tree | None = None) -> None:
         self.root, self.folder = root, folder
@@ -71,22 +78,28 @@ class Tree:
         self._cache: dict[tuple[str, str], Any] = parent._cache if parent else {}
 
     def at(self, name: str) -> Tree:
+        """Return the Tree of another folder, which shares this one's cache and `sources`."""
         return Tree(self.root, self.path(name), self)
 
-    def aside(self) -> Tree:
-        """The same folder, for reading what must not make a receipt stale."""
+    def unrecorded(self) -> Tree:
+        """Return a Tree of the same folder whose reads are not recorded, so no receipt depends on
+        them.
+        """
         return Tree(self.root, self.folder)
 
     def path(self, name: str) -> str:
-        """A name as seen from the root."""
+        """Return a name in this folder as a path from the root."""
         return posixpath.normpath(f"{self.folder}/{name}")
 
-    def lineage(self) -> list[Tree]:
-        """This folder, then each above it up to the root."""
-        return [self] if self.folder == "." else [self, *self.at("..").lineage()]
+    def self_and_parents(self) -> list[Tree]:
+        """Return this folder and each above it, up to the root."""
+        return [self] if self.folder == "." else [self, *self.at("..").self_and_parents()]
 
     def entries(self) -> dict[str, bool]:
-        """The folder's first names, each with whether it is a real folder and not a link."""
+        """Return the names in the folder, each with whether it is a folder and no link.
+
+        Below the root, only the first MAX_ENTRIES are listed.
+        """
         key = ("entries", self.folder)
         if key not in self._cache:
             try:
@@ -99,13 +112,15 @@ class Tree:
         return entries
 
     def folders(self) -> list[str]:
+        """Return the sorted names of the subfolders."""
         return sorted(name for name, is_folder in self.entries().items() if is_folder)
 
     def named(self, pattern: str) -> list[str]:
-        """The names in this folder that match a pattern."""
+        """Return the sorted names in this folder that a regex matches in full."""
         return sorted(filter(re.compile(pattern).fullmatch, self.entries()))
 
     def exists(self, name: str) -> bool:
+        """Return whether a file or a folder exists, without recording it in `sources`."""
         entries, name = self.entries(), name.removeprefix("./")
         is_all_listed = len(entries) < MAX_ENTRIES and not name.startswith("..")
         if is_all_listed and name.partition("/")[0] not in entries:
@@ -113,14 +128,20 @@ class Tree:
         return os.path.exists(os.path.join(self.root, self.folder, name))
 
     def find(self, *names: str) -> str | None:
-        """The first of `names` that exists, which then counts as a source."""
+        """Return the first of the names that exists, or None.
+
+        That file is recorded in `sources`.
+        """
         found = next(filter(self.exists, names), None)
         if found:
             self.sources.setdefault(self.path(found), EXISTS)
         return found
 
     def text(self, name: str) -> str:
-        """A file's text; empty if there is no such file."""
+        """Return a file's text, or "" if there is none, and record its checksum in `sources`.
+
+        Raise UnreadableError if it cannot be read.
+        """
         path = self.path(name)
         if ("text", path) not in self._cache:
             full = os.path.join(self.root, path)
@@ -135,12 +156,16 @@ class Tree:
         return str(self._cache["text", path])
 
     def checksum(self, name: str) -> str | None:
-        """As `sources` has it. None for a file that cannot be read."""
+        """Read a file and return its checksum as `sources` has it, or None if it cannot be read."""
         with suppress(UnreadableError):
             self.text(name)
         return self.sources.get(self.path(name))
 
     def _document(self, name: str, parse: Callable[[str], Any]) -> dict[str, Any]:
+        """Return the object that `parse` makes of a file, or {} if there is no such file.
+
+        Raise UnreadableError if it is malformed or is no object.
+        """
         path = self.path(name)
         key = ("document", path)
         if key not in self._cache:
@@ -156,13 +181,15 @@ class Tree:
         return document
 
     def json(self, name: str) -> dict[str, Any]:
+        """Return the object in a JSON file, or {} if there is no file, or raise UnreadableError."""
         return self._document(name, json.loads)
 
     def jsonc(self, name: str) -> dict[str, Any]:
-        """JSON with comments and trailing commas, as deno.jsonc is."""
+        """Return the object in a JSON file as `json` does, allowing comments and last commas."""
         return self._document(name, parse_jsonc)
 
     def toml(self, name: str) -> dict[str, Any]:
+        """Return the table in a TOML file, or {} if there is no file, or raise UnreadableError."""
         if not self.exists(name):
             return {}
         from _tool_doctor.discover.toml_parser import loads  # which few JavaScript projects need

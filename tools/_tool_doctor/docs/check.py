@@ -7,9 +7,9 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
+from _tool_doctor.discover.detection import MANIFESTS
 from _tool_doctor.discover.locked_tools import LockedTool, LockedTools
 from _tool_doctor.discover.markdown import SHELL_LANGUAGES
-from _tool_doctor.discover.offer import MANIFESTS
 from _tool_doctor.discover.toolchain import Toolchain
 from _tool_doctor.docs.doc import Doc, read_doc
 from _tool_doctor.docs.examples import (
@@ -23,8 +23,8 @@ from _tool_doctor.docs.examples import (
 from _tool_doctor.docs.files import Files
 from _tool_doctor.docs.scripts import ONLY_RUN, find_script
 from _tool_doctor.docs.targets import Target
-from _tool_doctor.shell.launch import SCRIPT_SUFFIX, Launch, launched
-from _tool_doctor.shell.meaning import meaning
+from _tool_doctor.shell.launch import SCRIPT_SUFFIX, Launch, find_launch
+from _tool_doctor.shell.parse import parse_command
 from _tool_doctor.shell.split import UNKNOWN
 
 RUNNABLE = rf"{SCRIPT_SUFFIX}$|^(?!/)[^ ]+/[\w-]+$"  # a.py, scripts/setup
@@ -33,6 +33,8 @@ GLOB = r"[*?][^/]*$"  # in the last part of a path: scripts/*.sh
 
 
 class Problem(NamedTuple):
+    """A wrong command in a doc."""
+
     file: str
     line: int
     command: str
@@ -40,7 +42,7 @@ class Problem(NamedTuple):
 
 
 class Checker:
-    """Gathers `problems` and `extents` over the docs that it is given."""
+    """Checks docs, and gathers their `problems` and, in `extents`, how far each call was judged."""
 
     def __init__(self, toolchain: Toolchain, folder: str, is_quick: bool = False) -> None:
         """The contract is the one nearest to `folder`.
@@ -54,6 +56,7 @@ class Checker:
         self.extents: Counter[str] = Counter()
 
     def check(self, path: str) -> None:
+        """Check each call in one doc, and add to `problems` and `extents`."""
         doc = read_doc(path, self.files)
         for example in examples_in(doc.text, self.tools.programs):
             if not example:
@@ -66,18 +69,25 @@ class Checker:
                 self.problems += [Problem(path, code.line, code.text, m) for m in finding.messages]
 
     def finding(self, example: Example, doc: Doc) -> Finding | None:
-        """None for a call of something that is not the repository's, such as git."""
-        launch = launched(with_interpreter(example.call.words))
+        """Return how far one call could be checked and what is wrong with it.
+
+        Return None for a call of something that is not the repository's, such as git.
+        """
+        launch = find_launch(with_interpreter(example.call.words))
         if launch and names_a_file(launch, example):
             return self.script_finding(launch, example, doc)
-        said, found = meaning(example.call.words), None
-        if said.launcher in MANIFESTS:  # make may be under contract, and its targets still count
-            found = Target(said, example, doc, self.files, self.toolchain).finding(self.is_quick)
+        parsed, found = parse_command(example.call.words), None
+        if parsed.launcher in MANIFESTS:  # make may be under contract, and its targets still count
+            found = Target(parsed, example, doc, self.files, self.toolchain).finding(self.is_quick)
         if launch and not (found and found.messages) and (tool := self.tools.called(launch, "")):
             return tool_finding(tool, launch, example)
         return found
 
     def script_finding(self, launch: Launch, example: Example, doc: Doc) -> Finding | None:
+        """Check that the script which a call runs exists, can be run, and takes its arguments.
+
+        Return None if the call may be of no script at all.
+        """
         if re.search(GLOB, launch.target):
             return Finding(NOT_AT_ALL)
         file, problem = find_script(launch, example, doc, self.files)
@@ -105,13 +115,13 @@ def is_run_directly(launch: Launch, example: Example, doc: Doc) -> bool:
 
 
 def with_interpreter(words: list[str]) -> list[str]:
-    """`$PYTHON a.py` runs a.py."""
+    """Return a call's words with "python" for a variable before a script, as in `$PYTHON a.py`."""
     is_unnamed = words[0] == UNKNOWN and re.search(SCRIPT_SUFFIX, "".join(words[1:2]))
     return ["python", *words[1:]] if is_unnamed else words
 
 
 def names_a_file(launch: Launch, example: Example) -> bool:
-    """Outside a shell's block, a path may only be named: alone, or beside another."""
+    """Return whether a call runs a file or a module, and does not just mention a path."""
     target = launch.target
     if launch.is_module:
         return True
@@ -125,6 +135,7 @@ def names_a_file(launch: Launch, example: Example) -> bool:
 
 
 def tool_finding(tool: LockedTool, launch: Launch, example: Example) -> Finding:
+    """Check a call's arguments against a locked tool, with code that is only now imported."""
     from _tool_doctor.docs.tool_calls import argument_finding  # which most receipts are spared
 
     return argument_finding(tool, launch, example)

@@ -23,6 +23,8 @@ ABOUT_ANOTHER = r"(?i)(^|/)_*(template|example|sample|fixture|testdata|asset|ven
 
 
 class Doc(NamedTuple):
+    """A Markdown file that an agent reads, and where in the repository it belongs."""
+
     path: str
     text: str
     folders: list[str]  # its own, then each above it
@@ -31,16 +33,20 @@ class Doc(NamedTuple):
 
     @property
     def home(self) -> str:
+        """The folder of its skill, or else its own folder."""
         return self.skill or self.folders[0]
 
     @property
     def is_about_here(self) -> bool:
-        """A skill is used in other projects too, so it may rightly name what is not here."""
+        """Whether its commands are meant for this repository.
+
+        Those of a skill or a template may not be.
+        """
         is_roots_own = self.path in DOCS
         return is_roots_own or not (self.skill or re.search(ABOUT_ANOTHER, self.folders[0]))
 
     def own(self, paths: list[str]) -> list[str]:
-        """Those in its home."""
+        """Return those of the paths that lie in or below its home folder."""
         return [path for path in paths if self.home == "." or path.startswith(f"{self.home}/")]
 
 
@@ -60,9 +66,13 @@ def agent_docs(files: Files) -> list[str]:
 
 
 def read_doc(path: str, files: Files) -> Doc:
+    """Return the Doc at a path, with the skill that it is part of.
+
+    Raise UnreadableError if need be.
+    """
     # A file under .claude/ or .github/ speaks of the project that holds that folder.
     own = posixpath.dirname(re.sub(CLIENT_DOC, r"\1", path))
-    folders = [tree.folder for tree in files.tree.at(own).lineage()]
+    folders = [tree.folder for tree in files.tree.at(own).self_and_parents()]
     skill = next((folder for folder in folders if files.has(f"{folder}/{SKILL}")), None)
     names = set()
     if skill:
@@ -72,6 +82,7 @@ def read_doc(path: str, files: Files) -> Doc:
 
 
 def text_of(path: str, files: Files) -> str:
+    """Return the text of a file in the repository, or raise UnreadableError."""
     try:
         return read_text(os.path.join(files.root, path))
     except (OSError, ValueError) as error:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from _tool_doctor.discover.agent_docs import FORBIDS
 from _tool_doctor.discover.markdown import SHELL_LANGUAGES, Code, code_in
-from _tool_doctor.shell.calls import Call, trace
+from _tool_doctor.shell.calls import Call, find_calls
 from _tool_doctor.shell.launch import SCRIPT_SUFFIX
 from _tool_doctor.shell.split import UNKNOWN
 
@@ -50,6 +50,8 @@ HEDGED = r"""(?ix) \b(e\.g|examples?|such\ as|like|if|when\ available|would|plan
 
 
 class Example(NamedTuple):
+    """One call that a doc shows, with the text that it came from."""
+
     code: Code
     call: Call  # its `cwd` is from wherever the reader starts
     earlier: list[Call]  # in its line
@@ -57,31 +59,39 @@ class Example(NamedTuple):
 
     @property
     def is_counterexample(self) -> bool:
+        """Whether the words around it show it as wrong or past, as "never run" does."""
         leads = (self.code.before, self.code.heading)
         is_warned = any(re.search(WARNED_BEFORE, lead) for lead in leads)
         return is_warned or bool(re.search(WARNED_AFTER, self.code.after + self.comment))
 
     @property
     def is_hedged(self) -> bool:
-        """Whether the words around it leave room for it not to be meant for here and now."""
+        """Whether the words around it, like "for example", suggest that it need not work here."""
         return bool(re.search(FORBIDS, self.code.before) or re.search(HEDGED, self.context))
 
     @property
     def context(self) -> str:
+        """The words before it and after it, and its comment."""
         return f"{self.code.before} {self.code.after} {self.comment}"
 
     @property
     def comment(self) -> str:
+        """The comment at the end of its line, if any."""
         return self.code.text.partition(" #")[2]
 
 
 class Finding(NamedTuple):
+    """How far one call could be checked, and a message for each thing that is wrong with it."""
+
     extent: str  # how far an example could be checked: WHOLLY, SCRIPT_ONLY or NOT_AT_ALL
     messages: tuple[str, ...] = ()
 
 
 def examples_in(text: str, programs: list[str]) -> Iterator[Example | None]:
-    """Each call, and None for a script's line that cannot be read. `programs` have no path."""
+    """Yield each call in some Markdown, and None for each line with a script that cannot be read.
+
+    `programs` are the names of tools under contract that are called with no path.
+    """
     block, cwd = 0, "."
     for code in code_in(text):
         if code.is_exempt or not may_be_a_call(code, programs):
@@ -101,7 +111,10 @@ def examples_in(text: str, programs: list[str]) -> Iterator[Example | None]:
 
 
 def may_be_a_call(code: Code, programs: list[str]) -> bool:
-    """In prose, a lone word is only a name."""
+    """Return whether a piece of code names a path, a script, a launcher or one of `programs`.
+
+    In prose, a lone word is only a name.
+    """
     text = code.text
     if not (code.block or " " in text or text.startswith("./")):
         return False
@@ -109,6 +122,7 @@ def may_be_a_call(code: Code, programs: list[str]) -> bool:
 
 
 def first_column(code: Code) -> str:
+    """Return a piece of code without a description that stands beside it in a plain block."""
     if code.language in SHELL_LANGUAGES or "  " not in code.text or len(code.text) > MAX_COMMAND:
         return code.text
     return re.sub(SECOND_COLUMN, "", code.text)
@@ -116,18 +130,21 @@ def first_column(code: Code) -> str:
 
 @cache
 def calls_in(text: str, cwd: str) -> tuple[list[Call], str]:
-    """A line's calls, and the folder that it ends in."""
+    """Return the calls in a line of a doc that starts in `cwd`, and the folder that it ends in.
+
+    Raise ValueError if it is too long, or cannot be read as shell.
+    """
     if len(text) > MAX_COMMAND:
         raise ValueError(f"it is longer than the limit of {MAX_COMMAND} characters")
     line = as_shell(text).partition("<<")[0]
     if "cd " not in line:
-        return trace(line, cwd).calls, cwd
-    *calls, last = trace(f"{line} \ntrue", cwd).calls
+        return find_calls(line, cwd).calls, cwd
+    *calls, last = find_calls(f"{line} \ntrue", cwd).calls
     return calls, last.cwd or UNKNOWN
 
 
 def as_shell(text: str) -> str:
-    """A synopsis as a shell line, in which all that is left to the reader is unknown."""
+    """Return a synopsis as a shell line, with UNKNOWN for placeholders and without descriptions."""
     text = re.sub(PLACEHOLDER, UNKNOWN, re.sub(HOME, "~", text))
     for notation, meaning in (
         (DESCRIPTION, ""),
@@ -141,4 +158,5 @@ def as_shell(text: str) -> str:
 
 
 def outside_quotes(pattern: str, replacement: str, text: str) -> str:
+    """Return the text with each match of a regex replaced, except within quotes."""
     return re.sub(f"{QUOTED}|{pattern}", lambda found: found[1] or replacement, text)

@@ -33,64 +33,75 @@ WRITES = r"""(?imx) (?:\s>|\btee|\btouch|\s-o) \ *"?([^\s"`;]+)
 
 
 class Found(NamedTuple):
-    """With nothing in it, nothing is known."""
+    """The script that a doc means, or what is wrong with its path.
+
+    If both are "", nothing is known.
+    """
 
     file: str = ""  # the script, if it is there
     problem: str = ""
 
 
-class Spelling(NamedTuple):
+class PathInDoc(NamedTuple):
+    """A script's path as a doc gives it, without any start that is unknown."""
+
     tail: str  # the part of a path that is known; one in ~ or / stays whole
     is_loose: bool  # whether anything may come before that
 
 
 def find_script(launch: Launch, example: Example, doc: Doc, files: Files) -> Found:
-    spellings = list(spellings_of(launch, example))
+    """Return the file a call in a doc means or a message if that is surely gone or misspelt."""
+    named_paths = list(paths_meant(launch, example))
     near = []  # filled as it goes, since the later places cost a call of git
-    for path in (path for each in spellings for path in places(each.tail, doc, files)):
+    for path in (path for each in named_paths for path in places(each.tail, doc, files)):
         if files.has(path):
             return Found(path)
         near.append(path)
-    if not spellings or is_installed(launch) or any(map(files.exists, near)):
+    if not named_paths or is_installed(launch) or any(map(files.exists, near)):
         return Found()
-    below = [path for each in spellings for path in doc.own(files.present_as(each.tail))]
-    if below and (doc.skill or spellings[0].is_loose):
+    below = [path for each in named_paths for path in doc.own(files.present_as(each.tail))]
+    if below and (doc.skill or named_paths[0].is_loose):
         return Found(below[0] if len(below) == 1 else "")
-    return not_found(spellings[0], near, launch, example, doc, files)
+    return explain_missing(named_paths[0], near, launch, example, doc, files)
 
 
-def not_found(
-    spelling: Spelling, near: list[str], launch: Launch, example: Example, doc: Doc, files: Files
+def explain_missing(
+    named: PathInDoc, near: list[str], launch: Launch, example: Example, doc: Doc, files: Files
 ) -> Found:
-    """What is known of a script that is at none of the places `near` the doc."""
-    if lost := lost_file(spelling, near, doc, files):
-        return loss(lost, spelling, doc, files)
-    if elsewhere := files.present_as(spelling.tail):
+    """Return what is known of a script that is at none of the places `near` the doc.
+
+    It may have been deleted or renamed, lie somewhere else, or never have been there.
+    """
+    if lost := lost_file(named, near, doc, files):
+        return explain_deleted(lost, named, doc, files)
+    if elsewhere := files.present_as(named.tail):
         return Found(elsewhere[0] if is_one_of_a_kind(elsewhere[0], files) else "")
     if launch.is_module or may_be_an_import(launch, example):
         return Found()
-    return absence(spelling, near, example, doc, files)
+    return explain_absent(named, near, example, doc, files)
 
 
 def is_one_of_a_kind(path: str, files: Files) -> bool:
+    """Return whether a file has a distinctive name, with a - or _, that no other file has."""
     name = posixpath.basename(path)
     return bool(re.fullmatch(DISTINCTIVE, name)) and files.present_as(name) == [path]
 
 
 def may_be_an_import(launch: Launch, example: Example) -> bool:
+    """Return whether a path stands alone in prose, and so may name a JavaScript module."""
     is_alone = not (launch.is_interpreted or launch.args or example.code.block)
     return is_alone and not re.search(ONLY_RUN, launch.target)
 
 
 def is_installed(launch: Launch) -> bool:
-    """`python -m build` is an installed package, whatever build.py there once was."""
+    """Return whether a launch runs an installed package, as `python -m build` does."""
     if launch.is_module:
         return "." not in launch.target
     return bool(re.search(INSTALLED, launch.target))
 
 
-def spellings_of(launch: Launch, example: Example) -> Iterator[Spelling]:
-    """A block's later lines may be meant from its `cd`, or afresh."""
+def paths_meant(launch: Launch, example: Example) -> Iterator[PathInDoc]:
+    """Yield the paths that a call may mean: from its block's last `cd`, and from the start."""
     cwd = example.call.cwd or UNKNOWN
     for folder in dict.fromkeys([cwd] if example.moved_here else [cwd, "."]):
         for path in launch.paths:
@@ -98,11 +109,14 @@ def spellings_of(launch: Launch, example: Example) -> Iterator[Spelling]:
             full = posixpath.normpath(full.replace(f"{UNKNOWN}/..", UNKNOWN))
             tail = re.sub(UNKNOWN_START, "", full)
             if UNKNOWN not in tail:
-                yield Spelling(tail, is_loose=tail != full or "/" not in path)
+                yield PathInDoc(tail, is_loose=tail != full or "/" not in path)
 
 
 def places(tail: str, doc: Doc, files: Files) -> Iterator[str]:
-    """Where a path may lead, the likeliest first. It may be that of a skill once installed."""
+    """Yield the paths in the repository that a doc's path may lead to, the likeliest first.
+
+    It may start from the doc, its skill or a folder above, or be that of a skill once installed.
+    """
     parts = tail.split("/")
     is_relative = parts[0] not in ("", "~")
     if is_relative:
@@ -119,38 +133,41 @@ def places(tail: str, doc: Doc, files: Files) -> Iterator[str]:
         yield from ("/".join(parts[start:]) for start in range(2, len(parts) - MIN_SHARED + 1))
 
 
-def lost_file(spelling: Spelling, near: list[str], doc: Doc, files: Files) -> str | None:
-    """A file that there once was, and that the doc meant: any project may have had a main.py."""
-    name, alike = posixpath.basename(spelling.tail), files.gone_as(spelling.tail)
+def lost_file(named: PathInDoc, near: list[str], doc: Doc, files: Files) -> str | None:
+    """Return a deleted file that a doc's path meant, or None. A common name alone is not enough."""
+    name, alike = posixpath.basename(named.tail), files.gone_as(named.tail)
     is_unique = re.fullmatch(DISTINCTIVE, name) and not files.present_as(name)
     own = doc.own(alike) if doc.skill else []
     for path in filter(files.gone.__contains__, [*near, *own, *(alike if is_unique else ())]):
-        is_its_own = doc.own([path]) if doc.skill else doc.is_about_here and not spelling.is_loose
+        is_its_own = doc.own([path]) if doc.skill else doc.is_about_here and not named.is_loose
         if is_its_own or is_unique or name in files.text_before(doc.path, files.gone[path]):
             return path
     return None
 
 
-def loss(lost: str, spelling: Spelling, doc: Doc, files: Files) -> Found:
+def explain_deleted(lost: str, named: PathInDoc, doc: Doc, files: Files) -> Found:
+    """Return a message that a script is gone, with its new name, unless the doc is still right."""
     if is_made(lost, doc, files) or was_uninstalled(lost, doc, files):
         return Found()
     moved = files.new_name(lost)
-    if moved and spelling.is_loose and moved in files.present_as(spelling.tail):
+    if moved and named.is_loose and moved in files.present_as(named.tail):
         return Found(moved)
-    if moved and spelling.tail.startswith(("~", "/")) and moved in files.present_as(lost):
+    if moved and named.tail.startswith(("~", "/")) and moved in files.present_as(lost):
         return Found()  # the folders that were put above it may be no part of an installed copy
     return Found(problem=f"{lost} is gone." + (f" It is now {moved}." if moved else ""))
 
 
 def was_uninstalled(lost: str, doc: Doc, files: Files) -> bool:
-    """Tools put a hidden folder in each project that uses them, as a skill's reader may."""
+    """Return whether a lost file was in a hidden folder that a skill's reader may still have."""
     top = lost.partition("/")[0]
     return not doc.is_about_here and top.startswith(".") and not files.exists(top)
 
 
-def absence(spelling: Spelling, near: list[str], example: Example, doc: Doc, files: Files) -> Found:
-    """A file that never was is a fault only where its folder shows what should be there."""
-    is_definite = doc.is_about_here and not spelling.is_loose and not example.is_hedged
+def explain_absent(
+    named: PathInDoc, near: list[str], example: Example, doc: Doc, files: Files
+) -> Found:
+    """Return a message for a script that never existed if its folder shows that to be a mistake."""
+    is_definite = doc.is_about_here and not named.is_loose and not example.is_hedged
     for path in near:
         folder, name = posixpath.split(path)
         names = sorted(files.tree.at(folder).entries())
@@ -167,13 +184,15 @@ def absence(spelling: Spelling, near: list[str], example: Example, doc: Doc, fil
 
 
 def is_misspelling(name: str, script: str) -> bool:
-    """Whether it differs only in its suffix, or in having - for _."""
+    """Return whether a name differs from a script's only in its suffix, or in having - for _."""
     stem, other = (re.sub(SCRIPT_SUFFIX, "", each).replace("-", "_") for each in (name, script))
     return stem == other
 
 
 def is_slip(path: str, meant: str, example: Example, doc: Doc) -> bool:
-    """For a missing script that has a near namesake: whether the doc must have meant that."""
+    """Return whether a doc that names the missing `path` must have meant the script `meant` beside
+    it.
+    """
     name, (stem, suffix) = posixpath.basename(path), posixpath.splitext(meant)
     is_its_source = re.fullmatch(JAVASCRIPT, suffix) and re.sub(JAVASCRIPT, "", name) == stem
     if is_its_source and re.search(ADDS_A_SUFFIX, " ".join(example.call.words)):
@@ -183,12 +202,13 @@ def is_slip(path: str, meant: str, example: Example, doc: Doc) -> bool:
 
 
 def may_be_anothers(path: str, files: Files) -> bool:
-    """Whether a path stands for any script, is a build's, or may be meant from another folder."""
+    """Return whether a missing path may be a placeholder, a build's output or in another folder."""
     name = posixpath.basename(path)
     return bool(re.search(STAND_IN, name) or re.search(BUILT, path) or files.present_as(name))
 
 
 def is_made(path: str, doc: Doc, files: Files) -> bool:
+    """Return whether a file is one that the doc has its reader write, or that git ignores."""
     return posixpath.basename(path) in written_names(doc.text) or files.is_ignored(path)
 
 

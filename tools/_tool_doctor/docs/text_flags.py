@@ -13,7 +13,7 @@ from contextlib import suppress
 
 from _tool_doctor.discover.locked_tools import LockedTool, flags_of, pages
 from _tool_doctor.discover.tree import read_text
-from _tool_doctor.guard.misuse import nearest
+from _tool_doctor.guard.bad_arguments import nearest
 from _tool_doctor.shell.program import before_dashes
 
 SHELL_OR_NODE = r"\.(sh|bash|zsh|[cm]?[jt]s)$"

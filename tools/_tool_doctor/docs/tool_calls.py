@@ -8,9 +8,9 @@ from _tool_doctor.discover.locked_tools import LockedTool, commands_of
 from _tool_doctor.discover.markdown import SHELL_LANGUAGES
 from _tool_doctor.docs.examples import SCRIPT_ONLY, WHOLLY, Example, Finding
 from _tool_doctor.docs.text_flags import unknown_flag_messages
-from _tool_doctor.guard.arguments import ANSWERED_FIRST, Reading, Refusal
+from _tool_doctor.guard.arguments import ANSWERED_FIRST, ArgumentCheck, BadArgument
+from _tool_doctor.guard.bad_arguments import describe_bad_argument
 from _tool_doctor.guard.lock_age import is_certain
-from _tool_doctor.guard.misuse import complaint
 from _tool_doctor.run.tool_source import source_of
 from _tool_doctor.shell.launch import Launch
 from _tool_doctor.shell.split import UNKNOWN
@@ -26,22 +26,23 @@ MAY_BE_OPTIONAL = r"envvar|prompt=|\brequired=(?!True|False)"
 
 
 def argument_finding(tool: LockedTool, launch: Launch, example: Example) -> Finding:
-    args = list(map(meant, launch.args[len(tool.launch.args) :]))
-    reading = Reading(tool.page, args)
+    """Return how far a doc's arguments for a locked tool could be checked, and what is wrong."""
+    args = list(map(without_placeholder, launch.args[len(tool.launch.args) :]))
+    reading = ArgumentCheck(tool.page, args)
     faults = [
-        refusal
-        for refusal in reading.refusals
-        if not is_shorthand(refusal, tool, args, example)
-        and is_certain(refusal, tool, source_of(tool))
+        bad_argument
+        for bad_argument in reading.bad_arguments
+        if not is_shorthand(bad_argument, tool, args, example)
+        and is_certain(bad_argument, tool, source_of(tool))
     ]
-    messages = [complaint(tool, each) for each in faults]
+    messages = [describe_bad_argument(tool, each) for each in faults]
     if tool.page.get("source") != "parser":
         messages += unknown_flag_messages(tool, args)
-    elif reading.is_whole and not reading.refusals and is_complete(example, args):
+    elif reading.is_whole and not reading.bad_arguments and is_complete(example, args):
         messages += missing_flag_messages(tool, reading.trail, args)
     if messages:
         return Finding(WHOLLY, tuple(dict.fromkeys(messages)))
-    return Finding(WHOLLY if reading.is_whole and not reading.refusals else SCRIPT_ONLY)
+    return Finding(WHOLLY if reading.is_whole and not reading.bad_arguments else SCRIPT_ONLY)
 
 
 def is_complete(example: Example, args: list[str]) -> bool:
@@ -76,18 +77,22 @@ def missing_flag_messages(tool: LockedTool, trail: tuple[str, ...], args: list[s
     return [f"`{subject}` needs `{'` or `'.join(names)}`." for names in longest]
 
 
-def meant(arg: str) -> str:
-    """An argument, or its value, is unknown if it only stands for something."""
+def without_placeholder(arg: str) -> str:
+    """Return an argument with UNKNOWN in place of a placeholder such as NAME."""
     name, joined, value = arg.partition("=")
     if re.fullmatch(STAND_IN, arg):
         return UNKNOWN
     return f"{name}={UNKNOWN}" if joined and re.fullmatch(STAND_IN, value) else arg
 
 
-def is_shorthand(refusal: Refusal, tool: LockedTool, args: list[str], example: Example) -> bool:
-    """A doc may give several choices as one word, and prose a subcommand's flag by itself."""
-    if set(re.split(BETWEEN_CHOICES, refusal.word)) <= set(refusal.offered):
+def is_shorthand(
+    bad_argument: BadArgument, tool: LockedTool, args: list[str], example: Example
+) -> bool:
+    """Return whether a refused word is a doc's shorthand: json/text, or a subcommand's flag in
+    prose.
+    """
+    if set(re.split(BETWEEN_CHOICES, bad_argument.word)) <= set(bad_argument.offered):
         return True
     commands = commands_of(tool.page)
     lacks_subcommand = bool(commands) and commands.keys().isdisjoint(args)
-    return lacks_subcommand and not example.code.block and tool.takes(refusal.word)
+    return lacks_subcommand and not example.code.block and tool.takes(bad_argument.word)

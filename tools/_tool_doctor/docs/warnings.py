@@ -11,6 +11,7 @@ from _tool_doctor.discover.tree import UnreadableError
 
 
 def doc_warnings(toolchain: Toolchain) -> Iterator[str]:
+    """Yield a warning for each wrong command in the root's AGENTS.md and CLAUDE.md."""
     paths = {os.path.realpath(os.path.join(toolchain.root, name)): name for name in DOCS[::-1]}
     docs = sorted(name for path, name in paths.items() if os.path.isfile(path))
     if not docs:

@@ -16,7 +16,9 @@ LOOKS_LIKE_A_FLAG = r"-(?![\d.])[^\s=]+(=|$)"  # --out=a b, but not -1 or "-a b"
 LITERAL = r"[^\0*?[{~]*"  # a word that the shell leaves as it is
 
 
-class Refusal(NamedTuple):
+class BadArgument(NamedTuple):
+    """A flag, a subcommand or a choice that a tool's parser would refuse."""
+
     kind: str
     word: str
     offered: list[str]  # what would be taken in its place
@@ -25,11 +27,14 @@ class Refusal(NamedTuple):
     parameter: str = ""  # whose choice it is
 
 
-class Reading:
-    """`refusals` are certain. Unless `is_whole`, there are words of which nothing can be said."""
+class ArgumentCheck:
+    """Goes through a call's arguments as a locked parser would, and gathers `bad_arguments`.
+
+    Each of those is certain. `is_whole` is false if some words could not be judged.
+    """
 
     def __init__(self, page: Page, args: list[str]) -> None:
-        self.refusals: list[Refusal] = []
+        self.bad_arguments: list[BadArgument] = []
         self.is_whole = True
         self.words = deque(before_dashes(args))
         self.trail: tuple[str, ...] = ()
@@ -46,29 +51,36 @@ class Reading:
                 self.positional(word)
 
     def enter(self, page: Page) -> None:
+        """Start to judge words by the page of the tool or of a subcommand."""
         self.page, self.flags = page, flags_of(page)
         # The positionals to come; None once it is not known which of them a word would be
         self.awaited: list[Page] | None = list(page.get("positionals", ()))
 
     def give_up(self) -> None:
+        """Drop the remaining words, and note that they were not judged."""
         self.words.clear()
         self.is_whole = False
 
     def lose_place(self) -> None:
-        """Flags can still be judged, unless a subcommand may have brought its own."""
+        """Stop judging positionals. Flags are still judged, unless the page has subcommands."""
         self.awaited = None
         if self.page.get("commands"):
             self.give_up()
 
     def refuse(self, kind: str, word: str, offered: list[str], parameter: str = "") -> None:
-        self.refusals.append(Refusal(kind, word, offered, self.trail, self.page, parameter))
+        """Add a word to `bad_arguments`, with the words that would be taken in its place."""
+        self.bad_arguments.append(
+            BadArgument(kind, word, offered, self.trail, self.page, parameter)
+        )
 
     # ---- Flags -----------------------------------------------------------------------------------
 
     def is_flag(self, word: str) -> bool:
+        """Return whether the parser would take a word for a flag, known or not."""
         return word[:2] in self.flags or bool(re.match(LOOKS_LIKE_A_FLAG, word))
 
     def flag(self, word: str) -> None:
+        """Judge a word that is a flag, and take its values off the remaining words."""
         name, joined, value = word.partition("=")
         if not re.fullmatch(LITERAL, name):
             self.lose_place()
@@ -83,7 +95,7 @@ class Reading:
             self.lose_place()
 
     def flag_named(self, name: str) -> Page | None:
-        """A flag may be cut short, where that leaves no doubt and the parser allows it."""
+        """Return the flag a name stands for, whole or cut short as the parser allows or None."""
         if name in self.flags:
             return self.flags[name]
         is_long = name.startswith("--")
@@ -93,7 +105,7 @@ class Reading:
         return fitting.popitem()[1] if len(fitting) == 1 else None
 
     def bundle(self, word: str) -> None:
-        """-vq, -n5"""
+        """Judge short flags that are run together, as in -vq or -n5."""
         for index, letter in enumerate(word[1:], 2):
             name, rest = f"-{letter}", word[index:]
             if name not in self.flags:
@@ -106,6 +118,10 @@ class Reading:
                 return
 
     def take_values(self, name: str, flag: Page, joined: list[str]) -> None:
+        """Take a flag's values off the remaining words, and judge each against its choices.
+
+        `joined` has the value that was part of the flag's own word, if any.
+        """
         count = str(flag.get("count", 1))
         most = int(count) if count.isdigit() else len(self.words)
         least = int(flag.get("value") == "yes") if count == "many" else most
@@ -122,6 +138,7 @@ class Reading:
     # ---- Other words -----------------------------------------------------------------------------
 
     def positional(self, word: str) -> None:
+        """Judge a word that is no flag, as the next positional or as a subcommand."""
         if self.awaited is None:
             return
         if not re.fullmatch(LITERAL, word):  # it may stand for any number of words
@@ -132,7 +149,7 @@ class Reading:
             self.subcommand(word, commands)
 
     def fill(self, word: str, awaited: list[Page]) -> None:
-        """Which positional gets a word depends on the later ones, unless its place is fixed."""
+        """Judge a word as the first `awaited` positional, unless it could belong to another."""
         first = awaited[0]
         is_fixed = first.get("required") and not first.get("many")
         is_last = len(awaited) == 1 and not self.page.get("commands")
@@ -144,6 +161,7 @@ class Reading:
             del awaited[0]
 
     def subcommand(self, word: str, commands: dict[str, Page]) -> None:
+        """Enter the subcommand that a word names. If there is none, refuse the word and stop."""
         if word in commands:
             self.trail += (word,)
             self.enter(commands[word])
@@ -152,16 +170,17 @@ class Reading:
             self.give_up()
 
     def choose(self, word: str, parameter: Page, name: str) -> None:
+        """Refuse a word if a parameter has fixed choices, and it is surely none of them."""
         choices, kind = parameter.get("choices"), parameter.get("type")
         if not choices or kind == "converted" or not re.fullmatch(LITERAL, word):
             return
-        is_taken = number(word) in map(number, choices) if kind else word in choices
+        is_taken = as_number(word) in map(as_number, choices) if kind else word in choices
         if not is_taken:
             self.refuse(CHOICE, word, choices, name)
 
 
-def number(word: str) -> float | str:
-    """A parser converts 01 before it looks among its choices."""
+def as_number(word: str) -> float | str:
+    """Return a word as a number if it is one, as a parser that converts 01 would, or as it is."""
     try:
         return float(word)
     except ValueError:

@@ -1,7 +1,7 @@
 """Set a command line against a repository.
 
 The guard is strict, and refuses whatever is no sound run of a gate. The hook and the receipt are
-lenient, and speak only of a mistake.
+lenient, and speak only of a wrong command.
 """
 
 from __future__ import annotations
@@ -11,10 +11,10 @@ import re
 from typing import NamedTuple
 
 from _tool_doctor.discover.toolchain import Toolchain
-from _tool_doctor.guard.attempt import locate
-from _tool_doctor.guard.mistakes import mistake
-from _tool_doctor.guard.objections import objection, shown
-from _tool_doctor.shell.calls import Call, trace
+from _tool_doctor.guard.located_call import locate
+from _tool_doctor.guard.not_a_gate import format_call, not_a_gate
+from _tool_doctor.guard.wrong_command import wrong_command
+from _tool_doctor.shell.calls import Call, find_calls
 
 MAX_LINE = 100_000  # characters
 MAX_CALLS = 200
@@ -23,58 +23,68 @@ SAYS_ITS_FOLDER = r"[( ]*cd "  # (cd web && npm test)
 
 
 class Judgement(NamedTuple):
-    """With nothing in it, the line is a sound run of gates."""
+    """What is wrong with a shell line. If all its lists are empty, it is a proper run of gates."""
 
-    mistakes: list[str]  # positive evidence that a call is wrong here, and what is right
+    wrong_commands: list[str]  # positive evidence that a call is wrong here, and what is right
     doubts: list[str]  # why the line's exit code may not be that of its calls
-    objections: list[str]  # why a call is no gate, or does not count as one
+    not_gates: list[str]  # why a call is no gate, or does not count as one
 
 
 def judge(line: str, cwd: str, toolchain: Toolchain) -> Judgement:
-    """Judge a line that would be run in `cwd`, an absolute path."""
+    """Return what is wrong with a shell line that would be run in `cwd`, an absolute path."""
     try:
         calls, doubts = calls_within_limits(line, cwd)
     except ValueError as error:
         return Judgement([], [f"it cannot be read as a shell line: {error}"], [])
     if not calls:
         return Judgement([], [*doubts, "there is no command in it"], [])
-    mistakes, objections = [], []
+    wrong_commands, not_gates = [], []
     for index, call in enumerate(calls):
-        attempt = locate(call, toolchain)
-        if not attempt:
-            objections.append(f"`{shown(call)}` would not run in a known folder of this repository")
-        elif reason := objection(attempt):
-            objections.append(reason)
-            if wrong := mistake(attempt, calls[:index]):
-                mistakes.append(wrong)
-    return Judgement(mistakes, doubts, objections)
+        located = locate(call, toolchain)
+        if not located:
+            not_gates.append(
+                f"`{format_call(call)}` would not run in a known folder of this repository"
+            )
+        elif reason := not_a_gate(located):
+            not_gates.append(reason)
+            if wrong := wrong_command(located, calls[:index]):
+                wrong_commands.append(wrong)
+    return Judgement(wrong_commands, doubts, not_gates)
 
 
 def calls_within_limits(line: str, cwd: str) -> tuple[list[Call], list[str]]:
+    """Return a line's calls, and why its exit code may not be theirs.
+
+    Raise ValueError if it cannot be read, is too long, or has too many calls.
+    """
     if len(line) > MAX_LINE:
         raise ValueError(f"it is longer than the limit of {MAX_LINE} characters")
-    calls, doubts = trace(line, cwd.replace(os.sep, "/"))
+    calls, doubts = find_calls(line, cwd.replace(os.sep, "/"))
     if len(calls) > MAX_CALLS:
         raise ValueError(f"it has more than the limit of {MAX_CALLS} commands")
     return calls, doubts
 
 
-def refusal(line: str, folder: str, toolchain: Toolchain) -> str:
-    """Why the guard blocks a line in a folder of the repository; empty if it allows it."""
-    mistakes, doubts, objections = judge(line, os.path.join(toolchain.root, folder), toolchain)
+def why_blocked(line: str, folder: str, toolchain: Toolchain) -> str:
+    """Return why the guard blocks a line in a folder of the repository, or "" if it allows it."""
+    wrong_commands, doubts, not_gates = judge(line, os.path.join(toolchain.root, folder), toolchain)
     is_verbatim = any(line == command for _, command in toolchain.commands(folder))
     if is_verbatim and not doubts:
         return ""
-    return next(iter(mistakes + doubts + objections), "")
+    return next(iter(wrong_commands + doubts + not_gates), "")
 
 
-def first_mistake(line: str, cwd: str, toolchain: Toolchain) -> str:
-    return next(iter(judge(line, cwd, toolchain).mistakes), "")
+def why_wrong(line: str, cwd: str, toolchain: Toolchain) -> str:
+    """Return why a line is certainly wrong in `cwd`, and what to use instead, or else ""."""
+    return next(iter(judge(line, cwd, toolchain).wrong_commands), "")
 
 
-def mistake_everywhere(line: str, toolchain: Toolchain) -> str:
-    """For a line whose folder is not known: a mistake only if it is one in every project."""
-    at_root = first_mistake(line, toolchain.root, toolchain)
+def why_wrong_everywhere(line: str, toolchain: Toolchain) -> str:
+    """Return why a line is wrong at the root, if it is wrong in every project too, or else "".
+
+    This is for a client that does not say in which folder a command runs.
+    """
+    at_root = why_wrong(line, toolchain.root, toolchain)
     if not at_root or re.match(SAYS_ITS_FOLDER, line):
         return at_root
     folders = [project.path for project in toolchain.projects()[1:]]
@@ -82,4 +92,4 @@ def mistake_everywhere(line: str, toolchain: Toolchain) -> str:
         name for name in toolchain.tree.folders() if toolchain.tree.at(name).exists("Makefile")
     ]
     paths = (os.path.join(toolchain.root, folder) for folder in folders)
-    return at_root if all(first_mistake(line, path, toolchain) for path in paths) else ""
+    return at_root if all(why_wrong(line, path, toolchain) for path in paths) else ""

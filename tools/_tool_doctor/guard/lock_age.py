@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from _tool_doctor.discover.locked_tools import LockedTool, Source
-from _tool_doctor.guard.arguments import FLAG, Refusal
+from _tool_doctor.guard.arguments import FLAG, BadArgument
 
 FROM_A_LIBRARY = {"-h", "--help", "--version", "--install-completion", "--show-completion"}
 
@@ -18,42 +18,49 @@ OPENS = r"""(?x) parse_known | argv | REMAINDER | prefix_chars | allow_[a-z] | i
     | context_settings | \bcls\ *="""
 
 
-def is_certain(refusal: Refusal, tool: LockedTool, source: Source) -> bool:
-    """An installed program has no source here, and then the lock is all that there is."""
+def is_certain(bad_argument: BadArgument, tool: LockedTool, source: Source) -> bool:
+    """Return whether the tool as it is now must still refuse an argument that its lock refuses.
+
+    It need not if its source computes such words, was edited to allow this one, or declares it.
+    With no source, the lock is believed.
+    """
     if not source.text:
         return True
     return not (
-        is_computed(refusal, source.text)
-        or may_be_new(refusal, source.edits)
-        or was_overlooked(refusal.word, tool, source.text)
+        is_computed(bad_argument, source.text)
+        or may_be_new(bad_argument, source.edits)
+        or was_overlooked(bad_argument.word, tool, source.text)
     )
 
 
-def is_computed(refusal: Refusal, text: str) -> bool:
-    """Words that the source does not spell out may differ from run to run."""
-    own = (word for word in refusal.offered if word not in FROM_A_LIBRARY)
+def is_computed(bad_argument: BadArgument, text: str) -> bool:
+    """Return whether the source lacks some word that the lock offers, so that it computes them."""
+    own = (word for word in bad_argument.offered if word not in FROM_A_LIBRARY)
     return not all(re.fullmatch(NUMBER, word) or spells(word, text) for word in own)
 
 
-def may_be_new(refusal: Refusal, edits: str) -> bool:
-    """A new flag must be spelled. Any edit of the parser may change what other words mean."""
-    if spells(refusal.word, edits) or re.search(OPENS, edits):
+def may_be_new(bad_argument: BadArgument, edits: str) -> bool:
+    """Return whether the lines edited since the lock may have made a bad argument a good one."""
+    if spells(bad_argument.word, edits) or re.search(OPENS, edits):
         return True
-    if refusal.kind == FLAG:
-        is_cut_short = any(quote + refusal.word in edits for quote in "\"'")
-        return is_cut_short and bool(refusal.page.get("prefixes"))
+    if bad_argument.kind == FLAG:
+        is_cut_short = any(quote + bad_argument.word in edits for quote in "\"'")
+        return is_cut_short and bool(bad_argument.page.get("prefixes"))
     is_parser_edited = "choices" in edits or re.search(DECLARATION, edits)
-    return bool(is_parser_edited) or any(spells(word, edits) for word in refusal.offered)
+    return bool(is_parser_edited) or any(spells(word, edits) for word in bad_argument.offered)
 
 
 def was_overlooked(word: str, tool: LockedTool, text: str) -> bool:
-    """A word may be declared under an `if`, or the lock have been renewed for another tool."""
+    """Return whether the source declares a word that the lock has nowhere, as under an `if`."""
     declared = rf"""{DECLARATION}[^()]*["'/]{re.escape(word)}["'/]"""
     return bool(re.search(declared, text)) and not tool.takes(word)
 
 
 def spells(word: str, text: str) -> bool:
-    """Whether code has a word as a string or a name. In a sentence, it declares nothing."""
+    """Return whether code has a word as a string or as a name.
+
+    A word in a sentence does not count.
+    """
     if f'"{word}"' in text or f"'{word}'" in text:  # as most are, which spares a regex for each
         return True
     parts = word.removeprefix("--no-").lstrip("-").split("-")

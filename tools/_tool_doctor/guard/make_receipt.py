@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from _tool_doctor.discover.gates import flaw
+from _tool_doctor.discover.gates import gate_problem
 from _tool_doctor.discover.project import Project
 from _tool_doctor.discover.toolchain import MAX_PROJECTS, Toolchain
 from _tool_doctor.shell.managers import MANAGERS, managers_of
@@ -19,6 +19,7 @@ DocWarnings = Callable[[Toolchain], Iterable[str]]
 
 
 def make_receipt(root: str, doc_warnings: DocWarnings = lambda _: ()) -> dict[str, Any]:
+    """Return the receipt of a repository, as JSON. `doc_warnings` adds those about its docs."""
     toolchain = Toolchain(root)
     sources = toolchain.sources()
     top, *others = toolchain.projects()
@@ -27,10 +28,10 @@ def make_receipt(root: str, doc_warnings: DocWarnings = lambda _: ()) -> dict[st
         "version": VERSION,
         "generatedAt": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
         "root": root,
-        **facts(top, toolchain),
+        **project_fields(top, toolchain),
         "inferredTestCommand": test,
         "projects": [
-            {"path": project.path, "name": project.name, **facts(project, toolchain)}
+            {"path": project.path, "name": project.name, **project_fields(project, toolchain)}
             for project in others
         ],
         "warnings": list(warnings(toolchain, doc_warnings, has_test=bool(test))),
@@ -39,7 +40,7 @@ def make_receipt(root: str, doc_warnings: DocWarnings = lambda _: ()) -> dict[st
 
 
 def lone_test_command(top: Project, others: list[Project]) -> str | None:
-    """A root with nothing of its own takes the test gate of the only project that has one."""
+    """Return `cd FOLDER && TEST` if the root has no gates and one project has tests, or None."""
     if top.has_own_gates or top.unreadable or top.manager == "bazel":
         return None
     tested = [project for project in others if project.test_command]
@@ -48,7 +49,8 @@ def lone_test_command(top: Project, others: list[Project]) -> str | None:
     return f"cd {shlex.quote(tested[0].path)} && {tested[0].test_command}"
 
 
-def facts(project: Project, toolchain: Toolchain) -> dict[str, Any]:
+def project_fields(project: Project, toolchain: Toolchain) -> dict[str, Any]:
+    """Return a receipt's fields for one project: its manager, lockfiles and gates."""
     tree = toolchain.tree.at(project.path)
     return {
         "packageManager": project.manager,
@@ -67,8 +69,9 @@ def facts(project: Project, toolchain: Toolchain) -> dict[str, Any]:
 
 
 def warnings(toolchain: Toolchain, doc_warnings: DocWarnings, has_test: bool) -> Iterator[str]:
+    """Yield a receipt's warnings, of the list of gates, each project, the docs and no tests."""
     top, *others = toolchain.projects()
-    yield from toolchain.gate_list.faults
+    yield from toolchain.gate_list.problems
     yield from project_warnings(top)
     for project in others:
         yield from (f"{project.path}: {warning}" for warning in project_warnings(project))
@@ -82,28 +85,30 @@ def warnings(toolchain: Toolchain, doc_warnings: DocWarnings, has_test: bool) ->
 
 
 def project_warnings(project: Project) -> Iterator[str]:
+    """Yield the warnings about one project's manifests, scripts and gates."""
     yield from project.unreadable
     yield from project.warnings
     yield from calls_of_other_managers(project)
-    for gate in project.flawed:
-        yield f"`{gate.command}` is no {gate.name} gate: {gate.flaw}"
+    for gate in project.unusable:
+        yield f"`{gate.command}` is no {gate.name} gate: {gate.problem}"
     if test := project.gate("test"):
         if any(step.program.watches_on_a_terminal(step.args) for step in test.steps):
             yield f"`{test.command}` watches when it has a terminal; set CI=true"
-    elif project.scripts.get("package", {}).get("test") and not project.flawed:
-        why = flaw("test", steps_of("npm test", project.scripts))
+    elif project.scripts.get("package", {}).get("test") and not project.unusable:
+        why = gate_problem("test", steps_of("npm test", project.scripts))
         yield f"the script test is no gate: {why}" if why else "the script test is no gate"
 
 
 def calls_of_other_managers(project: Project) -> Iterator[str]:
-    vouched = project.managers.get("javascript")
-    if not vouched:
+    """Yield a warning for each package script that calls another manager than the project's."""
+    named_managers = project.managers.get("javascript")
+    if not named_managers:
         return
-    others = set(managers_of("javascript")) - set(vouched)
+    others = set(managers_of("javascript")) - set(named_managers)
     for name, body in project.scripts.get("package", {}).items():
         if others.isdisjoint(body.split()):
             continue
         # bun also runs files, such as build.ts
         called = {step.manager for step in steps_of(body, {}) if "." not in step.program.name}
         for other in sorted(others & called):
-            yield f"the script {name} calls {other}, but the project uses {vouched[0]}"
+            yield f"the script {name} calls {other}, but the project uses {named_managers[0]}"

@@ -1,4 +1,4 @@
-"""Read a receipt back, as the toolchain that it vouches for."""
+"""Read a receipt back, as a Toolchain with the gates that it lists."""
 
 from __future__ import annotations
 
@@ -25,12 +25,15 @@ FIELD_TYPES: dict[str, type] = {
 
 
 def read_receipt(path: str) -> Toolchain:
-    """Discovery runs once: it shows that the receipt is fresh, and gives the gates' steps."""
+    """Return the repository's Toolchain, with the root's gates as a receipt lists them.
+
+    Raise ToolError if the receipt is absent, malformed or stale.
+    """
     receipt = load(path)
     if receipt.get("sources") is None or not receipt.get("root"):
         return written_by_hand(receipt)
     toolchain = Toolchain(receipt["root"])
-    if why := staleness(receipt["sources"], made_at(receipt, path), toolchain):
+    if why := why_stale(receipt["sources"], made_at(receipt, path), toolchain):
         raise ToolError(f"{path} is stale: {why}; make a new receipt")
     root, *others = toolchain.projects()
     toolchain.set_projects([with_gates(root, listed_gates(receipt)), *others])
@@ -38,6 +41,7 @@ def read_receipt(path: str) -> Toolchain:
 
 
 def load(path: str) -> dict[str, Any]:
+    """Return the JSON of a receipt. Raise ToolError if it is absent or cannot be used."""
     if not os.path.exists(path):
         raise ToolError(f"no receipt at {path}; make one with toolchain_receipt.py", 3)
     try:
@@ -46,13 +50,13 @@ def load(path: str) -> dict[str, Any]:
         raise ToolError(f"{path} is not JSON: {error}") from None
     if not isinstance(receipt, dict):
         raise ToolError(f"cannot use {path}: it is not a JSON object")
-    if problem := fault(receipt):
+    if problem := receipt_problem(receipt):
         raise ToolError(f"cannot use {path}: {problem}")
     return receipt
 
 
-def fault(receipt: dict[str, Any]) -> str:
-    """Why a JSON object is no receipt that can be used."""
+def receipt_problem(receipt: dict[str, Any]) -> str:
+    """Return why a JSON object cannot be used as a receipt, or "" if it can."""
     version = receipt.get("version", VERSION)
     if version != VERSION or version is True:
         return f"its version is {json.dumps(version)}, and this release reads version {VERSION}"
@@ -66,11 +70,12 @@ def fault(receipt: dict[str, Any]) -> str:
 
 
 def is_gate(listed: Any) -> bool:
+    """Return whether an entry of a receipt's `gates` has a name and a command."""
     return isinstance(dig(listed, "name"), str) and isinstance(dig(listed, "command"), str)
 
 
 def made_at(receipt: dict[str, Any], path: str) -> float:
-    """Its own stamp is cut to the second, and its file's time moves on when it is copied."""
+    """Return the latest moment at which a receipt can have been made, or 0 if it does not say."""
     try:
         stamp = datetime.strptime(receipt["generatedAt"], "%Y-%m-%dT%H:%M:%S%z").timestamp()
     except (KeyError, TypeError, ValueError):
@@ -79,9 +84,9 @@ def made_at(receipt: dict[str, Any], path: str) -> float:
 
 
 def arrived_at(name: str, root: str) -> float:
-    """It may be a link to an old file, or have come with a folder that was moved.
+    """Return when a file came to its path: when it was made, or when a folder above it was moved.
 
-    A move renews only a folder's ctime; a file that is added to it renews its mtime too.
+    A move renews only a folder's ctime. A file that is added to it renews its mtime too.
     """
     paths = accumulate(name.split("/"), os.path.join, initial=root)
     _, *folders, file = map(os.lstat, paths)
@@ -89,11 +94,14 @@ def arrived_at(name: str, root: str) -> float:
     return max([file.st_ctime, *moves])
 
 
-def staleness(then: dict[str, str], made: float, toolchain: Toolchain) -> str:
-    """Another release, or another PATH, reads other files. So the files themselves are asked."""
+def why_stale(then: dict[str, str], made: float, toolchain: Toolchain) -> str:
+    """Return which file is gone, new or changed since a receipt was made, or "" if none is.
+
+    `then` has the receipt's checksums, and `made` its time.
+    """
     if not os.path.isdir(toolchain.root):
         return f"{toolchain.root} is gone"
-    now, tree = toolchain.sources(), toolchain.tree.aside()
+    now, tree = toolchain.sources(), toolchain.tree.unrecorded()
     for name in sorted(then.keys() | now.keys()):
         if not tree.exists(name):
             return f"{name} is gone"
@@ -105,7 +113,7 @@ def staleness(then: dict[str, str], made: float, toolchain: Toolchain) -> str:
 
 
 def listed_gates(receipt: dict[str, Any]) -> list[tuple[str, str]]:
-    """The root's gates, each as its name and command. The test command is among them."""
+    """Return the name and command of each of the root's gates, with the test command among them."""
     gates = [(gate["name"], gate["command"]) for gate in receipt.get("gates") or ()]
     test = receipt["inferredTestCommand"]
     is_of_nested_project = test.startswith("cd ") and receipt.get("sources") is not None
@@ -115,7 +123,7 @@ def listed_gates(receipt: dict[str, Any]) -> list[tuple[str, str]]:
 
 
 def with_gates(project: Project, listed: list[tuple[str, str]]) -> Project:
-    """The receipt has the last word. Only a gate that discovery did not find is parsed here."""
+    """Return a project whose gates are exactly the listed names and commands."""
     found = {(gate.name, gate.command): gate for gate in project.gates}
     gates = [
         found.get((name, command)) or make_gate(name, command, "", project.scripts)
@@ -125,17 +133,17 @@ def with_gates(project: Project, listed: list[tuple[str, str]]) -> Project:
 
 
 def written_by_hand(receipt: dict[str, Any]) -> Toolchain:
-    """A receipt with no sources is taken at its word, for the current folder."""
+    """Return a Toolchain for the current folder from a receipt that has no sources."""
     body = receipt.get("declaredTestScript")
     scripts = {"package": {"test": body}} if body else {}
     test = make_gate("test", receipt["inferredTestCommand"], "", scripts)
     listed = listed_gates(receipt)
-    if body and test.said.scripts != ("test",):
+    if body and test.parsed.scripts != ("test",):
         listed.append(("test", body))
     project = Project(
         path=".",
         name=None,
-        manager=receipt.get("packageManager") or test.said.manager or None,
+        manager=receipt.get("packageManager") or test.parsed.manager or None,
         gates=[test],
         scripts=scripts,
         managers={},

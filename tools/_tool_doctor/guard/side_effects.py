@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from _tool_doctor.shell.calls import Call
-from _tool_doctor.shell.meaning import meaning
+from _tool_doctor.shell.parse import parse_command
 
 # Commands that cannot add a script, a target or a runner: ls -l, git status
 INERT = r"""(?x) (echo|printf|cat|grep|rg|head|tail|ls|pwd|test|\[|wc|diff|jq|which|true
@@ -20,28 +20,30 @@ NEW_MANAGER = r"\b(init|create|import|migrate)\b|[.-]lock\b|packageManager"  # r
 
 
 def may_add_commands(calls: list[Call]) -> bool:
+    """Return whether any of these calls may create a script, a target or a runner."""
     return not all(map(is_inert, calls))
 
 
 def may_change_manager(calls: list[Call]) -> bool:
-    """Removing or testing for a lockfile adds nothing, but puts the manager in doubt."""
+    """Return whether any of these calls may set up another manager or remove or test a lockfile."""
     suspects = (call for call in calls if call.words[:1] in (["rm"], ["["]) or not is_inert(call))
     return any(re.search(NEW_MANAGER, " ".join(call.words)) for call in suspects)
 
 
 def is_inert(call: Call) -> bool:
-    """Whether a call surely adds no script, target or runner for the calls after it."""
+    """Return whether a call surely adds no script, target or runner for the calls after it."""
     if any(map(defines_commands, call.writes)):
         return False
     if not call.words:
         return True
     if call.words[0] in EDITORS:
         return not any(map(defines_commands, call.words[1:]))
-    said = meaning(call.words)
-    if said.program.gate or said.launcher == "package" or (said.installs and not said.args):
+    parsed = parse_command(call.words)
+    if parsed.program.gate or parsed.launcher == "package" or (parsed.installs and not parsed.args):
         return True
     return bool(re.match(INERT, " ".join(call.words)))
 
 
 def defines_commands(path: str) -> bool:
+    """Return whether a path may be that of a manifest, a task file, a script or a configuration."""
     return bool(re.search(DEFINES_COMMANDS, path))

@@ -17,6 +17,8 @@ START, COMMAND, FINISH = "start", "command", "finish"  # the three moments
 
 
 class Client(NamedTuple):
+    """One agent client's hook format: its settings file, its events and its answers."""
+
     settings: str  # the project's file
     events: dict[str, str]  # by moment, those that --install hooks into
     shell_tools: tuple[str, ...]  # its names in events; the first is that in matchers
@@ -34,6 +36,8 @@ class Client(NamedTuple):
 
 
 class Event(NamedTuple):
+    """A client's hook event, in the one form that the hook uses."""
+
     moment: str
     conversation: str
     cwd: str
@@ -46,31 +50,39 @@ class Event(NamedTuple):
 
 
 class Reply(NamedTuple):
+    """What the hook has to say to the agent and to the user."""
+
     text: str  # for the agent; empty to stay silent
     notice: str = ""  # for the user
 
 
-def context(text: str) -> Json:
+def session_context(text: str) -> Json:
+    """Return the answer that gives an agent some text at the start of a conversation."""
     return {"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": text}}
 
 
 def permission_denied(reason: str) -> Json:
+    """Return the fields that deny a command, as Copilot reads them."""
     return {"permissionDecision": "deny", "permissionDecisionReason": reason}
 
 
 def tool_use_denied(reason: str) -> Json:
+    """Return the answer that denies a command, as Claude Code reads it."""
     return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **permission_denied(reason)}}
 
 
 def block(reason: str) -> Json:
+    """Return the answer that sends an agent back at a finish, as Claude Code reads it."""
     return {"decision": "block", "reason": reason}
 
 
 def stop_blocked(reason: str) -> Json:
+    """Return the answer that sends an agent back at a finish, as VS Code reads it."""
     return {"hookSpecificOutput": {"hookEventName": "Stop", **block(reason)}}
 
 
 def deny(reason: str) -> Json:
+    """Return the answer that denies a command or a finish, as Gemini reads it."""
     return {"decision": "deny", "reason": reason}
 
 
@@ -78,7 +90,7 @@ CLAUDE = Client(
     ".claude/settings.json",
     {START: "SessionStart", COMMAND: "PreToolUse", FINISH: "Stop"},
     ("Bash",),
-    {START: context, COMMAND: tool_use_denied, FINISH: block},
+    {START: session_context, COMMAND: tool_use_denied, FINISH: block},
     default_timeout=600,
     tells_user=True,
 )
@@ -89,7 +101,7 @@ CLIENTS = {
         ".gemini/settings.json",
         {START: "SessionStart", COMMAND: "BeforeTool", FINISH: "AfterAgent"},
         ("run_shell_command",),
-        {START: context, COMMAND: deny, FINISH: deny},
+        {START: session_context, COMMAND: deny, FINISH: deny},
         default_timeout=60,
         ticks=1000,
         tells_user=True,
@@ -107,7 +119,7 @@ CLIENTS = {
         nests_hooks=False,
         command_key="bash",
         timeout_key="timeoutSec",
-        in_editor={START: context, COMMAND: tool_use_denied, FINISH: stop_blocked},
+        in_editor={START: session_context, COMMAND: tool_use_denied, FINISH: stop_blocked},
     ),
     "cursor": Client(
         ".cursor/hooks.json",
@@ -135,7 +147,7 @@ MAY_NEVER_END = ("shell", "monitor")  # the types of such a task that a dev serv
 
 
 def read_event(name: str, data: Any) -> Event | None:
-    """What a client's event means; None for one that is no business of the hook's."""
+    """Return the Event for a client's JSON, or None if it is none that the hook answers."""
     if not isinstance(data, dict):
         raise ValueError("the event is not a JSON object")
     moment = moment_of(data)
@@ -166,30 +178,33 @@ def running_tasks(tasks: list[Any]) -> list[str]:
 
 
 def answer(client: Client, event: Event, reply: Reply) -> Json:
-    """Return a reply in a client's form; empty to stay silent.
+    """Return a reply as the JSON that a client expects, cut to its limit, or {} to stay silent.
 
-    Copilot reads one form, and inside VS Code another. An event with a name may be either's.
+    Copilot reads one form, and inside VS Code another, so an event that may be either's gets both.
     """
-    text = within(client.limit, reply.text)
+    text = cut_to(client.limit, reply.text)
     fields = client.answers[event.moment](text) if text else {}
     if text and event.is_named and event.moment in client.in_editor:
         fields |= client.in_editor[event.moment](text)
     if reply.notice and client.tells_user:
-        fields["systemMessage"] = within(client.limit, reply.notice)
+        fields["systemMessage"] = cut_to(client.limit, reply.notice)
     return fields
 
 
-def within(limit: int, text: str) -> str:
+def cut_to(limit: int, text: str) -> str:
+    """Return a text cut at a line's end to at most `limit` characters, and marked if it was cut."""
     return text if len(text) <= limit else text[: limit - 10].rpartition("\n")[0] + "\n[cut]"
 
 
 def moment_of(data: Json) -> str | None:
+    """Return whether an event is a START, a COMMAND or a FINISH, or None if it is none of them."""
     if label := first_text(data, *NAME_FIELDS):
         return MOMENTS.get(label.lower())
     return next((moment for field, moment in TELLING_FIELDS.items() if field in data), None)
 
 
 def is_ours_to_answer(name: str, data: Json) -> bool:
+    """Return False for an event of another client, an aborted turn, or a tool that is no shell."""
     if "cursor_version" in data and name != "cursor":
         return False  # Cursor loads Claude Code's settings too, and reads their answers differently
     if data.get("status") in ("aborted", "error"):
@@ -199,9 +214,13 @@ def is_ours_to_answer(name: str, data: Json) -> bool:
 
 
 def tool_input_of(data: Json) -> Any:
+    """Return the arguments of the tool call in an event, or the event itself if it has them
+    directly.
+    """
     given = data.get("tool_input") or data.get("toolArgs") or data
     return json.loads(given) if isinstance(given, str) else given
 
 
 def first_text(holder: Json, *keys: str) -> str:
+    """Return the value of the first of the keys that holds a string, or "" if none does."""
     return next((holder[key] for key in keys if isinstance(holder.get(key), str)), "")

@@ -8,24 +8,24 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from _tool_doctor.cli import plain, stop_on_signals
+from _tool_doctor.cli import printable, stop_on_signals
 from _tool_doctor.discover.doctor_gate import LOCK_FILE
 from _tool_doctor.hook.clients import Client, Event, Reply
 from _tool_doctor.hook.history import branches_left
-from _tool_doctor.hook.memory import Memory
 from _tool_doctor.hook.root import project_root
 from _tool_doctor.hook.settings import finish_timeout
-from _tool_doctor.hook.start import remember
+from _tool_doctor.hook.start import record_start
+from _tool_doctor.hook.store import ConversationStore
 from _tool_doctor.hook.transcript import only_read
-from _tool_doctor.hook.workplaces import Workplace, has_changed, snapshot_before, workplaces
+from _tool_doctor.hook.trees import AgentTree, find_trees, has_changed, snapshot_before
 from _tool_doctor.readers.failures import CHECK
-from _tool_doctor.run.execute import Site, open_site
+from _tool_doctor.run.execute import Executor, make_executor
 from _tool_doctor.run.git import GitError, commit_of
 from _tool_doctor.verifier.claim import claim
 from _tool_doctor.verifier.report import details
-from _tool_doctor.verifier.verdict import Concessions, Verification
+from _tool_doctor.verifier.verdict import ContractChanges, Verification
 from _tool_doctor.verifier.verification import still_failing, verify
-from _tool_doctor.verifier.wording import some
+from _tool_doctor.verifier.wording import names_for_claim
 
 SPARE = 0.9  # the part of the client's timeout that verifying may use
 MAX_IN_A_ROW = 3  # send-backs
@@ -37,10 +37,14 @@ INSTRUCTIONS = {
 LEFT = "What you committed to {} was not verified. Finish there, or say so in your report."
 EVADED = "Tests that were failing have since been rewritten or removed: {}."
 RESTORE = "Restore them and fix the code, or say in your report why they were wrong."
-CONCEDED = "Your change altered what callers get. If that is meant, put this in your report:"
+CONTRACT_CHANGED = (
+    "Your change altered what callers get. If that is meant, put this in your report:"
+)
 
 
-class News(NamedTuple):
+class Message(NamedTuple):
+    """What one working tree has to tell the agent or the user at a finish."""
+
     root: str
     head: str = ""  # for the agent, who is then sent back
     details: str = ""
@@ -48,77 +52,95 @@ class News(NamedTuple):
 
 
 def finish(event: Event, client: Client) -> Reply:
-    """Why the agent must go back, if it must.
+    """Verify each tree that the agent changed, and return the reply, which may send it back.
 
-    The count is our own. A client's also counts other hooks, or the whole conversation.
+    It is sent back at most MAX_IN_A_ROW times. We count that ourselves, since a client also counts
+    other hooks.
     """
     stop_on_signals()
-    places = workplaces(event)
+    places = find_trees(event)
     home = places[0]
     end = time.monotonic() + finish_timeout(home.root, client) * SPARE
-    home.memory.touch()
-    if is_pause(event, home.memory):
+    home.store.touch()
+    if is_pause(event, home.store):
         return Reply("")
-    in_a_row = home.memory.recall("in_a_row", 0)
-    home.memory.keep("in_a_row", 0)
-    news = [each for place in places for each in news_from(place, event, in_a_row, end)]
-    answer = reply(news, project_root(event.cwd) if len(places) == 1 else "")
+    in_a_row = home.store.recall("in_a_row", 0)
+    home.store.keep("in_a_row", 0)
+    messages = [each for place in places for each in messages_for_tree(place, event, in_a_row, end)]
+    answer = join_messages(messages, project_root(event.cwd) if len(places) == 1 else "")
     if answer.text:
-        home.memory.keep("in_a_row", in_a_row + 1)
+        home.store.keep("in_a_row", in_a_row + 1)
     if answer.notice and not client.tells_user:
         print(answer.notice, file=sys.stderr)
     return answer
 
 
-def is_pause(event: Event, memory: Memory) -> bool:
+def is_pause(event: Event, store: ConversationStore) -> bool:
+    """Return whether a task in the background began less than MAX_PAUSE ago, so the work goes on.
+
+    When each was first seen is stored.
+    """
     if not event.tasks:
         return False
-    first_seen = dict.fromkeys(event.tasks, time.time()) | memory.recall("tasks", {})
-    memory.keep("tasks", first_seen)
+    first_seen = dict.fromkeys(event.tasks, time.time()) | store.recall("tasks", {})
+    store.keep("tasks", first_seen)
     return any(time.time() < first_seen[task] + MAX_PAUSE for task in event.tasks)
 
 
-def news_from(place: Workplace, event: Event, in_a_row: int, end: float) -> Iterator[News]:
-    """A fault in one tree must not silence the others."""
-    place.memory.touch()
+def messages_for_tree(
+    place: AgentTree, event: Event, in_a_row: int, end: float
+) -> Iterator[Message]:
+    """Yield the messages for one working tree: about its change, and branches that were left.
+
+    An error of git or the system goes to stderr, so that other trees are still verified.
+    """
+    place.store.touch()
     try:
-        yield from news_of_change(place, event, in_a_row, end)
+        yield from messages_for_change(place, event, in_a_row, end)
         if in_a_row < MAX_IN_A_ROW and (branches := unverified_branches(place)):
-            yield News(place.root, LEFT.format(plain(", ".join(branches))))
+            yield Message(place.root, LEFT.format(printable(", ".join(branches))))
     except (GitError, OSError) as error:
-        print(plain(f"agent_hook: {place.root} was not verified: {error}"), file=sys.stderr)
+        print(printable(f"agent_hook: {place.root} was not verified: {error}"), file=sys.stderr)
 
 
-def news_of_change(place: Workplace, event: Event, in_a_row: int, end: float) -> Iterator[News]:
-    root, memory, _ = place
+def messages_for_change(
+    place: AgentTree, event: Event, in_a_row: int, end: float
+) -> Iterator[Message]:
+    """Verify one working tree if the agent changed it, and yield what has not been told before.
+
+    What was told, and the state that was verified, are stored for the next finish.
+    """
+    root, store, _ = place
     before = snapshot_before(place)
     if not has_changed(place, before):
-        if before and memory.checked.exists() and not before.differs_from(root):
-            memory.keep("told", [])  # all is undone, so any failure is news again
-            memory.checked.discard()
-            memory.sent_back.discard()
+        if before and store.checked.exists() and not before.differs_from(root):
+            store.keep("told", [])  # all is undone, so any failure is news again
+            store.checked.discard()
+            store.sent_back.discard()
         return
     if only_read(event.transcript):  # so the change is another's, and part of its baseline
-        if memory.start.exists():
-            memory.forget()
-            remember(root, event)
+        if store.start.exists():
+            store.forget()
+            record_start(root, event)
         return
-    site = open_site(root, deadline=end - time.monotonic())
-    verification = verify(site, snapshot=before)
-    if notices := memory.unseen("notices", verification.notices):
-        yield News(root, notice=plain(" ".join(notices)))
-    if evaded := memory.unseen("evaded", evaded_tests(site, verification, memory)):
-        notice = plain(EVADED.format(some(evaded)))
-        yield News(root, f"{notice} {RESTORE}" if in_a_row < MAX_IN_A_ROW else "", notice=notice)
+    executor = make_executor(root, deadline=end - time.monotonic())
+    verification = verify(executor, snapshot=before)
+    if notices := store.unseen("notices", verification.notices):
+        yield Message(root, notice=printable(" ".join(notices)))
+    if evaded := store.unseen("evaded", evaded_tests(executor, verification, store)):
+        notice = printable(EVADED.format(names_for_claim(evaded)))
+        yield Message(root, f"{notice} {RESTORE}" if in_a_row < MAX_IN_A_ROW else "", notice=notice)
     if in_a_row >= MAX_IN_A_ROW:
         return  # and the tree stays unchecked, for the next finish
-    memory.checked.note(root)
-    if is_untold(verification, memory, bool(in_a_row)):
-        remember_failing_tests(root, verification, memory)
+    store.checked.note(root)
+    if is_untold(verification, store, bool(in_a_row)):
+        remember_failing_tests(root, verification, store)
         head = f"{INSTRUCTIONS[verification.verdict]}\n\n{claim(verification)}"
-        yield News(root, head, details(verification))
-    if notice := "\n".join(memory.unseen("conceded", sentences(verification.concessions))):
-        yield News(root, f"{CONCEDED}\n\n{notice}", notice=notice)
+        yield Message(root, head, details(verification))
+    if notice := "\n".join(
+        store.unseen("conceded", contract_sentences(verification.contract_changes))
+    ):
+        yield Message(root, f"{CONTRACT_CHANGED}\n\n{notice}", notice=notice)
 
 
 def failing_tests(verification: Verification) -> dict[str, list[str]]:
@@ -130,48 +152,63 @@ def failing_tests(verification: Verification) -> dict[str, list[str]]:
     }
 
 
-def remember_failing_tests(root: str, verification: Verification, memory: Memory) -> None:
-    """Keep the tests that the agent is told of, and their files: they may be its own new ones."""
-    memory.sent_back.discard()
+def remember_failing_tests(root: str, verification: Verification, store: ConversationStore) -> None:
+    """Store which tests fail, with a snapshot of the tree, so that a later edit of them shows."""
+    store.sent_back.discard()
     if failing := failing_tests(verification):
-        memory.keep("failing", failing)
-        memory.sent_back.take(root)
+        store.keep("failing", failing)
+        store.sent_back.take(root)
 
 
-def evaded_tests(site: Site, verification: Verification, memory: Memory) -> list[str]:
-    """Return the tests that the agent was told were failing, and that only an edit has quieted."""
-    if not memory.sent_back.exists():
+def evaded_tests(
+    executor: Executor, verification: Verification, store: ConversationStore
+) -> list[str]:
+    """Return the tests that the agent was told were failing, and that pass only because of an edit.
+
+    This may run the old tests in a copy. Tests that no longer fail are then forgotten.
+    """
+    if not store.sent_back.exists():
         return []
-    told, now = memory.recall("failing", {}), failing_tests(verification)
+    told, now = store.recall("failing", {}), failing_tests(verification)
     quieted = {key: ids for key, ids in told.items() if key not in now or set(ids) - set(now[key])}
-    evaded = still_failing(site, verification, memory.sent_back, quieted)
+    evaded = still_failing(executor, verification, store.sent_back, quieted)
     left = {key: sorted(set(told[key]) & set(now[key])) for key in told.keys() & now}
-    memory.keep("failing", left)
+    store.keep("failing", left)
     return evaded
 
 
-def sentences(given_up: Concessions) -> list[str]:
-    said = [f"A break was accepted into the lock: {plain(why)}." for why in given_up.breaks]
-    said += (f"A case now expects something else: {plain(what)}." for what in given_up.rewritten)
-    if given_up.is_deleted:
+def contract_sentences(contract_changes: ContractChanges) -> list[str]:
+    """Return a sentence for each accepted break, each rewritten case, and a deleted lock."""
+    said = [
+        f"A break was accepted into the lock: {printable(why)}." for why in contract_changes.breaks
+    ]
+    said += (
+        f"A case now expects something else: {printable(what)}."
+        for what in contract_changes.rewritten
+    )
+    if contract_changes.is_deleted:
         said.append(f"{LOCK_FILE} was deleted, so the doctor now checks only the cases.")
-    if given_up.is_unknown:
+    if contract_changes.is_unknown:
         said.append(f"{LOCK_FILE} was edited, and whether it accepted a break could not be told.")
     return said
 
 
-def is_untold(verification: Verification, memory: Memory, was_sent_back: bool) -> bool:
-    """Whether there is news in it. What was told is forgotten once it is mended and let go."""
-    findings, told = Counter(findings_of(verification)), Counter(memory.recall("told", []))
+def is_untold(verification: Verification, store: ConversationStore, was_sent_back: bool) -> bool:
+    """Return whether a verification has a failure or a doubt that the agent has not been told of.
+
+    All of them are stored as told. One that is mended is forgotten, unless the agent is being sent
+    back again.
+    """
+    findings, told = Counter(findings_of(verification)), Counter(store.recall("told", []))
     is_news = verification.verdict in INSTRUCTIONS and bool(findings - told)
     if is_news and was_sent_back:
         findings |= told
-    memory.keep("told", sorted(findings.elements()))
+    store.keep("told", sorted(findings.elements()))
     return is_news
 
 
 def findings_of(verification: Verification) -> Iterator[str]:
-    """A test is known by its name, and a diagnostic also by its words."""
+    """Yield a key for each new failure and each doubt, to tell if it was reported before."""
     for job, _, found, *_ in verification.outcomes:
         for failure in found.new:
             yield f"{job.key}: {failure.id}: {failure.reason if failure.category == CHECK else ''}"
@@ -179,21 +216,24 @@ def findings_of(verification: Verification) -> Iterator[str]:
     yield from (doubt.why for doubt in verification.doubts)
 
 
-def unverified_branches(place: Workplace) -> list[str]:
-    """Those that the agent committed to and left before it finished. Each is named once."""
-    root, memory, opening = place
-    left = branches_left(root, opening) if opening else {}
-    unseen = memory.unseen("heads", [*left.values(), commit_of(root) or ""])
+def unverified_branches(place: AgentTree) -> list[str]:
+    """Return the branches that the agent committed to and then left, each only the first time."""
+    root, store, start_state = place
+    left = branches_left(root, start_state) if start_state else {}
+    unseen = store.unseen("heads", [*left.values(), commit_of(root) or ""])
     return [name for name, tip in left.items() if tip in unseen]
 
 
-def reply(news: list[News], obvious_root: str) -> Reply:
-    """The details come last, as a size limit may cut them."""
+def join_messages(messages: list[Message], obvious_root: str) -> Reply:
+    """Return the messages as one Reply, with the details last, since a size limit may cut them.
+
+    Those from another tree than `obvious_root` start with that tree's path.
+    """
 
     def placed(root: str, text: str) -> str:
-        return text if root == obvious_root else f"In {plain(root)}:\n{text}"
+        return text if root == obvious_root else f"In {printable(root)}:\n{text}"
 
-    heads = [placed(each.root, each.head) for each in news if each.head]
-    tails = [placed(each.root, each.details) for each in news if each.details]
-    notices = [placed(each.root, each.notice) for each in news if each.notice]
+    heads = [placed(each.root, each.head) for each in messages if each.head]
+    tails = [placed(each.root, each.details) for each in messages if each.details]
+    notices = [placed(each.root, each.notice) for each in messages if each.notice]
     return Reply("\n\n".join(heads + tails), "\n\n".join(notices))

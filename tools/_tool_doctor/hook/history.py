@@ -6,7 +6,7 @@ import os
 import re
 import time
 
-from _tool_doctor.hook.memory import Opening
+from _tool_doctor.hook.store import StartState
 from _tool_doctor.run.changes import state_of
 from _tool_doctor.run.git import commit_named, commit_of, git, git_output
 
@@ -19,22 +19,24 @@ MADE = (
 PICKED = r"(?m)^[^:]*\(pick\):"
 
 
-def opening_of(root: str) -> Opening:
+def describe_start(root: str) -> StartState:
+    """Return the time now, and the repository's newest commits and its worktrees."""
     began = time.time()
     if not (head := commit_of(root)):
-        return Opening(began, [], [])
+        return StartState(began, [], [])
     newest = git_output(root, "rev-list", "--all", "--no-walk").split()[:MAX_TIPS]
-    return Opening(began, [head, *newest], worktrees(root))
+    return StartState(began, [head, *newest], worktrees(root))
 
 
 def worktrees(root: str) -> list[str]:
+    """Return the real path of each of a repository's worktrees that exists."""
     lines = (git(root, "worktree", "list", "--porcelain") or "").split("\n")
     paths = [line.removeprefix("worktree ") for line in lines if line.startswith("worktree ")]
     return [os.path.realpath(path) for path in paths if os.path.exists(os.path.join(path, ".git"))]
 
 
-def steps_of_head(root: str) -> dict[str, str]:
-    """Each commit that HEAD has stood at, with a line for each way in which it got there."""
+def reflog_by_commit(root: str) -> dict[str, str]:
+    """Return each commit that HEAD has been at, with the reflog's lines on how it got there."""
     steps: dict[str, str] = {}
     for line in (git(root, "reflog", "show", "--format=%H %gs", "HEAD") or "").splitlines():
         commit, _, how = line.partition(" ")
@@ -43,22 +45,27 @@ def steps_of_head(root: str) -> dict[str, str]:
 
 
 def log(root: str, *revisions: str) -> list[tuple[str, str]]:
-    """Each commit, with what a rebase keeps of it."""
+    """Return each commit in these revisions, with its author's time and subject, which a rebase
+    keeps.
+    """
     options = ("--first-parent", "--ignore-missing", "--no-show-signature", "--format=%H %at %s")
     lines = git_output(root, "log", *options, *revisions, "--").splitlines()
     return [(commit, sign) for commit, _, sign in (line.partition(" ") for line in lines)]
 
 
-def last_old_commit(root: str, opening: Opening) -> str | None:
-    """The commit under the agent's own. Those that it only fetched or rebased are not its own."""
-    if not opening.tips or not (head := commit_of(root)):
+def last_old_commit(root: str, start_state: StartState) -> str | None:
+    """Return the commit under the agent's own commits, which is HEAD if it made none, or else None.
+
+    Commits that it only fetched or rebased are not its own.
+    """
+    if not start_state.tips or not (head := commit_of(root)):
         return None
-    since = ("HEAD", "--not", *opening.tips)
+    since = ("HEAD", "--not", *start_state.tips)
     new = log(root, *since)
     if not new:
         return head
-    steps, unpushed = steps_of_head(root), dict(log(root, *since, "--remotes"))
-    old_signs = {sign for _, sign in log(root, f"--max-count={MAX_REBASED}", *opening.tips)}
+    steps, unpushed = reflog_by_commit(root), dict(log(root, *since, "--remotes"))
+    old_signs = {sign for _, sign in log(root, f"--max-count={MAX_REBASED}", *start_state.tips)}
 
     def is_own(commit: str, sign: str) -> bool:
         ways = steps.get(commit, "")
@@ -70,22 +77,25 @@ def last_old_commit(root: str, opening: Opening) -> str | None:
     return commit_named(root, f"HEAD~{own}")
 
 
-def branches_left(root: str, opening: Opening) -> dict[str, str]:
-    """The branches that were committed to here and are checked out nowhere, with their tips."""
+def branches_left(root: str, start_state: StartState) -> dict[str, str]:
+    """Return the tip of each branch that was committed to here, and is now unmerged and checked out
+    nowhere.
+    """
     form = "--format=%(objectname) %(refname:short) %(worktreepath)"
     rows = (git(root, "for-each-ref", "--no-merged=HEAD", form, "refs/heads") or "").splitlines()
     idle = [fields for fields in map(str.split, rows) if len(fields) == 2]  # with no worktree
-    moved = {name: tip for tip, name in idle if tip not in opening.tips}
-    steps = steps_of_head(root) if moved and opening.tips else {}
+    moved = {name: tip for tip, name in idle if tip not in start_state.tips}
+    steps = reflog_by_commit(root) if moved and start_state.tips else {}
     return {name: tip for name, tip in moved.items() if re.search(MADE, steps.get(tip, ""))}
 
 
 def was_written_since(root: str, commit: str, moment: float) -> bool:
-    """Whether any file that differs from a commit has been written, or deleted, since a moment."""
+    """Return whether any file that differs from a commit was written or deleted since a moment."""
     return any(written_at(os.path.join(root, path)) >= moment for path in state_of(root, commit))
 
 
 def written_at(path: str) -> float:
+    """Return when a file last changed, or if it is gone, when the nearest folder above it did."""
     while not os.path.lexists(path):
         path = os.path.dirname(path)
     return os.lstat(path).st_ctime

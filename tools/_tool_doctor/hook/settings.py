@@ -14,11 +14,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from _tool_doctor.cli import ToolError, plain, write_bytes, write_text
+from _tool_doctor.cli import ToolError, printable, write_bytes, write_text
 from _tool_doctor.discover.toolchain import find_root
 from _tool_doctor.discover.tree import read_text
 from _tool_doctor.hook.clients import CLIENTS, COMMAND, FINISH, START, Client, Json
-from _tool_doctor.hook.memory import cache_path
+from _tool_doctor.hook.store import cache_path
 from _tool_doctor.run.git import git
 
 INSTALLED = "tool-doctor-hook"
@@ -34,11 +34,11 @@ FIRST_INDENT = r"\n([ \t]+)"
 
 
 def configure(name: str, *, install: bool) -> int:
-    """Install or uninstall for the project in this folder, and show the change."""
+    """Install or uninstall the hook in a client's settings for this project, and print the diff."""
     root, client = os.path.realpath(find_root(".")), CLIENTS[name]
     command = hook_command(root, name) if install else None
     diff = change_settings(root, client, command)
-    print(*map(plain, diff or [f"{client.settings}: nothing to change"]), sep="\n")
+    print(*map(printable, diff or [f"{client.settings}: nothing to change"]), sep="\n")
     if command and command.startswith(INSTALLED) and not shutil.which(INSTALLED):
         advice = "install tool-doctor, or copy tools/ into the project and run that copy"
         print(f"agent_hook: warning: {INSTALLED} is not on PATH; {advice}", file=sys.stderr)
@@ -49,7 +49,10 @@ def configure(name: str, *, install: bool) -> int:
 
 
 def hook_command(root: str, name: str) -> str:
-    """A line that is the same on every machine. An exit other than 0 would deny every command."""
+    """Return the shell line that runs the hook for a client, which is the same on every machine.
+
+    It ends in `|| true`, since an exit other than 0 would deny every command.
+    """
     script = os.path.relpath(os.path.realpath(sys.argv[0]), root).replace(os.sep, "/")
     top = f"${{CLAUDE_PROJECT_DIR:-{ROOT}}}" if name == "claude" else ROOT
     if script.startswith("../"):
@@ -62,7 +65,7 @@ def hook_command(root: str, name: str) -> str:
 
 
 def finish_timeout(root: str, client: Client) -> float:
-    """The seconds that the client gives the hook when the agent finishes."""
+    """Return the seconds that a client's settings give the hook when the agent finishes."""
     try:
         _, settings = read_settings(os.path.join(root, client.settings), client)
     except ToolError:
@@ -76,7 +79,11 @@ def finish_timeout(root: str, client: Client) -> float:
 
 
 def change_settings(root: str, client: Client, command: str | None) -> list[str]:
-    """Install `command`, or with None uninstall. Returns the change as a diff."""
+    """Write `command` into a client's settings, or with None take our hooks out. Return the diff.
+
+    To uninstall restores the original bytes if they are known, and deletes a file that held only
+    our hooks.
+    """
     path = os.path.join(root, client.settings)
     old_text, old = read_settings(path, client)
     new = copy.deepcopy(old)
@@ -100,7 +107,7 @@ def change_settings(root: str, client: Client, command: str | None) -> list[str]
 
 
 def saved_like(old: bytes, settings: Json) -> bytes:
-    """Settings with the encoding, the indent and the line ends of the file that they replace."""
+    """Return settings as JSON with the encoding, indent and line ends of the bytes `old`."""
     encoding = json.detect_encoding(old)
     old_text = old.decode(encoding)
     indent = re.search(FIRST_INDENT, old_text)
@@ -110,14 +117,14 @@ def saved_like(old: bytes, settings: Json) -> bytes:
 
 
 def keep_original(path: str, installed: bytes, original: bytes | None) -> None:
-    """So that --uninstall can give back the same bytes. None stands for no file."""
+    """Cache a settings file's original bytes, or None for no file, for --uninstall to give back."""
     with suppress(OSError):  # without it, --uninstall still takes the hooks out
         stored = None if original is None else original.hex()
         write_text(cache_path("settings", path, installed), json.dumps(stored))
 
 
 def original_of(path: str, installed: bytes | None, default: bytes | None) -> bytes | None:
-    """What --install made this content from; `default` if it did not, or not on this machine."""
+    """Return the bytes from which --install made this content, or `default` if unknown."""
     with suppress(OSError, ValueError), open(cache_path("settings", path, installed)) as file:
         stored = json.load(file)
         return None if stored is None else bytes.fromhex(stored)
@@ -125,6 +132,7 @@ def original_of(path: str, installed: bytes | None, default: bytes | None) -> by
 
 
 def put_back(path: str, data: bytes | None) -> None:
+    """Write bytes to a file, or delete it if they are None."""
     if data is None:
         os.remove(os.path.realpath(path))
     else:
@@ -132,10 +140,10 @@ def put_back(path: str, data: bytes | None) -> None:
 
 
 def read_settings(path: str, client: Client) -> tuple[str, Json]:
-    """A settings file's text and content. One that is not understood is never rewritten."""
+    """Return a settings file's text and content. Raise ToolError if it is not understood."""
     try:
         text = read_text(path, errors="strict") if os.path.exists(path) else ""
-        settings = json.loads(text.strip() or "{}", object_pairs_hook=without_twins)
+        settings = json.loads(text.strip() or "{}", object_pairs_hook=refuse_duplicate_keys)
     except ValueError as error:
         raise ToolError(f"{path} is not plain JSON, so it was left alone: {error}") from None
     if not has_expected_form(settings, client):
@@ -143,13 +151,15 @@ def read_settings(path: str, client: Client) -> tuple[str, Json]:
     return text, settings
 
 
-def without_twins(pairs: list[tuple[str, Any]]) -> Json:
+def refuse_duplicate_keys(pairs: list[tuple[str, Any]]) -> Json:
+    """Return the pairs of a JSON object as a dict. Raise ValueError if a key is given twice."""
     if len(dict(pairs)) < len(pairs):
         raise ValueError("a key is given twice")
     return dict(pairs)
 
 
 def has_expected_form(settings: Any, client: Client) -> bool:
+    """Return whether settings are an object whose hooks, if any, are in a list for each event."""
     hooks = settings.get("hooks", {}) if isinstance(settings, dict) else None
     if not isinstance(hooks, dict):
         return False
@@ -160,23 +170,28 @@ def has_expected_form(settings: Any, client: Client) -> bool:
 
 
 def is_ours(hook: Any) -> bool:
+    """Return whether an entry is a hook just as --install writes it."""
     lines = [hook.get(key) for key in COMMAND_KEYS] if isinstance(hook, dict) else []
     return any(isinstance(line, str) and re.fullmatch(OURS, line) for line in lines)
 
 
 def group_of(item: Any) -> list[Any]:
-    """The hooks nested in one item of an event's list."""
+    """Return the hooks that are nested in one item of an event's list, or [] if there are none."""
     hooks = item.get("hooks") if isinstance(item, dict) else None
     return hooks if isinstance(hooks, list) else []
 
 
 def our_hooks(settings: Json, event: str) -> list[Json]:
+    """Return our own hooks for an event, as objects inside `settings`."""
     items = settings.get("hooks", {}).get(event, [])
     return [hook for item in items for hook in [item, *group_of(item)] if is_ours(hook)]
 
 
 def add_hooks(settings: Json, client: Client, command: str) -> None:
-    """A hook that is there already gets the new command, and keeps its timeout."""
+    """Add our hooks to `settings`.
+
+    One that is there gets the new command, and keeps its timeout.
+    """
     if not client.nests_hooks:
         settings.setdefault("version", 1)
     for moment, event in client.events.items():
@@ -190,6 +205,7 @@ def add_hooks(settings: Json, client: Client, command: str) -> None:
 
 
 def new_item(client: Client, moment: str, command: str) -> Json:
+    """Return the entry that a client's settings need for our hook at one moment."""
     hook = {client.command_key: command, client.timeout_key: TIMEOUTS[moment] * client.ticks}
     matcher = {"matcher": client.shell_tools[0]} if moment == COMMAND else {}
     if client.nests_hooks:
@@ -198,7 +214,7 @@ def new_item(client: Client, moment: str, command: str) -> Json:
 
 
 def remove_hooks(settings: Json) -> None:
-    """What held nothing but our hooks goes with them."""
+    """Take our hooks out of `settings`, with any list or object that held nothing else."""
     hooks = settings.get("hooks", {})
     for event, items in list(hooks.items()):
         if not isinstance(items, list) or not our_hooks(settings, event):
@@ -211,6 +227,7 @@ def remove_hooks(settings: Json) -> None:
 
 
 def without_ours(items: list[Any]) -> list[Any]:
+    """Return an event's list without our hooks, and without any group that held only those."""
     kept = []
     for item in items:
         if is_ours(item):

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from _tool_doctor.shell.calls import Call, trace
-from _tool_doctor.shell.meaning import meaning
+from _tool_doctor.shell.calls import Call, find_calls
+from _tool_doctor.shell.parse import parse_command
 
 # Each client's tools that write no file in the project
 READING_TOOLS = """read grep glob ls webfetch websearch todowrite askuserquestion toolsearch
@@ -58,6 +58,7 @@ def tool_calls(value: Any) -> Iterator[dict[str, Any]]:
 
 
 def is_reading(call: dict[str, Any]) -> bool:
+    """Return whether one tool call in a transcript surely wrote no file in the project."""
     if str(call.get("name")).lower() in READING_TOOLS.split():
         return True
     given = call.get("input") or call.get("arguments") or call.get("args") or {}
@@ -66,14 +67,23 @@ def is_reading(call: dict[str, Any]) -> bool:
         return True
     line = given.get("command") or given.get("cmd")
     is_shell = re.search(SHELL_TOOL, str(call.get("name")))
-    return bool(is_shell) and isinstance(line, str) and all(map(only_reads, trace(line, ".").calls))
+    return (
+        bool(is_shell)
+        and isinstance(line, str)
+        and all(map(only_reads, find_calls(line, ".").calls))
+    )
 
 
 def only_reads(call: Call) -> bool:
-    """Running a test or a checker counts as reading, unless it is told to rewrite files."""
+    """Return whether a shell call surely writes no file.
+
+    A test or a checker counts, unless it fixes.
+    """
     if not all(re.fullmatch(HARMLESS_TARGET, target) for target in call.writes):
         return False
-    said = meaning(call.words)
-    if said.program.gate in ("test", "lint", "typecheck"):
-        return not said.program.rewrites(said.args) and not said.program.hollow_flag(said.args)
+    parsed = parse_command(call.words)
+    if parsed.program.gate in ("test", "lint", "typecheck"):
+        return not parsed.program.rewrites(parsed.args) and not parsed.program.no_op_flag(
+            parsed.args
+        )
     return bool(re.match(READING_COMMAND, " ".join(call.words)))

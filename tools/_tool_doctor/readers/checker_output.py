@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from _tool_doctor.readers.failures import CHECK, LOAD, Failure, Reading, diagnostic, masked
+from _tool_doctor.readers.failures import CHECK, LOAD, Failure, ParsedOutput, diagnostic, masked
 from _tool_doctor.readers.scan import UNINDENTED, runs_seen, sections, total
 
 # ---- mypy ----------------------------------------------------------------------------------------
@@ -18,12 +18,13 @@ MYPY = (
 MYPY_END = r"(?m)^(?:Found \d+ errors? in \d+ files? \(.*|Success: no issues found.*)"
 
 
-def read_mypy(text: str) -> Reading:
+def read_mypy(text: str) -> ParsedOutput:
+    """Return the errors in mypy's output, and whether one kept it from checking the rest."""
     ends = re.findall(MYPY_END, text)
     found = [diagnostic(row) for row in re.finditer(MYPY, text)]
     has_syntax_error = any(each.name == "syntax" for each in found)
     blocked = has_syntax_error or not ends or "errors prevented further checking" in text
-    return Reading(
+    return ParsedOutput(
         runs_seen(ends, found),
         found,
         announced=total("errors?", ends) if ends else None,
@@ -45,19 +46,25 @@ UNPARSED = ("invalid-syntax", "parse-error")
 
 
 def typing_errors(row: str, text: str) -> list[Failure]:
+    """Return a Failure for each match of the regex `row`.
+
+    A syntax error is in the category LOAD.
+    """
     rows = re.finditer(row, text)
     return [diagnostic(each, LOAD if each["code"] in UNPARSED else CHECK) for each in rows]
 
 
-def read_ty(text: str) -> Reading:
+def read_ty(text: str) -> ParsedOutput:
+    """Return the errors and warnings in ty's output, both as failures."""
     ends, found = re.findall(TY_END, text), typing_errors(TY, text)
     counted = total("diagnostics?", ends) - len(re.findall(TY_REMARK, text))
-    return Reading(len(ends), found, announced=counted)
+    return ParsedOutput(len(ends), found, announced=counted)
 
 
-def read_pyrefly(text: str) -> Reading:
+def read_pyrefly(text: str) -> ParsedOutput:
+    """Return the errors in pyrefly's output."""
     ends, found = re.findall(PYREFLY_END, text), typing_errors(PYREFLY, text)
-    return Reading(len(ends), found, announced=sum(int(end.replace(",", "")) for end in ends))
+    return ParsedOutput(len(ends), found, announced=sum(int(end.replace(",", "")) for end in ends))
 
 
 # ---- ruff ----------------------------------------------------------------------------------------
@@ -75,7 +82,8 @@ RUFF_LINE = r"from line \d+"  # Redefinition of unused `os` from line 1
 RUFF_SYNTAX = "yntax"  # in the codes SyntaxError and invalid-syntax
 
 
-def read_ruff(text: str) -> Reading:
+def read_ruff(text: str) -> ParsedOutput:
+    """Return the errors in ruff's output, in its full or its concise form."""
     ends = re.findall(RUFF_END, text)
     found = []
     for row in [*re.finditer(RUFF_CONCISE, text), *re.finditer(RUFF_FULL, text)]:
@@ -83,8 +91,8 @@ def read_ruff(text: str) -> Reading:
         found.append(masked(diagnostic(row, category), RUFF_LINE, "from line ?"))
     left = total("errors?", ends) - total("fixed", ends)
     if ends and not left:
-        return Reading(len(ends), [], announced=0)  # the rows are another linter's
-    return Reading(runs_seen(ends, found), found, announced=left if ends else None)
+        return ParsedOutput(len(ends), [], announced=0)  # the rows are another linter's
+    return ParsedOutput(runs_seen(ends, found), found, announced=left if ends else None)
 
 
 # ---- tsc -----------------------------------------------------------------------------------------
@@ -100,11 +108,12 @@ TSC_CHECKED_TYPES = r"""(?x) TS (?! 2318 | 2427 | 2457 | 2468 | 2657 | 2688 | 27
     | 1117 | 1192 | 1205 | 1259 | 1294 | 1308 | 1343 | 136[012] | 1378 | 1479 | 1484 | 17004 )"""
 
 
-def read_tsc(text: str) -> Reading:
+def read_tsc(text: str) -> ParsedOutput:
+    """Return the errors in tsc's output, and whether one may have kept it from checking types."""
     found = [diagnostic(row) for row in re.finditer(TSC, text)]
     checked = all(each.file and re.fullmatch(TSC_CHECKED_TYPES, each.name) for each in found)
     why = "a syntax or configuration error may have kept tsc from checking types"
-    return Reading(runs_seen([], found), found, stopped="" if checked else why)
+    return ParsedOutput(runs_seen([], found), found, stopped="" if checked else why)
 
 
 # ---- eslint --------------------------------------------------------------------------------------
@@ -118,7 +127,8 @@ ESLINT_FILE = r"^(\S.*)\n(?= +\d+:\d+ +(?:error|warning) )"
 ESLINT_END = r"(?m)^✖ \d+ problems? \(.*"  # ✖ 3 problems (2 errors, 1 warning)
 
 
-def read_eslint(text: str) -> Reading:
+def read_eslint(text: str) -> ParsedOutput:
+    """Return eslint's errors and warnings. Warnings are failures if it says there are too many."""
     ends = re.findall(ESLINT_END, text)
     levels = ["error", "warning"] if "ESLint found too many warnings" in text else ["error"]
     found, warnings = [], []
@@ -130,4 +140,4 @@ def read_eslint(text: str) -> Reading:
             else:
                 warnings.append(each)
     announced = sum(total(f"{level}s?", ends) for level in levels)
-    return Reading(len(ends), found, announced, warnings=warnings)
+    return ParsedOutput(len(ends), found, announced, warnings=warnings)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from _tool_doctor.readers.failures import CHECK, TEST, Failure, Reading, failure
+from _tool_doctor.readers.failures import CHECK, TEST, Failure, ParsedOutput, make_failure
 
 REPORT = r'(?ms)^\{\n  "ok": .*?^\}$'  # only its own braces are at the margin
 BREAK = " (lock)"  # after a tool's name, in the name of a failure that is a break
@@ -18,12 +18,13 @@ BREAK = " (lock)"  # after a tool's name, in the name of a failure that is a bre
 Json = dict[str, Any]
 
 
-def read_doctor(text: str) -> Reading:
+def read_doctor(text: str) -> ParsedOutput:
+    """Return the failed cases and the breaks in the doctor's JSON, or no run if there is none."""
     with suppress(ValueError, LookupError, TypeError):
         report = json.loads(re.findall(REPORT, text)[0])
-        rows = list(named(report["cases"]))
+        rows = list(with_names(report["cases"]))
         failures = [each for name, row in rows for each in failures_in(name, row, report)]
-        return Reading(
+        return ParsedOutput(
             1,
             [*failures, *map(break_of, report["breaks"])],
             announced=report["failed"],
@@ -31,19 +32,21 @@ def read_doctor(text: str) -> Reading:
             skipped=report["skipped"],
             passes=[name for name, row in rows if row["ok"]],
         )
-    return Reading(0, [])
+    return ParsedOutput(0, [])
 
 
 def break_of(words: str) -> Failure:
-    return failure(CHECK, "", words.partition(": ")[0] + BREAK, words)
+    """Return the Failure for one break of the lock, from its message "TOOL: what broke"."""
+    return make_failure(CHECK, "", words.partition(": ")[0] + BREAK, words)
 
 
 def is_break(found: Failure) -> bool:
+    """Return whether a failure is a break of the doctor's lock."""
     return found.category == CHECK and found.name.endswith(BREAK)
 
 
-def named(rows: list[Json]) -> Iterator[tuple[str, Json]]:
-    """Cases may differ only in what the report does not show, such as their stdin."""
+def with_names(rows: list[Json]) -> Iterator[tuple[str, Json]]:
+    """Yield each case of a report with a name: its call, numbered if another has the same."""
     seen: Counter[str] = Counter()
     for row in rows:
         name = shlex.join([row["tool"], *row["args"]])
@@ -52,12 +55,15 @@ def named(rows: list[Json]) -> Iterator[tuple[str, Json]]:
 
 
 def failures_in(name: str, row: Json, report: Json) -> Iterator[Failure]:
-    """A row that cannot be repeated is no case, but an objection such as a forgotten script."""
+    """Yield the Failure for one row of the doctor's report, unless it passed or is a break.
+
+    A row with no command to repeat is no case, but a problem such as a script without a tool.
+    """
     if row["ok"] or f"{row['tool']}: {row['problems'][0]}" in report["breaks"]:
         return
     reason = "\n".join(row["problems"])
     output = "\n".join([reason, row["stderr"], row["repeat"]])
     if row["repeat"]:
-        yield failure(TEST, "", name, reason, output)
+        yield make_failure(TEST, "", name, reason, output)
     else:
-        yield failure(CHECK, "", row["tool"], reason, output)
+        yield make_failure(CHECK, "", row["tool"], reason, output)

@@ -35,6 +35,8 @@ MASKS = {
 
 
 class Failure(NamedTuple):
+    """One failed test, error or file that did not load."""
+
     category: str
     file: str  # empty where the runner does not say
     name: str  # a test's full name, or a rule's code
@@ -45,11 +47,12 @@ class Failure(NamedTuple):
 
     @property
     def id(self) -> str:
+        """Its file and its name, as in "tests/test_a.py::test_b"."""
         return "::".join(filter(None, (self.file, self.name)))
 
 
-class Reading(NamedTuple):
-    """What one program's part of the output says."""
+class ParsedOutput(NamedTuple):
+    """What one program's part of a gate's output says."""
 
     runs: int  # how often it is seen to have reached its end
     failures: list[Failure]
@@ -62,8 +65,11 @@ class Reading(NamedTuple):
     warnings: Sequence[Failure] = ()  # failures too, if the program is told to allow no more
 
 
-def failure(category: str, file: str, name: str, reason: str, output: str = "") -> Failure:
-    """A failure with its reason masked, and an excerpt of its output."""
+def make_failure(category: str, file: str, name: str, reason: str, output: str = "") -> Failure:
+    """Return a Failure with an excerpt of `output`, and with what varies masked in its reason.
+
+    That is addresses, times, line numbers, ports and temporary paths.
+    """
     reason = "\n".join(line.strip() for line in filled_lines(reason))
     for pattern, mask in MASKS.items():
         reason = re.sub(pattern, mask, reason)
@@ -74,21 +80,24 @@ def failure(category: str, file: str, name: str, reason: str, output: str = "") 
 
 
 def diagnostic(row: re.Match[str], category: str = CHECK, file: str = "") -> Failure:
-    """The failure in a row with the group `text`, and any of `file`, `line` and `code`."""
+    """Return the Failure for a regex match with the group `text`, and any of `file`, `line`,
+    `code`.
+    """
     part = {"file": file, "line": "", "code": "", **row.groupdict("")}
-    found = failure(category, part["file"], part["code"], part["text"], row[0])
+    found = make_failure(category, part["file"], part["code"], part["text"], row[0])
     return found._replace(line=int(part["line"] or 0))
 
 
 def masked(found: Failure, pattern: str, mask: str) -> Failure:
-    """A failure without the noise that only its own program makes."""
+    """Return a failure with each match of a regex in its reason replaced by `mask`."""
     return found._replace(reason=re.sub(pattern, mask, found.reason))
 
 
-def unloaded(failures: list[Failure]) -> int:
-    """How many files did not load, for the runners that leave them out of their own count."""
+def count_unloaded(failures: list[Failure]) -> int:
+    """Return how many of the failures are files that did not load."""
     return sum(each.category == LOAD for each in failures)
 
 
 def filled_lines(text: str) -> list[str]:
+    """Return the lines of a text that are not blank."""
     return [line for line in text.split("\n") if line.strip()]

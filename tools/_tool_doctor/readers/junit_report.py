@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
-from _tool_doctor.readers.failures import TEST, Failure, Reading, failure, masked
-from _tool_doctor.readers.scan import before, first
+from _tool_doctor.readers.failures import TEST, Failure, ParsedOutput, make_failure, masked
+from _tool_doctor.readers.scan import first_match, text_before
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
@@ -21,8 +21,12 @@ POSITION = r"(?<=\w)(\.\w+)(:\d+)+"  # CartTest.php:12
 NOT_ALL_RAN = r"(?m)\.\. SKIPPED$|forked VM terminated|COMPILATION ERROR|Compilation failed"
 
 
-def read_junit(paths: Iterable[str], output: str, tidy: Callable[[str], str]) -> Reading:
-    """Return what the reports among these XML files say together, as one run."""
+def read_junit(paths: Iterable[str], output: str, tidy: Callable[[str], str]) -> ParsedOutput:
+    """Return the failures and the passes in the JUnit reports among these XML files, as one run.
+
+    `output` is what the gate printed, which may show that some tests did not run. `tidy` takes this
+    machine's paths out of a text.
+    """
     from xml.etree import ElementTree  # slow to import, and most gates have no need of it
 
     reports, stopped = [], ""
@@ -35,7 +39,7 @@ def read_junit(paths: Iterable[str], output: str, tidy: Callable[[str], str]) ->
             if re.search(SUITE_TAG, data):
                 stopped = f"{tidy(path)} cannot be read ({error})"
     reports = [each for each in reports if each.tag.endswith(("testsuite", "testsuites"))]
-    if sign := first(NOT_ALL_RAN, output):
+    if sign := first_match(NOT_ALL_RAN, output):
         stopped = f"some tests did not run ({sign.strip('. ')})"
     failures, passes, skipped = [], [], 0
     for case in (case for report in reports for case in report.iterfind(".//{*}testcase")):
@@ -48,13 +52,13 @@ def read_junit(paths: Iterable[str], output: str, tidy: Callable[[str], str]) ->
         else:
             passes.append(name)
     runs = 1 if reports or (stopped and not sign) else 0
-    return Reading(runs, failures, len(failures), len(passes), skipped, passes, stopped)
+    return ParsedOutput(runs, failures, len(failures), len(passes), skipped, passes, stopped)
 
 
 def failure_in(name: str, problems: list[Element], tidy: Callable[[str], str]) -> Failure:
-    """A report may have the message in an attribute, before the stack in its text, or in both."""
+    """Return the Failure for a test case, from its <failure> and <error> elements."""
     text = tidy("\n".join(each.text or "" for each in problems))
     message = tidy("\n".join(each.get("message", "") for each in problems)).strip()
-    said = before(STACK, text).strip().removeprefix("---")
+    said = text_before(STACK, text).strip().removeprefix("---")
     reason = said if message in said else f"{message}\n{said}"
-    return masked(failure(TEST, "", name, reason, text.strip() or message), POSITION, r"\1")
+    return masked(make_failure(TEST, "", name, reason, text.strip() or message), POSITION, r"\1")

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections import Counter
 
-from _tool_doctor.readers.failures import CHECK, LOAD, Failure, Reading, diagnostic
-from _tool_doctor.readers.scan import first, runs_seen, total
+from _tool_doctor.readers.failures import CHECK, LOAD, Failure, ParsedOutput, diagnostic
+from _tool_doctor.readers.scan import first_match, runs_seen, total
 
 PLACE = r"(?P<file>[^\s:][^:\n]*\.\w+|[A-Za-z_./][^\s:]*):(?P<line>\d+)"  # a b.py:3, bin/tool:3
 ROWS = (
@@ -33,7 +33,8 @@ GAVE_UP = r"(?m)^Traceback \(most recent call|^level=error|\(typecheck\)$"
 SAME_TEXT_LIMIT, SAME_RULE_LIMIT = 3, 50  # golangci-lint prints no more, unless it is told to
 
 
-def read_linter(text: str) -> Reading:
+def read_linter(text: str) -> ParsedOutput:
+    """Return the errors and the warnings in a linter's rows of `path:line:column: message`."""
     ends = re.findall(END, text)
     rows = [row for form in ROWS for row in re.finditer(form, text)]
     found, warnings = [], []
@@ -42,7 +43,7 @@ def read_linter(text: str) -> Reading:
             warnings.append(failure_in(row))
         elif not re.match(REMARK, row["text"]):
             found.append(failure_in(row))
-    return Reading(
+    return ParsedOutput(
         runs_seen(ends, rows),
         found,
         announced=total("errors?|issues?", ends),
@@ -52,12 +53,14 @@ def read_linter(text: str) -> Reading:
 
 
 def failure_in(row: re.Match[str]) -> Failure:
-    rule = first(RULE, row["text"])
+    """Return the Failure for a linter's row, named by the code of its rule."""
+    rule = first_match(RULE, row["text"])
     found = diagnostic(row, LOAD if re.fullmatch(UNPARSED, rule) else CHECK)._replace(name=rule)
     return found._replace(reason=found.reason.translate(PLAIN_MARKS))
 
 
 def why_stopped(text: str, found: list[Failure]) -> str:
+    """Return why a linter's failures may not be all, as after a crash or at a limit, or else ""."""
     if re.search(GAVE_UP, text):
         return "an error may have kept the linter from checking the rest"
     in_go = [each for each in found if each.file.endswith(".go")]
@@ -68,4 +71,5 @@ def why_stopped(text: str, found: list[Failure]) -> str:
 
 
 def is_at_limit(kinds: list[str], limit: int) -> bool:
+    """Return whether the most frequent of some values comes exactly `limit` times."""
     return max(Counter(kinds).values(), default=0) == limit

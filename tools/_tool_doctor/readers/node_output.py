@@ -6,8 +6,16 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from _tool_doctor.readers.failures import CHECK, LOAD, TEST, Failure, Reading, failure
-from _tool_doctor.readers.scan import JS_FILE, JS_STACK, UNINDENTED, before, last, sections, total
+from _tool_doctor.readers.failures import CHECK, LOAD, TEST, Failure, ParsedOutput, make_failure
+from _tool_doctor.readers.scan import (
+    JS_FILE,
+    JS_STACK,
+    UNINDENTED,
+    last_match,
+    sections,
+    text_before,
+    total,
+)
 
 COUNT = r"(?m)^[#\u2139] (?:{}) (\d+)$"  # "# pass 2" in TAP; spec has an information sign
 EMPTY_FILE = rf"(?m)^(?:ok \d+ -|✔) {JS_FILE}(?: \([\d.]+ms\))?$"  # "ok 1 - a.js" counts as a pass
@@ -16,14 +24,15 @@ LATE_ERROR = r"(?m)^ *[#\u2139] \w+: .*asynchronous activity after .*?(the error
 CRASH = r"(?m)^(?:# )?(\w*(?:Error|Exception)\b.*)"  # Error: Cannot find module 'absent'
 
 
-def read_node(text: str) -> Reading:
+def read_node(text: str) -> ParsedOutput:
+    """Return the failures and the counts in the output of `node --test`, in either form."""
     runs = len(re.findall(COUNT.format("tests"), text))
     if not runs:
-        return Reading(0, [])
+        return ParsedOutput(0, [])
     failures = [*tap_failures(text), *spec_failures(text)]
-    late = [failure(CHECK, "", "late error", why) for why in re.findall(LATE_ERROR, text)]
+    late = [make_failure(CHECK, "", "late error", why) for why in re.findall(LATE_ERROR, text)]
     announced = total("fail|cancelled", [text], COUNT)
-    return Reading(
+    return ParsedOutput(
         runs,
         failures + late,
         announced,
@@ -34,8 +43,10 @@ def read_node(text: str) -> Reading:
 
 
 def crashed(file: str, output: str) -> Failure:
-    """Node says only "test failed" of a file that dies. The reason is in what it printed."""
-    return failure(LOAD, file, "", last(CRASH, output), output)
+    """Return the Failure for a test file that died, with the last error that it printed as the
+    reason.
+    """
+    return make_failure(LOAD, file, "", last_match(CRASH, output), output)
 
 
 # ---- TAP -----------------------------------------------------------------------------------------
@@ -51,6 +62,7 @@ POSITION = r":\d+:\d+$"  # calc.test.js:4:3
 
 
 def tap_failures(text: str) -> Iterator[Failure]:
+    """Yield a Failure for each failed test in TAP output, named with the suites around it."""
     path: list[str] = []  # the tests that have begun, outermost first
     previous = 0  # where the last top-level result began
     for line, fields in sections(TAP_LINE, text, TAP_END_OF_FIELDS):
@@ -66,13 +78,13 @@ def tap_failures(text: str) -> Iterator[Failure]:
 
 
 def tap_parents(text: str) -> int:
-    """The tests that failed only through their subtests. Node does not count suites."""
+    """Return how many tests in TAP output failed only through their subtests, but no suites."""
     results = (fields for _, fields in sections(TAP_LINE, text, TAP_END_OF_FIELDS))
     return sum("'subtestsFailed'" in each and "type: 'suite'" not in each for each in results)
 
 
 def tap_failure(name: str, indent: str, fields: str, output: str) -> Iterator[Failure]:
-    """The failure of one `not ok`, unless it failed only through its subtests."""
+    """Yield the Failure for one `not ok`, from its `fields`, unless only its subtests failed."""
 
     def field(key: str) -> str:
         found = re.search(TAP_FIELD.format(indent=indent, key=key), fields)
@@ -86,7 +98,7 @@ def tap_failure(name: str, indent: str, fields: str, output: str) -> Iterator[Fa
         yield crashed(file or name, "\n".join(re.findall(TAP_COMMENT, output)))
     else:
         reason = ": ".join(filter(None, (field("name"), field("error"))))
-        yield failure(TEST, file, name, reason, f"{location}\n{reason}")
+        yield make_failure(TEST, file, name, reason, f"{location}\n{reason}")
 
 
 # ---- spec ----------------------------------------------------------------------------------------
@@ -101,7 +113,7 @@ SPEC_INDENT = 2
 
 
 def spec_failures(text: str) -> Iterator[Failure]:
-    """The closing list has each test's file and reason; only the tree above it has its suites."""
+    """Yield a Failure for each failed test in the spec reporter's output, named with its suites."""
     in_tree = failures_in_tree(text)
     for head, body in sections(SPEC_FAILURE, text, UNINDENTED):
         namesakes = in_tree[head["title"]]
@@ -109,11 +121,13 @@ def spec_failures(text: str) -> Iterator[Failure]:
         if body.strip() == "'test failed'":
             yield crashed(head["file"], printed)
         elif not head["todo"]:
-            yield failure(TEST, head["file"], name, before(JS_STACK, body), body)
+            yield make_failure(TEST, head["file"], name, text_before(JS_STACK, body), body)
 
 
 def spec_parents(text: str, announced: int) -> int:
-    """Here a suite looks like a parent test, so one stands only for what the leaves do not."""
+    """Return how many of the `announced` failures are tests that failed only through their
+    subtests.
+    """
     lines = re.findall(SPEC_LINE, re.sub(SPEC_CLOSING_ROW, "", text))
     opened = {(indent, title) for indent, mark, title in lines if mark == "▶"}
     failed = [(indent, title) in opened for indent, mark, title in lines if mark == "✖"]
@@ -122,7 +136,7 @@ def spec_parents(text: str, announced: int) -> int:
 
 
 def failures_in_tree(text: str) -> defaultdict[str, list[tuple[str, str]]]:
-    """By title: each failed test's full name, and what was printed just above it."""
+    """Return, by title, each failed test's full name and what was printed just above it."""
     found = defaultdict(list)
     path: list[str] = []
     previous = 0

@@ -7,7 +7,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from _tool_doctor.readers.failures import LOAD, TEST, Failure, Reading, failure, filled_lines
+from _tool_doctor.readers.failures import (
+    LOAD,
+    TEST,
+    Failure,
+    ParsedOutput,
+    filled_lines,
+    make_failure,
+)
 from _tool_doctor.readers.scan import cut_at, sections, total
 
 # "=== 1 failed, 2 passed in 0.05s ===", which has no rules under -q and is absent under -qq
@@ -31,8 +38,10 @@ INTERRUPTED = r"(?m)^!+ (.+?) !+$"  # !!! stopping after 1 failures !!!
 CRASHED = r"(?m)^INTERNALERROR"
 
 
-def read_pytest_report(records: Iterable[dict[str, Any]], tidy: Callable[[str], str]) -> Reading:
-    """Return what the records of run/pytest_plugin.py say."""
+def read_pytest_report(
+    records: Iterable[dict[str, Any]], tidy: Callable[[str], str]
+) -> ParsedOutput:
+    """Return the failures and the passes in the records that run/pytest_plugin.py wrote."""
     events = defaultdict(list)
     for record in records:
         events[record["event"]].append(record)
@@ -41,14 +50,14 @@ def read_pytest_report(records: Iterable[dict[str, Any]], tidy: Callable[[str], 
         file, _, name = tidy(record["id"]).partition("::")
         detail = tidy(record["detail"])
         reason = tidy(record["reason"]) or reason_in(detail)
-        failures.append(failure(TEST if name else LOAD, file, name, reason, detail))
+        failures.append(make_failure(TEST if name else LOAD, file, name, reason, detail))
     stops = [record["reason"] for record in events["stopped"]]
     if len(events["end"]) < len(events["start"]):
         stops.append("its process ended")
     passes = filled_lines(tidy("\n".join(record["id"] for record in events["passed"])))
     stopped = f"pytest did not finish ({stops[0]})" if stops else ""
     skipped = len(events["skipped"])
-    return Reading(
+    return ParsedOutput(
         len(events["start"]), failures, len(failures), len(passes), skipped, passes, stopped
     )
 
@@ -58,12 +67,13 @@ def reason_in(detail: str) -> str:
     return "\n".join(re.findall(ERROR_LINE, detail)) or re.sub(DOCTEST_LINE_NUMBER, "", detail)
 
 
-def read_pytest(text: str) -> Reading:
+def read_pytest(text: str) -> ParsedOutput:
+    """Return the failures and the counts in pytest's printed output."""
     summaries = [body for _, body in sections(SUMMARY, text, AFTER_SUMMARY)]
     details = details_in(text)
     rows = [row for summary in summaries for row in rows_in(summary, details)]
     failures, passes, skipped = sort_rows(rows, details)
-    listed = Reading(
+    listed = ParsedOutput(
         len(summaries),
         failures,
         passed=len(passes),
@@ -83,7 +93,7 @@ def read_pytest(text: str) -> Reading:
 
 
 def details_in(text: str) -> dict[str, list[str]]:
-    """The long reports, by their titles. Tests in different files may share a title."""
+    """Return pytest's long reports by their titles. Tests in different files may share a title."""
     details = defaultdict(list)
     for head, body in sections(DETAIL, text, AFTER_DETAIL):
         details[head[1]].append(body)
@@ -91,7 +101,7 @@ def details_in(text: str) -> dict[str, list[str]]:
 
 
 def rows_in(summary: str, details: dict[str, list[str]]) -> Iterator[tuple[re.Match[str], str]]:
-    """Each row, and its reason. A line of a reason may begin as a row does, but names no test."""
+    """Return each row of pytest's short summary that names a test, with the reason after it."""
 
     def is_row(row: re.Match[str]) -> bool:
         return bool(row["count"] or re.match(NODE_ID, row["id"]) or row["id"] in details)
@@ -103,7 +113,7 @@ def rows_in(summary: str, details: dict[str, list[str]]) -> Iterator[tuple[re.Ma
 def sort_rows(
     rows: list[tuple[re.Match[str], str]], details: dict[str, list[str]]
 ) -> tuple[list[Failure], list[str], int]:
-    """The failures, the ids that passed, and how many tests were skipped."""
+    """Return the failures, the ids that passed and the number skipped, from a summary's rows."""
     failures, passes, skipped = [], [], 0
     for row, reason in rows:
         if row["word"] in ("PASSED", "XPASS"):
@@ -116,6 +126,7 @@ def sort_rows(
 
 
 def failure_in(row: re.Match[str], reason: str, details: dict[str, list[str]]) -> Failure:
+    """Return the Failure for a row of the summary, with its long report from `details`."""
     file, _, name = row["id"].partition("::")
     if row["subtest"]:
         name = f"{name} {row['subtest']}"
@@ -123,10 +134,11 @@ def failure_in(row: re.Match[str], reason: str, details: dict[str, list[str]]) -
     detail = next((body for body in namesakes if file in body), namesakes[0])
     if not reason.strip() or re.search(ERROR_LINE, detail):  # outside CI, a row is cut short
         reason = reason_in(detail)
-    return failure(TEST if name else LOAD, file, name, reason, detail)
+    return make_failure(TEST if name else LOAD, file, name, reason, detail)
 
 
 def why_stopped(text: str, failures: list[Failure]) -> str:
+    """Return why pytest's output cannot be relied on, as after an interruption, or else ""."""
     if stops := re.findall(INTERRUPTED, text) + re.findall(CRASHED, text):
         return f"pytest did not finish ({stops[0]})"
     if not all(each.reason for each in failures):

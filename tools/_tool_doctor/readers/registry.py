@@ -15,7 +15,7 @@ from _tool_doctor.readers.checker_output import (
     read_ty,
 )
 from _tool_doctor.readers.doctor_output import read_doctor
-from _tool_doctor.readers.failures import Failure, Reading
+from _tool_doctor.readers.failures import Failure, ParsedOutput
 from _tool_doctor.readers.go_output import read_go_build, read_go_test, read_go_vet
 from _tool_doctor.readers.jest_output import read_jest
 from _tool_doctor.readers.linter_output import read_linter
@@ -28,7 +28,9 @@ from _tool_doctor.readers.wrapper_output import read_coverage, read_idle_session
 
 
 class Reader(NamedTuple):
-    read: Callable[[str], Reading]
+    """A function that reads one program's output and what is known of the failures it gives."""
+
+    read: Callable[[str], ParsedOutput]
     includes: tuple[str, ...] = ()  # readers whose failures it reports too
     python_names: bool = False  # its tests are named by their `def` and `class`, not by strings
     guesses_file: bool = False  # the runner does not name a test's file; a traceback suggests it
@@ -68,11 +70,12 @@ READERS = {
     LINTER: Reader(read_linter),
     COVERAGE: Reader(read_coverage),
     IDLE_SESSIONS: Reader(read_idle_sessions),
-    JUNIT: Reader(lambda _: Reading(0, [])),
+    JUNIT: Reader(lambda _: ParsedOutput(0, [])),
     DOCTOR_REPORT: Reader(read_doctor, whole_lines=True),
 }
-NO_READER = Reader(lambda _: Reading(0, []))
+NO_READER = Reader(lambda _: ParsedOutput(0, []))
 
 
 def reader_of(found: Failure) -> Reader:
+    """Return the Reader that found a failure, or one with only defaults if that is not known."""
     return READERS.get(found.reader, NO_READER)

@@ -1,6 +1,6 @@
 """Turn a gate's output into failures and counts, and say what it leaves unproved.
 
-A gate's speakers are the programs that it runs, in order: each by the key of its reader, or by
+A gate's output sources are the programs that it runs, in order: each by the key of its reader, or by
 its own name if it has none.
 """
 
@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from _tool_doctor.readers.failures import TEST, Failure, Reading, filled_lines
+from _tool_doctor.readers.failures import TEST, Failure, ParsedOutput, filled_lines
 from _tool_doctor.readers.registry import (
     ALWAYS_TRIED,
     JUNIT,
@@ -39,8 +39,8 @@ MISSING_TOOL = (
 # make: 'lint' is up to date.
 MAKE_DID_NOTHING = r"make\S*: (Nothing to be done for )?[`'](?!build|all).*'( is up to date)?\.\n"
 
-Readings = dict[str, Reading]  # by reader
-ReportOf = Callable[[str], Reading]  # gives what was reported in files, by a reader's key
+Outputs = dict[str, ParsedOutput]  # by reader
+ReportOf = Callable[[str], ParsedOutput]  # gives what was reported in files, by a reader's key
 
 
 class Result(NamedTuple):
@@ -51,7 +51,7 @@ class Result(NamedTuple):
     passed: int | None  # None where no tests were counted
     skipped: int
     passes: list[str]
-    finished: list[str]  # the speakers that checked all that they were given
+    finished: list[str]  # the output sources that checked all that they were given
     doubts: list[str]  # why it may not have shown every failure
     ran: bool  # False if its exit code says nothing about the code
     tail: str  # the end of its output
@@ -61,79 +61,96 @@ class Result(NamedTuple):
 
     @property
     def whole(self) -> bool:
+        """Whether it is known to have shown every failure."""
         return not self.doubts
 
     @property
     def is_red_unread(self) -> bool:
-        """Whether its exit code is all that says that it failed."""
+        """Whether it exited with an error, but its output named no failure that could be read."""
         return bool(self.exit) and not self.failures
 
     @property
     def lacks_tool(self) -> bool:
+        """Whether it failed because a program that it needs is not installed."""
         return self.exit is not None and not self.ran and bool(missing_tool(self.exit, self.tail))
 
     @property
     def failed(self) -> int:
+        """The number of failed tests, without other failures such as type errors."""
         return sum(each.category == TEST for each in self.failures)
 
 
 def not_run(why: str) -> Result:
+    """Return the Result of a gate that was not run, with the reason as its doubt."""
     return Result(None, [], None, 0, [], [], [why], False, "")
 
 
 def nothing_to_run() -> Result:
+    """Return the Result of a gate that passed with no tests, to stand for an absent one."""
     return Result(0, [], None, 0, [], [], [], True, "")
 
 
-class Manner(NamedTuple):
-    """How a gate's programs were told to behave."""
+class RunSettings(NamedTuple):
+    """How a gate's programs were told to behave, as far as that bears on reading their output."""
 
     fails_fast: bool = False
     max_warnings: float = math.inf
-    runners: Sequence[str] = ()  # the speakers that are known to run tests
-    hidden: Sequence[str] = ()  # the speakers whose exit code may not become the gate's
+    runners: Sequence[str] = ()  # the output sources that are known to run tests
+    hidden: Sequence[str] = ()  # the output sources whose exit code may not become the gate's
     is_filtered: bool = False  # its output goes through a pipe that may drop some
 
 
 def read_result(
     code: int | None,
     text: str,
-    speakers: list[str],
-    manner: Manner,
+    output_sources: list[str],
+    run_settings: RunSettings,
     *,
     cut: bool = False,
-    report_of: ReportOf = lambda _: Reading(0, []),
+    report_of: ReportOf = lambda _: ParsedOutput(0, []),
 ) -> Result:
-    """Return one run's result, from its exit code, its tidied output and its runners' reports.
+    """Return one run's Result, from its exit code, its tidied output and its runners' reports.
 
-    `cut` says that some output was lost.
+    `cut` says that some output was lost. `report_of` gives what pytest or JUnit XML reported in
+    files, which is preferred to the output.
     """
-    readings = readings_of(text, speakers)
+    outputs = parse_output(text, output_sources)
     if (report := report_of("pytest")).runs:
-        readings["pytest"] = report
-        cut = cut and speakers != ["pytest"]
-    if (writer := junit_writer(speakers, manner, readings)) and (report := report_of(JUNIT)).runs:
-        readings[JUNIT] = report
-        speakers = [JUNIT if name == writer else name for name in speakers]
-        manner = manner._replace(
-            runners=[name for name in manner.runners if name != writer],
-            hidden=[JUNIT if name == writer else name for name in manner.hidden],
+        outputs["pytest"] = report
+        cut = cut and output_sources != ["pytest"]
+    if (writer := junit_writer(output_sources, run_settings, outputs)) and (
+        report := report_of(JUNIT)
+    ).runs:
+        outputs[JUNIT] = report
+        output_sources = [JUNIT if name == writer else name for name in output_sources]
+        run_settings = run_settings._replace(
+            runners=[name for name in run_settings.runners if name != writer],
+            hidden=[JUNIT if name == writer else name for name in run_settings.hidden],
         )
-    readings = {name: as_judged(name, each, code, manner) for name, each in readings.items()}
-    failures = failures_in(readings)
-    gaps = {name: gap(name, reading, manner.fails_fast) for name, reading in readings.items()}
-    no_evidence = why_no_evidence(code, text, readings)
-    first_doubt = no_evidence or exit_gap(code, readings) or hidden_steps(code, speakers, readings)
-    doubts = [first_doubt, *gaps.values(), nothing_loaded(readings, failures)]
+    outputs = {
+        name: apply_exit_code(name, each, code, run_settings) for name, each in outputs.items()
+    }
+    failures = failures_in(outputs)
+    gaps = {
+        name: why_incomplete(name, output, run_settings.fails_fast)
+        for name, output in outputs.items()
+    }
+    no_evidence = why_no_evidence(code, text, outputs)
+    first_doubt = (
+        no_evidence
+        or why_killed(code, outputs)
+        or why_later_steps_unseen(code, output_sources, outputs)
+    )
+    doubts = [first_doubt, *gaps.values(), nothing_loaded(outputs, failures)]
     if not no_evidence:
-        doubts.append(missing_report(code, speakers, manner, readings))
+        doubts.append(missing_report(code, output_sources, run_settings, outputs))
     result = Result(
         exit=code,
         failures=failures,
-        passed=passed_in(readings),
-        skipped=sum(reading.skipped for reading in readings.values()),
-        passes=[test for reading in readings.values() for test in reading.passes],
-        finished=finished(speakers, readings, gaps),
+        passed=passed_in(outputs),
+        skipped=sum(output.skipped for output in outputs.values()),
+        passes=[test for output in outputs.values() for test in output.passes],
+        finished=finished_programs(output_sources, outputs, gaps),
         doubts=list(filter(None, doubts)),
         ran=not no_evidence,
         tail="\n".join(filled_lines(text[-TAIL_CHARACTERS:])[-TAIL_LINES:]),
@@ -141,157 +158,183 @@ def read_result(
     return with_lost_output(result) if cut else result
 
 
-def junit_writer(speakers: list[str], manner: Manner, readings: Readings) -> str:
-    """Return the speaker that any JUnit XML is from: a runner of which nothing else was read."""
-    unread = [name for name in manner.runners if name not in readings]
-    if not unread and passed_in(readings) is None:
-        unread = [name for name in speakers if name not in READERS]
+def junit_writer(output_sources: list[str], run_settings: RunSettings, outputs: Outputs) -> str:
+    """Return the program that any JUnit XML must be from: a runner whose output was not read, or
+    "".
+    """
+    unread = [name for name in run_settings.runners if name not in outputs]
+    if not unread and passed_in(outputs) is None:
+        unread = [name for name in output_sources if name not in READERS]
     return unread[0] if unread else ""
 
 
 def with_lost_output(result: Result) -> Result:
-    """What was lost matters only if something failed."""
+    """Return a result whose output was cut: with no passes, and a doubt if anything failed."""
     lost = ["its output was too long to read"] if result.exit or result.failures else []
     return result._replace(passes=[], finished=[], doubts=result.doubts + lost)
 
 
-def readings_of(text: str, speakers: list[str]) -> Readings:
+def parse_output(text: str, output_sources: list[str]) -> Outputs:
+    """Return what each reader that recognises some of a gate's output makes of it, by its key."""
     short = with_short_lines(text)
-    readers = readers_for(speakers).items()
+    readers = readers_for(output_sources).items()
     tried = {name: each.read(text if each.whole_lines else short) for name, each in readers}
     if LINTER in tried:
-        tried = without_shared_rows(tried, speakers)
-    seen = [name for name, reading in tried.items() if reading.runs]
+        tried = without_shared_rows(tried, output_sources)
+    seen = [name for name, output in tried.items() if output.runs]
     included = {other for name in seen for other in READERS[name].includes}
     return {name: tried[name] for name in seen if name not in included}
 
 
-def readers_for(speakers: list[str]) -> dict[str, Reader]:
-    """Behind a program that has no reader, any runner may be speaking."""
-    others = ALWAYS_TRIED if READERS.keys() >= set(speakers) else READERS.keys() - {LINTER}
-    return {name: each for name, each in READERS.items() if name in speakers or name in others}
+def readers_for(output_sources: list[str]) -> dict[str, Reader]:
+    """Return the readers to try: the gate's own, or nearly all if one has no reader."""
+    others = ALWAYS_TRIED if READERS.keys() >= set(output_sources) else READERS.keys() - {LINTER}
+    return {
+        name: each for name, each in READERS.items() if name in output_sources or name in others
+    }
 
 
-def without_shared_rows(readings: Readings, speakers: list[str]) -> Readings:
-    """Rows that two readers take are the linter's, unless the other ran too and it has no count."""
-    linter = readings[LINTER]
+def without_shared_rows(outputs: Outputs, output_sources: list[str]) -> Outputs:
+    """Return the parsed outputs without those that only repeat rows of another reader.
+
+    Such rows are the linter's, unless the other program ran too and the linter gave no count.
+    """
+    linter = outputs[LINTER]
     rows = {found.excerpt for found in linter.failures}
     rivals = [
         name
-        for name, reading in readings.items()
-        if name != LINTER and any(found.excerpt in rows for found in reading.failures)
+        for name, output in outputs.items()
+        if name != LINTER and any(found.excerpt in rows for found in output.failures)
     ]
-    is_theirs = not linter.announced and set(rivals) & set(speakers)
+    is_theirs = not linter.announced and set(rivals) & set(output_sources)
     losers = [LINTER] if is_theirs else rivals
-    return {name: reading for name, reading in readings.items() if name not in losers}
+    return {name: output for name, output in outputs.items() if name not in losers}
 
 
-def as_judged(name: str, reading: Reading, code: int | None, manner: Manner) -> Reading:
-    """Not all that a linter prints makes it fail, and a warning may."""
-    if code == 0 and name not in manner.hidden:
-        return Reading(reading.runs, []) if name in MAY_ONLY_WARN else reading
-    if len(reading.warnings) > manner.max_warnings:
-        counted = (reading.announced or 0) + len(reading.warnings)
-        return reading._replace(failures=[*reading.failures, *reading.warnings], announced=counted)
-    return reading
+def apply_exit_code(
+    name: str, output: ParsedOutput, code: int | None, run_settings: RunSettings
+) -> ParsedOutput:
+    """Return a program's output as its exit code and its limit on warnings judge it.
+
+    A linter that exits 0 has no failures. Warnings past the limit are failures.
+    """
+    if code == 0 and name not in run_settings.hidden:
+        return ParsedOutput(output.runs, []) if name in MAY_ONLY_WARN else output
+    if len(output.warnings) > run_settings.max_warnings:
+        counted = (output.announced or 0) + len(output.warnings)
+        return output._replace(failures=[*output.failures, *output.warnings], announced=counted)
+    return output
 
 
-def failures_in(readings: Readings) -> list[Failure]:
+def failures_in(outputs: Outputs) -> list[Failure]:
+    """Return the failures of all the parsed outputs, each marked with the reader that found it."""
     return [
-        found._replace(reader=name)
-        for name, reading in readings.items()
-        for found in reading.failures
+        found._replace(reader=name) for name, output in outputs.items() for found in output.failures
     ]
 
 
-def has_failures(readings: Readings) -> bool:
-    return any(reading.failures for reading in readings.values())
+def has_failures(outputs: Outputs) -> bool:
+    """Return whether any parsed output has a failure."""
+    return any(output.failures for output in outputs.values())
 
 
-def passed_in(readings: Readings) -> int | None:
-    counts = [reading.passed for reading in readings.values() if reading.passed is not None]
+def passed_in(outputs: Outputs) -> int | None:
+    """Return the total number of passed tests, or None if no program counted any."""
+    counts = [output.passed for output in outputs.values() if output.passed is not None]
     return sum(counts) if counts else None
 
 
 # ---- What a run leaves unproved ------------------------------------------------------------------
 
 
-def gap(name: str, reading: Reading, fails_fast: bool) -> str:
-    """Why a program's failures may not be all that there are."""
-    read = len(reading.failures) + reading.implied
-    if reading.announced is not None and reading.announced > read:
-        return f"only {read} of {name}'s {reading.announced} failures could be read"
-    if fails_fast and reading.failures and reading.passed is not None:
+def why_incomplete(name: str, output: ParsedOutput, fails_fast: bool) -> str:
+    """Return why one program's failures may not be all that there are, or "" if they are."""
+    read = len(output.failures) + output.implied
+    if output.announced is not None and output.announced > read:
+        return f"only {read} of {name}'s {output.announced} failures could be read"
+    if fails_fast and output.failures and output.passed is not None:
         return f"{name} is set to stop at a failure, which hides the rest"
-    return reading.stopped
+    return output.stopped
 
 
-def why_no_evidence(code: int | None, text: str, readings: Readings) -> str:
-    """Why a run says nothing at all about the code."""
+def why_no_evidence(code: int | None, text: str, outputs: Outputs) -> str:
+    """Return why a run says nothing of the code, as after a timeout or with no tests, or ""."""
     if code is None:
         return "it ran out of time"
-    if has_failures(readings):
+    if has_failures(outputs):
         return ""
     if re.fullmatch(MAKE_DID_NOTHING, text[:TAIL_CHARACTERS]):
         return "make took its target for a file that is up to date, and ran nothing"
     if missing := missing_tool(code, text):
         return f"a tool is missing ({missing})"
-    is_unread = any(reading.announced for reading in readings.values())
-    return NO_TESTS if passed_in(readings) == 0 and not is_unread else ""
+    is_unread = any(output.announced for output in outputs.values())
+    return NO_TESTS if passed_in(outputs) == 0 and not is_unread else ""
 
 
-def nothing_loaded(readings: Readings, failures: list[Failure]) -> str:
+def nothing_loaded(outputs: Outputs, failures: list[Failure]) -> str:
+    """Return NO_TESTS if there are errors but no test passed or failed, or else ""."""
     has_only_errors = failures and all(each.category != TEST for each in failures)
-    return NO_TESTS if has_only_errors and passed_in(readings) == 0 else ""
+    return NO_TESTS if has_only_errors and passed_in(outputs) == 0 else ""
 
 
 def missing_tool(code: int, text: str) -> str:
-    """The sign that there is one."""
+    """Return the line or the exit code that shows a program to be missing, or "" if none does."""
     if code and (missing := re.search(MISSING_TOOL, text[-2000:])):
         return missing[0].strip()
     return f"exit {code}" if code in CANNOT_EXECUTE else ""
 
 
-def exit_gap(code: int | None, readings: Readings) -> str:
-    """Why the exit code is not what the failures that were read would give."""
-    if code and (code < 0 or code in KILLED) and has_failures(readings):
+def why_killed(code: int | None, outputs: Outputs) -> str:
+    """Return a doubt if a run that has failures was killed by a signal before its end, or ""."""
+    if code and (code < 0 or code in KILLED) and has_failures(outputs):
         return f"it was killed before its end (exit {code})"
     return ""
 
 
 def missing_report(
-    code: int | None, speakers: list[str], manner: Manner, readings: Readings
+    code: int | None, output_sources: list[str], run_settings: RunSettings, outputs: Outputs
 ) -> str:
-    """Return why neither the exit code nor a report vouches for one of the gate's checks."""
-    for name in manner.hidden:
-        reading = readings.get(name, Reading(0, []))
-        is_counted = reading.passed is not None or reading.announced == len(reading.failures)
-        may_lack_parts = manner.is_filtered and READERS.get(name, NO_READER).in_parts
-        if not is_counted or may_lack_parts or reading.runs < speakers.count(name):
+    """Return a doubt if neither the exit code nor a full report vouches for some check, or ""."""
+    for name in run_settings.hidden:
+        output = outputs.get(name, ParsedOutput(0, []))
+        is_counted = output.passed is not None or output.announced == len(output.failures)
+        may_lack_parts = run_settings.is_filtered and READERS.get(name, NO_READER).in_parts
+        if not is_counted or may_lack_parts or output.runs < output_sources.count(name):
             return f"it may hide a failure of {name}, which gave no full report"
-    silent = (name for name in manner.runners if name in READERS and name not in readings)
+    silent = (name for name in run_settings.runners if name in READERS and name not in outputs)
     if code == 0 and (name := next(silent, "")):
         return f"{name} never reported, so it may have run no test"
     return ""
 
 
-def hidden_steps(code: int | None, speakers: list[str], readings: Readings) -> str:
-    """A red gate has shown everything only if its last step is seen to be the one that failed."""
+def why_later_steps_unseen(code: int | None, output_sources: list[str], outputs: Outputs) -> str:
+    """Return a doubt if a gate failed and its last program is not seen to be what failed, or ""."""
     if not code:
         return ""
-    if not has_failures(readings):
+    if not has_failures(outputs):
         return "it failed, and its output names no failure that can be read"
-    last = speakers[-1] if speakers else "the gate"
+    last = output_sources[-1] if output_sources else "the gate"
     if last not in READERS:
         return f"a failure may have stopped {last}, or kept it from running"
-    if last not in readings or readings[last].runs < speakers.count(last):
+    if last not in outputs or outputs[last].runs < output_sources.count(last):
         return f"a failure kept a later {last} from running"
-    return "" if readings[last].failures else "it failed for a reason that cannot be read"
+    return "" if outputs[last].failures else "it failed for a reason that cannot be read"
 
 
-def finished(speakers: list[str], readings: Readings, gaps: dict[str, str]) -> list[str]:
-    """A checker that passes may print nothing. It ran if a later step did."""
-    reached = max((speakers.index(name) for name in readings if name in speakers), default=0)
-    silent = [name for name in speakers[:reached] if name not in [*readings, *speakers[reached:]]]
-    seen = [name for name, reading in readings.items() if reading.runs >= speakers.count(name)]
+def finished_programs(
+    output_sources: list[str], outputs: Outputs, gaps: dict[str, str]
+) -> list[str]:
+    """Return the programs that checked all they were given.
+
+    A silent one did, if a later one ran.
+    """
+    reached = max(
+        (output_sources.index(name) for name in outputs if name in output_sources), default=0
+    )
+    silent = [
+        name
+        for name in output_sources[:reached]
+        if name not in [*outputs, *output_sources[reached:]]
+    ]
+    seen = [name for name, output in outputs.items() if output.runs >= output_sources.count(name)]
     return silent + [name for name in seen if not gaps[name]]

@@ -20,7 +20,7 @@ JS_FILE = r"\S+\.[cm]?[jt]sx?"  # src/a.test.mjs
 
 
 def tidy(output: str, folders: Sequence[str]) -> str:
-    """Output without colour, and with the paths inside `folders` made relative."""
+    """Return output without colour codes, and with the paths inside `folders` made relative."""
     text = re.sub(ESCAPES, "", output)
     for folder in folders:
         text = re.sub(FOLDER_PREFIX.format(re.escape(folder)), "", text)
@@ -28,47 +28,52 @@ def tidy(output: str, folders: Sequence[str]) -> str:
 
 
 def with_short_lines(text: str) -> str:
+    """Return a text with each line cut to about MAX_LINE characters."""
     return "\n".join(map(shortened, text.split("\n")))
 
 
 def shortened(line: str) -> str:
+    """Return a line cut to MAX_LINE characters, with a checksum of the whole, if it is longer."""
     if len(line) <= MAX_LINE:
         return line
     return f"{line[:MAX_LINE]}... ({crc32(line.encode()):08x})"  # unequal lines stay unequal
 
 
 def sections(head: str, text: str, end: str = END_OF_TEXT) -> Iterator[tuple[re.Match[str], str]]:
-    """Each match of `head`, with the text from there to the next, or to a match of `end`."""
+    """Return each match of the regex `head` with the text up to the next or to a match of `end`."""
     return cut_at(list(re.finditer(head, text, re.MULTILINE)), text, end)
 
 
 def cut_at(heads: list[re.Match[str]], text: str, end: str) -> Iterator[tuple[re.Match[str], str]]:
+    """Yield each of these matches with the text up to the next or to a match of the regex `end`."""
     stops = [*(each.start() for each in heads[1:]), len(text)]
     for found, stop in zip(heads, stops):
-        yield found, before(end, text[found.end() : stop])
+        yield found, text_before(end, text[found.end() : stop])
 
 
-def before(pattern: str, text: str) -> str:
+def text_before(pattern: str, text: str) -> str:
+    """Return the text up to the first match of a regex, or all of it if there is none."""
     found = re.search(pattern, text, re.MULTILINE)
     return text[: found.start()] if found else text
 
 
-def first(pattern: str, text: str) -> str:
-    """The first match of a pattern, or of its one group; empty if there is none."""
+def first_match(pattern: str, text: str) -> str:
+    """Return the first match of a regex, or of its one group, or "" if there is none."""
     return "".join(re.findall(pattern, text)[:1])
 
 
-def last(pattern: str, text: str) -> str:
+def last_match(pattern: str, text: str) -> str:
+    """Return the last match of a regex, or of its one group, or "" if there is none."""
     return "".join(re.findall(pattern, text)[-1:])
 
 
 def total(words: str, summaries: Sequence[str], form: str = COUNT) -> int:
-    """The sum of the numbers that go with any of `words`, as in "2 failed, 1 error"."""
+    """Return the sum of the numbers that go with any of `words`, as in "2 failed, 1 error"."""
     return sum(map(int, re.findall(form.format(words), "\n".join(summaries))))
 
 
 def runs_seen(endings: Sequence[object], otherwise_seen: object) -> int:
-    """A program ran once for each closing line. With none, another sign may show one run."""
+    """Return how often a program ran: once for each closing line, or once if `otherwise_seen`."""
     if endings:
         return len(endings)
     return 1 if otherwise_seen else 0

@@ -4,8 +4,16 @@ from __future__ import annotations
 
 import re
 
-from _tool_doctor.readers.failures import CHECK, LOAD, TEST, Failure, Reading, failure, unloaded
-from _tool_doctor.readers.scan import JS_STACK, before, runs_seen, sections, total
+from _tool_doctor.readers.failures import (
+    CHECK,
+    LOAD,
+    TEST,
+    Failure,
+    ParsedOutput,
+    count_unloaded,
+    make_failure,
+)
+from _tool_doctor.readers.scan import JS_STACK, runs_seen, sections, text_before, total
 
 # "      Tests  1 failed | 2 passed (3)", and perhaps "     Errors  1 error"
 END = r"(?m)^ +Tests  (.*)\n(?:Type Errors .*\n)?(?: +Errors  (.*))?"
@@ -19,7 +27,8 @@ AFTER_FAILURE = r"^⎯{3}|^ Test Files "
 PROJECT_LABEL = r"^(\|.*\| |\S+  )"  # "|web| a.test.js"
 
 
-def read_vitest(text: str) -> Reading:
+def read_vitest(text: str) -> ParsedOutput:
+    """Return the failures and the counts in vitest's output."""
     ends = re.findall(END, text)
     tests = [counts for counts, _ in ends]
     passed, skipped = total("passed", tests), total("skipped|todo|expected fail", tests)
@@ -27,10 +36,10 @@ def read_vitest(text: str) -> Reading:
     is_unfinished = passed + skipped + total("failed", tests) < listed
     failures = failures_in(text)
     counted = total("failed|errors?", [" ".join(end) for end in ends])
-    return Reading(
+    return ParsedOutput(
         runs_seen(ends, "No test files found" in text),
         failures,
-        announced=counted + unloaded(failures),
+        announced=counted + count_unloaded(failures),
         passed=passed,
         skipped=skipped,
         stopped="vitest did not run every test" if is_unfinished else "",
@@ -38,7 +47,10 @@ def read_vitest(text: str) -> Reading:
 
 
 def failures_in(text: str) -> list[Failure]:
-    """Tests that share an error are listed together above it, so they are read from below."""
+    """Return vitest's failures.
+
+    Tests that are listed together above one error each get that error.
+    """
     failures, error = [], ""
     for head, body in reversed(list(sections(HEAD, text, AFTER_FAILURE))):
         if body.strip():
@@ -48,8 +60,13 @@ def failures_in(text: str) -> list[Failure]:
 
 
 def failure_in(head: re.Match[str], error: str) -> Failure:
-    reason = before(JS_STACK, error)
+    """Return the Failure for a heading of vitest: a test, a file that did not load, or a stray
+    error.
+    """
+    reason = text_before(JS_STACK, error)
     if head["stray"]:
-        return failure(CHECK, "", head["stray"], reason, error)
+        return make_failure(CHECK, "", head["stray"], reason, error)
     file, _, name = head["test"].partition(" > ")
-    return failure(TEST if name else LOAD, re.sub(PROJECT_LABEL, "", file), name, reason, error)
+    return make_failure(
+        TEST if name else LOAD, re.sub(PROJECT_LABEL, "", file), name, reason, error
+    )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from _tool_doctor.readers.failures import CHECK, Reading, failure, masked
+from _tool_doctor.readers.failures import CHECK, ParsedOutput, make_failure, masked
 from _tool_doctor.readers.scan import runs_seen
 
 # FAIL Required test coverage of 90% not reached    ERROR: Coverage for lines (80%) does not meet
@@ -16,14 +16,14 @@ CONTENT = r"(?m)^  congratulations :\)|^nox > Session \S+ skipped"
 AT_WORK = r"(?m)^\S+(: | run-test: )commands\[\d+\]|^nox > Session \S+ (was successful|failed)"
 
 
-def read_coverage(text: str) -> Reading:
-    """A missed threshold turns a run red, and old failing tests must not cover for that."""
+def read_coverage(text: str) -> ParsedOutput:
+    """Return a failure for each coverage threshold that was missed, with its percentages masked."""
     lines = re.findall(COVERAGE, text)
-    found = [masked(failure(CHECK, "", "coverage", line), PERCENTAGE, "?%") for line in lines]
-    return Reading(runs_seen([], found), found)
+    found = [masked(make_failure(CHECK, "", "coverage", line), PERCENTAGE, "?%") for line in lines]
+    return ParsedOutput(runs_seen([], found), found)
 
 
-def read_idle_sessions(text: str) -> Reading:
-    """Of tox and nox, all that matters is whether they ran anything at all."""
+def read_idle_sessions(text: str) -> ParsedOutput:
+    """Return a run with no passed tests if tox or nox succeeded and ran nothing, or else no run."""
     is_idle = re.search(CONTENT, text) and not re.search(AT_WORK, text)
-    return Reading(1, [], passed=0) if is_idle else Reading(0, [])
+    return ParsedOutput(1, [], passed=0) if is_idle else ParsedOutput(0, [])

@@ -16,7 +16,10 @@ LINKED = r"\./(\S*/)?{}(?![\w.-])"  # path = "../crates/ui"
 
 
 def affected_projects(root: str, projects: list[Project], files: list[str]) -> set[str]:
-    """Their paths. Where that is not clear, all of them."""
+    """Return the paths of the projects that changed files belong to, and of those that use them.
+
+    If some file belongs to none, or only prose changed, return every project.
+    """
     everything = {project.path for project in projects}
     changed: set[str] = set()
     for file in files:
@@ -32,22 +35,31 @@ def affected_projects(root: str, projects: list[Project], files: list[str]) -> s
 
 
 def owners_of(file: str, projects: list[Project]) -> set[str]:
-    """The nearest project that holds a file, its members, and those whose tests stand in for it."""
-    holders = [project for project in projects if holds(project.path, file) and counts(project)]
-    if not holders:
+    """Return the paths of the nearest project that holds a file, and of its members.
+
+    If it has no tests, the projects above it that do are included.
+    """
+    projects_above = [
+        project for project in projects if holds(project.path, file) and can_own_files(project)
+    ]
+    if not projects_above:
         return set()
-    nearest = max(holders, key=lambda project: len(project.path.lstrip(".")))
+    nearest = max(projects_above, key=lambda project: len(project.path.lstrip(".")))
     members = {each.path for each in projects if each.is_member and holds(nearest.path, each.path)}
-    tested = {project.path for project in holders if project.test_command}
+    tested = {project.path for project in projects_above if project.test_command}
     stand_ins = set() if nearest.test_command else tested
     return {nearest.path} | members | stand_ins
 
 
-def counts(project: Project) -> bool:
-    return bool(project.has_own_gates or project.flawed or project.is_member or project.unreadable)
+def can_own_files(project: Project) -> bool:
+    """Return whether a project has gates, even unusable ones, is a member, or cannot be read."""
+    return bool(
+        project.has_own_gates or project.unusable or project.is_member or project.unreadable
+    )
 
 
 def with_dependents(root: str, changed: set[str], projects: list[Project]) -> set[str]:
+    """Return the paths of the changed projects, and of all that depend on them at any remove."""
     manifests = {project.path: manifest_text(root, project.path) for project in projects}
     found = set(changed)
     queue = [project for project in projects if project.path in changed]
@@ -60,11 +72,12 @@ def with_dependents(root: str, changed: set[str], projects: list[Project]) -> se
 
 
 def manifest_text(root: str, folder: str) -> str:
+    """Return the text of all the manifests in a folder, one after another."""
     return "\n".join(text_of(root, folder, name) for name in MANIFESTS)
 
 
 def depends_on(dependent: Project, manifest: str, project: Project) -> bool:
-    """Whether one project is above a member, or mentions it by its name or by a relative path."""
+    """Return whether `dependent` is a workspace above `project`, or its manifest mentions it."""
     if project.is_member and holds(dependent.path, project.path):
         return True
     if project.name and project.name == dependent.name:

@@ -31,7 +31,10 @@ GREP_COUNT = r"(?m)^\w+:(.*)\0(\d+)$"  # 1a2b3c4:calc.py, NUL, 2
 
 
 class Mark(NamedTuple):
-    """What is remembered of a file's content."""
+    """A digest of a file's content, and how many suppressions it has.
+
+    Stored digests of submodules include this record's repr, so its names must not change.
+    """
 
     digest: str  # empty for a file that is not there
     suppressions: int
@@ -42,34 +45,42 @@ ABSENT = Mark("", 0)
 
 
 class Change(NamedTuple):
+    """The files that differ between a baseline and the working tree."""
+
     files: list[str]
     deleted: set[str]
     silenced: list[str]  # the files that gained a suppression
 
 
 def digest(text: str) -> str:
+    """Return the first 16 hex digits of a text's SHA-256."""
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
 def text_of(*path: str) -> str:
-    """Empty for a file that is not there, or cannot be read."""
+    """Return the text of the file at the joined path, or "" if it cannot be read."""
     with suppress(OSError, ValueError):
         return read_text(os.path.join(*path))
     return ""
 
 
-def lines_of(folder: str, failures: list[Failure]) -> dict[str, list[int]]:
-    """For each file with a diagnostic, enough to tell later which of its lines were kept."""
+def line_checksums(folder: str, failures: list[Failure]) -> dict[str, list[int]]:
+    """Return a checksum of each line, ignoring spaces, of each file that has a diagnostic."""
     found = {}
-    for file, path in located(folder, {each.file for each in failures if each.line}).items():
+    for file, path in find_named_files(
+        folder, {each.file for each in failures if each.line}
+    ).items():
         with suppress(OSError, ValueError):
             lines = read_text(os.path.join(folder, path)).split("\n")
             found[file] = [crc32("".join(line.split()).encode()) for line in lines]
     return found
 
 
-def located(folder: str, files: set[str]) -> dict[str, str]:
-    """A checker that was run further down names its files from there."""
+def find_named_files(folder: str, files: set[str]) -> dict[str, str]:
+    """Return the path under `folder` of each file that a checker named, if it can be found.
+
+    A checker that was run further down names its files from there.
+    """
     paths = {file: file for file in files if os.path.isfile(os.path.join(folder, file))}
     below = list(walk_source(folder)) if files - paths.keys() else []
     for file in files - paths.keys():
@@ -83,12 +94,16 @@ def located(folder: str, files: set[str]) -> dict[str, str]:
 
 
 def state_of(root: str, commit: str | None) -> State:
+    """Return a Mark for each file that differs from a commit, or for every file if absent."""
     paths = edited_paths(root, commit) if commit else source_files(root)
-    return {path: mark(os.path.join(root, path)) for path in sorted(paths)}
+    return {path: mark_of(os.path.join(root, path)) for path in sorted(paths)}
 
 
 def edited_paths(root: str, commit: str) -> Iterator[str]:
-    """`git diff` would be shorter, but it rewrites the index."""
+    """Yield the paths that may differ from a commit: edited, untracked or committed since.
+
+    `git diff` would be shorter, but it rewrites the index.
+    """
     options = ("--porcelain", "--no-renames", "--untracked-files=all", "--ignore-submodules=none")
     lines = git_paths(root, "status", *options)
     yield from only_source(root, [line[3:].rstrip("/") for line in lines if line[0] == "?"])
@@ -103,6 +118,7 @@ def edited_paths(root: str, commit: str) -> Iterator[str]:
 
 
 def source_files(root: str) -> list[str]:
+    """Return the files that git does not ignore, leaving out caches and dependencies."""
     listed = None
     if is_repository(root):
         listed = git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
@@ -123,7 +139,8 @@ def only_source(root: str, paths: list[str]) -> list[str]:
     return [path for path in candidates if not is_in_environment(os.path.dirname(path))]
 
 
-def mark(path: str) -> Mark:
+def mark_of(path: str) -> Mark:
+    """Return the Mark of a file, a link or a submodule, or ABSENT if it cannot be read."""
     if os.path.islink(path):
         return Mark(f"link to {os.readlink(path)}", 0)
     if os.path.isdir(path):  # a submodule, or a repository inside this one
@@ -147,14 +164,17 @@ def mark(path: str) -> Mark:
 
 
 def change_between(root: str, commit: str | None, old: State, new: State) -> Change:
-    """The difference of two states that were taken against the same commit."""
+    """Return the Change between two states that were taken against the same commit."""
     files = sorted(path for path in {*old, *new} if old.get(path) != new.get(path))
-    now = {path: new.get(path) or mark(os.path.join(root, path)) for path in files}
+    now = {path: new.get(path) or mark_of(os.path.join(root, path)) for path in files}
     deleted = {path for path in files if not now[path].digest}
     return Change(files, deleted, silenced_files(now, suppressions_before(root, commit, old, now)))
 
 
 def suppressions_before(root: str, commit: str | None, old: State, now: State) -> dict[str, int]:
+    """Return how many suppressions the files in `now` had in the state `old`, or else in the
+    commit.
+    """
     counts = {}
     if commit and any(each.suppressions for each in now.values()):
         found = git(root, "grep", "-cIzE", SUPPRESSION, commit, "--", *list(now)[:MAX_SEARCHED])
@@ -163,7 +183,7 @@ def suppressions_before(root: str, commit: str | None, old: State, now: State) -
 
 
 def silenced_files(now: State, before: dict[str, int]) -> list[str]:
-    """Suppressions that only moved, out of a file that was deleted, are not new."""
+    """Return the files that gained suppressions, unless those only moved out of deleted files."""
     growth = {path: each.suppressions - before.get(path, 0) for path, each in now.items()}
     gained = [path for path, count in growth.items() if count > 0]
     moved = sum(before.get(path, 0) for path, each in now.items() if not each.digest)

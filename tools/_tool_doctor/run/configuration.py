@@ -12,7 +12,7 @@ from typing import Any
 from _tool_doctor.discover.project import CHECKS
 from _tool_doctor.discover.tree import Tree, UnreadableError, dig
 from _tool_doctor.paths import holds
-from _tool_doctor.run.changes import digest, mark
+from _tool_doctor.run.changes import digest, mark_of
 from _tool_doctor.shell.catalog import CONFIG_OF, CONFIGS, PROGRAMS
 from _tool_doctor.shell.program import Config
 
@@ -56,6 +56,7 @@ Configuration = dict[str, dict[str, str]]
 
 
 def read_configuration(root: str, files: list[str]) -> Configuration:
+    """Return what these files say to each program, by the name of its Config and then by path."""
     found: Configuration = {}
     for path in configuration_files(files):
         folder, name = posixpath.split(path)
@@ -67,6 +68,7 @@ def read_configuration(root: str, files: list[str]) -> Configuration:
 
 
 def configuration_files(files: list[str]) -> Iterator[str]:
+    """Yield those of the files that may configure a program, leaving out test fixtures."""
     own_file = re.compile(OWN_FILE)
     for path in files:
         name = posixpath.basename(path)
@@ -75,54 +77,61 @@ def configuration_files(files: list[str]) -> Iterator[str]:
 
 
 def text_for(config: Config, tree: Tree, name: str) -> str:
-    """What a file says to one program, without its comments and layout."""
+    """Return what a file says to one program, without comments or layout, or "" if nothing."""
     is_own = re.fullmatch(config.files, name)
     try:
         parts = shared_parts(config, tree, name)
         if is_own:
             parts.append(own_text(config, tree, name))
     except UnreadableError:  # malformed or huge, so any edit counts
-        return mark(os.path.join(tree.root, tree.path(name))).digest if is_own else ""
+        return mark_of(os.path.join(tree.root, tree.path(name))).digest if is_own else ""
     if config.name == "pytest":
         parts = [re.sub(PYTEST_MARKERS, "", part) for part in parts]
     return "".join(part for part in parts if part != "{}")
 
 
 def shared_parts(config: Config, tree: Tree, name: str) -> list[str]:
-    """A program's parts of a file that others use too."""
+    """Return a program's own parts of a shared file, such as pyproject.toml or setup.cfg."""
     if name in config.keys:
         keys = config.keys[name].split()
         values = {key: dig(document(tree, name), *key.split(".")) for key in keys}
         return [canonical(values)] if any(values.values()) else []
     if config.in_ini and name in INI_FILES:
-        return list(map(bare, re.findall(INI_SECTION.format(config.name), tree.text(name))))
+        return list(
+            map(without_comments, re.findall(INI_SECTION.format(config.name), tree.text(name)))
+        )
     return []
 
 
 def own_text(config: Config, tree: Tree, name: str) -> str:
+    """Return the part that matters of one program's own file, without comments or layout."""
     if name == "conftest.py":
-        return bare("\n".join(re.findall(PYTEST_HOOK, tree.text(name))))
+        return without_comments("\n".join(re.findall(PYTEST_HOOK, tree.text(name))))
     if config is DEPENDENCIES:
         return re.sub(OWN_VERSION, "", tree.text(name))
     if name.endswith((".json", ".toml")):
         return canonical(document(tree, name))
-    return bare(tree.text(name))
+    return without_comments(tree.text(name))
 
 
 def document(tree: Tree, name: str) -> dict[str, Any]:
+    """Return the parsed content of a TOML or JSON file."""
     return tree.toml(name) if name.endswith(".toml") else tree.jsonc(name)
 
 
 def canonical(values: dict[str, Any]) -> str:
+    """Return values as JSON with sorted keys, so that equal values give equal text."""
     return json.dumps(values, sort_keys=True, default=str)
 
 
-def bare(text: str) -> str:
+def without_comments(text: str) -> str:
+    """Return a text without its indents, blank lines and comment lines."""
     lines = text.split("\n")
     return "\n".join(line.strip() for line in lines if not re.match(BLANK_OR_COMMENT, line))
 
 
 def digests(configuration: Configuration) -> Configuration:
+    """Return a configuration with each text replaced by its digest."""
     return {
         name: {path: digest(text) for path, text in texts.items()}
         for name, texts in configuration.items()
@@ -130,17 +139,20 @@ def digests(configuration: Configuration) -> Configuration:
 
 
 def config_names(programs: Iterable[str]) -> set[str]:
+    """Return the names of the Configs of these programs."""
     first_words = (program.partition(" ")[0] for program in programs)
     return {CONFIG_OF[word].name for word in first_words if word in CONFIG_OF}
 
 
 def checker_names() -> set[str]:
-    """Of the Configs of linters and type checkers."""
+    """Return the names of the Configs of all known linters and type checkers."""
     return config_names(name for name, program in PROGRAMS.items() if program.gate in CHECKS)
 
 
-def bearing_on(configuration: Configuration, names: Collection[str], folder: str) -> dict[str, str]:
-    """By file, what the Configs of these names say in a project's folder, above it and below it."""
+def configuration_for(
+    configuration: Configuration, names: Collection[str], folder: str
+) -> dict[str, str]:
+    """Return, by file, what the named Configs say in a project's folder, above it and below it."""
     found: dict[str, str] = {}
     for name in sorted(names):
         for path, text in configuration.get(name, {}).items():
@@ -149,9 +161,11 @@ def bearing_on(configuration: Configuration, names: Collection[str], folder: str
     return found
 
 
-def reconfigured(
+def changed_configuration(
     old: Configuration, new: Configuration, names: Collection[str], folder: str
 ) -> list[str]:
-    """The files in which what bears on a project has changed."""
-    was, now = bearing_on(old, names, folder), bearing_on(new, names, folder)
+    """Return the files in which what the named Configs say for a project differs in `old` and
+    `new`.
+    """
+    was, now = configuration_for(old, names, folder), configuration_for(new, names, folder)
     return sorted(path for path in {*was, *now} if was.get(path) != now.get(path))

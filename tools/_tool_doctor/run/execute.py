@@ -21,19 +21,19 @@ from _tool_doctor.cli import ToolError, write_text
 from _tool_doctor.discover.doctor_gate import INSTALLED_DOCTOR, is_doctor
 from _tool_doctor.readers.result import Result, read_result
 from _tool_doctor.readers.scan import tidy
-from _tool_doctor.run.changes import digest, lines_of
+from _tool_doctor.run.changes import digest, line_checksums
 from _tool_doctor.run.git import outside_git
 from _tool_doctor.run.jobs import Job
 from _tool_doctor.run.leftovers import without_leftovers
 from _tool_doctor.run.process import run_process, scratch_folder
 from _tool_doctor.run.python_environment import (
     NAMES_ITS_VENV,
-    Setting,
+    PythonSetup,
     first_on_path,
     has_uv_venv,
     managers_venv,
     own_venv,
-    with_nox_home,
+    with_environment_flag,
     would_sync,
 )
 from _tool_doctor.run.reports import Reports
@@ -61,8 +61,8 @@ MISSING_MODULE = r"No module named '([\w.]+)'"
 Progress = Callable[[str], None]
 
 
-class Site(NamedTuple):
-    """Where jobs run: the working tree, or a copy of the baseline."""
+class Executor(NamedTuple):
+    """Runs jobs in one tree, which is the working tree or a copy, within the time limits."""
 
     root: str
     env: dict[str, str]
@@ -76,18 +76,23 @@ class Site(NamedTuple):
     outdated: Sequence[str] = ()  # the keys of the jobs for which uv would first update it
 
     def seconds_left(self) -> float:
+        """Return the time that is left for everything."""
         return self.end - time.monotonic()
 
     def log(self, job: Job) -> str:
+        """Return the path of a job's log file."""
         folder = "" if job.project == "." else job.project.replace("/", "_")
         name = "-".join(filter(None, (folder, job.title, self.label)))
         return os.path.join(self.logs, f"{name}.log")
 
     def folder_of(self, job: Job) -> str:
+        """Return the full path of a job's project in this tree."""
         return os.path.normpath(os.path.join(self.root, job.project))
 
-    def knowing_venvs(self, jobs: list[Job]) -> Site:
-        """The same, having asked each manager about its environment. A copy is told no other."""
+    def with_venvs(self, jobs: list[Job]) -> Executor:
+        """Return a copy that has asked each job's manager where its environment is, and if it is
+        stale.
+        """
         managed = {job.project: job for job in jobs if job.manager in NAMES_ITS_VENV}
         venvs = {
             path: managers_venv(job.manager, self.env_in(job)) for path, job in managed.items()
@@ -96,14 +101,22 @@ class Site(NamedTuple):
         return self._replace(venvs=venvs, outdated=outdated)
 
     def env_in(self, job: Job) -> dict[str, str]:
+        """Return the variables for a job, with PWD set to its folder."""
         return {**self.env, "PWD": self.folder_of(job)}
 
     def venv_of(self, job: Job) -> str | None:
+        """Return a job's virtual environment: the active one, its manager's, or its own.
+
+        Or None.
+        """
         chosen = self.env.get("VIRTUAL_ENV") or self.venvs.get(job.project)
         return chosen or own_venv(self.folder_of(job), self.root)
 
     def run(self, job: Job, *doctor_flags: str) -> Result:
-        """Run a job. A guessed one that cannot import the project is run again so that it can."""
+        """Run a job and return its Result. `doctor_flags` are added if the job is the doctor.
+
+        An inferred runner that cannot import the project is run again with PYTHONPATH set.
+        """
         result = self.run_once(job, doctor_flags)
         is_guessed = not job.gate.line and not job.gate.steps[0].via and job.imports_project
         if is_guessed and (path := import_path(self.folder_of(job), result)):
@@ -113,10 +126,17 @@ class Site(NamedTuple):
         return result
 
     def run_once(self, job: Job, doctor_flags: Sequence[str]) -> Result:
+        """Run a job's command in a shell, write its log, and return the Result read from its
+        output.
+        """
         self.progress(f"{job.command} ({self.label})" if self.label else job.command)
         folder = self.folder_of(job)
         with scratch_folder("run") as scratch, without_leftovers(job, self.root):
-            line = doctor_line(job, doctor_flags) if job.is_doctor else with_nox_home(job, scratch)
+            line = (
+                doctor_line(job, doctor_flags)
+                if job.is_doctor
+                else with_environment_flag(job, scratch)
+            )
             reports = Reports(job, self.root, scratch)
             env = reports.with_plugin(self.environment_for(job, scratch))
             seconds = min(self.timeout, self.seconds_left())
@@ -129,14 +149,24 @@ class Site(NamedTuple):
                 return text.replace(f"{temporary}/", "/tmp/")  # which the readers mask
 
             text = tidied(ended.output)
-            report_of = partial(reports.reading_by, output=text, tidy=tidied)
+            report_of = partial(reports.parsed_report, output=text, tidy=tidied)
             result = read_result(
-                ended.exit, text, job.speakers, job.manner, cut=ended.cut, report_of=report_of
+                ended.exit,
+                text,
+                job.output_sources,
+                job.run_settings,
+                cut=ended.cut,
+                report_of=report_of,
             )
-            lines = lines_of(folder, result.failures)
+            lines = line_checksums(folder, result.failures)
             return result._replace(lines=lines, stale_modules=reports.stale_modules())
 
     def environment_for(self, job: Job, scratch: str) -> dict[str, str]:
+        """Return all the variables for a job: its Python environment, and flags that list every
+        test.
+
+        This may write helper scripts, or make a temporary environment, in `scratch`.
+        """
         env = self.env_in(job)
         if job.runs_tests:
             for program in PROGRAMS.values():  # any of them may be behind a wrapper
@@ -149,7 +179,7 @@ class Site(NamedTuple):
             env |= first_on_path(os.path.join(venv, "bin"), env)
         if venv and self.venvs.get(job.project):
             env["VIRTUAL_ENV"] = venv  # which its manager then uses, wherever the project lies
-        setting = Setting(
+        setting = PythonSetup(
             job,
             venv,
             has_uv_venv=has_uv_venv(env, self.root),
@@ -161,7 +191,7 @@ class Site(NamedTuple):
 
 
 def import_path(folder: str, result: Result) -> str:
-    """Return the project's folder that holds a package which its tests could not import."""
+    """Return "src" or "." if that folder has a package that the tests could not import, or ""."""
     reasons = "\n".join(each.reason for each in result.failures)
     missing = [name for name in re.findall(MISSING_MODULE, reasons) if "." not in name]
     for path in ("src", "."):
@@ -174,7 +204,10 @@ def import_path(folder: str, result: Result) -> str:
 
 
 def doctor_line(job: Job, flags: Sequence[str]) -> str:
-    """Ask for a report. Our own doctor stands in for an installed one that is not on PATH."""
+    """Return the doctor's command with --json and `flags`.
+
+    Our own stands in if none is installed.
+    """
     program, space, arguments = job.command.partition(" ")
     if program == INSTALLED_DOCTOR and not shutil.which(program):
         here = os.path.dirname(os.path.realpath(__file__))
@@ -183,21 +216,25 @@ def doctor_line(job: Job, flags: Sequence[str]) -> str:
     return f"{program}{space}{arguments} {shlex.join(['--json', *flags])}"
 
 
-def open_site(
+def make_executor(
     root: str,
     timeout: float = TIMEOUT,
     deadline: float = math.inf,
     progress: Progress = lambda _: None,
-) -> Site:
-    """The working tree. `timeout` is in seconds for each job, `deadline` for them all."""
+) -> Executor:
+    """Return an Executor for the working tree. Raise ToolError on Windows.
+
+    `timeout` is in seconds for each job, and `deadline` for them all.
+    """
     if os.name != "posix":
         raise ToolError("gates can be run only on Linux and macOS; on Windows, use WSL")
     root = os.path.realpath(root)
     end = time.monotonic() + deadline * (1 - WIND_DOWN)
-    return Site(root, environment(), log_folder(root), timeout, end, progress)
+    return Executor(root, environment(), log_folder(root), timeout, end, progress)
 
 
 def environment() -> dict[str, str]:
+    """Return our environment for gates: with fixed hash seeds, without an agent's or git's."""
     kept = {
         name: value
         for name, value in outside_git().items()
@@ -207,7 +244,7 @@ def environment() -> dict[str, str]:
 
 
 def log_folder(root: str) -> str:
-    """A private folder for this repository's logs, which each run replaces."""
+    """Return a private temporary folder for a repository's logs, making it if need be."""
     path = os.path.join(tempfile.gettempdir(), f"tool-doctor-logs-{digest(root)[:8]}")
     with suppress(FileExistsError):
         os.mkdir(path, 0o700)
@@ -219,7 +256,10 @@ def log_folder(root: str) -> str:
 
 
 def drop_stale_bytecode(root: str, files: list[str]) -> None:
-    """Python trusts bytecode after an edit that kept the size, within the same second."""
+    """Delete the .pyc of each file that was edited in the second in which that was written.
+
+    Python would trust it, if the edit kept the file's size.
+    """
     for path in (os.path.join(root, file) for file in files if file.endswith(".py")):
         folder, module = map(glob.escape, os.path.split(path.removesuffix(".py")))
         for cached in glob.glob(f"{folder}/__pycache__/{module}.*.pyc"):

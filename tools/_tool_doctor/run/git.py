@@ -14,7 +14,7 @@ BARE_DIFF = ("-U0", "--no-color", "--no-ext-diff", "--no-textconv", "--no-rename
 
 
 def outside_git() -> dict[str, str]:
-    """Our environment, as it would be had git not started us."""
+    """Return our environment without the variables that git sets for a hook, such as GIT_DIR."""
     return {name: value for name, value in os.environ.items() if name not in GIT_LOCATIONS}
 
 
@@ -23,6 +23,7 @@ class GitError(ToolError):
 
 
 def run_git(root: str, *args: str) -> subprocess.CompletedProcess[bytes]:
+    """Run git in `root` and return the finished process. If git is absent, its exit code is 127."""
     argv = ["git", "--no-optional-locks", "--literal-pathspecs", *args]
     try:
         return subprocess.run(argv, cwd=root, env=outside_git(), input=b"", capture_output=True)
@@ -31,7 +32,7 @@ def run_git(root: str, *args: str) -> subprocess.CompletedProcess[bytes]:
 
 
 def git(root: str, *args: str) -> str | None:
-    """What a git command prints, or None if it fails."""
+    """Return what a git command prints, without its last newline, or None if it fails."""
     try:
         return git_output(root, *args)
     except GitError:
@@ -39,7 +40,7 @@ def git(root: str, *args: str) -> str | None:
 
 
 def git_output(root: str, *args: str) -> str:
-    """What a git command prints, where a failure is an error."""
+    """Return what a git command prints, without its last newline. Raise GitError if it fails."""
     done = run_git(root, *args)
     if done.returncode:
         raise failure_of(done, root)
@@ -47,22 +48,27 @@ def git_output(root: str, *args: str) -> str:
 
 
 def failure_of(done: subprocess.CompletedProcess[bytes], root: str) -> GitError:
+    """Return the GitError for a git command that failed, with the first line of its message."""
     said = os.fsdecode(done.stderr).strip().partition("\n")[0] or f"exit {done.returncode}"
     return GitError(f"git cannot read {root}: {said}")
 
 
 def git_paths(root: str, command: str, *args: str) -> list[str]:
+    """Run a git command with -z and return the entries that it prints.
+
+    Raise GitError if it fails.
+    """
     return git_output(root, command, "-z", *args).split("\0")[:-1]
 
 
 def is_repository(root: str) -> bool:
-    """An empty folder of that name is none."""
+    """Return whether a folder has a .git that is a file, or a folder that is not empty."""
     path = os.path.join(root, ".git")
     return bool(os.listdir(path)) if os.path.isdir(path) else os.path.exists(path)
 
 
 def commit_of(root: str) -> str | None:
-    """HEAD. None only where there is no repository, or its branch has no commit yet."""
+    """Return HEAD's commit, or None with no repository or no commit. Raise GitError if damaged."""
     if not is_repository(root):
         return None
     if commit := commit_named(root, "HEAD"):
@@ -74,6 +80,7 @@ def commit_of(root: str) -> str | None:
 
 
 def commit_named(root: str, ref: str) -> str | None:
+    """Return the commit that a ref names, or None if there is none. Raise GitError if git fails."""
     if not is_repository(root) or ref.startswith("-"):
         return None
     done = run_git(root, "rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}")
@@ -83,15 +90,20 @@ def commit_named(root: str, ref: str) -> str | None:
 
 
 def branch_of(root: str) -> str | None:
+    """Return the name of the current branch, or None if HEAD is detached."""
     return git(root, "symbolic-ref", "--quiet", "--short", "HEAD")
 
 
 def is_ancestor(root: str, commit: str, of: str) -> bool:
+    """Return whether `commit` is in the history of `of`, or is the same."""
     return git(root, "merge-base", "--is-ancestor", "--end-of-options", commit, of) is not None
 
 
 def fork_point(root: str) -> str | None:
-    """Return the commit where HEAD left the default branch; on that branch, its remote copy."""
+    """Return the commit where HEAD left the default branch, or None if there is no such branch.
+
+    On the default branch itself, it is where HEAD left origin's copy of it.
+    """
     named = git(root, "symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD")
     for name in [named.removeprefix("origin/")] if named else USUAL_DEFAULTS:
         refs = [f"refs/remotes/origin/{name}"]

@@ -16,12 +16,12 @@ from _tool_doctor.discover.project import CONTRACT, GATE_NAMES, Gate, Project
 from _tool_doctor.discover.toolchain import Toolchain
 from _tool_doctor.paths import holds
 from _tool_doctor.readers.registry import DOCTOR_REPORT
-from _tool_doctor.readers.result import Manner
+from _tool_doctor.readers.result import RunSettings
 from _tool_doctor.run.changes import digest, source_files
 from _tool_doctor.run.configuration import (
     Configuration,
-    bearing_on,
     config_names,
+    configuration_for,
     digests,
     read_configuration,
 )
@@ -37,19 +37,24 @@ IN_EVERY_MEMBER = r"^(pnpm|npm|yarn|bun)\b.* (-r|--recursive|--workspaces|-ws|wo
 CONFIGURED_TO_BAIL = r"""\b(bail|failFast)["']?\s*[:=]\s*(true|[1-9])|--bail"""  # "bail": true
 
 
-class Key(NamedTuple):
-    """What names a job. A baseline has only this, as text, of a gate that is gone."""
+class JobKey(NamedTuple):
+    """What names a job, written as "web:test#2".
+
+    A baseline has only this of a gate that is gone.
+    """
 
     project: str
     title: str
 
     @classmethod
-    def read(cls, text: str) -> Key:
+    def read(cls, text: str) -> JobKey:
+        """Return the key that a text such as "web:test" stands for."""
         project, _, title = text.rpartition(":")
         return cls(project, title)
 
     @property
     def name(self) -> str:
+        """The gate's name, without the number of a repeat."""
         return self.title.partition("#")[0]
 
     def __str__(self) -> str:
@@ -63,25 +68,29 @@ class Job(NamedTuple):
     gate: Gate
     command: str
     manager: str
-    manner: Manner
+    run_settings: RunSettings
     repeat: int  # how many gates of its name the project lists before it
     noxfiles: list[str]  # those that a script of its own might run, from the root
     selected: Sequence[str] = ()  # the only test files that pytest is to run, from the root
 
     @property
     def name(self) -> str:
+        """The gate's name, such as "test"."""
         return self.gate.name
 
     @property
     def title(self) -> str:
+        """The gate's name, numbered as in "test#2" if an earlier one has that name."""
         return f"{self.name}#{self.repeat + 1}" if self.repeat else self.name
 
     @property
     def key(self) -> str:
-        return str(Key(self.project, self.title))
+        """Its project and its title, as in "web:test", by which its results are kept."""
+        return str(JobKey(self.project, self.title))
 
     @property
     def steps(self) -> Sequence[Step]:
+        """The program runs that it leads to, inside any session of tox or nox too."""
         return self.gate.final_steps
 
     @property
@@ -95,12 +104,16 @@ class Job(NamedTuple):
         return digest(repr([self.gate.command, [step.text for step in steps], bodies]))
 
     def is_needed_for(self, projects: set[str]) -> bool:
-        """The contract may check any project's tools, and so may what people list for the root."""
+        """Return whether it must run when these projects are affected.
+
+        The contract, and any gate that people list for the root, must always run.
+        """
         is_for_all = self.name == CONTRACT or (self.gate.line and self.project == ".")
         return self.project in projects or bool(is_for_all)
 
     @property
     def programs(self) -> list[str]:
+        """The name of each step's program."""
         return [step.program.name for step in self.steps]
 
     @property
@@ -109,15 +122,17 @@ class Job(NamedTuple):
         return self.name == CONTRACT and self.programs == [DOCTOR.name] and not self.steps[0].via
 
     @property
-    def speakers(self) -> list[str]:
-        """Whose output to expect, in order."""
+    def output_sources(self) -> list[str]:
+        """The programs whose output to expect, in order, by their reader's key or else by name."""
         if self.is_doctor:
             return [DOCTOR_REPORT]
-        return speakers_of(self.steps)
+        return output_sources_of(self.steps)
 
     @property
     def bare_checks(self) -> list[str]:
-        """What to type for each of its own checks, bare, and so that its results can be read."""
+        """A command for each of its own checks, outside its recipe, with flags that write JUnit
+        XML.
+        """
         lines = []
         for step in (each for each in self.gate.steps if each.gate == self.name):
             is_local = ecosystem_of(self.manager) == "javascript" and step.via and not step.manager
@@ -129,12 +144,13 @@ class Job(NamedTuple):
 
     @property
     def own_files(self) -> set[str]:
-        """What may be files that it runs, as check.js is in `node check.js`."""
+        """The words of its unknown steps that may be files that it runs, as in `node check.js`."""
         unknown = (s for s in self.steps if not s.gate and s.program.name not in HOUSEKEEPING)
         return {word.removeprefix("./") for step in unknown for word in step.text.split()[:2]}
 
     @property
     def runs_tests(self) -> bool:
+        """Whether it is the test gate, or any of its steps is a test runner."""
         return self.name == "test" or any(step.gate == "test" for step in self.steps)
 
     @property
@@ -145,17 +161,20 @@ class Job(NamedTuple):
 
     @property
     def makes_environments(self) -> bool:
+        """Whether it installs the project in environments of its own, as tox, nox and hatch do."""
         programs = (step.program for step in self.gate.steps)
         return self.manager == "hatch" or any(each.makes_environments for each in programs)
 
     @property
     def imports_project(self) -> bool:
-        """The contract's tools may be the project's own installed programs."""
+        """Whether it may import the project through Python's path, as pytest, mypy and the doctor
+        may.
+        """
         return self.name == CONTRACT or any(step.program.imports_project for step in self.steps)
 
 
-class Survey(NamedTuple):
-    """A tree's gates, and what configures them."""
+class Inventory(NamedTuple):
+    """A tree's projects, their jobs, their configuration and their source files."""
 
     toolchain: Toolchain
     jobs: list[Job]
@@ -164,66 +183,85 @@ class Survey(NamedTuple):
 
     @property
     def projects(self) -> list[Project]:
+        """All the projects, the root first."""
         return self.toolchain.projects()
 
     @property
     def unreadable(self) -> list[str]:
-        return [fault for project in self.projects for fault in project.unreadable]
+        """A message for each manifest that could not be read."""
+        return [problem for project in self.projects for problem in project.unreadable]
 
     @property
-    def flawed(self) -> list[Gate]:
-        return [gate for project in self.projects for gate in project.flawed]
+    def unusable(self) -> list[Gate]:
+        """The gates of all projects that have a problem."""
+        return [gate for project in self.projects for gate in project.unusable]
 
 
-def speakers_of(steps: Iterable[Step]) -> list[str]:
+def output_sources_of(steps: Iterable[Step]) -> list[str]:
     """Return each step's reader, or else its name. One that only rewords another's is left out."""
-    speakers, is_after_a_check = [], False
+    output_sources, is_after_a_check = [], False
     for step in steps:
         program = step.program
         is_filter = is_after_a_check or program.name in FILTERS
-        rewords = step.is_fed and is_filter and not program.reader
+        rewords = step.reads_a_pipe and is_filter and not program.reader
         if not rewords and program.name not in CHECKS_NOTHING:
-            speakers.append(program.reader or program.name)
+            output_sources.append(program.reader or program.name)
         is_after_a_check = rewords or program.name not in (*HOUSEKEEPING, *AUXILIARY.split())
-    return speakers
+    return output_sources
 
 
-def survey(root: str) -> Survey:
+def take_inventory(root: str) -> Inventory:
+    """Read a tree, running none of its code, and return its Inventory with the jobs in order."""
     toolchain, files = Toolchain(root), source_files(root)
     projects, configuration = toolchain.projects(), read_configuration(root, files)
     jobs = [job for project in projects for job in jobs_of(project, configuration)]
     jobs.sort(key=lambda job: (job.gate.line, GATE_NAMES.index(job.name)))
     if not toolchain.gate_list.rows:
         jobs = without_repeats(jobs, {project.path for project in projects if project.is_member})
-    return Survey(toolchain, jobs, digests(configuration), files)
+    return Inventory(toolchain, jobs, digests(configuration), files)
 
 
 def jobs_of(project: Project, configuration: Configuration) -> Iterator[Job]:
-    """Yield a project's jobs. A gate that may hide a failure is run for its runner's report."""
-    gates = [*project.gates, *(gate for gate in project.flawed if gate.flaw == MAY_HIDE_FAILURE)]
-    noxfiles = list(bearing_on(configuration, ["nox"], project.path))
+    """Yield a project's jobs.
+
+    A gate that may hide a failure is included, for its runner's report.
+    """
+    gates = [
+        *project.gates,
+        *(gate for gate in project.unusable if gate.problem == MAY_HIDE_FAILURE),
+    ]
+    noxfiles = list(configuration_for(configuration, ["nox"], project.path))
     seen: Counter[str] = Counter()
     for gate in sorted(gates, key=lambda gate: gate.line):
         manager = next((step.manager for step in gate.steps if step.manager), project.manager or "")
-        manner = manner_of(gate, project.path, configuration)
+        run_settings = run_settings_of(gate, project.path, configuration)
         yield Job(
-            project.path, gate, command_to_run(gate), manager, manner, seen[gate.name], noxfiles
+            project.path,
+            gate,
+            command_to_run(gate),
+            manager,
+            run_settings,
+            seen[gate.name],
+            noxfiles,
         )
         seen[gate.name] += 1
 
 
-def manner_of(gate: Gate, folder: str, configuration: Configuration) -> Manner:
+def run_settings_of(gate: Gate, folder: str, configuration: Configuration) -> RunSettings:
+    """Return how a gate's flags and configuration make its programs behave, like failing fast."""
     steps = gate.final_steps
     names = config_names(step.program.name for step in steps)
-    configured = "\n".join(bearing_on(configuration, names, folder).values())
+    configured = "\n".join(configuration_for(configuration, names, folder).values())
     told_to_stop = any(step.program.fails_fast(step.args) for step in steps)
     fails_fast = told_to_stop or bool(re.search(CONFIGURED_TO_BAIL, configured))
     limits = [step.program.max_warnings(step.args) for step in steps]
     runners = (s for s in steps if s.gate == "test" and not s.program.never_fails(s.args))
     hidden = [step.program.reader or step.program.name for step in gate.hidden]
-    is_filtered = any(step.is_fed and step.program.name not in ("tee", "cat") for step in steps)
+    is_filtered = any(
+        step.reads_a_pipe and step.program.name not in ("tee", "cat") for step in steps
+    )
     limit = min(limits, default=math.inf)
-    return Manner(fails_fast, limit, speakers_of(runners), hidden, is_filtered)
+    return RunSettings(fails_fast, limit, output_sources_of(runners), hidden, is_filtered)
 
 
 def command_to_run(gate: Gate) -> str:
@@ -246,12 +284,17 @@ def narrowed(job: Job, files: list[str], names: list[str]) -> Job:
     """
     job, step = job._replace(selected=files), job.gate.steps[-1]
     is_direct = job.gate.command == step.text
-    is_scripts_end = [script.name for script in step.via] == list(job.gate.said.scripts)
-    is_reached = is_direct or (job.gate.said.launcher == "package" and is_scripts_end)
+    is_scripts_end = [script.name for script in step.via] == list(job.gate.parsed.scripts)
+    is_reached = is_direct or (job.gate.parsed.launcher == "package" and is_scripts_end)
     has_paths = any(not arg.startswith("-") and arg != "run" for arg in step.args)
     template = step.program.selects
     has_filter = not set(template.split()).isdisjoint(arg.partition("=")[0] for arg in step.args)
-    if not is_reached or not step.heeded or has_filter or (has_paths and template == "{path}"):
+    if (
+        not is_reached
+        or not step.failure_counts
+        or has_filter
+        or (has_paths and template == "{path}")
+    ):
         return job
     args: dict[tuple[str, ...], None] = {}
     for file in files:
@@ -264,7 +307,7 @@ def narrowed(job: Job, files: list[str], names: list[str]) -> Job:
 
 
 def without_repeats(jobs: list[Job], members: set[str]) -> list[Job]:
-    """A workspace's root may run its members' gates. Each should run once, and hide no other."""
+    """Return the jobs, without those that would run a workspace member's gate a second time."""
     repeats = set()
     for outer in jobs:
         inner = members_jobs(outer, jobs, members)
@@ -276,14 +319,18 @@ def without_repeats(jobs: list[Job], members: set[str]) -> list[Job]:
 
 
 def members_jobs(outer: Job, jobs: list[Job], members: set[str]) -> list[Job]:
-    """The same gate in each workspace member below a job's project."""
+    """Return the jobs of the same name as `outer` in the workspace members below its project."""
     namesakes = (job for job in jobs if job.name == outer.name and job.project in members)
     return [job for job in namesakes if holds(outer.project, job.project)]
 
 
 def is_cargo(job: Job) -> bool:
+    """Return whether a job's command is one of cargo."""
     return job.command.startswith("cargo ")
 
 
 def only_fans_out(job: Job) -> bool:
+    """Return whether all that a job does is to run a script in every member, as `pnpm -r test`
+    does.
+    """
     return all(re.search(IN_EVERY_MEMBER, step.text) for step in job.steps)

@@ -15,7 +15,7 @@ REFRESHED = ("uv.lock", "Cargo.lock")  # by `uv run` and `cargo test`, when out 
 
 @contextmanager
 def without_leftovers(job: Job, root: str) -> Iterator[None]:
-    """Put lockfiles back, and remove a new .nox: no flag reaches a nox behind a script."""
+    """When the block ends, restore uv.lock and Cargo.lock, and remove any new .nox folder."""
     with ExitStack() as undo:
         for path in lockfiles(job.project, root):
             undo.callback(put_back, path, path.read_bytes())
@@ -26,11 +26,12 @@ def without_leftovers(job: Job, root: str) -> Iterator[None]:
 
 
 def lockfiles(project: str, root: str) -> Iterator[Path]:
-    """Those in a project's folder and above it."""
+    """Yield each uv.lock and Cargo.lock in a project's folder and above it."""
     for folder in {Path(project), *Path(project).parents}:
         yield from filter(Path.is_file, (Path(root, folder, name) for name in REFRESHED))
 
 
 def put_back(path: Path, content: bytes) -> None:
+    """Write the old content into a file if it still exists and has changed."""
     if path.is_file() and path.read_bytes() != content:
         path.write_bytes(content)

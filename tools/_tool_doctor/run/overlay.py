@@ -13,6 +13,7 @@ INHERITED = "zz-inherited.pth"  # sorts last, so that what is installed later co
 
 
 def inherit_packages(target: str) -> None:
+    """Make the environment `target` see all the packages of this Python, after its own."""
     [own] = glob.glob(os.path.join(glob.escape(target), "lib", "*", "site-packages"))
     with open(os.path.join(own, INHERITED), "w") as file:
         for path in sys.path:
@@ -21,7 +22,7 @@ def inherit_packages(target: str) -> None:
 
 
 def inherit_commands(target: str) -> None:
-    """Each script names its Python on its first line, and must now name the new one."""
+    """Copy this environment's Python scripts into `target` with a #! line that finds its Python."""
     for path in glob.glob(os.path.join(glob.escape(sysconfig.get_path("scripts")), "*")):
         twin = os.path.join(target, "bin", os.path.basename(path))
         if is_python_script(path) and not os.path.lexists(twin):
@@ -31,6 +32,7 @@ def inherit_commands(target: str) -> None:
 
 
 def is_python_script(path: str) -> bool:
+    """Return whether a file's #! line starts Python, directly or through pip's shell wrapper."""
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
         return False
     with open(path, "rb") as file:

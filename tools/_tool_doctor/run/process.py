@@ -18,7 +18,9 @@ GRACE = 0.25  # seconds for a program's children to finish its output, or for it
 REMOVE = 'rm -rf "$1" || { sleep 1; chmod -R u+rwX "$1"; rm -rf "$1"; }'
 
 
-class Ended(NamedTuple):
+class ProcessResult(NamedTuple):
+    """How a process ended, what it printed, and whether some of that was cut."""
+
     exit: int | None  # None if the time ran out
     output: str  # both streams, in the order written
     cut: bool
@@ -39,14 +41,16 @@ def afterwards(script: str, argument: str) -> Iterator[None]:
 
 @contextmanager
 def scratch_folder(purpose: str) -> Iterator[str]:
+    """Make a temporary folder and remove it when the block ends, even if this process is killed."""
     path = os.path.realpath(tempfile.mkdtemp(prefix=f"tool-doctor-{purpose}-"))
     with afterwards(REMOVE, path):
         yield path
 
 
-def run_process(argv: list[str], cwd: str, env: Mapping[str, str], timeout: float) -> Ended:
+def run_process(argv: list[str], cwd: str, env: Mapping[str, str], timeout: float) -> ProcessResult:
+    """Run a program with no stdin until it exits or times out, and then kill its process group."""
     if timeout <= 0:
-        return Ended(None, "", False)
+        return ProcessResult(None, "", False)
     process = subprocess.Popen(
         argv,
         cwd=cwd,
@@ -58,7 +62,7 @@ def run_process(argv: list[str], cwd: str, env: Mapping[str, str], timeout: floa
     )
     with process, afterwards('kill -s KILL -- "-$1"', str(process.pid)):
         try:
-            return watch(process, time.monotonic() + timeout)
+            return collect_output(process, time.monotonic() + timeout)
         finally:
             # OSError: the group is gone already, or on macOS holds only zombies.
             with suppress(OSError, subprocess.TimeoutExpired):
@@ -66,8 +70,11 @@ def run_process(argv: list[str], cwd: str, env: Mapping[str, str], timeout: floa
                 process.wait(GRACE)
 
 
-def watch(process: subprocess.Popen[bytes], deadline: float) -> Ended:
-    """Read a process's output until it exits. Its pipe may stay open: a child can hold it."""
+def collect_output(process: subprocess.Popen[bytes], deadline: float) -> ProcessResult:
+    """Read a process's output until it exits or the deadline passes, and return how it ended.
+
+    The exit ends the wait, and not the closing of the pipe, which a child may hold open.
+    """
     assert process.stdout
     pipe, is_open = process.stdout.fileno(), True
     kept, cut = bytearray(), False
@@ -83,11 +90,11 @@ def watch(process: subprocess.Popen[bytes], deadline: float) -> Ended:
             cut |= cut_middle(kept)
         if code is None and (code := process.poll()) is not None:
             deadline = time.monotonic() + GRACE
-    return Ended(code, kept.decode(errors="replace"), cut)
+    return ProcessResult(code, kept.decode(errors="replace"), cut)
 
 
 def cut_middle(output: bytearray) -> bool:
-    """Keep output within its limit. Returns whether any had to go."""
+    """Remove the middle of the output if it is over MAX_OUTPUT, and return whether that was so."""
     if len(output) <= MAX_OUTPUT:
         return False
     output[MAX_OUTPUT // 2 : -MAX_OUTPUT // 4] = b"\n[output cut]\n"

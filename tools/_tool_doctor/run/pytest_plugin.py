@@ -29,6 +29,7 @@ hidden_variables = {}  # type: dict[str, str]
 
 
 def write(**record: object) -> None:
+    """Append one record, as a line of JSON, to the report that the verifier reads."""
     import json
 
     with open(os.path.join(HERE, "report"), "a") as report:
@@ -39,6 +40,7 @@ class PytestWatcher:
     """An import hook that finds nothing, but sees pytest arrive."""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        """When pytest is imported inside the project, name this module as one of its plugins."""
         if name == "_pytest" and os.getcwd().startswith(ROOT):
             named = os.environ.get("PYTEST_PLUGINS", "").replace("," + NAME, "").replace(NAME, "")
             os.environ["PYTEST_PLUGINS"] = (named + "," + NAME).lstrip(",")
@@ -50,7 +52,7 @@ class PytestWatcher:
 
 
 def pytest_sessionstart(session: "Any") -> None:
-    """Make reasons whole, as pytest does under CI=true. That variable would reach the tests."""
+    """Record the start, and keep pytest from cutting reasons short, as it does outside CI."""
     for name, module in list(sys.modules.items()):
         if name.startswith("_pytest.assertion") and hasattr(module, "running_on_ci"):
             vars(module)["running_on_ci"] = lambda: True
@@ -76,12 +78,14 @@ def pytest_collection() -> None:
 
 
 def pytest_collection_modifyitems(config: "Any", items: "list[Any]") -> None:
+    """Keep only the tests in the SELECTED files, if any were selected."""
     if SELECTED:
         files = (os.path.join(str(config.rootdir), each.nodeid.split("::")[0]) for each in items)
         items[:] = [item for item, file in zip(items, files) if os.path.normpath(file) in SELECTED]
 
 
 def pytest_runtest_logreport(report: "Any") -> None:
+    """Record a test's result, or a failure of its set-up, of a subtest or of collecting a file."""
     is_subtest = hasattr(report, "context")
     is_result = report.when == "call" or not report.passed
     if configs and (report.failed or (is_result and not is_subtest)):
@@ -99,10 +103,12 @@ pytest_collectreport = pytest_runtest_logreport
 
 
 def pytest_keyboard_interrupt(excinfo: "Any") -> None:
+    """Record that the session was interrupted."""
     write(event="stopped", reason=excinfo.exconly())
 
 
 def pytest_sessionfinish(session: "Any", exitstatus: int) -> None:
+    """Record the end, and whether it came early. Put our variables back in the environment."""
     os.environ.update(hidden_variables)  # for another session in this process
     if configs:
         if session.shouldfail or exitstatus not in (0, 1, 5):  # passed, failed, no tests
@@ -114,7 +120,7 @@ def pytest_sessionfinish(session: "Any", exitstatus: int) -> None:
 
 
 def note_other_copies() -> None:
-    """Note each of the project's modules for which a file outside it was imported."""
+    """Record each of the project's modules for which a file outside the project was imported."""
     for folder in (PROJECT, os.path.join(PROJECT, "src")):
         own = {name.split(".")[0] for name in os.listdir(folder)} if os.path.isdir(folder) else ()
         for name, module in list(sys.modules.items()):
@@ -127,7 +133,7 @@ def note_other_copies() -> None:
 
 
 def run_shadowed() -> None:
-    """The environment may have a sitecustomize of its own, which this one hides."""
+    """Run the environment's own sitecustomize, which this one hides, if it has one."""
     spec = importlib.machinery.PathFinder.find_spec("sitecustomize")
     if spec and spec.loader:
         module = sys.modules["sitecustomize"] = importlib.util.module_from_spec(spec)

@@ -16,7 +16,7 @@ from _tool_doctor.discover.tree import read_text
 from _tool_doctor.run.jobs import Job
 from _tool_doctor.run.process import run_process
 from _tool_doctor.shell.managers import ecosystem_of
-from _tool_doctor.shell.meaning import meaning
+from _tool_doctor.shell.parse import parse_command
 
 OVERLAY = os.path.join(os.path.dirname(os.path.abspath(__file__)), "overlay.py")
 ASKING_TIME = 60  # seconds for a manager to name its environment, or for an overlay to be made
@@ -46,7 +46,7 @@ UV_WANTS = r"--all-(?:extras|groups|packages)|--(?:extra|group|package)[= ][\w.-
 # With these a recipe picks an environment itself, or notes in a file that it has installed.
 KEEPS_ITS_OWN = {"source", ".", "touch", "venv", "virtualenv", "uv venv"}
 
-REFUSAL = "it installs packages, which would alter your environment"
+WOULD_INSTALL = "it installs packages, which would alter your environment"
 
 Variables = dict[str, str]
 
@@ -62,15 +62,17 @@ class Installs(Enum):
 
 def how_command_installs(words: list[str]) -> Installs:
     """Return how one command installs Python packages, if it does."""
-    said = meaning(words)
-    is_by_manager = said.installs and ecosystem_of(said.manager) == "python"
-    verbs = said.program.install_verbs.split()
-    if not (said.program.name in ("install", "sync") if is_by_manager else {*verbs} & {*said.args}):
+    parsed = parse_command(words)
+    is_by_manager = parsed.installs and ecosystem_of(parsed.manager) == "python"
+    verbs = parsed.program.install_verbs.split()
+    if not (
+        parsed.program.name in ("install", "sync") if is_by_manager else {*verbs} & {*parsed.args}
+    ):
         return Installs.NOT
     if is_by_manager:
         return Installs.UNSTOPPABLY if "--system" in words else Installs.WITH_MANAGER
     is_aimed = "/" in words[0] or any(word.startswith(NAMES_ITS_PLACE) for word in words)
-    picks_its_own = said.manager or said.program.name in ("conda", "uv tool")
+    picks_its_own = parsed.manager or parsed.program.name in ("conda", "uv tool")
     return Installs.UNSTOPPABLY if is_aimed or picks_its_own else Installs.WITH_PIP
 
 
@@ -88,7 +90,8 @@ def installs_in(job: Job) -> Installs:
     return max(ways, key=list(Installs).index, default=Installs.NOT)
 
 
-def is_refused(job: Job) -> bool:
+def would_install_outside(job: Job) -> bool:
+    """Return whether a job must not be run, since it would install into the user's environment."""
     return installs_in(job) is Installs.UNSTOPPABLY
 
 
@@ -96,29 +99,37 @@ def is_refused(job: Job) -> bool:
 
 
 def own_venv(*folders: str, names: tuple[str, ...] = VENVS) -> str | None:
+    """Return the first virtual environment of one of these names in the folders, or None."""
     paths = (os.path.join(folder, name) for folder in folders for name in names)
     return next(filter(is_venv, paths), None)
 
 
 def is_venv(path: str) -> bool:
+    """Return whether a folder has a pyvenv.cfg."""
     return os.path.isfile(os.path.join(path, "pyvenv.cfg"))
 
 
 def has_uv_venv(env: Variables, root: str) -> bool:
+    """Return whether uv has an environment for the project: a .venv or one a variable names."""
     return "UV_PROJECT_ENVIRONMENT" in env or bool(own_venv(env["PWD"], root, names=(".venv",)))
 
 
 def managers_venv(manager: str, env: Variables) -> str | None:
-    """The environment that a manager keeps outside the project."""
+    """Ask poetry or pipenv for the environment that it keeps outside the project, and return it.
+
+    Return None if it has none, or if an active one or a .venv would be used instead.
+    """
     folder = env["PWD"]
     if "VIRTUAL_ENV" in env or own_venv(folder, names=(".venv",)):
         return None
-    said = run_process(["/bin/sh", "-c", NAMES_ITS_VENV[manager]], folder, env, ASKING_TIME).output
-    return next(filter(is_venv, said.splitlines()), None)
+    parsed = run_process(
+        ["/bin/sh", "-c", NAMES_ITS_VENV[manager]], folder, env, ASKING_TIME
+    ).output
+    return next(filter(is_venv, parsed.splitlines()), None)
 
 
 def would_sync(job: Job, env: Variables, root: str) -> bool:
-    """Whether `uv run` would alter the user's environment, to bring it up to date."""
+    """Ask uv whether `uv run` would change the user's environment for a job, and return that."""
     if job.manager != "uv" or not has_uv_venv(env, root):
         return False
     wanted = re.findall(UV_WANTS, " ".join(step.text for step in job.gate.steps))
@@ -129,8 +140,8 @@ def would_sync(job: Job, env: Variables, root: str) -> bool:
 # ---- The variables of one run --------------------------------------------------------------------
 
 
-def with_nox_home(job: Job, scratch: str) -> str:
-    """The job's command. Nox has no variable for where its environments go, only a flag."""
+def with_environment_flag(job: Job, scratch: str) -> str:
+    """Return a job's command, with the flag that makes nox put its environments in `scratch`."""
     line = job.command
     for step in job.gate.steps:
         if (flag := step.program.environment_flag) and not step.via:
@@ -140,11 +151,12 @@ def with_nox_home(job: Job, scratch: str) -> str:
 
 
 def first_on_path(folder: str, env: Variables) -> Variables:
+    """Return a PATH variable that has a folder before those of `env`."""
     return {"PATH": os.pathsep.join([folder, *os.get_exec_path(env)])}
 
 
-class Setting(NamedTuple):
-    """What one run of a job has of Python."""
+class PythonSetup(NamedTuple):
+    """Decides the variables that keep a job from changing the user's Python environment."""
 
     job: Job
     venv: str | None  # the user's
@@ -154,24 +166,30 @@ class Setting(NamedTuple):
     is_copy: bool
 
     @property
-    def starts_bare(self) -> bool:
+    def has_no_environment_yet(self) -> bool:
         """Whether the job's manager has no environment yet, and so would make one."""
         if self.job.manager == "uv":
             return not self.has_uv_venv
         return self.job.manager in NAMES_ITS_VENV and not self.venv
 
     def applied_to(self, env: Variables) -> Variables:
+        """Return the variables with those that send new environments and installs to `scratch`.
+
+        This may write helper scripts, or make a temporary environment, there.
+        """
         overrides = ";".join(filter(None, (env.get("TOX_OVERRIDE"), TOX_PASSES)))
         env = env | self.homes() | {"TOX_OVERRIDE": overrides}
-        return env | self.restraints(env)
+        return env | self.install_variables(env)
 
     def homes(self) -> Variables:
-        """Whatever makes an environment makes it where it will be removed."""
+        """Return the variables that make tox, hatch, poetry, pipenv and uv keep new environments in
+        `scratch`.
+        """
         scratch = self.scratch
         homes = {"TOX_WORK_DIR": f"{scratch}/tox", "HATCH_DATA_DIR": f"{scratch}/hatch"}
-        if self.starts_bare or self.is_copy:
+        if self.has_no_environment_yet or self.is_copy:
             homes |= {"POETRY_VIRTUALENVS_PATH": f"{scratch}/poetry", "WORKON_HOME": scratch}
-        if self.starts_bare:
+        if self.has_no_environment_yet:
             homes |= {"POETRY_VIRTUALENVS_IN_PROJECT": "false", "PIPENV_VENV_IN_PROJECT": "0"}
         if not self.has_uv_venv:
             homes["UV_PROJECT_ENVIRONMENT"] = f"{scratch}/uv"
@@ -179,21 +197,29 @@ class Setting(NamedTuple):
             homes["UV_NO_SYNC"] = "1"  # or `uv run` points the user's environment at the copy
         return homes
 
-    def restraints(self, env: Variables) -> Variables:
+    def install_variables(self, env: Variables) -> Variables:
+        """Return the variables that send a job's installs to a temporary layer, or skip them."""
         installs = installs_in(self.job)
         if self.would_sync or installs is Installs.WITH_PIP:
             return self.in_a_layer(env)
         return self.without_a_layer(env, with_manager=installs is Installs.WITH_MANAGER)
 
     def in_a_layer(self, env: Variables) -> Variables:
-        layer = overlaid(env, self.scratch)
+        """Make a temporary environment over the user's, and return the variables that install into
+        it.
+        """
+        layer = make_layer(env, self.scratch)
         if self.would_sync:
             return layer | {"UV_PROJECT_ENVIRONMENT": layer["VIRTUAL_ENV"]}
         return layer | without_installs(env | layer, self.scratch, OWN_INSTALLS)
 
     def without_a_layer(self, env: Variables, *, with_manager: bool) -> Variables:
-        """In a copy, even an install that no step shows must do nothing."""
-        if with_manager and self.starts_bare and "CONDA_PREFIX" not in env:
+        """Return the variables that make installs do nothing, in a copy or where a manager would
+        install.
+
+        A manager that has no environment yet may install, into a temporary one.
+        """
+        if with_manager and self.has_no_environment_yet and "CONDA_PREFIX" not in env:
             return {"POETRY_VIRTUALENVS_CREATE": "true"}  # an environment of its own takes it
         has_its_own = self.job.makes_environments or BUILD_FRONTENDS.intersection(self.job.programs)
         if self.is_copy and not has_its_own:
@@ -201,8 +227,11 @@ class Setting(NamedTuple):
         return without_installs(env, self.scratch, ANY_INSTALLS) if with_manager else {}
 
 
-def overlaid(env: Variables, scratch: str) -> Variables:
-    """Installs go into a layer over the user's environment. If none can be made, they fail."""
+def make_layer(env: Variables, scratch: str) -> Variables:
+    """Make an environment in `scratch` that also has the user's packages. Return its variables.
+
+    If it cannot be made, installs fail, and so still leave the user's alone.
+    """
     layer = os.path.join(scratch, "venv")
     run_process(["/usr/bin/env", "python3", OVERLAY, layer], env["PWD"], env, ASKING_TIME)
     python = os.path.join(layer, "bin", "python")
@@ -210,6 +239,12 @@ def overlaid(env: Variables, scratch: str) -> Variables:
 
 
 def without_installs(env: Variables, scratch: str, verbs: str) -> Variables:
+    """Write scripts that stand in for uv, poetry, pdm and pipenv, and return a PATH that finds
+    them.
+
+    Each exits 0 for the `verbs`, which are patterns for a shell's `case`, and otherwise runs the
+    real one.
+    """
     folder = os.path.join(scratch, "bin")
     for name in INSTALLERS:
         write_stand_in(folder, name, NO_INSTALLS.replace("{verbs}", verbs), env)

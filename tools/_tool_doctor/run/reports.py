@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from _tool_doctor.paths import walk_source
-from _tool_doctor.readers.failures import Reading
+from _tool_doctor.readers.failures import ParsedOutput
 from _tool_doctor.readers.junit_report import read_junit
 from _tool_doctor.readers.pytest_output import read_pytest_report
 from _tool_doctor.readers.registry import JUNIT, READERS
@@ -36,7 +36,10 @@ KEPT_BY_GRADLE = ":test UP-TO-DATE"  # which then leaves the reports of its last
 
 
 class Reports:
-    """Make this just before the run. `scratch` is a folder that is removed after it."""
+    """Gathers what runners report in files during one run. Make it just before that run.
+
+    `scratch` is a folder that is removed after it.
+    """
 
     def __init__(self, job: Job, root: str, scratch: str) -> None:
         self.job, self.root = job, root
@@ -44,12 +47,18 @@ class Reports:
         self.folder = os.path.join(scratch, "plugin")
         os.mkdir(self.folder)
         self.started = os.stat(self.folder).st_mtime  # by the clock that stamps files
-        self.may_run_pytest = "pytest" in job.speakers or not READERS.keys() >= set(job.speakers)
+        self.may_run_pytest = "pytest" in job.output_sources or not READERS.keys() >= set(
+            job.output_sources
+        )
 
     def with_plugin(self, env: Variables) -> Variables:
-        """Return the environment in which each Python of a test gate loads the plugin."""
+        """Write our pytest plugin, and return the variables with which a test gate's Pythons load
+        it.
+
+        For any other gate, return `env` as it is.
+        """
         job = self.job
-        if not job.runs_tests or not (self.may_run_pytest or "unittest" in job.speakers):
+        if not job.runs_tests or not (self.may_run_pytest or "unittest" in job.output_sources):
             return env
         selected = [os.path.join(self.root, file) for file in job.selected]
         Path(self.folder, "facts").write_bytes(
@@ -72,15 +81,18 @@ class Reports:
                 with suppress(ValueError):
                     yield json.loads(line)
 
-    def reading_by(self, reader: str, output: str, tidy: Callable[[str], str]) -> Reading:
-        """Return the report for a reader's key. It counts no runs if there is none."""
+    def parsed_report(self, reader: str, output: str, tidy: Callable[[str], str]) -> ParsedOutput:
+        """Return what JUnit XML, or for any other key our plugin, reported.
+
+        It has no runs if none did.
+        """
         if reader == JUNIT:
             return read_junit(self.xml_files(output) if self.job.runs_tests else (), output, tidy)
         records = self.records() if self.may_run_pytest else ()
         return read_pytest_report(records, lambda text: with_short_lines(tidy(text)))
 
     def xml_files(self, output: str) -> Iterator[str]:
-        """Yield those that were written in the project during the run."""
+        """Yield the XML files written in the project during the run, or that Gradle kept."""
         for file in sorted(each for each in walk_source(self.project) if each.endswith(".xml")):
             path = os.path.join(self.project, file)
             is_kept = "/test-results/" in path and KEPT_BY_GRADLE in output

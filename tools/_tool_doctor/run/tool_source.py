@@ -22,20 +22,27 @@ CHANGED_LINE = r"(?m)^[-+](?!--|\+\+)(.*)"  # in a diff: "+import os", but not "
 
 
 def source_of(tool: LockedTool) -> Source:
+    """Return a tool's source, and the lines of it that may have changed since it was locked."""
     return source_from(entry_of(tool), tool.root)
 
 
 @cache
 def source_from(entry: str, root: str) -> Source:
+    """Return the Source of the script `entry` and of what it imports. It is empty if that is ""."""
     texts = sources(entry, root)
-    return Source("\n".join(texts.values()), "\n".join(edits(texts, root)) if texts else "")
+    return Source(
+        "\n".join(texts.values()), "\n".join(edits_since_lock(texts, root)) if texts else ""
+    )
 
 
 # ---- Since the lock ------------------------------------------------------------------------------
 
 
-def edits(texts: dict[str, str], root: str) -> list[str]:
-    """The lines that git says have changed. Where it cannot say, each file newer than the lock."""
+def edits_since_lock(texts: dict[str, str], root: str) -> list[str]:
+    """Return the lines of these files that git shows as changed since the lock was committed.
+
+    If git cannot tell, return the whole text of each file that is newer than the lock.
+    """
     locked_at = os.path.getmtime(os.path.join(root, LOCK_FILE))
     newer = [file for file in texts if os.path.getmtime(file) > locked_at]
     commit, committed_at = commit_of_lock(root)
@@ -49,7 +56,7 @@ def edits(texts: dict[str, str], root: str) -> list[str]:
 
 
 def commit_of_lock(root: str) -> tuple[str, int]:
-    """The commit that made the lock what it is, and its time; nothing if it is not committed."""
+    """Return the last commit that changed the lock and its time or ("", 0) if it is uncommitted."""
     last = git(root, "log", "-1", "--no-show-signature", "--format=%H %ct", "--", LOCK_FILE)
     if not last or git(root, "status", "--porcelain", "--", LOCK_FILE):
         return "", 0
@@ -58,6 +65,7 @@ def commit_of_lock(root: str) -> tuple[str, int]:
 
 
 def untracked(files: list[str], root: str) -> list[str]:
+    """Return those of the files that git does not track."""
     listed = git(root, "ls-files", "-z", "-o", "--", *files) if files else None
     paths = {os.path.normpath(os.path.join(root, path)) for path in (listed or "").split("\0")}
     return [file for file in files if file in paths]
@@ -67,7 +75,7 @@ def untracked(files: list[str], root: str) -> list[str]:
 
 
 def entry_of(tool: LockedTool) -> str:
-    """Its script, or the module of the project's own entry point; else nothing."""
+    """Return the path of a tool's script, or of the module of its entry point, or else ""."""
     if tool.file:
         return tool.file
     with suppress(UnreadableError):
@@ -79,7 +87,7 @@ def entry_of(tool: LockedTool) -> str:
 
 
 def sources(entry: str, root: str) -> dict[str, str]:
-    """The text of a script, and of the repository's modules that it imports."""
+    """Return the text of a script and of the repository's modules that it imports, by path."""
     texts: dict[str, str] = {}
     files = [entry] if entry else []
     for file in files:  # which grows
@@ -91,10 +99,13 @@ def sources(entry: str, root: str) -> dict[str, str]:
 
 
 def imported(text: str, file: str, root: str) -> Iterator[str]:
-    """Scripts often add a folder above them to their path, so each of those is tried."""
+    """Yield the repository's files that the imports in a Python file may mean.
+
+    Scripts often add a folder above them to their path, so each of those is tried.
+    """
     above = Tree(root).at(os.path.relpath(os.path.dirname(file), root))
-    lineage = [above] if above.folder.startswith("..") else above.lineage()
-    folders = [os.path.normpath(os.path.join(root, tree.folder)) for tree in lineage]
+    self_and_parents = [above] if above.folder.startswith("..") else above.self_and_parents()
+    folders = [os.path.normpath(os.path.join(root, tree.folder)) for tree in self_and_parents]
     folders += [os.path.join(root, "src"), os.path.join(folders[0], "lib")]
     for dots, package, names in re.findall(IMPORT, text):
         bases = folders[len(dots) - 1 : len(dots)] if dots else folders
@@ -104,6 +115,7 @@ def imported(text: str, file: str, root: str) -> Iterator[str]:
 
 
 def module_files(module: str, folders: list[str]) -> Iterator[str]:
+    """Yield the file of a dotted module name under each of the folders that has one."""
     for folder in folders if module else ():
         stem = os.path.join(folder, *module.split("."))
         yield from filter(os.path.isfile, (f"{stem}.py", os.path.join(stem, "__init__.py")))

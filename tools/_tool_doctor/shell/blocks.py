@@ -27,18 +27,21 @@ class Statement(NamedTuple):
 
     @property
     def text(self) -> str:
+        """The words of its command, joined by spaces."""
         return " ".join(self.command.words)
 
     @property
     def then(self) -> str:
+        """The operator after it, such as "&&" or ";", or "" if there is none."""
         return self.command.then
 
     def flattened(self) -> list[Statement]:
+        """Return every statement inside this one, in the order that they run, and then this one."""
         return [inner for each in self.body for inner in each.flattened()] + [self]
 
 
 def statements_of(commands: list[Command]) -> list[Statement]:
-    """Return a script's outermost statements. A ValueError says that its blocks do not match."""
+    """Return a script's outermost statements. Raise ValueError if its blocks do not match."""
     pending = deque(commands)
     try:
         statements = read_list(pending, 0)
@@ -50,7 +53,10 @@ def statements_of(commands: list[Command]) -> list[Statement]:
 
 
 def read_list(pending: deque[Command], depth: int) -> list[Statement]:
-    """Take statements up to the end of a block, or of a subshell that is `depth` deep."""
+    """Take commands off `pending` up to the end of a block or a subshell, and return statements.
+
+    `depth` is the number of subshells that they are in.
+    """
     statements = []
     while pending and len(pending[0].scope) >= depth and CLOSERS.isdisjoint(pending[0].words[:1]):
         statements.append(read_statement(pending, depth))
@@ -58,6 +64,7 @@ def read_list(pending: deque[Command], depth: int) -> list[Statement]:
 
 
 def read_statement(pending: deque[Command], depth: int) -> Statement:
+    """Take the commands of one statement off `pending`, with its substitutions, and return it."""
     subshell = read_list(pending, depth + 1)
     return finish_statement(pending.popleft(), subshell, pending, depth)
 
@@ -65,7 +72,10 @@ def read_statement(pending: deque[Command], depth: int) -> Statement:
 def finish_statement(
     command: Command, subshell: list[Statement], pending: deque[Command], depth: int
 ) -> Statement:
-    """Return the statement that starts with a command. `subshell` has its substitutions."""
+    """Return the statement that starts with a command, taking the rest of it off `pending`.
+
+    `subshell` has the statements of that command's substitutions.
+    """
     prefixes = list(takewhile(PREFIXES.__contains__, command.words))
     words = command.words[len(prefixes) :]
     first = "".join(words[:1])

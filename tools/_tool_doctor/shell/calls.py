@@ -47,6 +47,8 @@ RUNS_TEXT = r"-[^\Wn]*c[^\Wn]*"  # a shell's -c or -lc; with n, it would run not
 
 
 class Call(NamedTuple):
+    """One program that a shell line would start, without wrappers such as `env` or `timeout`."""
+
     words: list[str]
     cwd: str | None  # None where it cannot be known
     env: list[str]  # the variables set for it, as NAME=value
@@ -54,13 +56,18 @@ class Call(NamedTuple):
     as_root: bool = False  # it is behind sudo
 
 
-class Trace(NamedTuple):
+class LineCalls(NamedTuple):
+    """The calls in a shell line, and the reasons why its exit code may not be theirs."""
+
     calls: list[Call]
     doubts: list[str]  # why the line's exit code may not be that of its calls
 
 
-def trace(text: str, cwd: str | None, depth: int = 0) -> Trace:
-    """The calls in a line that starts in `cwd`. A ValueError says why it cannot be read."""
+def find_calls(text: str, cwd: str | None, depth: int = 0) -> LineCalls:
+    """Return the calls in a shell line that starts in `cwd`, looking inside `bash -c` and `eval`.
+
+    Each `cd` is followed. Raise ValueError if the line cannot be read.
+    """
     if depth > MAX_SHELLS:
         raise ValueError(f"it nests more than {MAX_SHELLS} shells")
     line = split(text)
@@ -75,39 +82,41 @@ def trace(text: str, cwd: str | None, depth: int = 0) -> Trace:
         if call.words[:1] in (["cd"], ["pushd"], ["popd"]):
             folders[command.scope] = after_cd(here, call.words[1:])
         elif (inner_text := inner_line(call.words)) is not None:
-            inner = trace(inner_text, call.cwd, depth + 1)
-            calls += [within(call, each) for each in inner.calls]
+            inner = find_calls(inner_text, call.cwd, depth + 1)
+            calls += [inherit_from_shell(call, each) for each in inner.calls]
             doubts += inner.doubts
         elif call.words or call.writes:
             calls.append(call)
-    return Trace(calls, doubts)
+    return LineCalls(calls, doubts)
 
 
-def within(shell: Call, call: Call) -> Call:
+def inherit_from_shell(shell: Call, call: Call) -> Call:
+    """Return a call with the variables and the `sudo` of the `bash -c` that makes it."""
     return call._replace(env=shell.env + call.env, as_root=shell.as_root or call.as_root)
 
 
 def is_hidden(command: Command, later: list[Command]) -> bool:
-    """Whether the operator after a command keeps its exit code from being the line's."""
+    """Return whether the operator after a command keeps its exit code from being the line's."""
     if command.then == "&":
         return True
     return command.then in HIDES and any(each.words not in ([], ["}"]) for each in later)
 
 
 def folder_of(scope: tuple[int, ...], folders: dict[tuple[int, ...], str | None]) -> str | None:
-    """A subshell that has not moved is where its parent is."""
+    """Return the folder that a subshell is in: where it has moved to, or where its parent is."""
     while scope not in folders:
         scope = scope[:-1]
     return folders[scope]
 
 
 def after_cd(cwd: str | None, args: list[str]) -> str | None:
+    """Return the folder that `cd` with these arguments leads to, or None if that is not known."""
     targets = [word for word in args if word not in ("-P", "-L", "--")]
-    return move(cwd, targets[0]) if targets else None
+    return resolve_cd(cwd, targets[0]) if targets else None
 
 
-def move(cwd: str | None, target: str) -> str | None:
-    """Where `cd target` leads."""
+def resolve_cd(cwd: str | None, target: str) -> str | None:
+    """Return the folder that `cd target` leads to from `cwd`, or None if that is not known."""
     if UNKNOWN in target or target == "-" or target.startswith("~") or "*" in target:
         return None
     if cwd is None and not target.startswith("/"):
@@ -116,7 +125,10 @@ def move(cwd: str | None, target: str) -> str | None:
 
 
 def unwrap(command: Command, cwd: str | None, doubts: list[str]) -> Call:
-    """A command without its keywords, variables and wrappers. They may add to `doubts`."""
+    """Return a command as a Call, without its shell keywords, variables and wrappers.
+
+    A reason is added to `doubts` for each of those that can hide the exit code.
+    """
     words, env, as_root = command.words, [], False
     while words:
         first, rest = words[0], words[1:]
@@ -131,14 +143,14 @@ def unwrap(command: Command, cwd: str | None, doubts: list[str]) -> Call:
             if name == "xargs":
                 doubts.append("xargs may run nothing")
             as_root = as_root or name == "sudo"
-            words, cwd = wrapped(name, rest, cwd)
+            words, cwd = skip_wrapper(name, rest, cwd)
         else:
             break
     return Call(words, cwd, env, command.writes, as_root)
 
 
-def wrapped(wrapper: str, args: list[str], cwd: str | None) -> tuple[list[str], str | None]:
-    """The command among a wrapper's arguments, and the folder that it is run in."""
+def skip_wrapper(wrapper: str, args: list[str], cwd: str | None) -> tuple[list[str], str | None]:
+    """Return the command among a wrapper's arguments, and the folder that it is run in."""
     words = list(args)
     while words and words[0].startswith("-"):
         option = words.pop(0)
@@ -146,14 +158,14 @@ def wrapped(wrapper: str, args: list[str], cwd: str | None) -> tuple[list[str], 
         if words and option in WRAPPERS[wrapper].split():
             value = words.pop(0)
         if option.startswith(("-C", "--chdir")):
-            cwd = move(cwd, value or UNKNOWN)
+            cwd = resolve_cd(cwd, value or UNKNOWN)
     if wrapper == "timeout":
         del words[:1]  # its duration
     return words, cwd
 
 
 def inner_line(words: list[str]) -> str | None:
-    """The text that `bash -c` or `eval` would run."""
+    """Return the text that `bash -c` or `eval` would run, or None for any other command."""
     if words[:1] == ["eval"]:
         return " ".join(words[1:])
     if not words or posixpath.basename(words[0]) not in SHELLS:

@@ -45,7 +45,7 @@ SHEBANG = r"(?m)^#!.*"
 
 
 class Context(NamedTuple):
-    """What holds for a list of statements."""
+    """The shell's settings where some statements run and how a failure there reaches the script."""
 
     errexit: bool = False
     pipefail: bool = False
@@ -55,7 +55,7 @@ class Context(NamedTuple):
     return_counts: bool = False  # a failure of the function that it is in fails the script
 
     def after(self, text: str) -> Context:
-        """Return it as a command such as `set +e` or `bash -e` leaves it."""
+        """Return this context as a command such as `set +e` or `bash -e` leaves it."""
         errexit, pipefail = re.search(ERREXIT, text), re.search(PIPEFAIL, text)
         return self._replace(
             errexit=errexit[1] == "-" if errexit else self.errexit,
@@ -64,9 +64,10 @@ class Context(NamedTuple):
 
 
 def commands_with_ignored_exit(script: str, settings: str = "") -> Iterator[list[str]]:
-    """Yield the words of each such command. A ValueError says that the script cannot be read.
+    """Yield the words of each command whose failure is not known to fail the script.
 
-    `settings` is what its shell was told beforehand, such as `set -e`.
+    `settings` is what its shell was told beforehand, such as `set -e`. Raise ValueError if the
+    script cannot be read.
     """
     if not re.search(MAY_HIDE, script):
         return
@@ -82,8 +83,8 @@ def commands_with_ignored_exit(script: str, settings: str = "") -> Iterator[list
             yield words
 
 
-def fed(script: str) -> list[list[str]]:
-    """Return the words of each command that reads from a pipe."""
+def commands_reading_a_pipe(script: str) -> list[list[str]]:
+    """Return the words of each command in a script that reads from a pipe."""
     try:
         commands = split(script).commands if "|" in script else []
     except ValueError:
@@ -103,14 +104,17 @@ class Flow:
         self.is_overruled = False  # by a trap or an exit that makes the script succeed
 
     def verdicts_in(self, context: Context) -> list[tuple[Command, bool]]:
-        """Return each command, with whether its failure is known to fail the script."""
+        """Follow the script, and return each command with whether its failure surely counts."""
         self.follow(self.top, context)
         for name in self.functions.keys() - {name for name, _ in self.calls}:  # called by another
             self.verdicts += [(each.command, False) for each in self.functions[name].flattened()]
         return self.verdicts
 
     def follow(self, statements: list[Statement], context: Context) -> Context:
-        """Note a verdict for each of these statements, and return the context after them."""
+        """Add each of these statements to `verdicts`, at every depth.
+
+        Return the context after them.
+        """
         for index, statement in enumerate(statements):
             if statement.defines:
                 continue
@@ -130,7 +134,10 @@ class Flow:
         return context
 
     def enter(self, statement: Statement, context: Context) -> Context:
-        """Follow the body of a statement, and any function that it calls. Return what is left."""
+        """Follow a statement's body, and any function that it calls.
+
+        Return the context after it.
+        """
         name = "".join(call_in(statement.command)[:1])
         after_body = self.follow(statement.body, context)
         if function := self.functions.get(name):
@@ -142,6 +149,7 @@ class Flow:
         return after_body if statement.text in CLOSERS else context.after(statement.text)
 
     def traps_failure(self, statement: Statement) -> bool:
+        """Return whether a statement sets a trap that ends the script with `exit 0`."""
         trap = re.match(TRAPS_EXIT, statement.text)
         if not trap:
             return False
@@ -149,7 +157,7 @@ class Flow:
         return any(re.search(FORCES_SUCCESS, each.text) for each in [statement, *called])
 
     def is_passed_on(self, statements: list[Statement], context: Context) -> bool:
-        """Return whether the script is known to fail if the first of these does."""
+        """Return whether the script is known to fail if the first of these statements does."""
         pipeline, chain = joined(statements, *PIPES), joined(statements, "&&", *PIPES)
         operator, later = chain[-1].then, statements[len(chain) :]
         is_negated = "!" in statements[0].prefixes
@@ -172,7 +180,12 @@ class Flow:
         return self.uses_status(later, context)
 
     def is_handled(self, failed: Statement, later: list[Statement], context: Context) -> bool:
-        """Return whether what follows `||` tries again, fails, or notes it for a later exit."""
+        """Return whether the script still fails after `failed ||`, which the statements `later`
+        follow.
+
+        It does if they try the command again, exit with an error, or save the failure for a later
+        exit.
+        """
         if not failed.body and f"{later[0].text} ".startswith(f"{failed.text} "):
             return self.is_passed_on(later, context)
         last = len(joined(later, "&&")) - 1
@@ -181,7 +194,10 @@ class Flow:
         return any(self.decides_exit(each, context) for each in later[last].flattened())
 
     def uses_status(self, statements: list[Statement], context: Context) -> bool:
-        """Return whether the first of these makes the last command's status the script's."""
+        """Return whether the first statement passes on the status of the command before it.
+
+        Examples are `exit $?`, and `code=$?` where the script later exits with that variable.
+        """
         if re.match(REPEATS_STATUS, statements[0].text) and self.counts(statements, context):
             return True
         first, *inside = statements[0].flattened()
@@ -195,7 +211,7 @@ class Flow:
         return STATUS in first.text and self.decides_exit(first, context)
 
     def decides_exit(self, note: Statement, context: Context) -> bool:
-        """Return whether it sets a variable that nothing resets, and the script exits by one."""
+        """Return whether a statement sets a variable that is not reset and decides the exit."""
         saved = re.match(SAVES, note.text)
         if not saved or not context.exit_counts:
             return False
@@ -211,7 +227,7 @@ class Flow:
         return bool(re.match(TESTS_VARIABLE, self.top[-1].text))
 
     def surely_fails(self, statements: list[Statement], context: Context) -> bool:
-        """Return whether the script fails once the first of these is reached."""
+        """Return whether the script fails once it reaches the first of these statements."""
         first = statements[0]
         if first.body and first.text in ("}", ""):
             inner = context_within(statements, context, self.is_passed_on(statements, context))
@@ -219,7 +235,9 @@ class Flow:
         return bool(re.match(ALWAYS_FAILS, first.text)) and self.counts(statements, context)
 
     def counts(self, statements: list[Statement], context: Context) -> bool:
-        """Return whether a failure counts that the first of these gives on purpose."""
+        """Return whether the first statement, such as `exit 1`, `return 1` or `false`, fails the
+        script.
+        """
         text = statements[0].text
         if statements[0].then in PIPES:
             return False
@@ -231,7 +249,10 @@ class Flow:
 
 
 def context_within(statements: list[Statement], context: Context, counts: bool) -> Context:
-    """Return the context for the body of the first of these. `counts` is said of its failure."""
+    """Return the context for the body of the first statement.
+
+    `counts` says whether a failure of that whole statement fails the script.
+    """
     first = statements[0]
     is_tested = first.then in ("&&", "||") or is_condition(statements[1:])
     counts = counts and not re.match(DISCARDS_STATUS, first.text)
@@ -244,7 +265,7 @@ def context_within(statements: list[Statement], context: Context, counts: bool) 
 
 
 def joined(statements: list[Statement], *operators: str) -> list[Statement]:
-    """Return the first of these, and those that the operators join to it."""
+    """Return the first statement, and those that follow it joined by any of the operators."""
     end = next((n for n, each in enumerate(statements) if each.then not in operators), 0)
     return statements[: end + 1]
 
@@ -255,14 +276,16 @@ def is_condition(later: list[Statement]) -> bool:
 
 
 def starts_branch(statement: Statement) -> bool:
+    """Return whether a statement comes right after `else` or `elif`."""
     return not {"else", "elif"}.isdisjoint(statement.prefixes)
 
 
 def branch(keyword: str, statements: list[Statement]) -> list[Statement]:
-    """Return those of an `if` that stand under the first `then`, or under `else`."""
+    """Return the statements of an `if` that stand under its first "then", or under "else"."""
     rest = list(dropwhile(lambda each: keyword not in each.prefixes, statements))
     return rest[:1] + list(takewhile(lambda each: not starts_branch(each), rest[1:]))
 
 
 def call_in(command: Command) -> list[str]:
+    """Return a command's words without its shell keywords, variables and wrappers."""
     return unwrap(command, None, []).words

@@ -23,6 +23,8 @@ SCRIPT_SUFFIX = r"\.(py|sh|bash|zsh|[cm]?[jt]s|rb|pl|php|ps1|swift|R)\b"  # of b
 
 
 class Launch(NamedTuple):
+    """The script, module or program that a command starts, and the arguments that it gets."""
+
     target: str  # a path, a program's name, or a module's
     args: list[str]
     is_module: bool = False
@@ -31,15 +33,22 @@ class Launch(NamedTuple):
 
     @property
     def paths(self) -> list[str]:
-        """The files that it may be, from the folder in which it runs."""
+        """The files that the target may be, from the folder in which it runs.
+
+        A module has several.
+        """
         if not self.is_module:
             return [self.target]
         stem = self.target.replace(".", "/")
         return [f"{top}{stem}{end}" for top in ("", "src/") for end in (".py", "/__main__.py")]
 
 
-def launched(words: list[str]) -> Launch | None:
-    """None where no file is run, as by `python -c`. Wrappers such as `env` must be off already."""
+def find_launch(words: list[str]) -> Launch | None:
+    """Return what a command starts, behind launchers such as `uv run python`.
+
+    Return None if it starts no file, as `python -c` does not. Wrappers such as `env` must have been
+    taken off.
+    """
     rest, folder = list(words), "."
     while launcher := take_launcher(rest):
         program = launcher.split()[0]
@@ -55,6 +64,7 @@ def launched(words: list[str]) -> Launch | None:
 
 
 def take_launcher(words: list[str]) -> str:
+    """Take a launcher such as "uv run" off the front of `words` and return it, or return ""."""
     name = re.sub(VERSION, "", posixpath.basename(words[0])) if words else ""
     for launcher in (" ".join([name, *words[1:2]]), name):
         if launcher in LAUNCHERS:

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 
 class Manager(NamedTuple):
+    """What is known of one package manager, such as pnpm or uv."""
+
     ecosystem: str
     lockfiles: tuple[str, ...] = ()
-    valued: str = ""  # its options that take a value
+    flags_with_values: str = ""  # its options that take a value
     execute: str = ""  # what is typed before a program that it installed
     test_members: str = ""  # the command that tests every member of its workspace
     has_scripts: bool = True  # whether `run` takes a script's name
@@ -20,7 +22,7 @@ MANAGERS = {
     "pnpm": Manager(
         "javascript",
         ("pnpm-lock.yaml",),
-        valued="--reporter --loglevel --workspace-concurrency",
+        flags_with_values="--reporter --loglevel --workspace-concurrency",
         execute="pnpm exec",
         test_members="pnpm -r test",
         supplies="env restart",
@@ -30,7 +32,7 @@ MANAGERS = {
     "npm": Manager(
         "javascript",
         ("package-lock.json", "npm-shrinkwrap.json"),
-        valued="-w --loglevel --registry",
+        flags_with_values="-w --loglevel --registry",
         execute="npx",
         test_members="npm test --workspaces --if-present",
         supplies="env restart",
@@ -38,7 +40,7 @@ MANAGERS = {
     "uv": Manager(
         "python",
         ("uv.lock",),
-        valued="""--with -w --group --extra --python -p --only-group --with-requirements
+        flags_with_values="""--with -w --group --extra --python -p --only-group --with-requirements
             --with-editable --env-file --from --index --index-url""",
         execute="uv run",
         has_scripts=False,
@@ -51,9 +53,10 @@ MANAGERS = {
 
 
 def ecosystem_of(manager: str | None) -> str:
-    """Empty for a manager that has no rival in its ecosystem, such as cargo."""
+    """Return "javascript" or "python" for a manager, or "" for any other, such as cargo."""
     return MANAGERS[manager].ecosystem if manager in MANAGERS else ""
 
 
 def managers_of(ecosystem: str) -> list[str]:
+    """Return the names of an ecosystem's package managers, the preferred one first."""
     return [name for name, manager in MANAGERS.items() if manager.ecosystem == ecosystem]

@@ -13,7 +13,7 @@ COUNT_OPTIONS = {"-j", "-l", "--jobs"}  # a number may follow, or not
 
 def options_with_values(program: str) -> list[str]:
     """Return the options that take a value, as the record of a manager or a program lists them."""
-    return (MANAGERS.get(program) or program_named(program)).valued.split()
+    return (MANAGERS.get(program) or program_named(program)).flags_with_values.split()
 
 
 def split_options(

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 # Flags that mean the same to any program. Here and in the records, spaces divide a list of flags.
-HOLLOW = """--help -h --version --passWithNoTests --pass-with-no-tests --collect-only --co
+NO_OP_FLAGS = """--help -h --version --passWithNoTests --pass-with-no-tests --collect-only --co
     --collectonly --listTests --list-tests --showConfig --print-config --dry-run --no-run --list
     --updateSnapshot --update-snapshot --update-snapshots --test-update-snapshots --snapshot-update
     --update --exit-zero --if-present --ignore-scripts --no-error-on-unmatched-pattern
@@ -38,6 +38,8 @@ class Config(NamedTuple):
 
 
 class Program(NamedTuple):
+    """What is known of one runner, checker, build program or interpreter."""
+
     name: str  # with its subcommand, where that decides what it does
     gate: str = ""  # the gate that its runs belong to
     aliases: tuple[str, ...] = ()
@@ -45,13 +47,17 @@ class Program(NamedTuple):
     reader: str = ""  # the key in READERS that reads its output
 
     # Its flags
-    hollow: str = ""  # with these a run checks nothing, cannot fail, or rewrites what it expects
+    no_op_flags: str = (
+        ""  # with these a run checks nothing, cannot fail, or rewrites what it expects
+    )
     rewriting: str = ""
     watching: str = ""
     fail_fast: str = ""  # a pattern for the flags that stop it at a failure
     keep_going: str = ""  # the flags without which it does not show every failure
     emitting: tuple[str, ...] = ()  # how the flags begin that make a build of a check
-    valued: str = ""  # those that take a value, where its plain words must be told from values
+    flags_with_values: str = (
+        ""  # those that take a value, where its plain words must be told from values
+    )
     bundle_ends: str | None = None  # if it bundles short flags: the letters that take a value
     lists_tests: Mapping[str, str] = {}  # additions to variables that make it list every test
     junit: str = ""  # what to type after it so that it writes JUnit XML, if it has no reader
@@ -73,62 +79,72 @@ class Program(NamedTuple):
 
     # Its place in a project
     interpreter: bool = False  # runs the script that it is given
-    rival: bool = False  # a test runner that a project either uses or does not
+    exclusive_runner: bool = False  # a test runner that a project either uses or does not
     comes_with: str = ""  # the package manager whose every project has it
     python_runner: bool = False  # runs Python's tests
     needs_environment: bool = False  # of use only inside the project's Python environment
     imports_project: bool = False  # finds the project's code through Python's import path
 
     def gate_with(self, args: list[str]) -> str:
-        """Which gate a run belongs to, if any."""
+        """Return the gate that a run with these arguments belongs to, or "" if none.
+
+        A checker that is told to write output, as tsc can be, counts as "build".
+        """
         emits = "--noEmit" not in args and any(arg.startswith(self.emitting) for arg in args)
         return "build" if emits else self.gate
 
-    def hollow_flag(self, args: list[str]) -> str | None:
-        return self.first_flag(args, HOLLOW, self.hollow)
+    def no_op_flag(self, args: list[str]) -> str | None:
+        """Return the first of the arguments with which a run proves nothing, or else None."""
+        return self.first_flag(args, NO_OP_FLAGS, self.no_op_flags)
 
     def never_fails(self, args: list[str]) -> bool:
+        """Return whether the arguments keep it from ever failing, as --exit-zero does."""
         return bool(self.first_flag(args, NEVER_FAILS))
 
     def rewrites(self, args: list[str]) -> bool:
+        """Return whether a run with these arguments rewrites files, as --fix does."""
         if self.formatter:
             return not any(re.fullmatch(ONLY_CHECKS, arg) for arg in args)
         return bool(self.first_flag(args, REWRITING, self.rewriting))
 
     def watches(self, args: list[str]) -> bool:
+        """Return whether a run with these arguments waits for changes, and so never ends."""
         return self.watcher or bool(self.first_flag(args, WATCHING, self.watching))
 
     def watches_on_a_terminal(self, args: list[str]) -> bool:
+        """Return whether a run with these arguments waits for changes if it has a terminal."""
         return self.watcher_on_a_terminal and RUNS_ONCE.isdisjoint(args)
 
     def fails_fast(self, args: list[str]) -> bool:
+        """Return whether the arguments make it stop at a failure."""
         return bool(self.fail_fast) and any(re.fullmatch(self.fail_fast, arg) for arg in args)
 
     def max_warnings(self, args: list[str]) -> float:
-        """How many warnings a run may give, and still pass."""
+        """Return how many warnings a run with these arguments may give and still pass."""
         if self.first_flag(args, DENIES_WARNINGS):
             return 0
         limits = (re.fullmatch(LIMITS_WARNINGS, flag) for flag in self.spellings(args))
         return next((int(limit[1]) for limit in limits if limit), math.inf)
 
     def goals(self, args: list[str]) -> set[str]:
-        """What it is asked to do: test, for `gradle clean :app:test --tests A`."""
+        """Return the goals among the arguments: {"test"} for `gradle clean :app:test --tests A`."""
         own = before_dashes(args)
         words = [
             word
             for previous, word in zip(["", *own], own)
-            if previous not in self.valued.split() and not word.startswith("-")
+            if previous not in self.flags_with_values.split() and not word.startswith("-")
         ]
         if self.name == "gradle":
             words = [word.rpartition(":")[2] for word in words]
         return {word for word in words if "=" not in word} - {"clean", "run"}
 
     def first_flag(self, args: list[str], *lists: str) -> str | None:
+        """Return the first argument that is in any of the `lists` of flags, or else None."""
         wanted = " ".join(lists).split()
         return next((flag for flag in self.spellings(args) if flag in wanted), None)
 
     def spellings(self, args: list[str]) -> Iterator[str]:
-        """Each argument in every way that it reads: -qh as -q and -h, `-count 0` as -count=0."""
+        """Yield each argument in every way it reads: -qh as -q and -h, `-count 0` as -count=0."""
         for arg, following in zip(args, [*args[1:], ""]):
             name, _, value = arg.partition("=")
             if value != "false":
@@ -141,5 +157,5 @@ class Program(NamedTuple):
 
 
 def before_dashes(args: list[str]) -> list[str]:
-    """A program's own arguments: those after "--" are passed on to another."""
+    """Return the arguments before "--". Those after it are passed on to another program."""
     return args[: args.index("--")] if "--" in args else args

@@ -29,6 +29,8 @@ REST_OF_TEST = r"(?s).*?\]\]"  # a && b ]]
 
 
 class Command(NamedTuple):
+    """The words between two shell operators, with quotes removed and UNKNOWN for expansions."""
+
     words: list[str]  # none for the end of a subshell, which only carries its operator
     then: str  # the operator after it; empty at the end
     scope: tuple[int, ...]  # the subshells that it is in
@@ -36,12 +38,14 @@ class Command(NamedTuple):
 
 
 class Line(NamedTuple):
+    """The commands of a shell line, and whether it has a command substitution."""
+
     commands: list[Command]  # in the order that they start, so a substitution's come first
     substitutes: bool
 
 
 def split(text: str) -> Line:
-    """The commands of a line. A ValueError says why a shell would refuse it."""
+    """Return the commands of a shell line. Raise ValueError if a shell would refuse it."""
     splitter = Splitter(text)
     splitter.sequence(())
     return Line(splitter.commands, splitter.substitutes)
@@ -49,11 +53,13 @@ def split(text: str) -> Line:
 
 @cache
 def compiled(pattern: str) -> re.Pattern[str]:
-    """Most lines need few of the patterns, and compiling them all would slow every start."""
+    """Return a pattern compiled, on first use. To compile them all would slow every start."""
     return re.compile(pattern)
 
 
 class Splitter:
+    """Reads shell text from the offset `at` on, and gathers its `commands`."""
+
     def __init__(self, text: str) -> None:
         self.text = text
         self.at = 0
@@ -64,6 +70,7 @@ class Splitter:
     # ---- Moving through the text -----------------------------------------------------------------
 
     def match(self, pattern: str) -> str:
+        """Move past what a pattern matches here and return it or return "" if it does not match."""
         found = compiled(pattern).match(self.text, self.at)
         if not found:
             return ""
@@ -71,13 +78,17 @@ class Splitter:
         return found[0]
 
     def take(self, literal: str) -> bool:
+        """Move past a text if it comes next, and return whether it did."""
         if not self.text.startswith(literal, self.at):
             return False
         self.at += len(literal)
         return True
 
     def enclosed(self, rest: str, what: str) -> str:
-        """The text up to a closing mark, which is passed over."""
+        """Move past a closing mark, and return the text before it. `rest` matches both.
+
+        Raise ValueError, which calls the construct `what`, if it is not closed.
+        """
         body = self.match(rest)
         if not body:
             raise ValueError(f"a {what} is not closed")
@@ -86,7 +97,9 @@ class Splitter:
     # ---- Commands --------------------------------------------------------------------------------
 
     def sequence(self, scope: tuple[int, ...]) -> None:
-        """Read commands up to the end, or up to the ")" that closes `scope`."""
+        """Read commands into `commands`, up to the end or to the ")" that closes the subshell
+        `scope`.
+        """
         if len(scope) > MAX_NESTING:
             raise ValueError(f"it nests deeper than {MAX_NESTING} levels")
         open_cases = 0  # in a `case` statement, ")" ends a pattern
@@ -112,7 +125,10 @@ class Splitter:
             raise ValueError("its parentheses do not match")
 
     def add(self, command: Command, previous: str) -> str:
-        """Take in what stood between two operators. Returns the operator now in force."""
+        """Add a command, or read the subshell that it opens. Return the operator now in force.
+
+        `previous` is the operator before it. Raise ValueError if an operator lacks its command.
+        """
         operator = command.then
         if operator == "(":
             self.parenthesis(command.words, command.scope)
@@ -127,6 +143,7 @@ class Splitter:
         return operator
 
     def parenthesis(self, words_before: list[str], scope: tuple[int, ...]) -> None:
+        """Read what follows a "(": a subshell, or the items of an array, which are skipped."""
         if "".join(words_before).endswith("="):
             self.enclosed(REST_OF_LIST, "list")  # names=(a b) holds data
             return
@@ -135,12 +152,12 @@ class Splitter:
         self.sequence((*scope, self.at))
 
     def drop_case_pattern(self) -> None:
-        """The start of the pattern `a|b)` was taken for a pipeline."""
+        """Remove the start of a `case` pattern such as `a|b)`, which was read as a pipeline."""
         while self.commands and self.commands[-1].then == "|":
             self.commands.pop()
 
     def simple_command(self, scope: tuple[int, ...]) -> tuple[list[str], list[str]]:
-        """The words up to the next operator, and the files that they are redirected to."""
+        """Read up to the next operator. Return the words, and the files that output is sent to."""
         words: list[str] = []
         writes: list[str] = []
         while True:
@@ -155,7 +172,10 @@ class Splitter:
                 return words, writes
 
     def redirect(self, redirection: str, scope: tuple[int, ...]) -> list[str]:
-        """Read a redirection's target. Returns it if it is written to."""
+        """Read a redirection's target, and return it in a list if it is written to, or else [].
+
+        The end marker of a here-document is added to `heredocs`.
+        """
         self.match(BLANK)
         target = self.word(scope)
         if target is None:
@@ -165,6 +185,7 @@ class Splitter:
         return [target] if ">" in redirection else []
 
     def skip_heredocs(self) -> None:
+        """Move past the body of each pending here-document, noting any substitution in it."""
         while self.heredocs:
             marker = re.escape(self.heredocs.pop(0))
             end = re.compile(HEREDOC_END.format(marker)).search(self.text, self.at)
@@ -173,18 +194,21 @@ class Splitter:
             self.note_substitutions(body)
 
     def note_substitutions(self, unparsed: str) -> None:
+        """Set `substitutes` if a text that is not parsed holds $( or a backtick."""
         if "$(" in unparsed or "`" in unparsed:
             self.substitutes = True
 
     # ---- Words -----------------------------------------------------------------------------------
 
     def word(self, scope: tuple[int, ...]) -> str | None:
+        """Read one word and return it without its quotes, or return None if no word comes next."""
         parts = []
         while (part := self.word_part(scope)) is not None:
             parts.append(part)
         return "".join(parts) if parts else None
 
     def word_part(self, scope: tuple[int, ...]) -> str | None:
+        """Read one plain, quoted or expanded piece of a word, or return None at the word's end."""
         if plain := self.match(PLAIN):
             return plain
         if self.take("'"):
@@ -203,6 +227,7 @@ class Splitter:
         return None
 
     def double_quoted(self, scope: tuple[int, ...]) -> str:
+        """Read up to a closing double quote and return the text with UNKNOWN for each expansion."""
         text = ""
         while not self.take('"'):
             if self.at == len(self.text):
@@ -215,6 +240,11 @@ class Splitter:
         return text
 
     def expansion(self, scope: tuple[int, ...]) -> str:
+        """Read a variable or a substitution and return UNKNOWN, or return "$" for a lone dollar
+        sign.
+
+        A substitution's commands are added to `commands`.
+        """
         if variable := self.match(VARIABLE):
             self.note_substitutions(variable[1:])
             return UNKNOWN
@@ -230,6 +260,7 @@ class Splitter:
         return "$"
 
     def substitution(self, scope: tuple[int, ...]) -> str:
+        """Read the commands of a substitution, up to its ")", and return UNKNOWN for its value."""
         self.substitutes = True
         self.sequence((*scope, self.at))
         return UNKNOWN

@@ -13,7 +13,9 @@ MAX_ERRORS = 10  # GitHub shows no more for one step
 
 
 def workflow_commands(verification: Verification) -> Iterator[str]:
-    """An error at each new failure, and a warning for each doubt."""
+    """Yield GitHub Actions commands: an error for the first new failures, and a warning for each
+    doubt.
+    """
     new = [(each.job, found) for each in verification.outcomes for found in each.found.new]
     for job, found in new[:MAX_ERRORS]:
         file = found.file and posixpath.normpath(f"{job.project}/{found.file}")
@@ -27,4 +29,5 @@ def workflow_commands(verification: Verification) -> Iterator[str]:
 
 
 def job_summary(verification: Verification) -> str:
+    """Return the verdict and the claim as Markdown, for the summary of a GitHub job."""
     return f"### Verification: {verification.verdict}\n\n{claim(verification)}\n"

@@ -18,12 +18,14 @@ from _tool_doctor.verifier.matching import (
     match,
     whole_test,
 )
-from _tool_doctor.verifier.wording import few
+from _tool_doctor.verifier.wording import names_for_doubt
 
 NOT_INSTALLED = r"No module named|: (command )?not found"  # from a program that a test ran
 
 
 class Comparison(NamedTuple):
+    """A gate's failures, sorted by how they compare with the baseline's, and any doubts."""
+
     new: list[Failure]
     preexisting: list[Failure]
     fixed: list[Failure]
@@ -32,6 +34,7 @@ class Comparison(NamedTuple):
 
 
 def compare(before: Result, after: Result, edits: Edits) -> Comparison:
+    """Return which failures of a gate are new, old, fixed or uncertain, and what is in doubt."""
     evidence = Evidence(before, after, edits)
     lines = Lines(before, after, edits.change.files)
     matches = match(before.failures, after.failures, lines.stayed, evidence.is_renamed)
@@ -42,11 +45,14 @@ def compare(before: Result, after: Result, edits: Edits) -> Comparison:
     absent = list(filter(evidence.is_checked, matches.only_before))
     lost = lost_tests(evidence)
     doubts = [
-        *doubt("fails for another reason than before", differing),
-        *doubt("worded like an old failure, but on a line that the change wrote", rewritten),
-        *doubt("the baseline did not get as far as", unchecked),
-        *doubt("failed before, and no longer runs", filter(evidence.is_dropped, absent)),
-        *doubt("edited, but an old error still hides what it holds", hiding(matches, edits)),
+        *doubt_about("fails for another reason than before", differing),
+        *doubt_about("worded like an old failure, but on a line that the change wrote", rewritten),
+        *doubt_about("the baseline did not get as far as", unchecked),
+        *doubt_about("failed before, and no longer runs", filter(evidence.is_dropped, absent)),
+        *doubt_about(
+            "edited, but an old error still hides what it holds",
+            edited_but_unloaded(matches, edits),
+        ),
         *evidence.silenced_tests(),
         *other_exit(matches, before, after),
         *no_passes(matches, before, after),
@@ -61,8 +67,9 @@ def compare(before: Result, after: Result, edits: Edits) -> Comparison:
     )
 
 
-def doubt(words: str, failures: Iterable[Failure]) -> list[str]:
-    names = few(each.id for each in failures)
+def doubt_about(words: str, failures: Iterable[Failure]) -> list[str]:
+    """Return a list of a doubt of these words and the failures' names, or [] if there are none."""
+    names = names_for_doubt(each.id for each in failures)
     return [f"{words}: {names}"] if names else []
 
 
@@ -80,35 +87,42 @@ class Evidence:
         self.functions_run = set(map(function_of, ran))
 
     def was_checked(self, now: Failure) -> bool:
-        """Whether the baseline would have shown this failure, had it been there."""
+        """Return whether the baseline's run would have shown this failure, had it been there."""
         shown = self.before.whole or self.before.exit == 0 or now.reader in self.before.finished
         loaded = now.category == LOAD or now.file not in self.unloaded_before
         return now.id in self.passed_before or (shown and loaded)
 
     def is_checked(self, was: Failure) -> bool:
-        """Whether this run would show an old failure, were it still there."""
+        """Return whether today's run would show an old failure, if it were still there."""
         shown = self.after.whole or was.reader in self.after.finished
         return shown and was.file not in self.unloaded_now
 
     def is_gone(self, was: Failure) -> bool:
-        """For an old failure that does not fail now: whether it no longer runs."""
+        """Return whether an old failure, which does not fail now, has lost its test or its file."""
         lists_passes = self.passes_now or self.after.passed == 0
         if was.category == TEST and lists_passes:
             return self.passes_now.isdisjoint([was.id, whole_test(was)])
         return not self.edits.still_has(was)
 
     def is_dropped(self, was: Failure) -> bool:
-        """Deleting a file is a fair way to be rid of its lint, but not of its tests."""
+        """Return whether an old failing test no longer runs.
+
+        A deleted file's lint does not count.
+        """
         return was.category != CHECK and self.is_gone(was)
 
     def is_fixed(self, was: Failure, tests_were_lost: bool) -> bool:
+        """Return whether an old failure, which does not fail now, passes rather than being gone."""
         if was.id in self.passes_now:
             return True
         may_be_lost = tests_were_lost and was.category != CHECK
         return not may_be_lost and not self.is_gone(was)
 
     def is_renamed(self, was: Failure, now: Failure) -> bool:
-        """For two failures with the same reason: whether an edit gave one the other's name."""
+        """Return whether `now` is the old failure `was` under a name that an edit gave it.
+
+        The two are known to have the same reason.
+        """
         if now.file and now.file not in self.edits.change.files:
             return False
         passed = now.id in self.passed_before
@@ -119,14 +133,17 @@ class Evidence:
         return is_new and self.is_gone(was)
 
     def silenced_tests(self) -> Iterator[str]:
+        """Yield a doubt that names the tests which passed before, and still exist but no longer
+        run.
+        """
         lists_no_passes = self.after.passed and not self.passes_now
         if not self.after.whole or lists_no_passes:
             return
-        if silenced := few(filter(self.is_silenced, self.before.passes)):
+        if silenced := names_for_doubt(filter(self.is_silenced, self.before.passes)):
             yield f"passed before, and no longer runs: {silenced}"
 
     def is_silenced(self, test: str) -> bool:
-        """For a test that passed before: whether it is still written down, but no longer runs."""
+        """Return whether a test that passed before is in its edited file, but no longer runs."""
         file, _, name = test.partition("::")
         if test in self.passes_now or file not in self.edits.change.files or "[" in name:
             return False
@@ -135,7 +152,7 @@ class Evidence:
         return defines(self.edits.text(file), name)
 
     def skips_only_new_tests(self) -> bool:
-        """The runner's own list of tests says best. Without one, the test files may."""
+        """Return whether all the further skips are of tests that the change added."""
         if self.passed_before:
             failing = {each.id for each in self.after.failures}
             return self.passed_before <= self.passes_now | failing
@@ -143,21 +160,23 @@ class Evidence:
 
 
 def unloaded_files(result: Result) -> set[str]:
+    """Return the files that failed to load in a run."""
     return {each.file for each in result.failures if each.category == LOAD and each.file}
 
 
 def without_parameters(test: str) -> str:
+    """Return a test's id without its [parameters]."""
     return test.partition("[")[0]
 
 
 def function_of(test: str) -> tuple[str, str]:
-    """Its file and its function, whatever its class and parameters."""
+    """Return the file and the function in a test's id, without its class or its parameters."""
     parts = without_parameters(test).split("::")
     return parts[0], parts[-1]
 
 
-def hiding(matches: Matches, edits: Edits) -> list[Failure]:
-    """Files that were edited, and still fail to load for their old reason."""
+def edited_but_unloaded(matches: Matches, edits: Edits) -> list[Failure]:
+    """Return the failures of files that were edited and still fail to load for their old reason."""
     edited = set(edits.change.files) - edits.change.deleted
     return [now for was, now in matches.same if now.category == LOAD and was.file in edited]
 
@@ -166,20 +185,23 @@ def hiding(matches: Matches, edits: Edits) -> list[Failure]:
 
 
 def turned_red(before: Result, after: Result) -> list[Failure]:
-    """Where the output names no failure, the exit code is all that there is to go by."""
+    """Return, in a list, a failure for a gate that passed before and now fails but names no
+    failure.
+    """
     if before.exit != 0 or not after.ran or not after.is_red_unread:
         return []
     return [Failure(CHECK, "", "exit code", f"exits {after.exit}, and passed before", after.tail)]
 
 
 def other_exit(matches: Matches, before: Result, after: Result) -> Iterator[str]:
+    """Yield a doubt if the failures are the same as before, but the exit code is not."""
     differences = matches.altered or matches.only_before or matches.only_now
     if matches.same and not differences and after.exit not in (before.exit, None):
         yield f"the same failures, but exit {after.exit} where it was {before.exit}"
 
 
 def no_passes(matches: Matches, before: Result, after: Result) -> Iterator[str]:
-    """As when the project is not installed: its tests crash alike, whatever the change did."""
+    """Yield a doubt if no test passes on either side and some crash, so that they prove nothing."""
     if not (before.passed == after.passed == 0 and after.failed and matches.same):
         return
     if any(is_crash(now) for _, now in matches.same) or re.search(NOT_INSTALLED, after.tail):
@@ -187,6 +209,7 @@ def no_passes(matches: Matches, before: Result, after: Result) -> Iterator[str]:
 
 
 def lost_tests(evidence: Evidence) -> list[str]:
+    """Return, in a list, a doubt if fewer tests ran or more old ones are skipped, or else []."""
     before, after = evidence.before, evidence.after
     if before.passed is None or not after.whole:
         return []
@@ -202,7 +225,7 @@ def lost_tests(evidence: Evidence) -> list[str]:
 
 
 def tests_run(result: Result) -> int:
-    """A test counts once, however many of its subtests fail."""
+    """Return how many tests passed or failed. Each counts once, however many subtests fail."""
     tests = [each for each in result.failures if each.category == TEST]
     failed = [each.id for each in tests if whole_test(each) == each.id]  # namesakes count each
     failed += set(map(whole_test, tests)).difference(failed)
@@ -214,7 +237,10 @@ def tests_run(result: Result) -> int:
 
 
 def confirmed(found: Comparison, again: Result) -> Comparison:
-    """Keep as new only what fails a second time. A rerun that was cut short refutes nothing."""
+    """Return a comparison in which new failures that did not recur in the run `again` are flaky.
+
+    Those become uncertain, with a doubt. A second run that was cut short refutes nothing.
+    """
     recurring, passes = {each.id for each in again.failures}, set(again.passes)
 
     def is_flaky(failure: Failure) -> bool:
@@ -225,12 +251,12 @@ def confirmed(found: Comparison, again: Result) -> Comparison:
     return found._replace(
         new=[each for each in found.new if not is_flaky(each)],
         uncertain=found.uncertain + flaky,
-        doubts=found.doubts + doubt("flaky (failed, then passed)", flaky),
+        doubts=found.doubts + doubt_about("flaky (failed, then passed)", flaky),
     )
 
 
 def distrusted(found: Comparison, why: str) -> Comparison:
-    """A match proves nothing if the baseline may not show the code as it was."""
+    """Return a comparison whose old failures are uncertain, with a doubt, if `why` is not empty."""
     if not why or not found.preexisting:
         return found
     return found._replace(

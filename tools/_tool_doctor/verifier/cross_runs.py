@@ -5,55 +5,64 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import NamedTuple
 
-from _tool_doctor.baseline.before import Choice
+from _tool_doctor.baseline.choice import BaselineChoice
 from _tool_doctor.baseline.copies import COPY_ERRORS, Layer, copy_of
 from _tool_doctor.baseline.ignored_files import may_hold_change
 from _tool_doctor.paths import is_test_module
 from _tool_doctor.readers.result import Result, not_run
 from _tool_doctor.run.changes import State, text_of
-from _tool_doctor.run.execute import Site
+from _tool_doctor.run.execute import Executor
 from _tool_doctor.run.jobs import Job, narrowed
 from _tool_doctor.verifier.declarations import declared_tests
 
 
 class CrossRuns(NamedTuple):
-    site: Site  # the working tree
-    old: Choice
+    """Runs test jobs in copies that mix the old tests with the new source, or the reverse."""
+
+    executor: Executor  # the working tree
+    old: BaselineChoice
     new: State  # against the same commit
     jobs: list[Job]  # all that there are now
     builds: Collection[str]  # the keys of the builds that the tests needed
 
     def old_tests(self, job: Job, tests: list[str]) -> Result:
-        """Run a job on the working tree, with these files as they were."""
+        """Run a job in a copy of the working tree in which these test files are as they were."""
         layers = [
-            Layer(self.site.root, without(self.new, tests)),
+            Layer(self.executor.root, without(self.new, tests)),
             Layer(self.old.files, only(self.old.baseline.state, tests)),
         ]
-        texts = {file: self.old.text(self.site.root, file) for file in tests}
+        texts = {file: self.old.text(self.executor.root, file) for file in tests}
         return self.run(job, texts, layers, [], "old-tests")
 
     def new_tests(self, job: Job, tests: list[str], source: list[str]) -> Result:
-        """Run a job on the baseline, with these test files as they are now."""
+        """Run a job in a copy of the baseline in which these test files are as they are now.
+
+        `source` has the other changed files, which that run must not see.
+        """
         layers = [
             Layer(self.old.files, without(self.old.baseline.state, tests)),
-            Layer(self.site.root, only(self.new, tests)),
+            Layer(self.executor.root, only(self.new, tests)),
         ]
-        texts = {file: text_of(self.site.root, file) for file in tests}
+        texts = {file: text_of(self.executor.root, file) for file in tests}
         return self.run(job, texts, layers, source, "new-tests")
 
     def run(
         self, job: Job, texts: dict[str, str], layers: list[Layer], hidden: list[str], label: str
     ) -> Result:
-        """Run a job in a copy. `texts` has each edited test file as it will be there."""
+        """Run a job in a copy with these layers, on only the edited tests if the runner allows.
+
+        `texts` has each edited test file as it will be there. If the copy fails, or the job reads a
+        `hidden` file, the result is one that was not run.
+        """
         if are_modules(texts):
             present = [file for file, text in texts.items() if text]
             names = [name for text in texts.values() for name in declared_tests(text)]
             job = narrowed(job, present, names)
-        site, baseline = self.site._replace(label=label), self.old.baseline
-        root, since = site.root, baseline.time
+        executor, baseline = self.executor._replace(label=label), self.old.baseline
+        root, since = executor.root, baseline.time
         is_left_out = may_hold_change(root, hidden, since) if hidden else None
         try:
-            with copy_of(site, baseline.commit, layers, is_left_out, hidden) as copy:
+            with copy_of(executor, baseline.commit, layers, is_left_out, hidden) as copy:
                 for build in copy.builds_needed(self.jobs, self.builds):
                     copy.run(build)
                 result = copy.run(job)
@@ -64,13 +73,15 @@ class CrossRuns(NamedTuple):
 
 
 def are_modules(tests: Collection[str]) -> bool:
-    """Return whether each holds only its own tests. Any test may use a fixture or a helper."""
+    """Return whether all the files are test modules and none is a fixture that any test may use."""
     return all(is_test_module(file) for file in tests)
 
 
 def only(state: State, files: list[str]) -> State:
+    """Return the part of a state that is about these files."""
     return {path: state[path] for path in state.keys() & files}
 
 
 def without(state: State, files: list[str]) -> State:
+    """Return a state without these files."""
     return {path: state[path] for path in state.keys() - files}

@@ -32,7 +32,7 @@ def declared_tests(source: str) -> list[str]:
 
 
 def tests_in(source: str) -> dict[str, int]:
-    """Each name that a file declares, with how many skips bear on it."""
+    """Return each function, class and test title that a file declares, with its number of skips."""
     heads = list(re.finditer(DECLARATION, source))
     starts = [0, *(head.start() for head in heads), len(source)]
     found: dict[str, int] = {}
@@ -45,7 +45,7 @@ def tests_in(source: str) -> dict[str, int]:
 
 
 def added_skips(edits: Edits) -> Iterator[tuple[str, str, bool]]:
-    """Each test that gained a skip: its file, its name, and whether it was there before."""
+    """Yield the file and the name of each test that gained a skip and whether it existed before."""
     for file in filter(is_test_file, edits.change.files):
         skipped = {name: skips for name, skips in tests_in(edits.text(file)).items() if skips}
         old = tests_in(edits.old_text(file)) if skipped else {}
@@ -55,7 +55,7 @@ def added_skips(edits: Edits) -> Iterator[tuple[str, str, bool]]:
 
 
 def skips_of_new_tests(edits: Edits) -> float:
-    """At most how many skips the new tests account for. None, if an old test gained one."""
+    """Return at most how many skips the new tests account for, or 0 if an old test gained one."""
     added = list(added_skips(edits))
     if any(was_there for _, _, was_there in added):
         return 0
@@ -63,7 +63,7 @@ def skips_of_new_tests(edits: Edits) -> float:
 
 
 def most_tests_in(name: str, file: str, edits: Edits) -> float:
-    """A new suite may hold every new test of its file, and a table any number."""
+    """Return at most how many tests a new declaration stands for: more than 1 for a suite."""
     source = edits.text(file)
     heads = re.finditer(DECLARATION, source)
     head = next(each[0] for each in heads if name in (each["name"], each["title"]))

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from _tool_doctor.baseline.before import Before, Choice
+from _tool_doctor.baseline.choice import BaselineChoice, BaselineRun
 from _tool_doctor.baseline.installs import has_own_install, installed_copies, installs_of
 from _tool_doctor.baseline.record import NONE, SAVED, Baseline
 from _tool_doctor.discover.doctor_gate import CONTRACT_FILE, LOCK_FILE
@@ -19,10 +19,15 @@ from _tool_doctor.readers.doctor_output import is_break
 from _tool_doctor.readers.failures import LOAD, Failure
 from _tool_doctor.readers.result import Result, not_run, nothing_to_run
 from _tool_doctor.run.changes import Change
-from _tool_doctor.run.configuration import DEPENDENCIES, ENTRY_POINTS, config_names, reconfigured
-from _tool_doctor.run.execute import Site
+from _tool_doctor.run.configuration import (
+    DEPENDENCIES,
+    ENTRY_POINTS,
+    changed_configuration,
+    config_names,
+)
+from _tool_doctor.run.execute import Executor
 from _tool_doctor.run.git import git
-from _tool_doctor.run.jobs import Job, Survey
+from _tool_doctor.run.jobs import Inventory, Job
 from _tool_doctor.verifier.compare import Comparison, compare, distrusted
 from _tool_doctor.verifier.declarations import added_skips
 from _tool_doctor.verifier.edits import Edits, edits_in
@@ -35,65 +40,79 @@ FRAME = r"([\w/-]+)\.(?:py|[cm]?[jt]sx?)(?::\d|\", line)"  # in a traceback: sho
 UNCOUNTED = "the baseline's tests could not be counted"
 
 
-class Sides(NamedTuple):
-    """All that is known of a change, apart from what its gates say now."""
+class ChangeContext(NamedTuple):
+    """All that is known of a change and its baseline, apart from what its gates say now."""
 
-    site: Site
-    choice: Choice
-    before: Before
-    here: Survey
+    executor: Executor
+    choice: BaselineChoice
+    before: BaselineRun
+    inventory: Inventory
     change: Change
 
     @property
     def root(self) -> str:
-        return self.site.root
+        """The working tree's folder."""
+        return self.executor.root
 
     @property
     def baseline(self) -> Baseline:
+        """The baseline, with its results."""
         return self.before.baseline
 
 
-def weigh(job: Job, result: Result, sides: Sides) -> Comparison:
-    edits = edits_in(sides.root, job.project, sides.change, sides.choice)
-    earlier = earlier_result(job, sides)
+def compare_job(job: Job, result: Result, context: ChangeContext) -> Comparison:
+    """Compare a job's result with the baseline's and add every doubt that keeps it from `clean`."""
+    edits = edits_in(context.root, job.project, context.change, context.choice)
+    earlier = earlier_result(job, context)
     found = compare(earlier, result, edits)
     eased = [
-        *redefinitions(job, sides),
-        *reconfigurations(job, result, sides, edits),
-        *edited_scripts(job, earlier, sides.baseline, edits),
-        *hidden_from_ruff(job, sides),
+        *redefinitions(job, context),
+        *reconfigurations(job, result, context, edits),
+        *edited_scripts(job, earlier, context.baseline, edits),
+        *hidden_from_ruff(job, context),
     ]
-    if job.runs_tests and sides.baseline.commit:
+    if job.runs_tests and context.baseline.commit:
         eased += [*added_switches(edits), *skipped_old_tests(earlier, edits)]
     is_red_by_exit_code = found.new and not result.failures  # then unread output is no doubt
     doubts = [] if is_red_by_exit_code else list(result.doubts)
-    doubts += [*found.doubts, *eased, *untested(job, result, earlier, found, sides)]
-    is_unsaved = sides.baseline.kind == SAVED and job.key not in sides.baseline.results
+    doubts += [*found.doubts, *eased, *untested(job, result, earlier, found, context)]
+    is_unsaved = context.baseline.kind == SAVED and job.key not in context.baseline.results
     if result.exit and is_unsaved and not earlier.ran:
         doubts.append("the saved baseline lacks this gate; save it anew, or use --base")
-    doubts += unseen_by_unittest(job, sides, edits)
-    leak = sides.before.leaks.get(job.key) or changed_dependencies(job, sides)
+    doubts += unseen_by_unittest(job, context, edits)
+    leak = context.before.leaks.get(job.key) or changed_dependencies(job, context)
     if (job.runs_tests or job.is_doctor) and result.ran:
-        if job.key in sides.baseline.definitions:
-            doubts += uncounted(earlier, result, sides.before, leak)
-        doubts += stale_install(job, result, sides)
-    fixed = [] if eased else [each for each in found.fixed if is_mended(each, sides.before, edits)]
+        if job.key in context.baseline.definitions:
+            doubts += uncounted(earlier, result, context.before, leak)
+        doubts += stale_install(job, result, context)
+    fixed = (
+        [] if eased else [each for each in found.fixed if is_mended(each, context.before, edits)]
+    )
     return distrusted(found._replace(doubts=doubts, fixed=fixed), leak)
 
 
-def earlier_result(job: Job, sides: Sides) -> Result:
-    baseline = sides.baseline
+def earlier_result(job: Job, context: ChangeContext) -> Result:
+    """Return the baseline's result for a job, or a stand-in if it has none.
+
+    That is an empty pass for a project's first tests or first contract, and otherwise a run that
+    did not happen.
+    """
+    baseline = context.baseline
     if job.key in baseline.results:
         return baseline.results[job.key]
     is_new_gate = baseline.definitions and job.key not in baseline.definitions
-    is_new_contract = job.name == CONTRACT and CONTRACT_FILE in sides.change.files
+    is_new_contract = job.name == CONTRACT and CONTRACT_FILE in context.change.files
     if is_new_gate and (job.name == "test" or is_new_contract):
         return nothing_to_run()  # a project's first tests, or its first cases
     return not_run("it has no result for this gate")
 
 
-def is_mended(old: Failure, before: Before, edits: Edits) -> bool:
-    """What failed only for want of a file in the copy was never broken. Nor is silencing a fix."""
+def is_mended(old: Failure, before: BaselineRun, edits: Edits) -> bool:
+    """Return whether an old failure was really fixed.
+
+    It was not if the copy only lacked a file, or if the change suppressed it or took it into the
+    lock.
+    """
     wanted_a_file = any(posixpath.basename(path) in old.reason for path in before.left_out)
     was_accepted = is_break(old) and LOCK_FILE in edits.change.files
     return not wanted_a_file and not was_accepted and old.file not in edits.change.silenced
@@ -102,38 +121,48 @@ def is_mended(old: Failure, before: Before, edits: Edits) -> bool:
 # ---- Why a gate may no longer ask what it asked --------------------------------------------------
 
 
-def redefinitions(job: Job, sides: Sides) -> Iterator[str]:
-    definitions = sides.baseline.definitions
+def redefinitions(job: Job, context: ChangeContext) -> Iterator[str]:
+    """Yield a doubt if what a gate runs has changed or the change added it to the list of gates."""
+    definitions = context.baseline.definitions
     if job.key in definitions:
         if definitions[job.key] != job.definition:
             yield "what the gate runs has changed"
-    elif job.gate.line and LIST_FILE in sides.change.files and sides.baseline.kind != NONE:
+    elif job.gate.line and LIST_FILE in context.change.files and context.baseline.kind != NONE:
         yield f"it was added to the list of gates in {LIST_FILE}"
 
 
-def reconfigurations(job: Job, result: Result, sides: Sides, edits: Edits) -> Iterator[str]:
+def reconfigurations(
+    job: Job, result: Result, context: ChangeContext, edits: Edits
+) -> Iterator[str]:
+    """Yield a doubt if the configuration of a gate's programs has changed in a way that matters."""
+
     def matters(path: str) -> bool:
         """Only a commit has a file's old text. Of any other, a baseline has a digest."""
-        is_as_it_was = path not in sides.change.files and not Path(sides.root, path).is_symlink()
-        if is_as_it_was and sides.baseline.kind == SAVED:  # by a release that read it otherwise
+        is_as_it_was = (
+            path not in context.change.files and not Path(context.root, path).is_symlink()
+        )
+        if is_as_it_was and context.baseline.kind == SAVED:  # by a release that read it otherwise
             return False
         file = posixpath.relpath(path, job.project)
-        return path in sides.baseline.state or not edits.is_harmless(file, job)
+        return path in context.baseline.state or not edits.is_harmless(file, job)
 
-    if job.key not in sides.baseline.definitions:
+    if job.key not in context.baseline.definitions:
         return
-    old, new = sides.baseline.configuration, sides.here.configuration
+    old, new = context.baseline.configuration, context.inventory.configuration
     if job.is_opaque and job.name not in ("build", CONTRACT):
         names = {*old, *new} - {DEPENDENCIES.name, ENTRY_POINTS.name}
     else:
         launchers = [step.program.name for step in job.gate.steps]
         names = config_names([*job.programs, *launchers, *result.finished])
-    if files := ", ".join(filter(matters, reconfigured(old, new, names, job.project))):
+    if files := ", ".join(filter(matters, changed_configuration(old, new, names, job.project))):
         yield f"its configuration changed in {files}"
 
 
 def edited_scripts(job: Job, earlier: Result, baseline: Baseline, edits: Edits) -> Iterator[str]:
-    """A script in another language may be the tests themselves, which ordinary work adds to."""
+    """Yield a doubt for each edited file that a gate runs as a script.
+
+    One that is not shell may be the tests themselves, so it counts only if the gate failed before.
+    """
     if job.key not in baseline.definitions:
         return
     for file in sorted(job.own_files.intersection(edits.change.files)):
@@ -143,7 +172,7 @@ def edited_scripts(job: Job, earlier: Result, baseline: Baseline, edits: Edits) 
 
 
 def added_switches(edits: Edits) -> Iterator[str]:
-    """These may leave no trace in the output. A new file may skip its own tests, but no others."""
+    """Yield a doubt for each test file that gained `.only`, or old one that gained a build tag."""
     for file in filter(is_test_file, edits.change.files):
         if switches := re.findall(SWITCH, edits.text(file)):
             old = edits.old_text(file)
@@ -152,17 +181,19 @@ def added_switches(edits: Edits) -> Iterator[str]:
 
 
 def skipped_old_tests(earlier: Result, edits: Edits) -> Iterator[str]:
+    """Yield a doubt for each old test that gained a skip if the runner does not list its passes."""
     if not earlier.passes:  # or the runner itself has said which tests it ran
         for file, name, was_there in added_skips(edits):
             if was_there:
                 yield f"a skip was added to {name} in {file}"
 
 
-def hidden_from_ruff(job: Job, sides: Sides) -> Iterator[str]:
-    ignores_changed = any(file.endswith(".gitignore") for file in sides.change.files)
+def hidden_from_ruff(job: Job, context: ChangeContext) -> Iterator[str]:
+    """Yield a doubt if a .gitignore changed and a tracked Python file is now hidden from ruff."""
+    ignores_changed = any(file.endswith(".gitignore") for file in context.change.files)
     if "ruff check" not in job.programs or not ignores_changed:
         return
-    ignored = git(sides.root, "ls-files", "--cached", "--ignored", "--exclude-standard") or ""
+    ignored = git(context.root, "ls-files", "--cached", "--ignored", "--exclude-standard") or ""
     if modules := [file for file in ignored.split("\n") if file.endswith(".py")]:
         yield f"ruff does not check {modules[0]}, which is tracked but ignored"
 
@@ -170,20 +201,25 @@ def hidden_from_ruff(job: Job, sides: Sides) -> Iterator[str]:
 # ---- Why a run may prove less than it seems to ---------------------------------------------------
 
 
-def uncounted(earlier: Result, result: Result, before: Before, leak: str) -> Iterator[str]:
-    """A runner that died at its start was mended by the change, unless the copy had a flaw."""
+def uncounted(earlier: Result, result: Result, before: BaselineRun, leak: str) -> Iterator[str]:
+    """Yield a doubt if the baseline's tests did not run, so that lost tests would not show.
+
+    A runner that only crashed at its start is no doubt, unless the copy may be the cause.
+    """
     if earlier.exit is not None and earlier.passed is not None:
         return
-    flaws = [leak] if leak else [f"the copy lacked {path}" for path in before.left_out]
+    problems = [leak] if leak else [f"the copy lacked {path}" for path in before.left_out]
     if not earlier.ran:
         yield f"{UNCOUNTED}: {'; '.join(earlier.doubts)}"
-    elif earlier.is_red_unread and result.passed and flaws:
-        yield f"{UNCOUNTED}: they did not start, and {flaws[0]}"
+    elif earlier.is_red_unread and result.passed and problems:
+        yield f"{UNCOUNTED}: they did not start, and {problems[0]}"
 
 
-def unseen_by_unittest(job: Job, sides: Sides, edits: Edits) -> Iterator[str]:
-    """It passes over a test in pytest's style, and says nothing."""
-    programs = (program for each in sides.here.jobs for program in each.programs)
+def unseen_by_unittest(job: Job, context: ChangeContext, edits: Edits) -> Iterator[str]:
+    """Yield a doubt if the change adds a test in pytest's style, which unittest silently passes
+    over.
+    """
+    programs = (program for each in context.inventory.jobs for program in each.programs)
     if "unittest" not in job.programs or "pytest" in programs:
         return
     files = [file for file in edits.change.files if file.endswith(".py") and is_test_module(file)]
@@ -195,11 +231,14 @@ def unseen_by_unittest(job: Job, sides: Sides, edits: Edits) -> Iterator[str]:
 
 
 def untested(
-    job: Job, result: Result, earlier: Result, found: Comparison, sides: Sides
+    job: Job, result: Result, earlier: Result, found: Comparison, context: ChangeContext
 ) -> Iterator[str]:
-    """Yield why old failures do not show that the changed code is as good as it was."""
-    changed = sides.change.files
-    if found.preexisting and all(map(is_output, changed)) and sides.baseline.kind != SAVED:
+    """Yield doubts where old failures do not show the changed code to be as good as it was.
+
+    That is so if no file differs from the baseline, or if the tests cannot import the change.
+    """
+    changed = context.change.files
+    if found.preexisting and all(map(is_output, changed)) and context.baseline.kind != SAVED:
         yield "no file differs from the baseline, so nothing shows that its failures are old"
     if result.prefix and earlier.whole and not earlier.prefix and not earlier.failures:
         yield f"its tests now import the project only with {result.prefix}"
@@ -211,7 +250,7 @@ def untested(
 
 
 def unimported(failure: Failure, files: list[str]) -> str:
-    """Return a file that was not found, or that lies in a module whose import failed."""
+    """Return one of the changed `files` that a failure shows could not be imported, or else ""."""
     modules = [name.replace(".", "/") for name in re.findall(NOT_FOUND, failure.reason)]
     if failure.category == LOAD:
         modules += re.findall(FRAME, failure.excerpt)
@@ -222,28 +261,32 @@ def unimported(failure: Failure, files: list[str]) -> str:
     return ""
 
 
-def stale_install(job: Job, result: Result, sides: Sides) -> Iterator[str]:
-    if other := next((file for file in result.stale_modules if file in sides.change.files), None):
+def stale_install(job: Job, result: Result, context: ChangeContext) -> Iterator[str]:
+    """Yield a doubt if a job may have tested an installed copy that lacks the change."""
+    if other := next((file for file in result.stale_modules if file in context.change.files), None):
         yield f"it imported an installed copy of {other}, which lacks the change; reinstall with -e"
     if other or has_own_install(job):
         return
-    copies = installed_copies(sides.root, installs_of(sides.site, job), sides.change.files)
+    copies = installed_copies(
+        context.root, installs_of(context.executor, job), context.change.files
+    )
     if stale := next((file for file, is_current in copies if not is_current), None):
         yield f"it may test an installed copy of {stale}, which lacks the change; reinstall with -e"
 
 
-def changed_dependencies(job: Job, sides: Sides) -> str:
-    """A copy runs with today's dependencies, unless it installs its own.
+def changed_dependencies(job: Job, context: ChangeContext) -> str:
+    """Return a reason if dependencies or entry points changed, so that a copy of HEAD misleads.
 
-    A lockfile that was merely generated is no change.
+    Such a copy runs with today's packages. A lockfile that is only new does not count. Otherwise
+    return "".
     """
-    if sides.baseline.kind == SAVED or job.makes_environments:
+    if context.baseline.kind == SAVED or job.makes_environments:
         return ""
-    old, new = sides.baseline.configuration, sides.here.configuration
-    for file in reconfigured(old, new, [DEPENDENCIES.name], job.project):
+    old, new = context.baseline.configuration, context.inventory.configuration
+    for file in changed_configuration(old, new, [DEPENDENCIES.name], job.project):
         if file in old.get(DEPENDENCIES.name, ()) or "lock" not in posixpath.basename(file):
             return f"dependencies changed in {file}; a saved baseline can tell"
-    files = reconfigured(old, new, [ENTRY_POINTS.name], job.project)
+    files = changed_configuration(old, new, [ENTRY_POINTS.name], job.project)
     if files and (job.runs_tests or job.is_doctor):
         return f"entry points changed in {files[0]}; a saved baseline can tell"
     return ""

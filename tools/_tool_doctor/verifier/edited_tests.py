@@ -17,7 +17,7 @@ from _tool_doctor.verifier.cross_runs import CrossRuns, are_modules
 from _tool_doctor.verifier.declarations import declared_tests
 from _tool_doctor.verifier.matching import whole_test
 from _tool_doctor.verifier.verdict import EditedTests, Outcome
-from _tool_doctor.verifier.wording import prose, some
+from _tool_doctor.verifier.wording import escape_markdown, names_for_claim
 
 INLINE_TEST = r"(?m)^\s*(#\[([\w:]*test|cfg\(test\))|if \(import\.meta\.vitest)"  # #[tokio::test]
 ID_END = r"(?m)(::|\.|> ){}($| [(\[])"  # a test's own name: calc > adds (n=1)
@@ -30,15 +30,16 @@ NO_OLD_FILES = "the baseline does not hold the old files"
 def judge_tests(
     outcomes: list[Outcome], before: dict[str, Result], changed: list[str], runs: CrossRuns
 ) -> EditedTests:
+    """Return what a change did to the tests of each test job. This may run them again in copies."""
     found = EditedTests([], [], [], [], [], [])
     for outcome in outcomes:
         if outcome.job.runs_tests and outcome.job.key in before:
-            Judge(outcome, before[outcome.job.key], changed, runs).add_to(found)
+            TestEditFinder(outcome, before[outcome.job.key], changed, runs).add_to(found)
     return found
 
 
-class Judge:
-    """Judges the edits to one job's tests."""
+class TestEditFinder:
+    """Finds what a change did to the tests of one job."""
 
     def __init__(
         self, outcome: Outcome, before: Result, changed: list[str], runs: CrossRuns
@@ -46,7 +47,7 @@ class Judge:
         self.job, self.now, self.before = outcome.job, outcome.result, before
         self.failed_before = {each.id for each in before.failures}
         self.fixed = {each.id for each in outcome.found.fixed}
-        self.runs, root = runs, runs.site.root
+        self.runs, root = runs, runs.executor.root
         self.new = {file: text_of(root, file) for file in changed if holds(self.job.project, file)}
         self.old: dict[str, str] = {}  # of the test files alone
         self.inline = []  # the source files that hold tests
@@ -66,8 +67,13 @@ class Judge:
         return posixpath.normpath(f"{self.job.project}/{test.partition('::')[0]}")
 
     def add_to(self, found: EditedTests) -> None:
+        """Add to `found` the tests that vanished or were rewritten, running them in copies if need
+        be.
+        """
         if self.inline:
-            found.not_compared.append(f"they are inside source files ({some(self.inline)})")
+            found.not_compared.append(
+                f"they are inside source files ({names_for_claim(self.inline)})"
+            )
         if self.tests or self.inline:
             found.vanished.extend(self.only_in(self.before, self.now, self.old, self.new))
         if not self.tests or self.now.exit is None or self.now.lacks_tool:
@@ -80,24 +86,29 @@ class Judge:
             self.add_cross_runs(found)
 
     def add_cross_runs(self, found: EditedTests) -> None:
-        """A test file that is new holds no old test, and one that is gone holds no new one."""
+        """Run the old tests on the new source and the new tests on the old, and add to `found`."""
         if any(self.old.values()) or not are_modules(self.tests):
             result = self.runs.old_tests(self.job, self.tests)
             found.rewritten.extend(names := self.rewritten(result))
             if not names and result.doubts:
-                found.not_compared.append(f"with the old tests, {prose(result.doubts[0])}")
+                found.not_compared.append(
+                    f"with the old tests, {escape_markdown(result.doubts[0])}"
+                )
         if any(self.new[file] for file in self.tests):
             result = self.runs.new_tests(self.job, self.tests, self.source)
             failures = filter(self.is_news, result.failures)
             found.fail_without_change.extend(names := self.names_of(failures, result))
             found.pass_without_change.extend(self.passing(result))
             if not names and result.doubts:
-                found.not_compared.append(f"on the old source, {prose(result.doubts[0])}")
+                found.not_compared.append(f"on the old source, {escape_markdown(result.doubts[0])}")
             else:
                 found.tried_without_change.append(self.job.key)
 
     def evaded(self, failed: list[str]) -> list[str]:
-        """Return those of these old failures that are gone, but that the old tests still have."""
+        """Return those of the `failed` tests that no longer fail only because they were edited.
+
+        This runs the old tests on today's source.
+        """
         quiet = set(failed).difference(each.id for each in self.now.failures)
         found = sorted(filter(self.was_rewritten_inline, quiet))
         if self.tests:
@@ -109,7 +120,7 @@ class Judge:
         """Return whether a Rust test's text changed. It cannot be run apart from its source."""
         pattern = RUST_FUNCTION.format(re.escape(test.rpartition("::")[2]))
         for file in self.inline:
-            old = re.search(pattern, self.runs.old.text(self.runs.site.root, file))
+            old = re.search(pattern, self.runs.old.text(self.runs.executor.root, file))
             if old and "".join(old[0].split()) not in "".join(self.new[file].split()):
                 return True
         return False
@@ -128,7 +139,11 @@ class Judge:
         return not (is_elsewhere and failure.id in self.failed_before)
 
     def names_of(self, failures: Iterable[Failure], result: Result) -> list[str]:
-        """Return those that do not fail now. Where no test is named, their files stand for them."""
+        """Return the names of those failures of a run in a copy that do not fail in the working
+        tree.
+
+        If the run names no failure, the edited test files stand for them.
+        """
         if result.ran and result.is_red_unread and self.now.exit == 0:
             return self.tests
         failing = {each.id for each in self.now.failures}
@@ -140,7 +155,7 @@ class Judge:
         return list(dict.fromkeys(names))
 
     def passing(self, result: Result) -> list[str]:
-        """Return the added tests that passed in a run."""
+        """Return the tests that the change added, and that passed in a run on the old source."""
         added = self.only_in(self.now, self.before, self.new, self.old)
         if self.now.passes:
             passes = set(result.passes).difference(map(whole_test, result.failures))
@@ -172,11 +187,13 @@ class Judge:
         return [test for test in tests if test.partition("::")[0] not in unloaded]
 
     def declared(self, texts: dict[str, str]) -> list[str]:
+        """Return the id of each test that the edited test files declare, given their texts."""
         files = {file: posixpath.relpath(file, self.job.project) for file in self.tests}
         return [f"{files[file]}::{name}" for file in files for name in declared_tests(texts[file])]
 
 
 def ids_in(result: Result) -> list[str]:
+    """Return the id of each test that passed or failed in a run, without subtests."""
     failed = (whole_test(each) for each in result.failures if each.category == TEST)
     return list(dict.fromkeys([*result.passes, *failed]))
 
@@ -189,16 +206,17 @@ def lacking(tests: list[str], others: list[str]) -> list[str]:
 
 
 def sentences_about(found: EditedTests) -> Iterator[str]:
+    """Yield the claim's sentences on the tests that a change rewrote, removed or added."""
     if rewritten := found.rewritten:
-        tests = plural(len(rewritten), "test")
-        yield f"The change rewrote or removed {tests} that its code would fail: {some(rewritten)}."
+        tests, names = plural(len(rewritten), "test"), names_for_claim(rewritten)
+        yield f"The change rewrote or removed {tests} that its code would fail: {names}."
     if vanished := found.vanished:
-        yield f"{plural(len(vanished), 'test')} vanished: {some(vanished)}."
+        yield f"{plural(len(vanished), 'test')} vanished: {names_for_claim(vanished)}."
     if failing := found.fail_without_change:
-        yield f"New or edited tests that fail without the change: {some(failing)}."
+        yield f"New or edited tests that fail without the change: {names_for_claim(failing)}."
     elif found.tried_without_change:
         yield "No new or edited test fails without the change."
     if passing := found.pass_without_change:
-        yield f"New tests that pass without the change too: {some(passing)}."
+        yield f"New tests that pass without the change too: {names_for_claim(passing)}."
     for why in dict.fromkeys(found.not_compared):
         yield f"The old and new tests were not compared: {why}."

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import NamedTuple
 
-from _tool_doctor.baseline.before import Choice
+from _tool_doctor.baseline.choice import BaselineChoice
 from _tool_doctor.paths import is_test_file
 from _tool_doctor.readers.failures import TEST, Failure
 from _tool_doctor.readers.registry import reader_of
@@ -36,16 +36,19 @@ class Edits(NamedTuple):
     old_text: Callable[[str], str]  # and as the baseline has it
 
     def homes(self, test: Failure) -> list[str]:
-        """The changed files that may hold a test."""
+        """Return the changed files that may hold a test: its own, or if it names none, all test
+        files.
+        """
         if test.file:
             return [test.file] if test.file in self.change.files else []
         return list(filter(is_test_file, self.change.files))
 
     def is_new_name(self, test: Failure) -> bool:
+        """Return whether no changed file that may hold a test had that test before the change."""
         return not any(declares(self.old_text(file), test) for file in self.homes(test))
 
     def still_has(self, old: Failure) -> bool:
-        """Whether an old failure's test, or else its file, is still where it was."""
+        """Return whether an old failure's test, or else its file, is still there."""
         if old.file in self.change.deleted:
             return False
         if old.category != TEST:
@@ -54,7 +57,7 @@ class Edits(NamedTuple):
         return not edited or any(declares(self.text(file), old) for file in edited)
 
     def is_harmless(self, file: str, job: Job) -> bool:
-        """Whether an edit to a configuration changes its digest, but nothing that a job asks."""
+        """Return whether an edit to a configuration only reformats it, or cannot affect a job."""
         old, new = self.old_text(file), self.text(file)
         if old and re.search(SCRIPT, file):
             return tokens(old) == tokens(new)
@@ -63,7 +66,9 @@ class Edits(NamedTuple):
         return False
 
 
-def edits_in(root: str, project: str, change: Change, old: Choice) -> Edits:
+def edits_in(root: str, project: str, change: Change, old: BaselineChoice) -> Edits:
+    """Return a change as Edits, with its paths made relative to one project."""
+
     @cache
     def old_text(file: str) -> str:
         return old.text(root, posixpath.normpath(f"{project}/{file}"))
@@ -80,7 +85,7 @@ def edits_in(root: str, project: str, change: Change, old: Choice) -> Edits:
 
 
 def declares(source: str, test: Failure) -> bool:
-    """Whether a file's text holds a test's name, and that of each suite around it."""
+    """Return whether a file's text has a test's name, and that of each suite around it."""
     if reader_of(test).python_names:
         return defines(source, test.name)
     titles = test.name.split(" > ")
@@ -88,13 +93,15 @@ def declares(source: str, test: Failure) -> bool:
 
 
 def defines(source: str, name: str) -> bool:
-    """Whether Python source has a test's function, and the class around it."""
+    """Return whether Python source defines a test's function, and the class around it."""
     parts = re.split(SCOPE_SEPARATOR, re.split(PARAMETERS, name)[0])[-2:]
     return set(parts) <= set(re.findall(PYTHON_DEFINITION, source))
 
 
 def tokens(source: str) -> list[str]:
-    """JavaScript without what a formatter decides: layout, quotes, semicolons and last commas."""
+    """Return JavaScript's tokens, without what a formatter decides: quotes, semicolons, last
+    commas.
+    """
     found = [token.replace("'", '"') for token in re.findall(TOKEN, source) if token != ";"]
     pairs = zip(found, [*found[1:], ""])
     return [token for token, following in pairs if token != "," or following not in CLOSERS]

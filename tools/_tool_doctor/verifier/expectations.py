@@ -16,7 +16,11 @@ Case = dict[str, Any]
 
 
 def rewritten_in(old: bytes, new: bytes, *, is_locked: bool) -> list[str]:
-    """Each as "tool ARGUMENTS: key". A call that no case makes any more is a lost test instead."""
+    """Return "TOOL ARGUMENTS: key" for each thing that a case expected in `old` and not in `new`.
+
+    Both are contracts. If `is_locked`, exit codes and JSON keys are left to the lock. A call that
+    is gone is left out.
+    """
     before, after = cases_in(old), cases_in(new)
     return [
         f"{call}: {key}"
@@ -27,7 +31,7 @@ def rewritten_in(old: bytes, new: bytes, *, is_locked: bool) -> list[str]:
 
 
 def cases_in(contract: bytes) -> dict[str, list[Case]]:
-    """By their calls. A contract that is malformed has none: the doctor says why."""
+    """Return a contract's cases, grouped by their tool and arguments, or {} if it is malformed."""
     cases: dict[str, list[Case]] = {}
     try:
         for tool in json.loads(contract)["tools"]:
@@ -40,7 +44,11 @@ def cases_in(contract: bytes) -> dict[str, list[Case]]:
 
 
 def is_kept(key: str, old: Case, namesakes: list[Case]) -> bool:
-    """Of the cases with its arguments, those that are given the same come in its place."""
+    """Return whether some new case with the same arguments still expects what `old` did under a
+    key.
+
+    If some of them also have the same inputs, only those count.
+    """
     twins = [new for new in namesakes if all(new.get(each) == old.get(each) for each in GIVEN)]
     heirs = (new for new in twins or namesakes if key in new)
     return any(includes(new[key], old[key], is_json=key == "json") for new in heirs)

@@ -25,6 +25,8 @@ Relation = Callable[[Failure, Failure], bool]
 
 
 class Matches(NamedTuple):
+    """The failures of two runs, paired by how alike they are."""
+
     same: list[Pair]  # the same reason, under the same name or a new one
     rewritten: list[Pair]  # the same words, about a line that the change wrote
     altered: list[Pair]  # the same test, failing for another reason
@@ -35,6 +37,12 @@ class Matches(NamedTuple):
 def match(
     before: list[Failure], now: list[Failure], stayed: Relation, is_renamed: Relation
 ) -> Matches:
+    """Pair the failures of two runs: first by their words, then by their name, then by their
+    reason.
+
+    `stayed` tells whether a diagnostic is on the same line, and `is_renamed` whether a test only
+    has a new name.
+    """
     same, before, now = pair_off(before, now, wording, stayed)
     rewritten, before, now = pair_off(before, now, wording)
     altered, before, now = pair_off(before, now, identity, lambda was, _: was.category != CHECK)
@@ -53,7 +61,10 @@ def pair_off(
     key: Callable[[Failure], Hashable],
     allowed: Relation = lambda was, now: True,
 ) -> tuple[list[Pair], list[Failure], list[Failure]]:
-    """The failures that agree in `key`, one for one, and what is left of each list."""
+    """Pair failures one for one where `key` is equal and `allowed` is true.
+
+    Return the pairs, and what is left of `before` and of `now`.
+    """
     waiting: dict[Hashable, deque[Failure]] = defaultdict(deque)
     for was in before:
         waiting[key(was)].append(was)
@@ -69,6 +80,7 @@ def pair_off(
 
 
 def wording(failure: Failure) -> Hashable:
+    """Return a key that is equal for two failures with the same name and reason."""
     headline = failure.reason.partition("\n")[0]
     if failure.category == CHECK and UNION in headline:
         return identity(failure), tuple(sorted(re.findall(WORD, headline)))
@@ -76,11 +88,14 @@ def wording(failure: Failure) -> Hashable:
 
 
 def identity(failure: Failure) -> Hashable:
+    """Return a key that is equal for two failures of the same test or rule."""
     return failure.name if reader_of(failure).guesses_file else failure.id
 
 
 def without_names(failure: Failure) -> Hashable:
-    """A failure as it would read under any name. A rule's code is no name."""
+    """Return a key that is equal for two failures with the same reason, whatever their test or
+    file.
+    """
     reason = failure.reason.replace(failure.file, "")
     if reader_of(failure).file_in_reason:
         reason = re.sub(SOURCE_FILE, "", reason)
@@ -89,21 +104,27 @@ def without_names(failure: Failure) -> Hashable:
 
 
 def whole_test(failure: Failure) -> str:
-    """A failure's id without its subtest, which Python's runners add as " (n=1)" or " [why]"."""
+    """Return a failure's id without its subtest, which Python's runners add as " (n=1)" or "
+    [why]".
+    """
     return re.sub(SUBTEST, r"\1", failure.id) if reader_of(failure).python_names else failure.id
 
 
 def is_other_error(was: Failure, now: Failure) -> bool:
+    """Return whether two failures both name an exception, and not the same one."""
     old, new = exception(was.reason), exception(now.reason)
     return bool(old and new) and old != new
 
 
 def is_crash(failure: Failure) -> bool:
-    """Whether it failed before any assertion could."""
+    """Return whether a failure is a file that did not load, or an exception other than an
+    assertion.
+    """
     return failure.category == LOAD or exception(failure.reason) not in ("", "AssertionError")
 
 
 def exception(reason: str) -> str:
+    """Return the name of the exception that a reason starts with, or "" if it starts with none."""
     if re.match(ASSERTION, reason):
         return "AssertionError"
     found = re.match(EXCEPTION, reason)
@@ -122,7 +143,7 @@ class Lines:
         self.moves: dict[tuple[str, str], dict[int, int]] = {}  # by the old file and the new
 
     def stayed(self, was: Failure, now: Failure) -> bool:
-        """Where either has no line, there is nothing to say against it."""
+        """Return whether two diagnostics are on the same line of code, as far as is known."""
         if not was.line or not now.line:
             return True
         if not self.new.get(now.file):  # it was not found, so any namesake may be it
@@ -130,6 +151,7 @@ class Lines:
         return not self.old.get(was.file) or self.is_same_line(was, now)
 
     def is_same_line(self, was: Failure, now: Failure) -> bool:
+        """Return whether a diagnostic's old line is its new one, though it may have moved."""
         old, new = self.old[was.file], self.new[now.file]
         if (was.file, now.file) not in self.moves:
             self.moves[was.file, now.file] = kept_lines(old, new)
@@ -140,11 +162,13 @@ class Lines:
 
 
 def kept_lines(old: list[int], new: list[int]) -> dict[int, int]:
-    """The new number of each line that was kept."""
+    """Return the new number of each line that was kept, by its old one, given both files'
+    checksums.
+    """
     blocks = SequenceMatcher(None, old, new).get_matching_blocks()
     return {was + n: now + n for was, now, size in blocks for n in range(1, size + 1)}
 
 
 def around(lines: list[int], number: int) -> list[int]:
-    """A line, with the one above and the one below."""
+    """Return the checksums of a line, the one above it and the one below."""
     return lines[max(0, number - 2) : number + 1]

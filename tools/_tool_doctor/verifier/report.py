@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from _tool_doctor.baseline.record import GIT, NONE, SAVED, Baseline
-from _tool_doctor.cli import plain
+from _tool_doctor.cli import printable
 from _tool_doctor.readers.failures import Failure
-from _tool_doctor.verifier.claim import age, age_in_seconds, claim, counts
+from _tool_doctor.verifier.claim import age, age_in_seconds, claim, format_counts
 from _tool_doctor.verifier.verdict import Outcome, Verification
 
 MAX_LISTED = 20  # failures of one sort
@@ -20,25 +20,31 @@ TEST_KEYS = ("rewritten", "vanished", "fail_without_change", "pass_without_chang
 
 
 def report_text(verification: Verification) -> str:
+    """Return the whole text report: the details, and then the claim."""
     return f"{details(verification)}\n\n{claim(verification)}"
 
 
 def details(verification: Verification) -> str:
-    """All but the claim. Gates with new failures come first."""
+    """Return the baseline, each gate's outcome and the verdict.
+
+    Gates with new failures come first.
+    """
     lines = []
     if verification.outcomes:
         lines += [f"baseline: {describe(verification.baseline)}", ""]
     for outcome in sorted(verification.outcomes, key=lambda outcome: not outcome.found.new):
         lines += [*outcome_lines(outcome), ""]
-    return "\n".join(map(plain, [*lines, f"verdict: {verification.verdict}"]))
+    return "\n".join(map(printable, [*lines, f"verdict: {verification.verdict}"]))
 
 
 def saved_text(baseline: Baseline, outcomes: list[Outcome]) -> str:
+    """Return the text report of --save-baseline: each gate's outcome, and then the baseline."""
     lines = [line for outcome in outcomes for line in outcome_lines(outcome)]
-    return "\n".join(map(plain, [*lines, "", f"baseline: {describe(baseline)}"]))
+    return "\n".join(map(printable, [*lines, "", f"baseline: {describe(baseline)}"]))
 
 
 def describe(baseline: Baseline) -> str:
+    """Return a baseline in words, such as "saved 2 hours ago at 1a2b3c4"."""
     if baseline.kind == NONE:
         return "none (no commit, and none saved)"
     if baseline.kind == GIT:
@@ -52,15 +58,16 @@ def describe(baseline: Baseline) -> str:
 
 
 def outcome_lines(outcome: Outcome) -> Iterator[str]:
-    _, result, found, log, cure = outcome
+    """Yield one gate's lines: its heading, its failures of each kind, its doubts and its log."""
+    _, result, found, log, advice = outcome
     yield heading(outcome)
     yield from failure_lines("new", found.new, excerpts=MAX_EXCERPTS)
     yield from failure_lines("uncertain", found.uncertain)
     yield from failure_lines("pre-existing", found.preexisting)
     yield from failure_lines("fixed", found.fixed)
     yield from (f"  unverified: {doubt}" for doubt in found.doubts)
-    if cure:
-        yield f"  {cure}"
+    if advice:
+        yield f"  {advice}"
     if result.exit != 0 and not result.failures and not found.new:
         yield from quoted(result.tail)
     if result.exit != 0 or result.failures or found.doubts:
@@ -68,15 +75,17 @@ def outcome_lines(outcome: Outcome) -> Iterator[str]:
 
 
 def heading(outcome: Outcome) -> str:
+    """Return a gate's first line, such as "test: pytest  (exit 1; 3 passed, 1 failed)"."""
     job, result = outcome.job, outcome.result
     name = job.name if job.project == "." else f"{job.name} in {job.project}"
-    status = counts(result)
+    status = format_counts(result)
     if result.exit is not None and not result.is_red_unread:  # else the counts give the exit code
         status = f"exit {result.exit}; {status}"
     return f"{name}: {outcome.command}  ({status})"
 
 
 def failure_lines(label: str, failures: list[Failure], excerpts: int = 0) -> Iterator[str]:
+    """Yield a line for each of the first failures, with output under the first `excerpts`."""
     for index, failure in enumerate(failures[:MAX_LISTED]):
         headline = failure.reason.partition("\n")[0] or "failed"
         line = f"  {label}: {failure.id}: {headline}"[:MAX_WIDTH]
@@ -88,6 +97,7 @@ def failure_lines(label: str, failures: list[Failure], excerpts: int = 0) -> Ite
 
 
 def quoted(output: str) -> list[str]:
+    """Return the lines of some output, each cut to MAX_WIDTH and marked with a bar."""
     return [f"    | {line[:MAX_WIDTH]}" for line in output.split("\n") if line]
 
 
@@ -95,21 +105,26 @@ def quoted(output: str) -> list[str]:
 
 
 def report_data(verification: Verification) -> dict[str, Any]:
+    """Return the document that --json prints."""
     return {
         "verdict": verification.verdict,
         "claim": claim(verification),
         **saved_data(verification.baseline, verification.outcomes),
-        "doubts": [with_cure(why, cure) for why, cure in verification.doubts],
+        "doubts": [with_advice(why, advice) for why, advice in verification.doubts],
         "notes": verification.notes,
         "tests": {key: getattr(verification.tests, key) for key in TEST_KEYS},
     }
 
 
 def saved_data(baseline: Baseline, outcomes: list[Outcome]) -> dict[str, Any]:
+    """Return the fields of --json for the baseline and the gates, which are all of
+    --save-baseline's.
+    """
     return {"baseline": baseline_data(baseline), "gates": list(map(outcome_data, outcomes))}
 
 
 def baseline_data(baseline: Baseline) -> dict[str, Any]:
+    """Return the `baseline` field of --json."""
     return {
         "kind": baseline.kind,
         "commit": baseline.commit,
@@ -119,25 +134,28 @@ def baseline_data(baseline: Baseline) -> dict[str, Any]:
 
 
 def outcome_data(outcome: Outcome) -> dict[str, Any]:
-    job, result, found, log, cure = outcome
+    """Return one entry of `gates` for --json."""
+    job, result, found, log, advice = outcome
     return {
         "name": job.name,
         "project": job.project,
         "command": outcome.command,
         "exit": result.exit,
-        "summary": counts(result),
+        "summary": format_counts(result),
         "new": failure_data(found.new),
         "preexisting": failure_data(found.preexisting),
         "fixed": failure_data(found.fixed),
         "uncertain": failure_data(found.uncertain),
-        "doubts": found.doubts[:-1] + [with_cure(why, cure) for why in found.doubts[-1:]],
+        "doubts": found.doubts[:-1] + [with_advice(why, advice) for why in found.doubts[-1:]],
         "log": log,
     }
 
 
-def with_cure(doubt: str, cure: str) -> str:
-    return f"{doubt}. {cure}" if cure else doubt
+def with_advice(doubt: str, advice: str) -> str:
+    """Return a doubt followed by its advice, if it has any."""
+    return f"{doubt}. {advice}" if advice else doubt
 
 
 def failure_data(failures: list[Failure]) -> list[dict[str, str]]:
+    """Return the id and the reason of each failure, for --json."""
     return [{"id": each.id, "reason": each.reason} for each in failures]

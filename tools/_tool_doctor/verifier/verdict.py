@@ -12,16 +12,20 @@ from _tool_doctor.verifier.compare import Comparison
 
 
 class Doubt(NamedTuple):
+    """A reason why a change cannot be called clean, and perhaps advice on what to do."""
+
     why: str
-    cure: str = ""  # a sentence in Markdown, with the line of AGENTS.md that would settle it
+    advice: str = ""  # a sentence in Markdown, with the line of AGENTS.md that would settle it
 
 
 class Outcome(NamedTuple):
+    """One job's result, and how it compares with the baseline's."""
+
     job: Job
     result: Result
     found: Comparison
     log: str
-    cure: str = ""  # for its doubts
+    advice: str = ""  # for its doubts
 
     @property
     def command(self) -> str:
@@ -29,8 +33,8 @@ class Outcome(NamedTuple):
         return f"{self.result.prefix} {self.job.command}".strip()
 
 
-class Concessions(NamedTuple):
-    """What a change gave up of the contract and its lock."""
+class ContractChanges(NamedTuple):
+    """What a change took out of the contract and its lock."""
 
     breaks: Sequence[str] = ()  # that it accepted
     is_deleted: bool = False
@@ -50,18 +54,21 @@ class EditedTests(NamedTuple):
 
 
 class Verification(NamedTuple):
+    """All that one verification found."""
+
     baseline: Baseline
     outcomes: list[Outcome]
     doubts: list[Doubt]  # about the whole, beside those about each gate
     notes: list[str]  # sentences that the claim must carry
     notices: list[str]  # those of them that the user must see, whatever the verdict
     is_partial: bool
-    concessions: Concessions
+    contract_changes: ContractChanges
     tests: EditedTests
     builds: Sequence[str]  # the keys of the builds that the tests needed
 
     @property
     def verdict(self) -> str:
+        """One of "regressed", "unverified", "clean", or with no gates "limited"."""
         if any(outcome.found.new for outcome in self.outcomes):
             return "regressed"
         if self.doubts or any(outcome.found.doubts for outcome in self.outcomes):

@@ -14,24 +14,29 @@ from _tool_doctor.baseline.backup import Backup, differs
 from _tool_doctor.baseline.copies import COPY_ERRORS, Copy, Layer, copy_of
 from _tool_doctor.baseline.ignored_files import ignored_paths, is_build_output, is_rebuilt
 from _tool_doctor.baseline.snapshot import overlay
-from _tool_doctor.cli import last_words, plain
+from _tool_doctor.cli import flush_and_report, printable
 from _tool_doctor.discover.project import CHECKS
 from _tool_doctor.paths import holds, is_code, walk_source
 from _tool_doctor.readers.failures import LOAD
 from _tool_doctor.readers.result import Result, not_run
 from _tool_doctor.run.changes import State, state_of
-from _tool_doctor.run.execute import Site
-from _tool_doctor.run.jobs import Job, Survey
-from _tool_doctor.verifier.wording import code, some
+from _tool_doctor.run.execute import Executor
+from _tool_doctor.run.jobs import Inventory, Job
+from _tool_doctor.verifier.wording import markdown_code, names_for_claim
 
 
 class WorkingTree(ExitStack):
-    """Use it as a context manager: the build's copy lasts until the block ends."""
+    """Runs jobs on the changed code, and guards the user's files meanwhile.
 
-    def __init__(self, site: Site, here: Survey, commit: str | None, state: State) -> None:
+    Use it as a context manager: the copy that builds run in lasts until the block ends.
+    """
+
+    def __init__(
+        self, executor: Executor, inventory: Inventory, commit: str | None, state: State
+    ) -> None:
         super().__init__()
-        self.site, self.here, self.commit, self.state = site, here, commit, state
-        self.ignored = ignored_paths(site.root)
+        self.executor, self.inventory, self.commit, self.state = executor, inventory, commit, state
+        self.ignored = ignored_paths(executor.root)
         self.copy: Copy | None = None
         self.built: list[str] = []  # the files that builds wrote there, and that this tree lacks
         self.is_stale = False  # whether this tree has another version of one of them
@@ -41,8 +46,11 @@ class WorkingTree(ExitStack):
         self.notices: list[str] = []  # sentences about the user's files
 
     def run_all(self, jobs: list[Job]) -> dict[str, Result]:
-        """Return each job's result, by its key. The builds run before the first test."""
-        possible = filter(is_built_in_a_copy, self.here.jobs)
+        """Run the jobs and return each result by its key. Any builds run before the first test.
+
+        Files that changed meanwhile are added to `changed`.
+        """
+        possible = filter(is_built_in_a_copy, self.inventory.jobs)
         builds = [build for build in possible if self.is_wanted(build, jobs)]
         results: dict[str, Result] = {}
         follows_build = False
@@ -53,8 +61,8 @@ class WorkingTree(ExitStack):
                 results |= {build.key: self.build(build) for build in pending}
             if job not in builds:
                 results[job.key] = self.run_beside(builds, job, follows_build)
-        now = state_of(self.site.root, self.commit)
-        known = {*self.here.files, *(path for path in now if path.endswith(".snap"))}
+        now = state_of(self.executor.root, self.commit)
+        known = {*self.inventory.files, *(path for path in now if path.endswith(".snap"))}
         self.changed += sorted(path for path in known if now.get(path) != self.state.get(path))
         return results
 
@@ -78,40 +86,48 @@ class WorkingTree(ExitStack):
         return build in jobs or (has_output and is_tested)
 
     def run(self, job: Job, *doctor_flags: str, label: str = "") -> Result:
-        """Run a job where it belongs, and put back what it harmed."""
-        site = self.copy.site if self.copy and job.key in self.in_copy else self.site
-        backup = Backup(self.site.root, self.state, self.ignored, self.site.logs)
+        """Run a job in the user's tree or in the builds' copy, and put back any file that it
+        harmed.
+
+        What was put back is told in `notices`.
+        """
+        executor = self.copy.executor if self.copy and job.key in self.in_copy else self.executor
+        backup = Backup(self.executor.root, self.state, self.ignored, self.executor.logs)
         started = os.path.getmtime(backup.folder)  # by the clock that stamps files
         try:
-            result = site._replace(label=label).run(job, *doctor_flags)
+            result = executor._replace(label=label).run(job, *doctor_flags)
             by_others = self.edited_by_others(job, backup)
         except BaseException:  # there will be no report to say what was put back
             self.restore(job, backup, [])
-            last_words("".join(f"{plain(notice)}\n" for notice in self.notices))
+            flush_and_report("".join(f"{printable(notice)}\n" for notice in self.notices))
             raise
         self.restore(job, backup, by_others)
-        if site.is_copy:
-            self.note_writes(job, site.root, started)
+        if executor.is_copy:
+            self.note_writes(job, executor.root, started)
         return result
 
     # ---- The build's copy ------------------------------------------------------------------------
 
     def build(self, job: Job) -> Result:
+        """Run a build in a copy of the working tree, making that copy first if need be."""
         if not self.copy:
-            layers = [Layer(self.site.root, self.state)]
+            layers = [Layer(self.executor.root, self.state)]
             try:
-                self.copy = self.enter_context(copy_of(self.site, self.commit, layers))
+                self.copy = self.enter_context(copy_of(self.executor, self.commit, layers))
             except COPY_ERRORS as error:
                 return not_run(f"the working tree could not be copied: {error}")
         self.in_copy.add(job.key)
         return self.run(job)
 
     def note_writes(self, job: Job, copy: str, since: float) -> None:
-        """See what a job wrote in the copy, and give the copy the user's own edits again."""
-        root = self.site.root
+        """Record the files that a job wrote in the copy.
+
+        After a build, restore the user's edits there.
+        """
+        root = self.executor.root
         written = list(written_in(copy, root, since))
         if not is_built_in_a_copy(job):
-            self.changed += [file for file in written if file in self.here.files]
+            self.changed += [file for file in written if file in self.inventory.files]
             return
         edits = {path: mark for path, mark in self.state.items() if not is_rebuilt(path)}
         undone = [path for path in edits if not os.path.isdir(f"{root}/{path}")]
@@ -119,29 +135,35 @@ class WorkingTree(ExitStack):
         overlay(root, copy, {path: edits[path] for path in undone})
         self.built += [file for file in written if file not in edits and not file.endswith(".log")]
         self.is_stale = any(os.path.lexists(f"{root}/{file}") for file in self.built)
-        if rewritten := some(sorted({*undone, *set(written).intersection(self.here.files)})):
+        if rewritten := names_for_claim(
+            sorted({*undone, *set(written).intersection(self.inventory.files)})
+        ):
             self.notices.append(
-                f"{code(job.command)} ran in a copy, where it changed: {rewritten}."
+                f"{markdown_code(job.command)} ran in a copy, where it changed: {rewritten}."
             )
 
     # ---- The user's files ------------------------------------------------------------------------
 
     def edited_by_others(self, job: Job, backup: Backup) -> list[str]:
-        """Return the overwritten files that the gate leaves alone when it runs in a copy.
+        """Return the overwritten files that someone else must have saved while a job ran.
 
-        The user, or another agent, may have saved a file while it ran. That must not be undone.
+        If any file was overwritten, the job is run again in a copy to see which it leaves alone.
         """
         if not (suspects := backup.overwritten()):
             return []
         layers = [Layer(backup.folder, backup.state)]
-        with suppress(*COPY_ERRORS), copy_of(self.site, self.commit, layers) as copy:
-            copy.site._replace(label="replay").run(job)
-            if copy.site.seconds_left() > 0:
-                after, before = copy.site.root, backup.folder
+        with suppress(*COPY_ERRORS), copy_of(self.executor, self.commit, layers) as copy:
+            copy.executor._replace(label="replay").run(job)
+            if copy.executor.seconds_left() > 0:
+                after, before = copy.executor.root, backup.folder
                 return [p for p in suspects if not differs(f"{after}/{p}", f"{before}/{p}")]
         return []
 
     def restore(self, job: Job, backup: Backup, by_others: list[str]) -> None:
+        """Put back the files that a job removed or overwrote, but for those edited `by_others`.
+
+        The backup is then discarded, and sentences about it all are added to `notices`.
+        """
         overwritten = backup.overwritten()
         harmed = [path for path in backup.removed() + overwritten if path not in by_others]
         kept = list(filter(backup.has, harmed))
@@ -151,19 +173,25 @@ class WorkingTree(ExitStack):
             backup.set_aside(path)
         backup.discard()
         self.changed += (path for path in harmed if path in self.state and is_code(path))
-        command = code(job.command)
+        command = markdown_code(job.command)
         if kept:
-            self.notices.append(f"Put back, as {command} changed or removed them: {some(kept)}.")
-        if lost := some(path for path in harmed if path not in kept):
+            self.notices.append(
+                f"Put back, as {command} changed or removed them: {names_for_claim(kept)}."
+            )
+        if lost := names_for_claim(path for path in harmed if path not in kept):
             self.notices.append(f"Changed or removed by {command}, and not put back: {lost}.")
         if by_others:
-            self.notices.append(f"Edited while {command} ran, and left so: {some(by_others)}.")
+            self.notices.append(
+                f"Edited while {command} ran, and left so: {names_for_claim(by_others)}."
+            )
         if os.path.isdir(backup.other_versions):
-            self.notices.append(f"The other version of each is in {code(backup.other_versions)}.")
+            self.notices.append(
+                f"The other version of each is in {markdown_code(backup.other_versions)}."
+            )
 
 
 def is_built_in_a_copy(job: Job) -> bool:
-    """A bare `cargo build` is not: there it would compile every dependency anew."""
+    """Return whether a job is a build that runs in a copy. A bare `cargo build` does not."""
     is_harmless = all(step.program.builds_apart and not step.via for step in job.steps)
     return job.name == "build" and not is_harmless
 

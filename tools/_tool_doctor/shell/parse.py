@@ -33,8 +33,8 @@ INTERPRETER = r"(python|pypy)[\d.]*|py|php"  # python3.12
 SCRIPT_PATH = r"(\./)?(scripts?|bin)/[\w.-]+"  # ./scripts/test
 
 
-class Meaning(NamedTuple):
-    """Either `scripts` of some `launcher`, or a `program`, or an install.
+class ParsedCommand(NamedTuple):
+    """What a command runs: either `scripts` of some `launcher`, or a `program`, or an install.
 
     A launcher is whatever runs scripts by name: "package" for those of package.json, "file" for
     files such as scripts/test, and otherwise a command, such as "make" or "pdm".
@@ -53,31 +53,38 @@ class Meaning(NamedTuple):
     filters: tuple[str, ...] = ()  # workspace members; "*" for all
 
 
-def meaning(words: list[str]) -> Meaning:
-    """What one simple command means. Its wrappers, such as `env`, must be off already."""
+def parse_command(words: list[str]) -> ParsedCommand:
+    """Return what one simple command runs. Wrappers such as `env` must have been taken off."""
     if words[:1] == ["--"]:
         words = words[1:]
     if not words:
-        return Meaning([])
+        return ParsedCommand([])
     name, args = re.sub(NAME_SUFFIX, "", posixpath.basename(words[0])), words[1:]
     name = ALIASES.get(name, name)
     if ecosystem_of(name) == "javascript":
-        return node_manager(name, args)
+        return parse_node_manager(name, args)
     if ecosystem_of(name) == "python":
-        return python_manager(name, args)
+        return parse_python_manager(name, args)
     if name in TASK_RUNNERS:
-        return task_runner(name, args)
-    return handed_on(name, args) or named_script(words[0], name, args) or direct(name, args)
+        return parse_task_runner(name, args)
+    return (
+        parse_launched_command(name, args)
+        or parse_named_script(words[0], name, args)
+        or parse_program(name, args)
+    )
 
 
-def as_program(said: Meaning) -> Meaning:
-    """What a script's name means where there is no such script."""
-    name = posixpath.basename(said.scripts[0]) if said.launcher == "file" else said.scripts[0]
-    return through(said, meaning([name, *said.args]))
+def as_program(parsed: ParsedCommand) -> ParsedCommand:
+    """Return a command that names a script, parsed as a call of a program with that name.
+
+    That is what `pnpm jest` does where there is no script called jest.
+    """
+    name = posixpath.basename(parsed.scripts[0]) if parsed.launcher == "file" else parsed.scripts[0]
+    return combine(parsed, parse_command([name, *parsed.args]))
 
 
-def through(outer: Meaning, inner: Meaning) -> Meaning:
-    """What `inner` means when it is run by `outer`."""
+def combine(outer: ParsedCommand, inner: ParsedCommand) -> ParsedCommand:
+    """Return the command `inner` with the manager, options, folder and filters of `outer` added."""
     return inner._replace(
         manager=inner.manager or outer.manager,
         options=outer.options + inner.options,
@@ -87,80 +94,91 @@ def through(outer: Meaning, inner: Meaning) -> Meaning:
 
 
 def first_and_rest(words: list[str]) -> tuple[str, list[str]]:
+    """Return the first word, or "" if there is none, and the other words."""
     return (words[0], words[1:]) if words else ("", [])
 
 
 # ---- Options -------------------------------------------------------------------------------------
 
 
-def take_options(owner: str, words: list[str], anywhere: bool = False) -> tuple[Meaning, list[str]]:
-    """What `owner`'s options say, and the other words. They come first, or `anywhere` before --."""
-    said = Meaning([])
+def parse_options(
+    owner: str, words: list[str], anywhere: bool = False
+) -> tuple[ParsedCommand, list[str]]:
+    """Return a ParsedCommand with what the options of `owner` say, and the other words.
+
+    The options come first, or with `anywhere` at any place before "--".
+    """
+    parsed = ParsedCommand([])
     options, others = split_options(owner, words, anywhere)
     for option, value in options:
-        said = with_option(said, owner, option, value)
-    if owner == "pnpm" and {"-w", "--workspace-root"} & set(said.options):
-        said = said._replace(filters=(*said.filters, "."))
-    return said, others
+        parsed = with_option(parsed, owner, option, value)
+    if owner == "pnpm" and {"-w", "--workspace-root"} & set(parsed.options):
+        parsed = parsed._replace(filters=(*parsed.filters, "."))
+    return parsed, others
 
 
-def with_option(said: Meaning, owner: str, option: str, value: str) -> Meaning:
+def with_option(parsed: ParsedCommand, owner: str, option: str, value: str) -> ParsedCommand:
+    """Return a command with one more option, which may also set its folder or add a filter."""
     name = option.partition("=")[0]
-    said = said._replace(options=(*said.options, option))
+    parsed = parsed._replace(options=(*parsed.options, option))
     if name in FOLDER_OPTIONS or (name == "-d" and owner in TASK_RUNNERS):
-        return said._replace(folder=value)
+        return parsed._replace(folder=value)
     if name in FILTER_OPTIONS or name in EVERY_MEMBER or (name == "-w" and owner == "npm"):
-        return said._replace(filters=(*said.filters, value or "*"))
-    return said
+        return parsed._replace(filters=(*parsed.filters, value or "*"))
+    return parsed
 
 
 # ---- Package managers ----------------------------------------------------------------------------
 
 
-def node_manager(manager: str, args: list[str]) -> Meaning:
-    outer, words = take_options(manager, args, anywhere=manager == "npm")
+def parse_node_manager(manager: str, args: list[str]) -> ParsedCommand:
+    """Parse the arguments of npm, pnpm, yarn or bun."""
+    outer, words = parse_options(manager, args, anywhere=manager == "npm")
     outer = outer._replace(manager=manager)
     verb, rest = first_and_rest(words)
     if verb in ("workspace", "workspaces", "recursive") and rest:
-        return in_members(outer, verb, rest)
+        return parse_workspace_command(outer, verb, rest)
     if verb in ("exec", "x", "dlx"):
-        return node_exec(outer, verb, rest)
+        return parse_node_exec(outer, verb, rest)
     is_bare_yarn = manager == "yarn" and not words and "-v" not in outer.options
     if verb in INSTALLS.split() or is_bare_yarn:
-        return install(outer, verb, rest)
+        return parse_install(outer, verb, rest)
     if verb in ("run", "run-script"):
-        return node_run(outer, verb, rest)
-    return node_shorthand(outer, verb, rest)
+        return parse_node_run(outer, verb, rest)
+    return parse_node_shorthand(outer, verb, rest)
 
 
-def in_members(outer: Meaning, verb: str, words: list[str]) -> Meaning:
-    """`yarn workspace ui test`, `yarn workspaces foreach test`, `pnpm recursive test`."""
+def parse_workspace_command(outer: ParsedCommand, verb: str, words: list[str]) -> ParsedCommand:
+    """Parse `yarn workspace ui test`, `yarn workspaces foreach test` or `pnpm recursive test`."""
     member = "*"
     if verb == "workspace":
         member, words = first_and_rest(words)
     elif words[0] == "foreach":
         words = words[1:]
-    return through(outer._replace(filters=(member,)), node_manager(outer.manager, words))
+    return combine(outer._replace(filters=(member,)), parse_node_manager(outer.manager, words))
 
 
-def node_exec(outer: Meaning, verb: str, words: list[str]) -> Meaning:
-    """`pnpm exec jest`. Those that may download the program say nothing of the manager in use."""
-    inner, command = take_options("npx", words)
+def parse_node_exec(outer: ParsedCommand, verb: str, words: list[str]) -> ParsedCommand:
+    """Parse what follows `exec`, `x` or `dlx`, as in `pnpm exec jest`.
+
+    The forms that may download the program are used in any project, so they get no `manager`.
+    """
+    inner, command = parse_options("npx", words)
     if verb != "exec" or outer.manager == "npm":
         outer = outer._replace(manager="")
-    return through(outer, through(inner._replace(filters=()), meaning(command)))
+    return combine(outer, combine(inner._replace(filters=()), parse_command(command)))
 
 
-def node_run(outer: Meaning, verb: str, words: list[str]) -> Meaning:
-    """`npm run lint`."""
-    inner, command = take_options(outer.manager, words)
+def parse_node_run(outer: ParsedCommand, verb: str, words: list[str]) -> ParsedCommand:
+    """Parse what follows `run` in a command such as `npm run lint`."""
+    inner, command = parse_options(outer.manager, words)
     only_scripts = outer.manager == "npm" or (outer.manager, verb) == ("pnpm", "run")
     name, args = first_and_rest(command)
-    return package_script(through(outer, inner), name, args, or_program=not only_scripts)
+    return package_script(combine(outer, inner), name, args, or_program=not only_scripts)
 
 
-def node_shorthand(outer: Meaning, verb: str, args: list[str]) -> Meaning:
-    """`pnpm lint`, or a command of the manager itself."""
+def parse_node_shorthand(outer: ParsedCommand, verb: str, args: list[str]) -> ParsedCommand:
+    """Parse a script's name with no `run`, as in `pnpm lint` or a command of the manager itself."""
     manager = outer.manager
     if verb in ("t", "tst") and manager in ("npm", "pnpm"):
         verb = "test"
@@ -172,46 +190,54 @@ def node_shorthand(outer: Meaning, verb: str, args: list[str]) -> Meaning:
     return package_script(outer, verb, args, or_program=manager != "npm")._replace(is_short=True)
 
 
-def package_script(outer: Meaning, name: str, args: list[str], or_program: bool) -> Meaning:
+def package_script(
+    outer: ParsedCommand, name: str, args: list[str], or_program: bool
+) -> ParsedCommand:
+    """Return a command that runs the script `name` of package.json.
+
+    With no name, or for `bun -e`, return one that runs the manager itself as a program.
+    """
     if not name or "-e" in outer.options:  # bun -e runs code
         return outer._replace(program=program_named(outer.manager), manager="")
     return outer._replace(launcher="package", scripts=(name,), args=args, or_program=or_program)
 
 
-def python_manager(manager: str, args: list[str]) -> Meaning:
-    outer, words = take_options(manager, args)
+def parse_python_manager(manager: str, args: list[str]) -> ParsedCommand:
+    """Parse the arguments of uv, poetry, pdm, pipenv or hatch."""
+    outer, words = parse_options(manager, args)
     verb, rest = first_and_rest(words)
     if verb in INSTALLS.split():
-        return install(outer._replace(manager=manager), verb, rest)
+        return parse_install(outer._replace(manager=manager), verb, rest)
     if verb == "run":
-        return python_run(outer._replace(manager=manager), rest)
+        return parse_python_run(outer._replace(manager=manager), rest)
     if manager == "pdm" and verb not in (*BUILT_IN.split(), "build", ""):  # `run` may be left out
-        return python_run(outer._replace(manager=manager), words)
+        return parse_python_run(outer._replace(manager=manager), words)
     return outer._replace(program=program_named(f"{manager} {verb}"), args=rest)
 
 
-def python_run(outer: Meaning, words: list[str]) -> Meaning:
-    """`uv run pytest`, `pdm run test`."""
+def parse_python_run(outer: ParsedCommand, words: list[str]) -> ParsedCommand:
+    """Parse what follows `run` in `uv run pytest` or `pdm run test`: a program, or a script."""
     manager = outer.manager
-    inner, command = take_options(manager, words)
-    outer = through(outer, inner)
+    inner, command = parse_options(manager, words)
+    outer = combine(outer, inner)
     if not MANAGERS[manager].has_scripts or command[:1] in ([], ["--"]):
-        return through(outer, meaning(command))
+        return combine(outer, parse_command(command))
     script = command[0].removeprefix("default:")  # hatch's default environment
     return outer._replace(launcher=manager, scripts=(script,), args=command[1:], or_program=True)
 
 
-def install(outer: Meaning, verb: str, words: list[str]) -> Meaning:
-    inner, packages = take_options(outer.manager, words, anywhere=True)
-    return through(outer, inner._replace(program=program_named(verb), args=packages, installs=True))
+def parse_install(outer: ParsedCommand, verb: str, words: list[str]) -> ParsedCommand:
+    """Parse what follows a verb such as `add` or `install`. The packages become its `args`."""
+    inner, packages = parse_options(outer.manager, words, anywhere=True)
+    return combine(outer, inner._replace(program=program_named(verb), args=packages, installs=True))
 
 
 # ---- Everything else -----------------------------------------------------------------------------
 
 
-def task_runner(launcher: str, words: list[str]) -> Meaning:
-    """`make lint test`. With no name, the script is the default one, whose name is empty."""
-    outer, rest = take_options(launcher, words, anywhere=launcher != "just")
+def parse_task_runner(launcher: str, words: list[str]) -> ParsedCommand:
+    """Parse the arguments of make, just or task. The default target has the name ""."""
+    outer, rest = parse_options(launcher, words, anywhere=launcher != "just")
     names = [word for word in before_dashes(rest) if "=" not in word]
     if launcher == "just":
         names = names[:1]  # the other words may be its parameters
@@ -219,38 +245,43 @@ def task_runner(launcher: str, words: list[str]) -> Meaning:
     return outer._replace(launcher=launcher, scripts=tuple(names) or ("",), args=args)
 
 
-def handed_on(name: str, args: list[str]) -> Meaning | None:
-    """`npx jest`, `bundle exec rspec`, `python -m pytest`."""
+def parse_launched_command(name: str, args: list[str]) -> ParsedCommand | None:
+    """Parse the command inside `npx jest`, `bundle exec rspec` or `python -m pytest`.
+
+    Return None if `name` is no such launcher.
+    """
     verb, rest = first_and_rest(args)
     has_verb = f"{name} {verb}" in EXECUTING_VERBS
     if has_verb or name in EXECUTORS:
-        outer, command = take_options("npx", rest if has_verb else args)
-        return through(Meaning([], options=outer.options), meaning(command))
+        outer, command = parse_options("npx", rest if has_verb else args)
+        return combine(ParsedCommand([], options=outer.options), parse_command(command))
     if name in SHELLS or re.fullmatch(INTERPRETER, name):
-        outer, command = take_options(name if name in (*SHELLS, "php") else "python", args)
+        outer, command = parse_options(name if name in (*SHELLS, "php") else "python", args)
         if command and RUNS_NO_FILE.isdisjoint(outer.options):
-            return meaning(command)
+            return parse_command(command)
     return None
 
 
-def named_script(path: str, name: str, args: list[str]) -> Meaning | None:
-    """`deno task test`, `composer test`, `scripts/test`."""
+def parse_named_script(path: str, name: str, args: list[str]) -> ParsedCommand | None:
+    """Parse `deno task test`, `composer test` or `scripts/test`. Return None for anything else."""
     verb, rest = first_and_rest(args)
     if rest and (launcher := LAUNCHING_VERBS.get(f"{name} {verb}")):
-        return Meaning(rest[1:], launcher=launcher, scripts=(rest[0],))
+        return ParsedCommand(rest[1:], launcher=launcher, scripts=(rest[0],))
     if name == "composer" and (words := [w for w in args if w not in ("run", "run-script")]):
-        return Meaning(words[1:], launcher="composer", scripts=(words[0],), or_program=True)
+        return ParsedCommand(words[1:], launcher="composer", scripts=(words[0],), or_program=True)
     if name not in HAS_SUBCOMMANDS and re.fullmatch(SCRIPT_PATH, path):
-        return Meaning(args, launcher="file", scripts=(path.removeprefix("./"),), or_program=True)
+        return ParsedCommand(
+            args, launcher="file", scripts=(path.removeprefix("./"),), or_program=True
+        )
     return None
 
 
-def direct(name: str, args: list[str]) -> Meaning:
-    """`jest`, `go test`, `node --test`."""
+def parse_program(name: str, args: list[str]) -> ParsedCommand:
+    """Parse a call of a program itself, such as `jest`, `go test` or `node --test`."""
     if name in ("node", "tsx") and "--test" in args:
-        return Meaning([arg for arg in args if arg != "--test"], program_named("node --test"))
+        return ParsedCommand([arg for arg in args if arg != "--test"], program_named("node --test"))
     plain = [index for index, arg in enumerate(args) if not arg.startswith(("-", "+"))]
     if name in HAS_SUBCOMMANDS and plain:
         args = list(args)
         name = f"{name} {args.pop(plain[0])}"
-    return Meaning(args, program_named(ALIASES.get(name, name)))
+    return ParsedCommand(args, program_named(ALIASES.get(name, name)))

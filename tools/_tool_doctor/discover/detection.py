@@ -41,15 +41,18 @@ class Default(NamedTuple):
 
     @property
     def program(self) -> str:
+        """The first word of the command."""
         return self.command.split()[0]
 
 
-class Offer(NamedTuple):
+class Detection(NamedTuple):
+    """What one ecosystem has found in a folder: its manager, scripts and default commands."""
+
     manager: str | None
     source: str  # its manifest
     defaults: Mapping[str, Default | None]  # by gate
     scripts: ScriptSet | None = None
-    vouched: Sequence[str] = ()  # managers that a lockfile or a manifest names
+    named_managers: Sequence[str] = ()  # managers that a lockfile or a manifest names
     uses: Collection[str] = ()
     name: str | None = None
     workspace: Sequence[str] = ()
@@ -58,5 +61,5 @@ class Offer(NamedTuple):
 
 
 def defaults(**commands: str | None) -> dict[str, Default]:
-    """Commands that the manifest itself proves, by gate."""
+    """Return a Default for each gate's command that is given, leaving out those that are None."""
     return {gate: Default(command) for gate, command in commands.items() if command}

@@ -18,14 +18,16 @@ from _tool_doctor.cli import ToolError, write_text
 from _tool_doctor.paths import is_output
 from _tool_doctor.readers.result import Result
 from _tool_doctor.run.changes import state_of, text_of
-from _tool_doctor.run.execute import Site
+from _tool_doctor.run.execute import Executor
 from _tool_doctor.run.git import commit_named, commit_of, fork_point, git, git_paths
-from _tool_doctor.run.jobs import Survey, survey
+from _tool_doctor.run.jobs import Inventory, take_inventory
 
 RESULTS, LEFT_OUT = "results.json", "left_out.json"  # in a snapshot's folder
 
 
-class Choice(NamedTuple):
+class BaselineChoice(NamedTuple):
+    """The baseline that was chosen, where its uncommitted files are, and why it was chosen."""
+
     baseline: Baseline
     files: str = ""  # the folder that holds its uncommitted files
     snapshot: Snapshot | None = None  # keeps its results from one finish to the next
@@ -35,7 +37,7 @@ class Choice(NamedTuple):
 
     @property
     def has_files(self) -> bool:
-        """Whether a copy of it can be made."""
+        """Whether a copy of it can be made: it has a commit and any uncommitted files were kept."""
         is_kept = not self.baseline.state or os.path.isdir(self.files)
         return bool(self.baseline.commit) and is_kept
 
@@ -47,29 +49,35 @@ class Choice(NamedTuple):
         return (commit and git(root, "cat-file", "blob", f"{commit}:{file}")) or ""
 
 
-class Before(NamedTuple):
+class BaselineRun(NamedTuple):
+    """A baseline with the results of its gates, and the reasons why they may not be relied on."""
+
     baseline: Baseline  # with its results
     leaks: Mapping[str, str] = {}  # by job's key, why a match with it proves nothing
     left_out: Sequence[str] = ()  # ignored files that its copy lacked
     doubts: Sequence[str] = ()
 
 
-def choose_baseline(root: str, base: str | None, snapshot: Snapshot | None) -> Choice:
+def choose_baseline(root: str, base: str | None, snapshot: Snapshot | None) -> BaselineChoice:
+    """Return the first baseline that applies: a snapshot, --base, a saved one, or a commit.
+
+    That commit is HEAD, or with nothing uncommitted, where the branch left the default branch.
+    """
     if snapshot and (taken := snapshot.baseline()).commit:
-        return Choice(taken, snapshot.files, snapshot)
+        return BaselineChoice(taken, snapshot.files, snapshot)
     if base is not None:
-        return where_it_left(root, base)
+        return baseline_at_fork(root, base)
     saved = load_saved(root)
     set_aside = why_unfit(root, saved) if saved else ""
     if saved and not set_aside:
-        return Choice(saved, saved_files(root, saved))
+        return BaselineChoice(saved, saved_files(root, saved))
     commit = commit_of(root)
     is_all_committed = commit and all(map(is_output, state_of(root, commit)))
     fork = (is_all_committed and fork_point(root)) or commit
-    return Choice(of_commit(root, fork), set_aside=set_aside, is_fork=fork != commit)
+    return BaselineChoice(of_commit(root, fork), set_aside=set_aside, is_fork=fork != commit)
 
 
-def head_since(root: str, saved: Choice) -> Choice | None:
+def head_since(root: str, saved: BaselineChoice) -> BaselineChoice | None:
     """Return HEAD as a baseline, if it has moved on from a saved one.
 
     It keeps the files that were uncommitted then, and that no commit has touched since.
@@ -79,62 +87,80 @@ def head_since(root: str, saved: Choice) -> Choice | None:
         return None
     committed = git_paths(root, "diff-tree", "-r", "--name-only", old.commit, head, "--")
     carried = {path: old.state[path] for path in old.state.keys() - committed}
-    return Choice(of_commit(root, head)._replace(state=carried), saved.files)
+    return BaselineChoice(of_commit(root, head)._replace(state=carried), saved.files)
 
 
-def where_it_left(root: str, ref: str) -> Choice:
+def baseline_at_fork(root: str, ref: str) -> BaselineChoice:
+    """Return as a baseline the commit where HEAD left `ref`, or `ref` itself if that is not known.
+
+    Raise ToolError if there is no such ref.
+    """
     commit = commit_named(root, ref)
     if not commit:
         raise ToolError(f"--base: no such commit in {root}: {ref!r}; fetch it first", 3)
     fork = git(root, "merge-base", commit, "HEAD")
-    return Choice(of_commit(root, fork or commit), unforked="" if fork else ref)
+    return BaselineChoice(of_commit(root, fork or commit), unforked="" if fork else ref)
 
 
-def find_before(
-    site: Site,
-    choice: Choice,
+def run_baseline(
+    executor: Executor,
+    choice: BaselineChoice,
     changed: list[str],
-    here: Survey,
+    inventory: Inventory,
     results: dict[str, Result],
     builds: Collection[str],
-) -> Before:
-    """Return what the baseline says to the jobs that gave `results` in the working tree.
+) -> BaselineRun:
+    """Return the baseline's results for the jobs that gave `results` in the working tree.
 
-    `builds` has the keys of the builds that other gates needed there.
+    They are run in a copy, unless they were saved, a snapshot has them, or no file changed.
+    `builds` has the keys of the builds that other gates needed.
     """
     if choice.baseline.kind in (SAVED, NONE):
-        return Before(choice.baseline)
+        return BaselineRun(choice.baseline)
     if not changed:  # so one run is both sides
-        return Before(choice.baseline.completed(here, results))
-    run = partial(run_in_copy, site._replace(label="baseline"), choice, changed, builds)
-    return only_once(run, set(results), choice.snapshot) if choice.snapshot else run(set(results))
+        return BaselineRun(choice.baseline.completed(inventory, results))
+    run = partial(run_in_copy, executor._replace(label="baseline"), choice, changed, builds)
+    return (
+        run_unless_cached(run, set(results), choice.snapshot)
+        if choice.snapshot
+        else run(set(results))
+    )
 
 
 def run_in_copy(
-    site: Site, choice: Choice, changed: list[str], builds: Collection[str], keys: set[str]
-) -> Before:
+    executor: Executor,
+    choice: BaselineChoice,
+    changed: list[str],
+    builds: Collection[str],
+    keys: set[str],
+) -> BaselineRun:
     """Run the jobs named by `keys`, as the baseline defines them, on a copy of its files."""
     baseline, layers = choice.baseline, [Layer(choice.files, choice.baseline.state)]
-    is_left_out = may_hold_change(site.root, changed, baseline.time)
+    is_left_out = may_hold_change(executor.root, changed, baseline.time)
     results, leaks = {}, {}
     try:
-        with copy_of(site, baseline.commit, layers, is_left_out, changed) as copy:
-            there = survey(copy.site.root)
+        with copy_of(executor, baseline.commit, layers, is_left_out, changed) as copy:
+            there = take_inventory(copy.executor.root)
             jobs = copy.builds_needed(there.jobs, builds)
             for job in jobs + [job for job in there.jobs if job.key in keys and job not in jobs]:
                 results[job.key] = result = copy.run(job)
                 leaks[job.key] = copy.isolation.leak(job, result)
     except COPY_ERRORS as error:
-        return Before(baseline, doubts=[f"the baseline could not be copied: {error}"])
-    return Before(baseline.completed(there, results), leaks, copy.left_out)
+        return BaselineRun(baseline, doubts=[f"the baseline could not be copied: {error}"])
+    return BaselineRun(baseline.completed(there, results), leaks, copy.left_out)
 
 
 # ---- What the gates have already said of a snapshot ----------------------------------------------
 
 
-def only_once(run: Callable[[set[str]], Before], keys: set[str], snapshot: Snapshot) -> Before:
-    """Run only the jobs that the snapshot defines, and for which it has no result yet."""
-    known = recall(snapshot)
+def run_unless_cached(
+    run: Callable[[set[str]], BaselineRun], keys: set[str], snapshot: Snapshot
+) -> BaselineRun:
+    """Return a snapshot's results for these jobs, calling `run` for those that it lacks.
+
+    The new results are stored with the snapshot.
+    """
+    known = load_cached(snapshot)
     results = known.baseline.results if known else {}
     if known:
         keys = keys.intersection(known.baseline.definitions).difference(results)
@@ -144,20 +170,21 @@ def only_once(run: Callable[[set[str]], Before], keys: set[str], snapshot: Snaps
     if not before.doubts:
         together = before.baseline._replace(results=results | before.baseline.results)
         before = before._replace(baseline=together)
-        remember(snapshot, before)
+        store_cached(snapshot, before)
     return before
 
 
-def recall(snapshot: Snapshot) -> Before | None:
+def load_cached(snapshot: Snapshot) -> BaselineRun | None:
+    """Return the results that are stored with a snapshot, or None if there are none."""
     baseline = load(os.path.join(snapshot.folder, RESULTS))
     if not baseline:
         return None
     with open(os.path.join(snapshot.folder, LEFT_OUT)) as file:
-        return Before(baseline, left_out=json.load(file))
+        return BaselineRun(baseline, left_out=json.load(file))
 
 
-def remember(snapshot: Snapshot, before: Before) -> None:
-    """A run that the change reached, or that lacked time or a tool, may go better next time."""
+def store_cached(snapshot: Snapshot, before: BaselineRun) -> None:
+    """Store results with a snapshot, but not those that lacked time or a tool or saw the change."""
     sound = {
         key: result
         for key, result in before.baseline.results.items()

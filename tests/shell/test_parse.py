@@ -2,9 +2,9 @@
 
 import pytest
 
-from _tool_doctor.shell.calls import trace
+from _tool_doctor.shell.calls import find_calls
 from _tool_doctor.shell.catalog import CONFIG_OF, PROGRAMS, program_named
-from _tool_doctor.shell.meaning import Meaning, meaning
+from _tool_doctor.shell.parse import ParsedCommand, parse_command
 from _tool_doctor.shell.steps import steps_of
 
 
@@ -20,7 +20,7 @@ from _tool_doctor.shell.steps import steps_of
     ],
 )
 def test_each_call_is_found_with_its_folder(line, calls):
-    assert [(" ".join(call.words), call.cwd) for call in trace(line, "/r").calls] == calls
+    assert [(" ".join(call.words), call.cwd) for call in find_calls(line, "/r").calls] == calls
 
 
 def script(launcher, *names, **more):
@@ -60,7 +60,7 @@ def program(name, *args, **more):
     ],
 )  # fmt: skip
 def test_meaning(command, fields):
-    assert meaning(command.split())._replace(folder=".", is_short=False) == Meaning(
+    assert parse_command(command.split())._replace(folder=".", is_short=False) == ParsedCommand(
         **{"args": [], **fields}
     )
 
@@ -98,9 +98,9 @@ def test_scripts_are_followed_once_and_only_in_their_own_project(command, steps)
 @pytest.mark.parametrize(
     ("question", "yes", "no"),
     [
-        ("hollow_flag", "pytest -qh", "pytest -kh"),
-        ("hollow_flag", "go test -count 0", "go test -count 1"),
-        ("hollow_flag", "jest -v", "pytest -v"),
+        ("no_op_flag", "pytest -qh", "pytest -kh"),
+        ("no_op_flag", "go test -count 0", "go test -count 1"),
+        ("no_op_flag", "jest -v", "pytest -v"),
         ("rewrites", "black .", "black --check ."),
         ("rewrites", "prettier -lw .", "prettier -l ."),
         ("rewrites", "anything --fix", "anything --fix=false"),
@@ -112,7 +112,7 @@ def test_scripts_are_followed_once_and_only_in_their_own_project(command, steps)
 )
 def test_what_a_record_says_of_flags(question, yes, no):
     def answer(command):
-        said = meaning(command.split())
+        said = parse_command(command.split())
         return bool(getattr(said.program, question)(said.args))
 
     assert (answer(yes), answer(no)) == (True, False)
@@ -121,6 +121,6 @@ def test_what_a_record_says_of_flags(question, yes, no):
 def test_each_record_is_found_by_typing_its_name_and_keeps_its_configuration():
     for name, record in PROGRAMS.items():
         if record.gate:
-            assert meaning(name.split()).program is record
+            assert parse_command(name.split()).program is record
         if record.config:
             assert CONFIG_OF[name.split()[0]] is record.config
