@@ -1521,10 +1521,10 @@ def script_files(case: Case, root: str) -> list[str]:
     return list(dict.fromkeys(relative_path(path, root) for path in paths if os.path.isfile(path)))
 
 
-def read_source(*path: str) -> str:
-    """Return the first 1 MiB of the file at the joined path, with LF line ends, or else ""."""
+def read_source(*path: str, limit: int = MAX_SOURCE) -> str:
+    """Return up to `limit` bytes of the file at the joined path as text, or else ""."""
     with suppress(OSError), open(os.path.join(*path), "rb") as file:
-        data = file.read(MAX_SOURCE)
+        data = file.read(limit)
         return data.decode(json.detect_encoding(data), "replace").replace("\r\n", "\n")
     return ""
 
@@ -2258,7 +2258,9 @@ def find_fatal_problem(run: CaseRun) -> Problem | None:
     """Return what fails a run whatever its case expects: no start, a timeout, or a crash."""
     code = run.process.code
     if code is None:
-        hint = "; it may be waiting for stdin, which is open" if run.case.stdin is None else ""
+        hint = '; if it needs longer, give it a "timeout"'
+        if run.case.stdin is None:
+            hint = "; it may be waiting for stdin, which is open"
         return run.start_problem or Problem(f"timed out after {run.case.timeout:g} s", hint)
     if code in WINDOWS_CRASHES:
         return Problem(CRASHED, f": status 0x{code:X}")
@@ -3301,6 +3303,16 @@ def looks_like_interface(row: Row) -> bool:
     return bool(row.column and re.match(FLAG, row.term))
 
 
+def shows_other_flag(row: Row, page: Page, program: list[str]) -> bool:
+    """Return whether a row, outside the examples, calls the `program` with a flag not in `page`."""
+    first, *args = row.term.split()
+    is_call = (
+        first in program and not page.commands and not re.search(EXAMPLES_HEADING, row.heading)
+    )
+    flags = {arg.partition("=")[0] for arg in args if arg.startswith("--")}
+    return bool(is_call and row.column and flags - flag_keys_by_name(page.syntax.flags).keys())
+
+
 def read_prose(rows: list[Row]) -> tuple[str, str]:
     """Return a page's purpose and its other notes, from the rows that declared nothing."""
     prose: list[str] = []
@@ -3360,7 +3372,8 @@ def read_help(text: str, command: list[str]) -> Page:
     described = {by_name.get(each.name) for each in page.syntax.positionals or ()}
     rows = [row for row in rows if row not in described]
     about, notes = read_prose(rows)
-    unread = [*page.origin.unread, *(row.term for row in rows if looks_like_interface(row))]
+    missed = (r for r in rows if looks_like_interface(r) or shows_other_flag(r, page, program))
+    unread = [*page.origin.unread, *(row.term for row in missed)]
     return page.changed(
         about=about, notes=notes, unread=unread, usage=[] if origin.library else usage
     )
@@ -3924,7 +3937,7 @@ def read_parser_page(
         return None
     page = load_page({"about": split_purpose(stored.get("docstring", ""))[0], **stored})
     page = page.map_parameters(lambda each: each._replace(choices=list(map(hide, each.choices))))
-    sources = list(map(read_source, set(files)))
+    sources = [read_source(file, limit=MAX_FILE) for file in set(files)]  # a part would not parse
     code = "\n".join(sources)
     script, *args = map(run.call.expand, run.call.argv[run.call.script_index :])
     is_direct = argv[0] in ("-m", "-c") or os.path.basename(argv[0]) == os.path.basename(script)
@@ -4988,10 +5001,9 @@ def entry_changes(name: str, old: LockEntry | None, new: LockEntry | None) -> li
 
 def entry_breaks(old: LockEntry, new: LockEntry, root: str) -> Iterator[Break]:
     """Yield the breaks in a tool's script and pages. Those in its answers are found as they run."""
-    if old.script not in ("", new.script) and not os.path.exists(os.path.join(root, old.script)):
-        yield Break(
-            f"{old.script} has moved to {new.script}" if new.script else f"{old.script} is gone"
-        )
+    if not os.path.exists(os.path.join(root, old.script)):
+        fate = "is gone" if new.script in ("", old.script) else f"has moved to {new.script}"
+        yield Break(f"{old.script} {fate}")
     elif old.executable and old.script == new.script and not new.executable:
         yield Break(f"{old.script} is no longer executable")
     page = load_page(dump_page(new.page, old.unknown)) if old.unknown else new.page
@@ -5330,6 +5342,14 @@ OUR_OWN_SOURCE = r"_tool_doctor|tool-doctor \{VERSION\}"
 FENCE = r"\s*(```|~~~)"
 CONTINUED_LINE = r"(?:.*\\\n)*.*\n?"  # a line, with those that a final backslash joins to it
 PATH_IN_TEXT = r"[\w./-]*\w"
+ASSIGNED_NAME = r"(\w+)=[\"']?\S*$"  # the T of T="scripts/, before a script's name
+SHELL_VARIABLE = r'"?\$\{?(\w+)\}?"?'  # "${T}"
+# What comes before a script that is only spoken of: a comment's start, or another command
+ONLY_MENTIONS = rf"""(?x) (\#|//|/?\*\ |[│├└]).*
+    | (.*\ )? (?!({LAUNCHER}|run|exec|if|then|do|else|sudo|time|[\d.]+[smh]?)\ )
+      [a-z][\w-]*\ (\+x\ )?\S*"""
+HOLDS_NO_CALLS = r"(?i)(?<!package)\.jsonl?$|\.lock$|ignore$|(change(log|s)|history|news)\.md$"
+AGENT_DOC = r"(^|/)(AGENTS|CLAUDE|SKILL|README)\.md$|^\.(claude|cursor|github)/"
 MAX_CALLERS = 5
 
 
@@ -5423,13 +5443,16 @@ def find_mentions(
     """Return, for each of the scripts or programs `targets`, the places where `files` name it.
 
     Where several have one name, a mention goes to the one whose path it spells most of, or
-    failing that to the one that is nearest to the file.
+    failing that to the one that is nearest to the file. A shell variable that the file has set
+    to a target counts as that target.
     """
     by_name = group_by(os.path.basename, targets)
     found: dict[str, list[Mention]] = {}
     for file in files:
         text = re.sub(WHOLE_BLOCK, lambda b: "\n" * b[0].count("\n"), read_source(root, file))
-        for number, code in code_lines(file, text):
+        variables: dict[str, str] = {}  # those that the file has set to a target
+        for number, line in code_lines(file, text):
+            code = fill_in_shell_variables(line, variables)
             for word in dict.fromkeys(re.findall(PATH_IN_TEXT, code[:MAX_LINE])):
                 name = word.rpartition("/")[2]
                 fits = (
@@ -5438,7 +5461,14 @@ def find_mentions(
                 )
                 if best := max(fits, default=None):
                     found.setdefault(best[2], []).append(Mention(f"{file}:{number}", code, name))
+                    if assigned := re.search(ASSIGNED_NAME, code[:MAX_LINE].partition(name)[0]):
+                        variables[assigned[1]] = best[2]
     return found
+
+
+def fill_in_shell_variables(line: str, variables: Mapping[str, str]) -> str:
+    """Return a line of shell with each of these variables replaced by its value."""
+    return re.sub(SHELL_VARIABLE, lambda found: variables.get(found[1], found[0]), line)
 
 
 def shared_steps(first: str, second: str) -> int:
@@ -5450,20 +5480,22 @@ def shared_steps(first: str, second: str) -> int:
 def find_callers(contract: Contract, target: str, breaks: list[Break]) -> list[list[str]]:
     """Return, for each break, up to MAX_CALLERS places as FILE:LINE that it would hit.
 
-    They are the lines in the repository that name the script or program `target`, and have the
-    break's words.
+    They are the lines in the repository that call the script or program `target` with the break's
+    words. Code and agents' docs come first, since other docs may be old plans and notes.
     """
     root, name = contract.root, os.path.basename(target)
-    files = git_output(root, "grep", "-lIzF", "--untracked", "-e", name).split("\0")
-    ours = (target, *(relative_path(path, root) for path in (contract.path, contract.lock_path)))
+    found = git_output(root, "grep", "-lIzF", "--untracked", "-e", name).split("\0")
+    files = [file for file in found if file not in ("", target, *DOCTOR_PATHS)]
+    files = [file for file in files if not re.search(HOLDS_NO_CALLS, file)]
+    files.sort(key=lambda file: file.endswith(".md") and not re.search(AGENT_DOC, file))
     namesakes = git_output(root, "ls-files", "-z", "--", name, f"*/{name}").split("\0")
     targets = {target, *filter(None, namesakes)} if "." in name else {target}
-    mentions = find_mentions(
-        root, (f for f in files if f and f not in [*ours, *DOCTOR_PATHS]), targets
-    ).get(target, [])
+    mentions = find_mentions(root, files, targets).get(target, [])
 
     def is_broken(code: str, words: Sequence[Sequence[str]]) -> bool:
-        return all(any(has_word(code, word) for word in group) for group in words)
+        before, _, args = code[:MAX_LINE].partition(name)
+        has_words = all(any(has_word(args, word) for word in group) for group in words)
+        return has_words and not re.fullmatch(ONLY_MENTIONS, before)
 
     places = ({m.place: 1 for m in mentions if is_broken(m.code, words)} for _, words in breaks)
     return [list(each)[:MAX_CALLERS] for each in places]
@@ -5640,7 +5672,7 @@ def revise_case(run: CaseRun) -> list[Revision] | str:
     """Return new values for the expectations that a run does not meet, or a sentence on why not."""
     keys, revisions = sorted({problem.key for problem in judge(run)}), []
     if "" in keys:
-        return "it crashed, or left nothing to check, and that is never accepted"
+        return "it crashed, timed out or did not start, and that is never accepted"
     for key in keys:
         old = new = getattr(run.case, key)
         with suppress(CaseError, RecursionError):
@@ -5683,6 +5715,9 @@ REFUSED_ARGUMENTS = r"""(?ix) unrecognized\ (argument|option) | no\ such\ (optio
     | expected\ (one|at\ least\ one|\d+)\ arg
     | arguments\ are\ required | missing\ (option|argument)"""
 LACKS_ARGUMENT = r"IndexError: list index|not enough values|ERR_INVALID_ARG_TYPE"
+# A call that may only happen to write nothing today, and so would later fail in the sandbox
+MAY_WRITE = r"""(?x) (?!.*--(dry|check)) (.*\ )? (--)? (init|setup|install|fix|write|apply|update
+    |sync|migrate|create|add|set|remove|delete|clean|prune|reset|start|stop|finish) (\ .*)?"""
 ONLY_WARNS = r"(?i)warn|skip"
 
 
@@ -5920,10 +5955,15 @@ class Prober:
             self.check_flag_is_refused(self.try_call(*best[0], INVENTED_FLAG))
 
     def is_working(self, trial: Trial) -> bool:
-        """Return whether a call works: it exits 0 with an answer, and tells of no trouble."""
+        """Return whether a call works: it exits 0 with an answer, and tells of no trouble.
+
+        It must also be likely to go on working, so it is quick and does not sound as if it writes.
+        """
         run = trial.run
         has_answer = run.process.stdout.data.strip() and run.case.help_path is None
         has_trouble = shows_usage(run) or re.search(NOT_FOUND, run.all_messages()[:1000])
+        if run.seconds > run.case.timeout / 4 or re.fullmatch(MAY_WRITE, " ".join(run.case.args)):
+            return False
         return bool(
             has_answer and not trial.problems and self.is_recordable(trial) and not has_trouble
         )
@@ -6193,7 +6233,10 @@ class Checker:
         )
         base = self.base.get(name, LockEntry())
         entry = self.make_entry(reader, passed, base)
-        breaks = [*entry_breaks(base, entry, self.workspace.root), *answer_breaks(passed)]
+        breaks = [
+            *entry_breaks(base, entry, self.workspace.root),
+            *answer_breaks(passed, entry.page),
+        ]
         self.report_breaks(name, tool.place, breaks, entry.script or tool.cmd[-1])
         if is_red:
             return
@@ -6250,7 +6293,9 @@ class Checker:
         for (why, _), callers in zip(breaks, find_callers(self.report.contract, target, breaks)):
             self.report.breaks[f"{name}: {why}"] = callers
             lines += [why, *(f"  called at {caller}" for caller in callers)]
-        if self.has_base:
+        if breaks[0].message == f"{target} is gone":
+            lines.append("--accept follows a move; if it is deleted, take it out of the contract")
+        elif self.has_base:
             lines.append("callers that were written before this branch would break")
         else:
             lines.append("if this is meant, --update accepts it")
@@ -6300,12 +6345,17 @@ class Checker:
         report.findings = first_findings(chain(*found), report.contract)
 
 
-def answer_breaks(results: list[Result]) -> Iterator[Break]:
-    """Yield the breaks in the answers of some cases. One that several show comes once."""
+def answer_breaks(results: list[Result], page: Page) -> Iterator[Break]:
+    """Yield the breaks in the answers of some cases. One that several show comes once.
+
+    If those cases all call subcommands of the tool's `page`, it hits only callers of these.
+    """
     pairs = [(why, result.case) for result in results for why in result.breaks]
     for why, group in group_by(lambda pair: pair[0], pairs).items():
         calls = "; ".join(join_words(case.args) or "no arguments" for _, case in group)
-        yield Break(f"{why} (in: {shorten(calls, 100)})")
+        verbs = ["".join(case.args[:1]) for _, case in group]
+        words = [verbs] if page.command_names().keys() >= set(verbs) else []
+        yield Break(f"{why} (in: {shorten(calls, 100)})", words)
 
 
 def guessed_maps(tool: Tool, entry: LockEntry) -> set[str]:

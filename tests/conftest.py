@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import tempfile
 
@@ -7,6 +8,9 @@ import pytest
 pytest.register_assert_rewrite("helpers")
 
 from helpers import ENV, PYTHON, ROOT, Recorder, Repo, Work, gate_environment  # noqa: E402
+
+# A shell starts a background job with SIGINT ignored, and our commands would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_configure(config):

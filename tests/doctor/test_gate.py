@@ -2,6 +2,7 @@
 
 import json
 import sys
+import textwrap
 
 import pytest
 from helpers import contract_of
@@ -152,6 +153,54 @@ def test_a_break_names_the_callers_that_it_hits(pack, old, new, places):
     assert json.loads(pack.doctor("--json").stdout)["callers"][0]["places"] == places
     for mode in ([], ["--update"]):
         assert f"called at {places[-1]}\n" in pack.doctor(*mode).stdout
+
+
+def test_only_lines_that_call_the_tool_are_its_callers(pack):
+    calls = """
+        # pack.py takes -q
+        cp scripts/pack.py -q
+        grep -q x && scripts/pack.py
+        PACK="$ROOT/scripts/pack.py"
+        python3 "$PACK" -q
+        """
+    mention = "`scripts/pack.py -q`"
+    pack.write({"a-plan.md": mention, "CHANGELOG.md": mention, "log.json": mention, "z.sh": calls})
+    pack.edit("scripts/pack.py", '"-q", ', "")
+    report = json.loads(pack.doctor("--json").stdout)
+    assert report["callers"][0]["places"] == ["z.sh:5", "a-plan.md:1"]
+
+
+def test_a_deleted_script_names_its_callers_and_the_next_step(pack):
+    (pack.write({"run.sh": "python3 scripts/pack.py"}) / "scripts/pack.py").unlink()
+    expected = "scripts/pack.py is gone\n       called at run.sh:1\n     --accept follows a move"
+    assert expected in pack.doctor().stdout
+
+
+def test_a_default_is_guarded_in_a_script_of_any_size(work):
+    padding = "x = (\n" + ("    # " + "x" * 1000 + "\n") * 1100 + ")\n"
+    work.write({"scripts/pack.py": textwrap.dedent(PACK) + padding}).doctor("--init", "scripts")
+    work.edit("scripts/pack.py", 'default="tar"', 'default="zip"')
+    assert "the default of --format was tar, now zip" in work.doctor().stdout
+
+
+def test_init_does_not_record_a_call_that_sounds_as_if_it_writes(work):
+    script = """
+        import argparse
+        parser = argparse.ArgumentParser()
+        parser.add_argument("action", choices=["init", "status"])
+        print("nothing to do for", parser.parse_args().action)
+        """
+    work.commit({"t.py": script, "README.md": "`python3 t.py init` or `python3 t.py status`"})
+    [tool] = json.loads(work.doctor("--init", ".", "--json").stdout)["added"]
+    assert [case["args"] for case in tool["cases"]][2:] == [["status"]]
+
+
+def test_a_flag_that_only_a_row_of_calls_shows_is_named_as_unguarded(work):
+    page = (
+        "Usage: poll [options]\n\nModes:\n  poll --reply ID   Answer\n\nOptions:\n  --wait N   Wait"
+    )
+    work.commit({"poll.sh": f"echo '{page}'"}).doctor("--init", "poll.sh")
+    assert "not understood at poll --reply ID" in work.doctor("--coverage").stdout
 
 
 def test_at_most_five_callers_are_named(pack):

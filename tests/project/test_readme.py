@@ -1,8 +1,9 @@
-"""The output that the manual shows is real. Each page starts in a fresh copy of the demo."""
+"""The output that the manual shows is real. Each page starts in a fresh copy of its project."""
 
 import json
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 from helpers import ROOT, parse_contract
@@ -19,19 +20,26 @@ def blocks(page, language):
 
 def set_up(work, page):
     shutil.copy(ROOT / "doctor.py", work.path)
-    if page == "tools/README.md":
-        shutil.copytree(ROOT / "tools", work / "tools")
-        (work / "tools/contract.lock.json").touch()  # with no git, a newer script counts as edited
-    else:
-        shutil.copytree(ROOT / "tools/fixtures/demo", work.path, dirs_exist_ok=True)
-        work.commit()
+    has_other_commands = Path(page).stem in ("docs-check", "receipt", "verifier", "hook")
+    if has_other_commands:
+        unwanted = shutil.ignore_patterns("fixtures", "contract*", "__pycache__")
+        shutil.copytree(ROOT / "tools", work / "tools", ignore=unwanted)
+    project = "calc" if has_other_commands else "demo"
+    shutil.copytree(ROOT / "tools/fixtures" / project, work.path, dirs_exist_ok=True)
+    work.commit()
+
+
+def output_of(work, command):
+    """What a command prints, with the commit that the manual shows in place of this one."""
+    printed = work.run("sh", "-c", f"exec 2>&1; {command}").stdout
+    return printed.replace(work.run("git", "rev-parse", "HEAD").stdout[:7], "1a2b3c4")
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "console")])
 def test_every_console_block_prints_what_it_shows(work, page):
     set_up(work, page)
     for command, shown in re.findall(STEP, "".join(blocks(page, "console")), re.MULTILINE):
-        assert work.run("sh", "-c", f"exec 2>&1; {command}").stdout == shown, command
+        assert output_of(work, command) == shown, command
 
 
 @pytest.mark.parametrize("page", ["README.md", "tools/docs/contract.md"])
