@@ -20,6 +20,15 @@ def pytest_configure(config):
         subprocess.run([PYTHON, "-m", "compileall", "-q", *code], check=True)
 
 
+def pytest_make_parametrize_id(val):
+    """Name a row by the start of its values, and not "files3" or by a whole script."""
+    if isinstance(val, (dict, list, tuple)):
+        return " ".join(filter(None, map(pytest_make_parametrize_id, val)))[:40] or "none"
+    if isinstance(val, str):
+        return ascii(" ".join(val[:200].split())[:40])[1:-1]
+    return None
+
+
 @pytest.fixture
 def repo(tmp_path):
     (tmp_path / "repo/.git").mkdir(parents=True)
