@@ -384,7 +384,7 @@ def json_spans(text: str) -> Iterator[tuple[Place, int, int]]:
 def parse_json(text: str) -> tuple[Any, list[str]]:
     """Return the value in a JSON text, and the keys that some object in it has twice.
 
-    Unlike `json.loads`, this refuses NaN and Infinity.
+    Raise ValueError if it is not JSON. Unlike `json.loads`, that includes NaN and Infinity.
     """
     repeated: list[str] = []
 
@@ -1922,7 +1922,10 @@ def find_secrets(
 
 
 def hide_secrets(text: str, secrets: Mapping[str, str]) -> str:
-    """Return the text with each of the `secrets` replaced by its name, wherever lines wrap."""
+    """Return the text with each secret replaced, even one that is wrapped over two lines.
+
+    `secrets` maps each secret value to the name that is shown in its place.
+    """
     unwrapped = remove_spaces(text)
     found = (value for value in secrets if unwrapped and remove_spaces(value) in unwrapped)
     for value in sorted(found, key=len, reverse=True):
@@ -3734,7 +3737,7 @@ class ParserHook:
                     page["flags"][key] = flag
 
     def describe(self, library: str, parser: Any) -> list[Any]:
-        """Return the library's name, the tool's arguments, its files, and the parser's page."""
+        """Return [library, the tool's argv, its source files on the call stack, the parser's page]."""
         files, frames = self.read_stack()
         describe = describe_argparse if library == "argparse" else describe_click
         page = describe_safely(describe, parser, iter(range(MAX_SUBCOMMANDS)), 0)
@@ -6370,7 +6373,8 @@ def sync_lock(report: Report, lock: Lock) -> None:
     """Write the tools that have gained something, and broken nothing, into the lock and the docs.
 
     A tool whose help was only reworded is left, unless its purpose changed, to keep diffs small.
-    So is one whose page has a new source, since a break in that might not have been seen.
+    So is one whose page has a new source, since a break in that might not have been seen. What
+    was written is added to the report.
     """
 
     def outline(entry: LockEntry) -> object:
@@ -6884,6 +6888,7 @@ def init_contract(
 ) -> list[Adoption]:
     """Probe scripts, write the contract, the lock and AGENTS.md, and return what became of each.
 
+    Nothing is written if there would be no tool, or if nothing could be tried.
     The report gets notes and findings. `folders` are the paths that the user gave, and `only_help`
     says that --no-sandbox was given.
     """
@@ -7757,7 +7762,11 @@ def run_add(report: Report, options: Namespace) -> int:
 
 
 def run_init(report: Report, options: Namespace) -> int:
-    """Carry out --init, and return the exit code. With no path, only name the folders."""
+    """Carry out --init, print what it did, and return the exit code.
+
+    With no path, only name the folders that hold scripts. Raise DoctorError for a path that does
+    not exist, is outside the root, or has no scripts.
+    """
     root, paths = report.contract.root, repository_paths(report.contract.root)
     folders = [
         relative_path(os.path.realpath(path), os.path.realpath(root)) for path in options.tools
@@ -7810,7 +7819,11 @@ def choose_tools(contract: Contract, lock: Lock, options: Namespace) -> list[Too
 
 
 def print_list(report: Report, options: Namespace) -> None:
-    """Print --list. With -k, print only the subcommands whose name holds its text."""
+    """Print --list, as text or as JSON.
+
+    With -k, first narrow the report itself to the subcommands whose name holds that text. Raise
+    DoctorError if there are none.
+    """
     if options.k is not None:
         entries = report.entries.items()
         report.entries = {
@@ -7918,7 +7931,7 @@ def prepare_streams() -> None:
 
 
 def handle_stop_signal(number: int, _frame: object) -> None:
-    """Stop the run on the first signal. Ignore a second, which would cut the clean-up short."""
+    """Set STOPPING and raise DoctorError. Ignore a second signal, which would cut clean-up short."""
     if not STOPPING.is_set():
         STOPPING.set()
         raise DoctorError(f"stopped by {signal.Signals(number).name}", code=128 + number)

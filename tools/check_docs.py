@@ -72,7 +72,10 @@ def report(checker: Checker, docs: int, as_json: bool) -> Iterator[str]:
 
 
 def check(names: list[str], as_json: bool) -> int:
-    """Check the named docs, or else all agent docs, print the report, and return 0 or 1."""
+    """Check the named docs, or else all agent docs, print the report, and return 0 or 1.
+
+    Raise ToolError if there are none, or one cannot be read.
+    """
     here = os.path.realpath(".")
     root = find_root(here)
     try:

@@ -23,7 +23,10 @@ except ModuleNotFoundError as error:
 
 
 def print_receipt(folder: str) -> int:
-    """Print a folder's receipt, and its warnings on stderr. Return 2 if it has no test command."""
+    """Print a folder's receipt, and its warnings on stderr. Return 2 if it has no test command.
+
+    Raise ToolError if there is no such folder.
+    """
     if not os.path.isdir(folder):
         raise ToolError(f"no such folder: {folder}", 3)
     receipt = make_receipt(os.path.realpath(folder), doc_warnings)

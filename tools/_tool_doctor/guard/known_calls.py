@@ -27,8 +27,9 @@ def has_known_options(parsed: ParsedCommand) -> bool:
 
 
 def is_understood(located: LocatedCall) -> bool:
-    """Return whether we know just which script a call names, and have read each file that may have
-    it.
+    """Return whether a call's script name and filters are plain, and all its options are known.
+
+    For deno, every deno.json that may hold the task must also have been read.
     """
     parsed = located.parsed
     if parsed.launcher == "deno" and has_unread_deno_tasks(located):

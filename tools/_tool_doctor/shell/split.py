@@ -58,7 +58,10 @@ def compiled(pattern: str) -> re.Pattern[str]:
 
 
 class Splitter:
-    """Reads shell text from the offset `at` on, and gathers its `commands`."""
+    """Reads shell text from the offset `at` on, and gathers its `commands`.
+
+    Its methods raise ValueError for text that a shell would refuse.
+    """
 
     def __init__(self, text: str) -> None:
         self.text = text
