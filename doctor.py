@@ -3737,7 +3737,7 @@ class ParserHook:
                     page["flags"][key] = flag
 
     def describe(self, library: str, parser: Any) -> list[Any]:
-        """Return [library, the tool's argv, its source files on the call stack, the parser's page]."""
+        """Return [library, the tool's argv, its files on the call stack, the parser's page]."""
         files, frames = self.read_stack()
         describe = describe_argparse if library == "argparse" else describe_click
         page = describe_safely(describe, parser, iter(range(MAX_SUBCOMMANDS)), 0)
@@ -7931,7 +7931,7 @@ def prepare_streams() -> None:
 
 
 def handle_stop_signal(number: int, _frame: object) -> None:
-    """Set STOPPING and raise DoctorError. Ignore a second signal, which would cut clean-up short."""
+    """Set STOPPING and raise DoctorError. Ignore a second signal, so that clean-up ends."""
     if not STOPPING.is_set():
         STOPPING.set()
         raise DoctorError(f"stopped by {signal.Signals(number).name}", code=128 + number)

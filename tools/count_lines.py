@@ -51,6 +51,7 @@ def lines_in(path: str) -> int | None:
 
 
 def count(argv: Sequence[str] | None) -> int:
+    """Print the numbers of files and lines under --path, and return the exit code."""
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter, allow_abbrev=False
     )
@@ -83,6 +84,7 @@ def count(argv: Sequence[str] | None) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run `count`, and return its exit code. A closed pipe or Ctrl-C gives no traceback."""
     try:
         try:
             return count(argv)
