@@ -84,7 +84,7 @@ def count(argv: Sequence[str] | None) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run `count`, and return its exit code. A closed pipe or Ctrl-C gives no traceback."""
+    """Run `count`, and return its exit code. A closed pipe gives no traceback."""
     try:
         try:
             return count(argv)

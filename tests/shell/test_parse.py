@@ -23,6 +23,20 @@ def test_each_call_is_found_with_its_folder(line, calls):
     assert [(" ".join(call.words), call.cwd) for call in find_calls(line, "/r").calls] == calls
 
 
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("c8 --exclude build -r text mocha", "mocha"),
+        ("nyc --reporter lcov mocha", "mocha"),
+        ("coverage run --source calc -m pytest", "pytest"),
+        ("uvx --from ruff==1 ruff check", "ruff check"),
+        ("uv run --with-editable . pytest", "pytest"),
+    ],
+)
+def test_the_value_of_a_launchers_option_is_not_taken_for_the_program(line, name):
+    assert parse_command(line.split()).program.name == name
+
+
 def script(launcher, *names, **more):
     return {"launcher": launcher, "scripts": names, **more}
 

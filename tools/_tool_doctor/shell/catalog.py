@@ -158,6 +158,7 @@ PYTHON = [
     Program("ptw", watcher=True),
     Program("python", flags_with_values="-W -X", interpreter=True),
     Program("py", interpreter=True),
+    Program("coverage", flags_with_values="--source --include --omit --rcfile --data-file"),
     Program("pip", install_verbs="install"),
     Program("uv pip", install_verbs="install sync"),
     Program("uv tool", install_verbs="install"),
@@ -320,6 +321,12 @@ JAVASCRIPT = [
         "node", flags_with_values="-r --require --import --loader --env-file", interpreter=True
     ),
     Program("tsx", flags_with_values="--tsconfig", interpreter=True),
+    Program(
+        "c8",
+        flags_with_values="""-r --reporter -x --exclude -n --include -e --extension -o --reports-dir
+            --report-dir --temp-directory --src --config --require --lines --functions --branches
+            --statements""",
+    ),
     Program("ts-node", interpreter=True),
     Program("deno", flags_with_values="--config"),
 ]

@@ -24,6 +24,7 @@ NOT_SCRIPTS = {"bun test", "bun build", "npm build", "npm lint"}  # though they 
 EVERY_MEMBER = {"-r", "--recursive", "--workspaces", "-ws"}
 TASK_RUNNERS = {"make", "just", "task"}
 EXECUTORS = {"npx", "pnpx", "bunx", "uvx", "c8", "nyc"}  # run the rest of their line
+SAME_OPTIONS = {"pnpx": "npx", "bunx": "npx", "uvx": "uv", "nyc": "c8"}
 EXECUTING_VERBS = {"bundle exec", "pipx run", "coverage run", "composer exec"}
 RUNS_NO_FILE = {"-c", "-n", "-V", "--version", "-h"}  # options of an interpreter
 LAUNCHING_VERBS = {"deno task": "deno", "node --run": "package"}
@@ -253,7 +254,7 @@ def parse_launched_command(name: str, args: list[str]) -> ParsedCommand | None:
     verb, rest = first_and_rest(args)
     has_verb = f"{name} {verb}" in EXECUTING_VERBS
     if has_verb or name in EXECUTORS:
-        outer, command = parse_options("npx", rest if has_verb else args)
+        outer, command = parse_options(SAME_OPTIONS.get(name, name), rest if has_verb else args)
         return combine(ParsedCommand([], options=outer.options), parse_command(command))
     if name in SHELLS or re.fullmatch(INTERPRETER, name):
         outer, command = parse_options(name if name in (*SHELLS, "php") else "python", args)
