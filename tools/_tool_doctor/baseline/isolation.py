@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from _tool_doctor.baseline.ignored_files import replace_folder
 from _tool_doctor.baseline.installs import has_own_install, installed_copies, installs_of
-from _tool_doctor.cli import write_text
 from _tool_doctor.readers.result import Result
 from _tool_doctor.run.execute import Executor
 from _tool_doctor.run.jobs import Job
@@ -24,7 +22,7 @@ class Isolation(NamedTuple):
     executor: Executor  # the working tree
     copy: str
     changed: Sequence[str]
-    folder: str  # holds our sitecustomize.py, with its facts and notes
+    folder: str  # holds our sitecustomize.py, and what it reports
 
     @property
     def root(self) -> str:
@@ -32,8 +30,9 @@ class Isolation(NamedTuple):
         return self.executor.root
 
     def set_up(self) -> dict[str, str]:
-        """Fill the folder, and return the environment for jobs in the copy."""
-        self.fill_folder()
+        """Write our sitecustomize.py, and return the environment for jobs in the copy."""
+        changed = (os.path.join(self.root, file) for file in self.changed)
+        write_sitecustomize(self.folder, SITECUSTOMIZE, [self.root, self.copy, *changed])
         env = {
             name: value if name == "HOME" else replace_folder(value, self.root, self.copy)
             for name, value in self.executor.env.items()
@@ -44,13 +43,6 @@ class Isolation(NamedTuple):
         env["CARGO_TARGET_DIR"] = os.path.join(self.copy, "target")  # not one that is shared
         env["pnpm_config_verify_deps_before_run"] = "false"
         return env
-
-    def fill_folder(self) -> None:
-        """Write our sitecustomize.py, and the paths that it needs, into `folder`."""
-        changed = [os.path.join(self.root, file) for file in self.changed]
-        facts = {"root": self.root, "copy": self.copy, "changed": changed}
-        write_text(os.path.join(self.folder, "facts.json"), json.dumps(facts))
-        write_sitecustomize(self.folder, SITECUSTOMIZE)
 
     def leak(self, job: Job, result: Result) -> str:
         """Return why the job that just ran in the copy may have seen the change, or "" if it
@@ -75,7 +67,7 @@ class Isolation(NamedTuple):
 
         Return None if our sitecustomize.py never ran.
         """
-        path = os.path.join(self.folder, "notes")
+        path = os.path.join(self.folder, "report")
         if not os.path.exists(path):
             return None
         with open(path, errors="replace") as file:

@@ -6,7 +6,6 @@ every Python that they start runs it first. Those may be old, so it keeps to old
 
 import importlib.machinery
 import importlib.util
-import json
 import os
 import sys
 
@@ -16,16 +15,9 @@ if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
-HERE = os.path.dirname(__file__)
-with open(os.path.join(HERE, "facts.json")) as file:
-    FACTS = json.load(file)
-ROOT, COPY, CHANGED = str(FACTS["root"]), str(FACTS["copy"]), set(FACTS["changed"])
+    from _tool_doctor.run.startup import FACTS, report_line
 
-
-def note(line: str) -> None:
-    """Append a line to the file that the verifier reads after the run."""
-    with open(os.path.join(HERE, "notes"), "a", errors="replace") as notes:
-        notes.write(line + "\n")
+ROOT, COPY, CHANGED = FACTS[0], FACTS[1], set(FACTS[2:])
 
 
 def moved(path: str) -> str:
@@ -55,19 +47,11 @@ def audit(event: str, args: "tuple[object, ...]") -> None:
         folder, cached, name = args[0].rpartition("/__pycache__/")
         source = folder + "/" + name.split(".")[0] + ".py" if cached else args[0]
         if source in CHANGED:
-            note(source)
+            report_line(source)
 
 
-def run_shadowed() -> None:
-    """Run the environment's own sitecustomize, which this one hides, if it has one."""
-    spec = importlib.machinery.PathFinder.find_spec("sitecustomize")
-    if spec and spec.loader:
-        spec.loader.exec_module(importlib.util.module_from_spec(spec))
-
-
-sys.path[:] = [moved(path) for path in sys.path if path != HERE]
+sys.path[:] = [moved(path) for path in sys.path]
 sys.meta_path.insert(sys.meta_path.index(importlib.machinery.PathFinder) + 1, Redirect())
 if hasattr(sys, "addaudithook"):
     sys.addaudithook(audit)
-note("")  # shows that this ran
-run_shadowed()
+report_line("")  # shows that this ran

@@ -7,8 +7,6 @@ Those Pythons may be old, so it keeps to old syntax. PYTEST_DONT_REWRITE
 """
 
 import atexit
-import importlib.machinery
-import importlib.util
 import os
 import sys
 
@@ -16,24 +14,21 @@ TYPE_CHECKING = False  # importing typing would slow every start
 if TYPE_CHECKING:
     from typing import Any
 
+    from _tool_doctor.run.startup import FACTS, HERE, report_line
+
 NAME = "tool_doctor_report"
-HERE = os.path.dirname(__file__)
 LISTS_EVERY_TEST = " -rfEsxXp"  # in PYTEST_ADDOPTS, for a pytest that this does not reach
 FALLBACK_FLAGS = " --continue-on-collection-errors"
 MAX_DETAIL = 20000  # characters, from the end
 
-with open(os.path.join(HERE, "facts"), encoding="utf-8", errors="surrogateescape") as file:
-    ROOT, PROJECT, *SELECTED = file.read().split("\0")
+ROOT, PROJECT, *SELECTED = FACTS
 configs = []  # type: list[Any]
 hidden_variables = {}  # type: dict[str, str]
 
 
 def write(**record: object) -> None:
-    """Append one record, as a line of JSON, to the report that the verifier reads."""
-    import json
-
-    with open(os.path.join(HERE, "report"), "a") as report:
-        report.write(json.dumps(record) + "\n")
+    """Append a record to the report as a Python literal, since a test may replace `json.dumps`."""
+    report_line(ascii(record))
 
 
 class PytestWatcher:
@@ -92,9 +87,9 @@ def pytest_runtest_logreport(report: "Any") -> None:
         subtest = report.head_line[len(report.location[2]) :] if is_subtest else ""
         crash = getattr(report.longrepr, "reprcrash", None)
         write(
-            event=report.outcome,
+            event=str(report.outcome),
             id=configs[-1].cwd_relative_nodeid(report.nodeid) + subtest,
-            reason=crash.message if crash else "",
+            reason=str(crash.message) if crash else "",
             detail=report.longreprtext[-MAX_DETAIL:] if report.failed else "",
         )
 
@@ -132,16 +127,6 @@ def note_other_copies() -> None:
                     write(event="copy", id=twin, reason=used)
 
 
-def run_shadowed() -> None:
-    """Run the environment's own sitecustomize, which this one hides, if it has one."""
-    spec = importlib.machinery.PathFinder.find_spec("sitecustomize")
-    if spec and spec.loader:
-        module = sys.modules["sitecustomize"] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-
-
 sys.modules[NAME] = sys.modules[__name__]
-sys.path[:] = [path for path in sys.path if path != HERE]
 sys.meta_path.insert(0, PytestWatcher())
 atexit.register(note_other_copies)
-run_shadowed()

@@ -19,6 +19,7 @@ from _tool_doctor.shell.managers import ecosystem_of
 from _tool_doctor.shell.parse import parse_command
 
 OVERLAY = os.path.join(os.path.dirname(os.path.abspath(__file__)), "overlay.py")
+STARTUP = os.path.join(os.path.dirname(OVERLAY), "startup.py")
 ASKING_TIME = 60  # seconds for a manager to name its environment, or for an overlay to be made
 # These name an environment after the project's path, so a copy would get a new and empty one.
 NAMES_ITS_VENV = {"poetry": "poetry env info --path", "pipenv": "pipenv --venv"}
@@ -251,12 +252,14 @@ def without_installs(env: Variables, scratch: str, verbs: str) -> Variables:
     return first_on_path(folder, env)
 
 
-def write_sitecustomize(folder: str, script: str) -> None:
-    """Make each Python that has the folder on its path run a script first.
+def write_sitecustomize(folder: str, script: str, facts: list[str]) -> None:
+    """Write a file by which each Python that has the folder on its path runs a script first.
 
-    The script runs under no file's name, or coverage would count it among the project's code.
+    The script has the names of startup.py, with `facts` as FACTS. It runs under no file's name, or
+    coverage would count it among the project's code.
     """
-    code = f"exec(compile({read_text(script)!a}, '<tool-doctor>', 'exec'))"
+    source = f"{read_text(STARTUP)}FACTS = {facts!a}\n{read_text(script)}run_shadowed()"
+    code = f"exec(compile({source!a}, '<tool-doctor>', 'exec'))"
     write_text(os.path.join(folder, "sitecustomize.py"), code)
 
 

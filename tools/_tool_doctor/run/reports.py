@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import os
 import shlex
+from ast import literal_eval
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from _tool_doctor.paths import walk_source
@@ -61,10 +60,7 @@ class Reports:
         if not job.runs_tests or not (self.may_run_pytest or "unittest" in job.output_sources):
             return env
         selected = [os.path.join(self.root, file) for file in job.selected]
-        Path(self.folder, "facts").write_bytes(
-            os.fsencode("\0".join([self.root, self.project, *selected]))
-        )
-        write_sitecustomize(self.folder, PLUGIN)
+        write_sitecustomize(self.folder, PLUGIN, [self.root, self.project, *selected])
         path = os.pathsep.join(filter(None, (self.folder, env.get("PYTHONPATH"))))
         stand_ins = os.path.join(self.folder, "bin")
         script = KEEPS_PLUGIN.format(folder=shlex.quote(self.folder))
@@ -78,8 +74,8 @@ class Reports:
         """Yield what the plugin wrote. A process that was killed may have left half a line."""
         with suppress(FileNotFoundError), open(os.path.join(self.folder, "report")) as file:
             for line in file:
-                with suppress(ValueError):
-                    yield json.loads(line)
+                with suppress(ValueError, SyntaxError):
+                    yield literal_eval(line)
 
     def parsed_report(self, reader: str, output: str, tidy: Callable[[str], str]) -> ParsedOutput:
         """Return what JUnit XML, or for any other key our plugin, reported.
