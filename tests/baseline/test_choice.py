@@ -21,6 +21,14 @@ def test_with_nothing_uncommitted_the_branch_is_judged(work, default):
     assert (report["baseline"]["commit"], ids(report, "new")) == (fork, [MUL])
 
 
+@pytest.mark.parametrize(
+    ("file", "verdict"), [("report.xml", "regressed"), ("new.py", "clean"), ("notes", "clean")]
+)
+def test_only_a_tracked_file_or_code_counts_as_uncommitted_work(work, file, verdict):
+    work.commit({**CALC, "notes": ""}).git("switch", "-c", "topic")
+    break_mul(work).commit().write({file: "1"}).report(verdict)
+
+
 def test_on_the_default_branch_what_was_not_pushed_is_judged(work):
     work.commit(CALC).git("branch", "-M", "release")
     work.git("update-ref", "refs/remotes/origin/release", "HEAD")

@@ -6,6 +6,7 @@ import json
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
+from itertools import filterfalse
 from typing import NamedTuple
 
 from _tool_doctor.baseline.copies import COPY_ERRORS, Layer, copy_of
@@ -15,7 +16,7 @@ from _tool_doctor.baseline.saved import load_saved, saved_files, why_unfit
 from _tool_doctor.baseline.snapshot import Snapshot
 from _tool_doctor.baseline.storage import load, store
 from _tool_doctor.cli import ToolError, write_text
-from _tool_doctor.paths import is_output
+from _tool_doctor.paths import is_code, is_output
 from _tool_doctor.readers.result import Result
 from _tool_doctor.run.changes import state_of, text_of
 from _tool_doctor.run.execute import Executor
@@ -33,7 +34,7 @@ class BaselineChoice(NamedTuple):
     snapshot: Snapshot | None = None  # keeps its results from one finish to the next
     set_aside: str = ""  # why a saved baseline was not chosen
     unforked: str = ""  # the ref that is used itself, as history does not show where HEAD left it
-    is_fork: bool = False  # it is where HEAD left the default branch, as nothing is uncommitted
+    is_fork: bool = False  # it is where HEAD left the default branch, as no work is uncommitted
 
     @property
     def has_files(self) -> bool:
@@ -61,7 +62,7 @@ class BaselineRun(NamedTuple):
 def choose_baseline(root: str, base: str | None, snapshot: Snapshot | None) -> BaselineChoice:
     """Return the first baseline that applies: a snapshot, --base, a saved one, or a commit.
 
-    That commit is HEAD, or with nothing uncommitted, where the branch left the default branch.
+    That commit is HEAD, or with no uncommitted work, where the branch left the default branch.
     """
     if snapshot and (taken := snapshot.baseline()).commit:
         return BaselineChoice(taken, snapshot.files, snapshot)
@@ -72,9 +73,18 @@ def choose_baseline(root: str, base: str | None, snapshot: Snapshot | None) -> B
     if saved and not set_aside:
         return BaselineChoice(saved, saved_files(root, saved))
     commit = commit_of(root)
-    is_all_committed = commit and all(map(is_output, state_of(root, commit)))
-    fork = (is_all_committed and fork_point(root)) or commit
+    fork = (commit and not has_uncommitted_work(root, commit) and fork_point(root)) or commit
     return BaselineChoice(of_commit(root, fork), set_aside=set_aside, is_fork=fork != commit)
+
+
+def has_uncommitted_work(root: str, commit: str) -> bool:
+    """Return whether a tracked file or untracked code has changed.
+
+    Any other untracked file may be a report that the last run left.
+    """
+    untracked = git_paths(root, "ls-files", "--others", "--exclude-standard")
+    edited = state_of(root, commit).keys() - filterfalse(is_code, untracked)
+    return not all(map(is_output, edited))
 
 
 def head_since(root: str, saved: BaselineChoice) -> BaselineChoice | None:

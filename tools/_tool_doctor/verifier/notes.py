@@ -109,7 +109,7 @@ def change_notes(choice: BaselineChoice, change: Change) -> Iterator[str]:
         yield f"The history does not show where this branch left {ref}, so {ref} itself was used."
     if choice.is_fork:
         commit = choice.baseline.short_commit
-        yield f"Nothing is uncommitted, so the commits since {commit} were judged."
+        yield f"No code is uncommitted, so the commits since {commit} were judged."
     if choice.baseline.kind == NONE:
         yield "There was no baseline, so a removed test or a relaxed rule would not show."
         return
