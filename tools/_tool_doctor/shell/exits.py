@@ -21,7 +21,12 @@ from _tool_doctor.shell.calls import inner_line, unwrap
 from _tool_doctor.shell.split import UNKNOWN, Command, split
 
 PIPES = ("|", "|&")
-STATUS = "LAST_STATUS"  # is put for $?, which the splitter would not tell from other variables
+# The splitter gives UNKNOWN for every variable, so each gets a label with its name beforehand.
+VARIABLE = r"\$(?:(\w+|[?!])|\{([\w:\[\]-]+)\})"  # $code, $?, ${PIPESTATUS[0]}
+LABEL = "\1.*?\2"  # $code becomes UNKNOWN, \1, code, \2
+STATUS = f"{UNKNOWN}\1(\\?|PIPESTATUS\\[0\\])\2"  # $?
+READS = f"{UNKNOWN}(\1({{}})\\b|(?!\1))"  # one of some variables, or a sum, which has no label
+SIMPLE_TEST = r"\[(\[ [^][()<>&|]* \])\]"  # [[ $? != 0 ]]; the splitter drops what [[ holds
 
 MAY_HIDE = r"[|;\n!`]|\$\(|(?<![&>])&(?![&>])"  # a; b, but not a && b
 ERREXIT = r"(?m)^(?:set|\S*sh|#!.*?) (?:\S+ )*?([-+])(?:[a-z]*e|[a-z]*o errexit)"  # set -eu
@@ -29,16 +34,18 @@ PIPEFAIL = r"(?m)^(?:set|\S*sh|#!.*?) (?:\S+ )*?([-+])[a-z]*o pipefail"  # set -
 # What takes its verdict from the text that it is piped: tap-spec, diff
 JUDGE = (
     r"(\S+/|npx )?(tap-(spec|dot|min|arc|nyan|diff|summary|mocha-reporter)|faucet|tparse"
-    r"|gotestfmt|diff|cmp|xargs)\b|.* -set-exit-code"
+    r"|gotestfmt|diff|cmp)\b|.* -set-exit-code"
 )
 # What succeeds whatever becomes of a substitution among its words: echo $(t)
 DISCARDS_STATUS = rf"(echo|printf|:|export|local|declare|readonly) |{UNKNOWN}$"
-ALWAYS_FAILS = r"(exit|return) [1-9]\d?$|(false|die|fail\w*|fatal|abort)( |$)"  # exit 1, die "no"
-REPEATS_STATUS = rf"(exit|return)( {STATUS})?$|(test|\[) {STATUS} "  # exit $?, [ $? = 5 ]
-SAVES = r"(?:local )?(\w+\+?=)"  # code=$?, failed=1
-TESTS_STATUS = rf"(test|\[) {STATUS} |\[\[$"  # [ $? != 0 ]; the splitter drops what [[ holds
-TESTS_VARIABLE = rf"(test|\[) .*{UNKNOWN}|\[\[$"  # [ $code != 0 ]
-EXITS_BY_VARIABLE = rf"(exit|return) {UNKNOWN}"  # exit $code
+# exit 1, exit ${2:-1}, die "no"
+ALWAYS_FAILS = r"(exit|return) ([1-9]\d?|.*:-1\x02)$|(false|die|fail\w*|fatal|abort)( |$)"
+# exit $?, and [ $? = 5 ], which excuses only pytest's code for no tests
+REPEATS_STATUS = rf"(exit|return)( {STATUS})?$|(test|\[) {STATUS} (-eq|==?) [05]\b"
+SAVES = r"(?:local )?(\w+)\+?="  # code=$?, failed=1
+TESTS_STATUS = rf"(test|\[) {STATUS} ((?P<is_zero>-eq|==?)|-ne|-gt|!=) 0\b"  # [ $? != 0 ]
+TESTS = rf"(test|\[) (?!.*(-gt [1-9]|-ge [2-9])).*{READS}|\[\[$"  # [ $code != 0 ]
+EXITS_BY = rf"(exit|return) {READS}"  # exit $code
 TRAPS_EXIT = r"trap (.*) (EXIT|ERR|0)\b"  # trap cleanup EXIT
 FORCES_SUCCESS = r"\bexit 0"
 SHEBANG = r"(?m)^#!.*"
@@ -72,10 +79,15 @@ def commands_with_ignored_exit(script: str, settings: str = "") -> Iterator[list
     if not re.search(MAY_HIDE, script):
         return
     shebang = "".join(re.findall(SHEBANG, script)[:1])
-    context = Context(pipefail="PIPESTATUS" in script).after(settings).after(shebang)
-    flow = Flow(statements_of(split(script.replace("$?", STATUS)).commands))
-    for command, is_passed_on in flow.verdicts_in(context):
-        words = [word.replace(STATUS, UNKNOWN) for word in call_in(command)]
+    context = Context().after(settings).after(shebang)
+    labelled = re.sub(VARIABLE, "\\g<0>\1\\1\\2\2", re.sub(SIMPLE_TEST, r"\1", script))
+    flow = Flow(statements_of(split(labelled).commands))
+    try:
+        verdicts = flow.verdicts_in(context)
+    except RecursionError:
+        raise ValueError("a function calls itself") from None
+    for command, is_passed_on in verdicts:
+        words = [re.sub(LABEL, "", word) for word in call_in(command)]
         if (inner := inner_line(words)) is not None:
             inner = inner if is_passed_on else f"({inner}\n) || true"
             yield from commands_with_ignored_exit(inner, " ".join(words[:-1]))
@@ -139,14 +151,17 @@ class Flow:
         Return the context after it.
         """
         name = "".join(call_in(statement.command)[:1])
-        after_body = self.follow(statement.body, context)
+        is_tested = context.is_tested or UNKNOWN in statement.text  # bash drops -e inside $(...)
+        after_body = self.follow(statement.body, context._replace(is_tested=is_tested))
         if function := self.functions.get(name):
             if (name, context) not in self.calls:
                 self.calls[name, context] = context  # in case it calls itself
                 in_function = context._replace(return_counts=context.status_counts)
                 self.calls[name, context] = self.follow(function.body, in_function)
             return self.calls[name, context]
-        return after_body if statement.text in CLOSERS else context.after(statement.text)
+        if name == "set":
+            return context.after(statement.text)
+        return after_body if statement.text in CLOSERS else context
 
     def traps_failure(self, statement: Statement) -> bool:
         """Return whether a statement sets a trap that ends the script with `exit 0`."""
@@ -162,15 +177,14 @@ class Flow:
         operator, later = chain[-1].then, statements[len(chain) :]
         is_negated = "!" in statements[0].prefixes
         if not context.pipefail and not all(re.match(JUDGE, each.text) for each in pipeline[1:]):
-            return False
+            is_asked_for = any("PIPESTATUS" in each.flattened()[0].text for each in later[:1])
+            return is_asked_for and self.uses_status(later, context)
         if is_condition(later):
-            taken = branch("then" if is_negated else "else", later)
-            return bool(taken) and self.surely_fails(taken[-1:], context)
+            return self.ends_in_failure(branch("then" if is_negated else "else", later), context)
         if is_negated:
             return False
         if operator == "&":
-            waits = (n for n, each in enumerate(later) if each.text == f"wait {UNKNOWN}")
-            return any(self.is_passed_on(later[n:], context) for n in waits)
+            return any(self.is_passed_on(later[n:], context) for n in waits_in(later))
         if operator == "||":
             return self.is_handled(statements[0], later, context)
         if context.errexit and not context.is_tested and chain == pipeline:
@@ -191,7 +205,8 @@ class Flow:
         last = len(joined(later, "&&")) - 1
         if self.uses_status(later, context) or self.surely_fails(later[last:], context):
             return True
-        return any(self.decides_exit(each, context) for each in later[last].flattened())
+        handler = self.functions.get(later[last].text.partition(" ")[0], later[last])
+        return any(self.decides_exit(each, context) for each in handler.flattened())
 
     def uses_status(self, statements: list[Statement], context: Context) -> bool:
         """Return whether the first statement passes on the status of the command before it.
@@ -200,15 +215,19 @@ class Flow:
         """
         if re.match(REPEATS_STATUS, statements[0].text) and self.counts(statements, context):
             return True
-        first, *inside = statements[0].flattened()
+        first = statements[0].flattened()[0]
         if statements[0].then in PIPES:
             return False
-        if statements[0].text == "fi" and re.match(TESTS_STATUS, first.text):
-            fails = context.exit_counts and any(
-                re.match(ALWAYS_FAILS, each.text) for each in inside
-            )
-            return fails or any(self.decides_exit(each, context) for each in inside)
-        return STATUS in first.text and self.decides_exit(first, context)
+        if statements[0].text == "fi" and (test := re.match(TESTS_STATUS, first.text)):
+            taken = branch("else" if test["is_zero"] else "then", statements[0].body)
+            return self.ends_in_failure(taken, context)
+        return bool(re.search(STATUS, first.text)) and self.decides_exit(first, context)
+
+    def ends_in_failure(self, statements: list[Statement], context: Context) -> bool:
+        """Return whether a branch ends by failing the script, or notes a failure for its exit."""
+        if statements and self.surely_fails(statements[-1:], context):
+            return True
+        return any(self.decides_exit(each, context) for each in statements)
 
     def decides_exit(self, note: Statement, context: Context) -> bool:
         """Return whether a statement sets a variable that is not reset and decides the exit."""
@@ -216,22 +235,29 @@ class Flow:
         if not saved or not context.exit_counts:
             return False
         start = next(n for n, each in enumerate(self.everything) if each is note)
-        was_tested = False
+        names, was_tested = saved[1], False  # with any variables that its value is passed to
         for previous, each in zip(self.everything[start:], self.everything[start + 1 :]):
-            was_tested |= bool(re.match(TESTS_VARIABLE, each.text))
+            was_tested |= bool(re.match(TESTS.format(names), each.text))
             fails = was_tested and re.match(ALWAYS_FAILS, each.text)
-            if fails or re.match(EXITS_BY_VARIABLE, each.text):
+            if fails or re.match(EXITS_BY.format(names), each.text):
                 return each.then not in PIPES
-            if each.text.startswith(saved[1]) and previous.then not in ("||", "&&"):
-                return False
-        return bool(re.match(TESTS_VARIABLE, self.top[-1].text))
+            if other := re.match(SAVES, each.text):
+                is_passed = re.search(READS.format(names), each.text)
+                if is_passed or re.match(TESTS.format(names), previous.text):
+                    names += f"|{other[1]}"
+                elif other[1] == saved[1] and previous.then not in ("||", "&&"):
+                    return False
+        return bool(re.match(TESTS.format(names), self.top[-1].text))
 
     def surely_fails(self, statements: list[Statement], context: Context) -> bool:
         """Return whether the script fails once it reaches the first of these statements."""
         first = statements[0]
-        if first.body and first.text in ("}", ""):
+        block = self.functions.get(first.text.partition(" ")[0], first)
+        if block.body and block.text in ("}", ""):
             inner = context_within(statements, context, self.is_passed_on(statements, context))
-            return self.surely_fails(first.body[-1:], inner)
+            if block.defines:
+                inner = inner._replace(return_counts=inner.status_counts)
+            return self.surely_fails(block.body[-1:], inner)
         return bool(re.match(ALWAYS_FAILS, first.text)) and self.counts(statements, context)
 
     def counts(self, statements: list[Statement], context: Context) -> bool:
@@ -262,6 +288,18 @@ def context_within(statements: list[Statement], context: Context, counts: bool) 
         status_counts=counts and first.text != "done",  # a loop goes on after a failure
         exit_counts=counts if is_subshell else context.exit_counts,
     )
+
+
+def waits_in(later: list[Statement]) -> Iterator[int]:
+    """Yield the index of each of these statements that waits for the job begun just before them."""
+    holders = {"!"}  # the variables that hold its process id
+    for index, each in enumerate(later):
+        if any(each.text == f"wait {UNKNOWN}\1{name}\2" for name in holders):
+            yield index
+        if "!" in holders and each.text.endswith("\1!\2") and (saved := re.match(SAVES, each.text)):
+            holders.add(saved[1])
+        if each.then == "&":
+            holders.discard("!")
 
 
 def joined(statements: list[Statement], *operators: str) -> list[Statement]:
