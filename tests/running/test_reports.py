@@ -1,5 +1,6 @@
 """A runner's own report settles its gate: pytest's through a plugin, and any as JUnit XML."""
 
+import os
 import re
 from pathlib import Path
 
@@ -59,6 +60,19 @@ def test_a_checkers_count_settles_a_gate_that_hides_its_exit_code(work):
     listed = "# Verification\n1. lint: `ruff check --select F | cat`"
     work.commit({"AGENTS.md": listed, "a.py": ""}).write({"b.py": ""}).report("clean")
     work.write({"b.py": "import os"}).report("regressed")
+
+
+@pytest.mark.parametrize("target", ["builtins.open", "json.dumps", "os.path.join"])
+@pytest.mark.parametrize(("check", "verdict"), [("True", "clean"), ("False", "regressed")])
+def test_a_test_that_mocks_what_the_plugin_might_use_is_reported(work, target, check, verdict):
+    test = f"""
+        from unittest.mock import MagicMock
+        def test_mocked(monkeypatch):
+            monkeypatch.setattr("{target}", MagicMock())
+            assert {check}
+        """
+    report = work.commit(CALC).write({"tests/test_mock.py": test}).report(verdict)
+    assert report["gates"][0]["summary"].startswith(f"{2 if verdict == 'clean' else 1} passed")
 
 
 def test_a_pytest_that_dies_has_not_finished(work):
@@ -163,6 +177,36 @@ def test_a_report_from_an_earlier_run_is_not_read(work):
     assert "names no failure" in work.write({"notes": ""}).report("unverified")["claim"]
 
 
+OLD_FAILURE = '<testcase name="ok"/><testcase name="old"><failure message="no"/></testcase>'
+
+
+@pytest.mark.parametrize(
+    "error", ['<error message="set-up"/>', '<testsuite name="b"><error message="set-up"/></testsuite>']
+)  # fmt: skip
+def test_an_error_outside_any_test_case_is_a_failure(work, error):
+    runner = "#!/bin/sh\ncp result junit.xml; exit 1"
+    behind_make(work, "./bats t", {"bats": runner, "result": f"<testsuite>{OLD_FAILURE}</testsuite>"})  # fmt: skip
+    work.write({"notes": ""}).report("clean")
+    work.write({"result": f"<testsuite>{OLD_FAILURE}{error}</testsuite>"}).report("regressed")
+
+
+def test_a_report_does_not_vouch_for_the_rest_of_a_red_script(work):
+    files = {"t": "cp result junit.xml; sh later; exit 1", "later": "exit 0"}
+    behind_make(work, "sh t", {**files, "result": f"<testsuite>{OLD_FAILURE}</testsuite>"})
+    work.write({"later": "exit 1"}).report("unverified")
+    work.edit("result", 'name="ok"/>', 'name="ok"><failure/></testcase>')
+    assert ids(work.report("regressed"), "new") == ["ok"]
+
+
+def test_a_report_that_gradle_kept_is_read(work):
+    need("make")
+    files = {"t": "echo '> Task :test UP-TO-DATE'", ".gitignore": "build"}
+    report = {"build/test-results/a.xml": '<testsuite><testcase name="a"/></testsuite>'}
+    behind_make(work, "sh t", {**files, **report})
+    os.utime(work / "build/test-results/a.xml", (0, 0))
+    assert work.report("clean")["gates"][0]["summary"] == "1 passed"
+
+
 def test_ava_is_read_through_the_line_that_its_doubt_shows(work):
     need("npx")
     (work / "node_modules").mkdir()
@@ -229,3 +273,23 @@ def test_maven_is_read_with_no_setting(work):
     )
     work.edit(tests, "assertEquals(6", "\nassertEquals(5")
     assert work.report("clean")["tests"]["rewritten"] == ["CalcTest.multiplies"]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "bash -e /dev/null; ./bats t; echo done",
+        "./bats t || [ $? -eq 1 ]",
+        "./bats t & sleep 0.1 & wait $!",
+        'fail() { echo "FAIL $1"; }; ./bats t || fail unit',
+        "./bats t; a=$?; sh /dev/null; b=$?; exit $b",
+        'set -e; ./bats t | tee /dev/null; echo "status ${PIPESTATUS[0]}"',
+        "./bats t | xargs echo",
+        "./bats t; if [ $? -gt 1 ]; then exit 1; fi",
+        "set -e; out=$(./bats t; echo end)",
+    ],
+)
+def test_a_script_that_swallows_a_failure_is_not_believed(work, script):
+    work.commit({"scripts/test": f"#!/bin/bash\n{script}\n", "bats": "#!/bin/sh\n"})
+    claim = work.write({"bats": "#!/bin/sh\nexit 1"}).report("unverified")["claim"]
+    assert "may hide a failure" in claim

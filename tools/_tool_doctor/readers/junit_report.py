@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
-from _tool_doctor.readers.failures import TEST, Failure, ParsedOutput, make_failure, masked
+from _tool_doctor.readers.failures import LOAD, TEST, Failure, ParsedOutput, make_failure, masked
 from _tool_doctor.readers.scan import first_match, text_before
 
 if TYPE_CHECKING:
@@ -38,27 +38,43 @@ def read_junit(paths: Iterable[str], output: str, tidy: Callable[[str], str]) ->
         except (ElementTree.ParseError, ValueError, LookupError) as error:  # or an odd encoding
             if re.search(SUITE_TAG, data):
                 stopped = f"{tidy(path)} cannot be read ({error})"
-    reports = [each for each in reports if each.tag.endswith(("testsuite", "testsuites"))]
+    reports = list(filter(is_suite, reports))
     if sign := first_match(NOT_ALL_RAN, output):
         stopped = f"some tests did not run ({sign.strip('. ')})"
     failures, passes, skipped = [], [], 0
     for case in (case for report in reports for case in report.iterfind(".//{*}testcase")):
         title = re.sub(RUNNING_NUMBER, "", case.get("name", ""))
         name = tidy(".".join(filter(None, (case.get("classname"), title))))
-        if problems := [*case.iterfind("{*}failure"), *case.iterfind("{*}error")]:
-            failures.append(failure_in(name, problems, tidy))
+        if problems := problems_in(case):
+            failures.append(failure_in(TEST, name, problems, tidy))
         elif case.find("{*}skipped") is not None or case.get("status") in ("notrun", "disabled"):
             skipped += 1
         else:
             passes.append(name)
+    for suite in (each for report in reports for each in report.iter() if is_suite(each)):
+        if problems := problems_in(suite):  # outside any case, as when its set-up failed
+            failures.append(failure_in(LOAD, tidy(suite.get("name", "suite")), problems, tidy))
     runs = 1 if reports or (stopped and not sign) else 0
     return ParsedOutput(runs, failures, len(failures), len(passes), skipped, passes, stopped)
 
 
-def failure_in(name: str, problems: list[Element], tidy: Callable[[str], str]) -> Failure:
-    """Return the Failure for a test case, from its <failure> and <error> elements."""
+def is_suite(element: Element) -> bool:
+    """Return whether an element is a <testsuite> or a <testsuites>."""
+    return element.tag.endswith(("testsuite", "testsuites"))
+
+
+def problems_in(element: Element) -> list[Element]:
+    """Return the <failure> and <error> elements that lie directly in a test case or a suite."""
+    return element.findall("{*}failure") + element.findall("{*}error")
+
+
+def failure_in(
+    category: str, name: str, problems: list[Element], tidy: Callable[[str], str]
+) -> Failure:
+    """Return the Failure for a test case or a suite, from its <failure> and <error> elements."""
     text = tidy("\n".join(each.text or "" for each in problems))
     message = tidy("\n".join(each.get("message", "") for each in problems)).strip()
     said = text_before(STACK, text).strip().removeprefix("---")
     reason = said if message in said else f"{message}\n{said}"
-    return masked(make_failure(TEST, "", name, reason, text.strip() or message), POSITION, r"\1")
+    found = make_failure(category, "", name, reason, text.strip() or message)
+    return masked(found, POSITION, r"\1")

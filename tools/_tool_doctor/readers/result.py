@@ -1,7 +1,7 @@
 """Turn a gate's output into failures and counts, and say what it leaves unproved.
 
-A gate's output sources are the programs that it runs, in order: each by the key of its reader, or by
-its own name if it has none.
+A gate's output sources are the programs that it runs, in order: each by the key of its reader, or
+by its own name if it has none.
 """
 
 from __future__ import annotations
@@ -98,6 +98,7 @@ class RunSettings(NamedTuple):
     runners: Sequence[str] = ()  # the output sources that are known to run tests
     hidden: Sequence[str] = ()  # the output sources whose exit code may not become the gate's
     is_filtered: bool = False  # its output goes through a pipe that may drop some
+    scripts: Sequence[str] = ()  # the output sources that may do more than any report shows
 
 
 def read_result(
@@ -122,6 +123,7 @@ def read_result(
         report := report_of(JUNIT)
     ).runs:
         outputs[JUNIT] = report
+    if JUNIT in outputs and writer not in run_settings.scripts:
         output_sources = [JUNIT if name == writer else name for name in output_sources]
         run_settings = run_settings._replace(
             runners=[name for name in run_settings.runners if name != writer],

@@ -261,7 +261,9 @@ def run_settings_of(gate: Gate, folder: str, configuration: Configuration) -> Ru
         step.reads_a_pipe and step.program.name not in ("tee", "cat") for step in steps
     )
     limit = min(limits, default=math.inf)
-    return RunSettings(fails_fast, limit, output_sources_of(runners), hidden, is_filtered)
+    unknown = (step for step in steps if not step.gate)
+    scripts = [s.program.name for s in unknown if s.program.interpreter or "/" in s.words[0]]
+    return RunSettings(fails_fast, limit, output_sources_of(runners), hidden, is_filtered, scripts)
 
 
 def command_to_run(gate: Gate) -> str:
