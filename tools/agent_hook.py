@@ -18,6 +18,7 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
 # This runs before every shell command, so all else is imported only once it is needed.
 try:
@@ -77,7 +78,7 @@ def handle_event(name: str) -> int:
 
     Silence is the neutral answer. "Allow" would skip the user's own permission prompt.
     """
-    client = CLIENTS[name]
+    client, event = CLIENTS[name], None
     try:
         event = clients.read_event(name, json.loads(sys.stdin.buffer.read(MAX_EVENT)))
         if event and (answer := clients.answer(client, event, reply_to(event, client))):
@@ -85,7 +86,12 @@ def handle_event(name: str) -> int:
     except (Exception, KeyboardInterrupt) as error:  # a fault here must never block the user
         from _tool_doctor.cli import flush_and_report
 
-        flush_and_report(f"agent_hook: ignored this event: {str(error) or type(error)!a}\n")
+        reason = ascii(str(error) or type(error))
+        if event and event.moment == FINISH and client.tells_user:  # or it would pass for clean
+            notice = Reply("", f"{clients.NOT_VERIFIED}: {reason}")
+            with suppress(OSError):
+                print(json.dumps(clients.answer(client, event, notice)))
+        flush_and_report(f"agent_hook: ignored this event: {reason}\n")
     return 0
 
 

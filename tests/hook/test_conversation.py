@@ -562,3 +562,23 @@ def test_a_conversation_that_only_read_is_not_blamed_then_or_later(repo):
     repo.edit("calc.py", "B = 2", "B = 22")
     new, _, old = finish_after("Edit")["reason"].partition("pre-existing:")
     assert ("test_b" in new, "test_a" in new, "test_a" in old) == (True, False, True)
+
+
+@pytest.mark.parametrize("command", ["tox -e format", 'bash -c "echo A=11" >calc.py'])
+def test_a_command_that_may_write_is_not_taken_for_reading(repo, command):
+    agent = Agent(repo, "claude", CALC)
+    agent.start()
+    call = {"type": "tool_use", "name": "Bash", "input": {"command": command}}
+    repo.write({"../log": {"message": {"content": [call]}}}).edit("calc.py", "A = 1", "A = 11")
+    assert "test_a" in agent.send(2, transcript_path=str(repo / "../log"))["reason"]
+
+
+@pytest.mark.parametrize("damaged", ["repo/.git/index", "cache/*/*/*/start/snapshot.json"])
+def test_the_user_is_told_when_a_change_could_not_be_verified(repo, damaged):
+    agent = Agent(repo, "claude", CALC)
+    agent.start()
+    next(repo.path.parent.glob(damaged)).write_text("damaged")
+    event = {"hook_event_name": "Stop", "session_id": "s", "cwd": str(repo.path)}
+    env = {"XDG_CACHE_HOME": str(repo.path.parent / "cache")}
+    done = repo.tool("agent_hook", "claude", stdin=json.dumps(event), env=env)
+    assert "could not verify the change" in json.loads(done.stdout)["systemMessage"]

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 Json = dict[str, Any]
 Answer = Callable[[str], Json]
 START, COMMAND, FINISH = "start", "command", "finish"  # the three moments
+NOT_VERIFIED = "tool-doctor could not verify the change"  # for the user, before the reason
 
 
 class Client(NamedTuple):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from _tool_doctor.cli import printable, stop_on_signals
 from _tool_doctor.discover.doctor_gate import LOCK_FILE
-from _tool_doctor.hook.clients import Client, Event, Reply
+from _tool_doctor.hook.clients import NOT_VERIFIED, Client, Event, Reply
 from _tool_doctor.hook.history import branches_left
 from _tool_doctor.hook.root import project_root
 from _tool_doctor.hook.settings import finish_timeout
@@ -92,7 +92,7 @@ def messages_for_tree(
 ) -> Iterator[Message]:
     """Yield the messages for one working tree: about its change, and branches that were left.
 
-    An error of git or the system goes to stderr, so that other trees are still verified.
+    An error of git or the system becomes a notice, so that other trees are still verified.
     """
     place.store.touch()
     try:
@@ -100,7 +100,7 @@ def messages_for_tree(
         if in_a_row < MAX_IN_A_ROW and (branches := unverified_branches(place)):
             yield Message(place.root, LEFT.format(printable(", ".join(branches))))
     except (GitError, OSError) as error:
-        print(printable(f"agent_hook: {place.root} was not verified: {error}"), file=sys.stderr)
+        yield Message(place.root, notice=printable(f"{NOT_VERIFIED}: {error}"))
 
 
 def messages_for_change(

@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from _tool_doctor.shell.calls import Call, find_calls
+from _tool_doctor.shell.calls import inner_line, unwrap
 from _tool_doctor.shell.parse import parse_command
+from _tool_doctor.shell.split import Command, split
 
 # Each client's tools that write no file in the project
 READING_TOOLS = """read grep glob ls webfetch websearch todowrite askuserquestion toolsearch
@@ -17,7 +18,7 @@ READING_TOOLS = """read grep glob ls webfetch websearch todowrite askuserquestio
     web_fetch write_todos view"""
 # ls -l, git log, sed -n 1,9p a.py; but not with an option that writes or runs something
 READING_COMMAND = r"""(?x) (?!.*\ (-exec|-ok|-delete|-fprint|--output|--pre\b))
-    (cat|head|tail|ls|pwd|wc|grep|rg|find|echo|diff|jq|which|stat|file|nl|cut|true
+    (cd|cat|head|tail|ls|pwd|wc|grep|rg|find|echo|diff|jq|which|stat|file|nl|cut|true
     |sed\ -n\ [\d,$]+p(?!.*\ -)|git\ (status|diff|log|show|blame|grep|ls-files|rev-parse)) (\ |$)"""
 SHELL_TOOL = r"(?i)^(bash|shell|exec_command|(run_)?shell_command)$"
 CALL_TYPE = r".*(tool_use|_call)"  # tool_use, function_call
@@ -67,23 +68,22 @@ def is_reading(call: dict[str, Any]) -> bool:
         return True
     line = given.get("command") or given.get("cmd")
     is_shell = re.search(SHELL_TOOL, str(call.get("name")))
-    return (
-        bool(is_shell)
-        and isinstance(line, str)
-        and all(map(only_reads, find_calls(line, ".").calls))
-    )
+    return bool(is_shell) and isinstance(line, str) and all(map(only_reads, split(line).commands))
 
 
-def only_reads(call: Call) -> bool:
-    """Return whether a shell call surely writes no file.
+def only_reads(command: Command) -> bool:
+    """Return whether a shell command surely writes no file.
 
-    A test or a checker counts, unless it fixes.
+    A test runner or a checker whose output we can read counts, unless it fixes. Other programs,
+    such as tox, may run any task.
     """
-    if not all(re.fullmatch(HARMLESS_TARGET, target) for target in call.writes):
+    words = unwrap(command, None, []).words or ["true"]
+    if not all(re.fullmatch(HARMLESS_TARGET, target) for target in command.writes):
         return False
-    parsed = parse_command(call.words)
-    if parsed.program.gate in ("test", "lint", "typecheck"):
-        return not parsed.program.rewrites(parsed.args) and not parsed.program.no_op_flag(
-            parsed.args
-        )
-    return bool(re.match(READING_COMMAND, " ".join(call.words)))
+    if inner := inner_line(words):
+        return all(map(only_reads, split(inner).commands))
+    parsed = parse_command(words)
+    program, args = parsed.program, parsed.args
+    if program.reader and program.gate_with(args) in ("test", "lint", "typecheck"):
+        return not program.rewrites(args) and not program.no_op_flag(args)
+    return bool(re.match(READING_COMMAND, " ".join(words)))
