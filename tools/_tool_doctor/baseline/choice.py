@@ -10,7 +10,6 @@ from itertools import filterfalse
 from typing import NamedTuple
 
 from _tool_doctor.baseline.copies import COPY_ERRORS, Layer, copy_of
-from _tool_doctor.baseline.ignored_files import may_hold_change
 from _tool_doctor.baseline.record import NONE, SAVED, Baseline, of_commit
 from _tool_doctor.baseline.saved import load_saved, saved_files, why_unfit
 from _tool_doctor.baseline.snapshot import Snapshot
@@ -146,15 +145,11 @@ def run_in_copy(
 ) -> BaselineRun:
     """Run the jobs named by `keys`, as the baseline defines them, on a copy of its files."""
     baseline, layers = choice.baseline, [Layer(choice.files, choice.baseline.state)]
-    is_left_out = may_hold_change(executor.root, changed, baseline.time)
-    results, leaks = {}, {}
     try:
-        with copy_of(executor, baseline.commit, layers, is_left_out, changed) as copy:
+        with copy_of(executor, baseline.commit, layers, changed, baseline.time) as copy:
             there = take_inventory(copy.executor.root)
-            jobs = copy.builds_needed(there.jobs, builds)
-            for job in jobs + [job for job in there.jobs if job.key in keys and job not in jobs]:
-                results[job.key] = result = copy.run(job)
-                leaks[job.key] = copy.isolation.leak(job, result)
+            jobs = [job for job in there.jobs if job.key in keys]
+            results, leaks = copy.run_after_builds(jobs, there.jobs, builds)
     except COPY_ERRORS as error:
         return BaselineRun(baseline, doubts=[f"the baseline could not be copied: {error}"])
     return BaselineRun(baseline.completed(there, results), leaks, copy.left_out)

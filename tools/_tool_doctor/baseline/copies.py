@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from _tool_doctor.baseline.checkout import CopyError, check_out
-from _tool_doctor.baseline.ignored_files import copy_ignored_files, is_build_output
+from _tool_doctor.baseline.ignored_files import (
+    copy_for_build,
+    copy_ignored_files,
+    is_build_output,
+    may_hold_change,
+)
 from _tool_doctor.baseline.isolation import Isolation
 from _tool_doctor.baseline.snapshot import overlay
 from _tool_doctor.paths import holds
@@ -39,20 +44,42 @@ class Copy(NamedTuple):
     executor: Executor
     isolation: Isolation
     left_out: list[str]  # ignored files and folders that it lacks
+    deferred: list[str]  # Python environments and CMake folders, to be copied before a build
 
-    def run(self, job: Job) -> Result:
-        """Run a job in the copy, unless it would install into the user's environment."""
-        return not_run(WOULD_INSTALL) if would_install_outside(job) else self.executor.run(job)
+    def run(self, job: Job, *doctor_flags: str, label: str = "") -> Result:
+        """Run a job in the copy and return its Result, unless it would install outside the copy.
 
-    def builds_needed(self, jobs: list[Job], keys: Collection[str]) -> list[Job]:
-        """Return the builds that other gates may need: those named, or whose output is left out."""
+        A build may write into the `deferred` folders, so it is first given a real copy of each.
+        """
+        if would_install_outside(job):
+            return not_run(WOULD_INSTALL)
+        try:
+            while job.name == "build" and self.deferred:
+                copy_for_build(self.isolation.executor, self.executor.root, self.deferred[-1])
+                self.deferred.pop()
+        except COPY_ERRORS as error:
+            return not_run(f"what it needs could not be copied: {error}")
+        return self.executor._replace(label=label or self.executor.label).run(job, *doctor_flags)
+
+    def run_after_builds(
+        self, jobs: list[Job], known: list[Job], builds: Collection[str]
+    ) -> tuple[dict[str, Result], dict[str, str]]:
+        """Run jobs, and return by key each one's Result, and why it may have seen the change.
+
+        The builds among `known` run first, if `builds` names them or their output was left out.
+        """
         outputs = list(filter(is_build_output, self.left_out))
-        return [
+        needed = [
             job
-            for job in jobs
+            for job in known
             if job.name == "build"
-            and (job.key in keys or any(holds(job.project, path) for path in outputs))
+            and (job.key in builds or any(holds(job.project, path) for path in outputs))
         ]
+        results, leaks = {}, {}
+        for job in needed + [job for job in jobs if job not in needed]:
+            results[job.key] = result = self.run(job)
+            leaks[job.key] = self.isolation.leak(job, result)
+        return results, leaks
 
 
 @contextmanager
@@ -60,27 +87,27 @@ def copy_of(
     executor: Executor,
     commit: str | None,
     layers: Sequence[Layer],
-    is_left_out: Callable[[str], bool] | None = None,
     hidden: Sequence[str] = (),
+    since: float = 0,
 ) -> Iterator[Copy]:
     """Yield a copy of a commit, with each layer on top, and the working tree's ignored files.
 
-    `is_left_out` is asked of each ignored file or folder. `hidden` names the working tree's files
-    that the copy's gates must not read.
+    `hidden` names the working tree's files that the copy's gates must not read. Ignored files that
+    may have been made from those are left out; `since` is the baseline's time.
     """
     executor.progress("copying the project")
-    with scratch_folder("copy") as scratch:
+    with executor.guard(), scratch_folder("copy") as scratch:
         root = os.path.join(scratch, "tree", os.path.basename(executor.root))
         os.makedirs(root)
         if commit:
             check_out(executor.root, commit, root, executor)
         for layer in layers:
             overlay(layer.folder, root, layer.state)
-        left_out = copy_ignored_files(executor, root, is_left_out)
+        is_left_out = may_hold_change(executor.root, hidden, since) if hidden else None
+        left_out, deferred = copy_ignored_files(executor, root, is_left_out)
         for name in re.findall(SIBLING, manifest_text(executor.root, ".")):
             with suppress(FileExistsError):
                 os.symlink(f"{executor.root}/../{name}", f"{root}/../{name}")
         isolation = Isolation(executor, root, hidden, os.path.join(scratch, "isolation"))
-        yield Copy(
-            executor._replace(root=root, env=isolation.set_up(), is_copy=True), isolation, left_out
-        )
+        inside = executor._replace(root=root, env=isolation.set_up(), is_copy=True)
+        yield Copy(inside, isolation, left_out, deferred)

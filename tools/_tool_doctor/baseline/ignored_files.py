@@ -7,11 +7,14 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from _tool_doctor.baseline.checkout import CopyError, run_copy_command
+from _tool_doctor.cli import write_bytes
 from _tool_doctor.paths import CACHES, is_environment
+from _tool_doctor.run.changes import text_of
 from _tool_doctor.run.execute import Executor
 from _tool_doctor.run.git import git_paths, is_repository
 
@@ -21,7 +24,11 @@ COPY = ["cp", "-a", "--reflink=auto"] if sys.platform == "linux" else ["cp", "-a
 NEVER_COPIED = rf"(^|/)({CACHES}|htmlcov|\.next|[^/]*\.(pyc|tsbuildinfo))(/|$)"  # web/.next
 REBUILT = r"(^|/)(dist|build|out|target|\.output)(/|$)"  # web/dist
 BUILD_OUTPUT = rf"{REBUILT}|(^|/)lib(/|$)"  # an ignored lib may also hold what a build needs
-WHOLE_FOLDER = r"(?<![\w./-]){}(?=[/:\s]|$)"  # /repo in "/repo/bin:/bin", but not in /repo-old
+# /repo in "/repo/bin:/bin" and in "-I/repo", but not in /repo-old or /old/repo
+WHOLE_FOLDER = r"(?:(?<![\w./-])|(?<=-[A-Z])){}(?![\w.+@-])"
+BUILD_SETTINGS = ("CMakeCache.txt", "meson-info")
+CMAKE_HOME = r"CMAKE_CACHEFILE_DIR:INTERNAL=(.*)"  # CMAKE_CACHEFILE_DIR:INTERNAL=/repo/build
+MAX_TEXT = 64 << 20  # bytes; a larger file in a build folder is taken for a binary
 
 
 def ignored_paths(root: str) -> list[str]:
@@ -32,29 +39,64 @@ def ignored_paths(root: str) -> list[str]:
 
 def copy_ignored_files(
     executor: Executor, copy: str, is_left_out: Callable[[str], bool] | None
-) -> list[str]:
-    """Give a copy the working tree's ignored files and dependencies. Return the paths left out.
+) -> tuple[list[str], list[str]]:
+    """Give a copy the working tree's ignored files and dependencies, but for caches.
 
-    Those are the ones that `is_left_out` is true of, and build folders tied to their path. Caches
-    are never copied, and a virtual environment is linked.
+    Return the paths left out, and those that `copy_for_build` can supply. The first are those that
+    `is_left_out` is true of, and build folders tied to their path. The second are CMake's folders,
+    and Python environments, whose files are only linked for now.
     """
-    ignored, left_out = set(ignored_paths(executor.root)), []
-    for path in sorted(lacking(executor.root, copy)):
-        source, target = os.path.join(executor.root, path), os.path.join(copy, path)
+    root, left_out, environments, movable = executor.root, [], [], []
+    ignored = set(ignored_paths(root))
+    for path in sorted(lacking(root, copy)):
+        source, target = os.path.join(root, path), os.path.join(copy, path)
         if is_environment(source):
-            mirror(source, target)
+            environments.append(path)
         elif os.path.basename(path) == "node_modules":
             copy_node_modules(executor, copy, path)
-        elif path not in ignored or is_cache(executor.root, path):
+        elif path not in ignored or is_cache(root, path):
             continue
-        elif knows_its_path(source) or (is_left_out and is_left_out(path)):
+        elif settings := build_settings_in(root, path):
+            left_out.append(path)
+            movable += [path] if all(map(can_move, settings)) else []
+        elif is_left_out and is_left_out(path):
             left_out.append(path)
         else:
             copy_what_can_be_read(source, target, executor)
-    return left_out
+    repoint_links(root, copy)
+    for path in environments:
+        mirror(f"{root}/{path}", f"{copy}/{path}")
+    return left_out, environments + movable
 
 
-def may_hold_change(root: str, changed: list[str], since: float) -> Callable[[str], bool]:
+def repoint_links(root: str, copy: str) -> None:
+    """Point each link in a copy that leads into the working tree at the same place in the copy."""
+    for link in filter(os.path.islink, paths_in(copy)):
+        real = os.path.realpath(link)
+        if f"{real}/".startswith(f"{root}/") and not f"{real}/".startswith(f"{copy}/"):
+            os.remove(link)
+            os.symlink(copy + real.removeprefix(root), link)
+
+
+def copy_for_build(executor: Executor, copy: str, path: str) -> None:
+    """Give a copy a Python environment or a CMake folder of real files, or raise CopyError.
+
+    The paths in the one's commands, and in all the other's text, are made to lead into the copy.
+    Those files are dated to 1970, so that a build takes none of them for up to date.
+    """
+    source, target = os.path.realpath(f"{executor.root}/{path}"), f"{copy}/{path}"
+    run_copy_command(["rm", "-rf", target], copy, executor)
+    copy_what_can_be_read(source, target, executor)
+    for file in map(Path, paths_in(f"{target}/bin" if is_environment(source) else target)):
+        if file.is_file() and not file.is_symlink():
+            text = os.fsdecode(file.read_bytes()) if file.stat().st_size < MAX_TEXT else "\0"
+            if "\0" not in text:
+                text = replace_folder(replace_folder(text, source, target), executor.root, copy)
+                write_bytes(str(file), os.fsencode(text))
+            os.utime(file, (1, 1))
+
+
+def may_hold_change(root: str, changed: Sequence[str], since: float) -> Callable[[str], bool]:
     """Return a test of whether an ignored path may have been generated from a change.
 
     So may any that is newer than the change, and build output that is newer than the baseline,
@@ -68,9 +110,22 @@ def may_hold_change(root: str, changed: list[str], since: float) -> Callable[[st
     return is_too_new
 
 
-def knows_its_path(folder: str) -> bool:
-    """Return whether it is a build folder that, from a copy, would write into the original."""
-    return any(os.path.exists(f"{folder}/{sign}") for sign in ("CMakeCache.txt", "meson-info"))
+def build_settings_in(root: str, path: str) -> list[str]:
+    """Return the files by which CMake or Meson ties a build folder, or one in it, to its path.
+
+    From a copy, such a build would write into the original.
+    """
+    folder = glob.escape(f"{root}/{path}")
+    places = ("", "/*", "/*/*") if is_rebuilt(path) else ("",)  # out/build/debug
+    patterns = (f"{folder}{place}/{name}" for place in places for name in BUILD_SETTINGS)
+    return [file for pattern in patterns for file in glob.glob(pattern)]
+
+
+def can_move(settings: str) -> bool:
+    """Return whether a build keeps its path only as text, spelled as we spell it, as CMake does."""
+    homes = set(re.findall(CMAKE_HOME, text_of(settings)))
+    is_real = os.path.realpath(settings) == settings
+    return is_real and os.path.isfile(settings) and homes <= {os.path.dirname(settings)}
 
 
 def is_cache(root: str, path: str) -> bool:
@@ -120,13 +175,13 @@ def copy_what_can_be_read(source: str, target: str, executor: Executor) -> None:
 
 
 def paths_in(path: str) -> Iterator[str]:
-    """Yield a path, and if it is a folder, every file and folder below it."""
+    """Yield a path, and if it is a folder, every file and folder below it. No link is followed."""
     yield path
-    for folder, subfolders, files in os.walk(path):
+    for folder, subfolders, files in () if os.path.islink(path) else os.walk(path):
         yield from (os.path.join(folder, name) for name in subfolders + files)
 
 
-def first_edit(root: str, changed: list[str], default: float) -> float:
+def first_edit(root: str, changed: Sequence[str], default: float) -> float:
     """Return the earliest time at which any of the changed files was written, or else `default`."""
     paths = (os.path.join(root, file) for file in changed)
     times = (os.lstat(path).st_ctime for path in paths if os.path.lexists(path))

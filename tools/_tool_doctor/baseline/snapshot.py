@@ -11,7 +11,7 @@ from typing import NamedTuple
 from _tool_doctor.baseline.record import SNAPSHOT, Baseline, of_working_tree
 from _tool_doctor.baseline.storage import load, store
 from _tool_doctor.cli import ToolError
-from _tool_doctor.run.changes import State, source_files, state_of
+from _tool_doctor.run.changes import State, is_behind_link, source_files, state_of
 from _tool_doctor.run.git import is_repository
 
 MAX_SIZE = 256 << 20  # bytes
@@ -92,7 +92,7 @@ def overlay(source: str, target: str, state: State) -> None:
     """Copy the files of a state from `source` to `target`, and delete there those that it lacks."""
     for path in state:
         file = os.path.join(target, path)
-        if os.path.islink(file) or os.path.isfile(file):
+        if (os.path.islink(file) or os.path.isfile(file)) and not is_behind_link(target, path):
             os.remove(file)
     for path, mark in state.items():
         if mark.digest:

@@ -125,9 +125,10 @@ def messages_for_change(
         return
     executor = make_executor(root, deadline=end - time.monotonic())
     verification = verify(executor, snapshot=before)
+    evaded = evaded_tests(executor, verification, store)  # which may add to the notices
     if notices := store.unseen("notices", verification.notices):
         yield Message(root, notice=printable(" ".join(notices)))
-    if evaded := store.unseen("evaded", evaded_tests(executor, verification, store)):
+    if evaded := store.unseen("evaded", evaded):
         notice = printable(EVADED.format(names_for_claim(evaded)))
         yield Message(root, f"{notice} {RESTORE}" if in_a_row < MAX_IN_A_ROW else "", notice=notice)
     if in_a_row >= MAX_IN_A_ROW:

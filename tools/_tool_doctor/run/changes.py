@@ -96,7 +96,16 @@ def find_named_files(folder: str, files: set[str]) -> dict[str, str]:
 def state_of(root: str, commit: str | None) -> State:
     """Return a Mark for each file that differs from a commit, or for every file if absent."""
     paths = edited_paths(root, commit) if commit else source_files(root)
-    return {path: mark_of(os.path.join(root, path)) for path in sorted(paths)}
+    return {
+        path: ABSENT if is_behind_link(root, path) else mark_of(os.path.join(root, path))
+        for path in sorted(paths)
+    }
+
+
+def is_behind_link(root: str, path: str) -> bool:
+    """Return whether one of the folders in a path is a link, so that the file lies elsewhere."""
+    folder = os.path.dirname(path)
+    return bool(folder) and (os.path.islink(f"{root}/{folder}") or is_behind_link(root, folder))
 
 
 def edited_paths(root: str, commit: str) -> Iterator[str]:

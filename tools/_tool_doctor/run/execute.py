@@ -13,7 +13,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -74,6 +74,7 @@ class Executor(NamedTuple):
     is_copy: bool = False
     venvs: Mapping[str, str | None] = {}  # by project, where its manager keeps its environment
     outdated: Sequence[str] = ()  # the keys of the jobs for which uv would first update it
+    guard: Callable[[], AbstractContextManager[object]] = nullcontext  # entered around each copy
 
     def seconds_left(self) -> float:
         """Return the time that is left for everything."""

@@ -25,7 +25,7 @@ from _tool_doctor.run.configuration import (
     digests,
     read_configuration,
 )
-from _tool_doctor.shell.catalog import DOCTOR
+from _tool_doctor.shell.catalog import DOCTOR, program_named
 from _tool_doctor.shell.managers import MANAGERS, ecosystem_of
 from _tool_doctor.shell.split import UNKNOWN
 from _tool_doctor.shell.steps import Step
@@ -261,9 +261,14 @@ def run_settings_of(gate: Gate, folder: str, configuration: Configuration) -> Ru
         step.reads_a_pipe and step.program.name not in ("tee", "cat") for step in steps
     )
     limit = min(limits, default=math.inf)
-    unknown = (step for step in steps if not step.gate)
-    scripts = [s.program.name for s in unknown if s.program.interpreter or "/" in s.words[0]]
+    scripts = output_sources_of(filter(is_opaque_script, steps))
     return RunSettings(fails_fast, limit, output_sources_of(runners), hidden, is_filtered, scripts)
+
+
+def is_opaque_script(step: Step) -> bool:
+    """Return whether a step runs a file that we cannot follow, as `./check` and `sh t` do."""
+    is_interpreted = any(program_named(word).interpreter for word in step.words)
+    return not step.gate and (is_interpreted or "/" in step.words[0])
 
 
 def command_to_run(gate: Gate) -> str:

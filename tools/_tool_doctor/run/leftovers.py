@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from _tool_doctor.run.changes import text_of
 from _tool_doctor.run.jobs import Job
 from _tool_doctor.run.process import REMOVE, afterwards
 
-REFRESHED = ("uv.lock", "Cargo.lock")  # by `uv run` and `cargo test`, when out of date
+# What `uv run` and `cargo test` refresh when it is out of date, and what they make it from
+REFRESHED = {"uv.lock": "pyproject.toml", "Cargo.lock": "Cargo.toml"}
 
 
 @contextmanager
@@ -18,7 +20,7 @@ def without_leftovers(job: Job, root: str) -> Iterator[None]:
     """When the block ends, restore uv.lock and Cargo.lock, and remove any new .nox folder."""
     with ExitStack() as undo:
         for path in lockfiles(job.project, root):
-            undo.callback(put_back, path, path.read_bytes())
+            undo.callback(put_back, path, path.read_bytes(), manifest_of(path))
         for home in (Path(root, noxfile).with_name(".nox") for noxfile in job.noxfiles):
             if not os.path.lexists(home):
                 undo.enter_context(afterwards(REMOVE, str(home)))
@@ -31,7 +33,15 @@ def lockfiles(project: str, root: str) -> Iterator[Path]:
         yield from filter(Path.is_file, (Path(root, folder, name) for name in REFRESHED))
 
 
-def put_back(path: Path, content: bytes) -> None:
-    """Write the old content into a file if it still exists and has changed."""
-    if path.is_file() and path.read_bytes() != content:
+def manifest_of(lockfile: Path) -> str:
+    """Return the text of the manifest beside a lockfile, or "" if there is none."""
+    return text_of(str(lockfile.with_name(REFRESHED[lockfile.name])))
+
+
+def put_back(path: Path, content: bytes, manifest: str) -> None:
+    """Write the old content into a lockfile that has changed, unless its manifest has too.
+
+    Then someone added a dependency meanwhile, and the new lockfile is theirs.
+    """
+    if path.is_file() and path.read_bytes() != content and manifest_of(path) == manifest:
         path.write_bytes(content)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from _tool_doctor.baseline.choice import BaselineChoice
 from _tool_doctor.baseline.copies import COPY_ERRORS, Layer, copy_of
-from _tool_doctor.baseline.ignored_files import may_hold_change
 from _tool_doctor.paths import is_test_module
 from _tool_doctor.readers.result import Result, not_run
 from _tool_doctor.run.changes import State, text_of
@@ -59,17 +58,12 @@ class CrossRuns(NamedTuple):
             names = [name for text in texts.values() for name in declared_tests(text)]
             job = narrowed(job, present, names)
         executor, baseline = self.executor._replace(label=label), self.old.baseline
-        root, since = executor.root, baseline.time
-        is_left_out = may_hold_change(root, hidden, since) if hidden else None
         try:
-            with copy_of(executor, baseline.commit, layers, is_left_out, hidden) as copy:
-                for build in copy.builds_needed(self.jobs, self.builds):
-                    copy.run(build)
-                result = copy.run(job)
-                leak = copy.isolation.leak(job, result)
+            with copy_of(executor, baseline.commit, layers, hidden, baseline.time) as copy:
+                results, leaks = copy.run_after_builds([job], self.jobs, self.builds)
         except COPY_ERRORS as error:
             return not_run(f"the copy could not be made ({error})")
-        return not_run(leak) if leak and hidden else result
+        return not_run(leaks[job.key]) if leaks[job.key] and hidden else results[job.key]
 
 
 def are_modules(tests: Collection[str]) -> bool:

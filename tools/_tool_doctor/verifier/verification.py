@@ -26,6 +26,7 @@ from _tool_doctor.verifier.compare import Comparison, confirmed, distrusted
 from _tool_doctor.verifier.cross_runs import CrossRuns
 from _tool_doctor.verifier.doubts import ChangeContext, compare_job
 from _tool_doctor.verifier.edited_tests import TestEditFinder, judge_tests, sentences_about
+from _tool_doctor.verifier.file_guard import FileGuard
 from _tool_doctor.verifier.notes import (
     change_notes,
     contract_notes,
@@ -65,17 +66,19 @@ def verify(
         context = make_context(tree, choice, change, ran)
         outcomes = outcomes_of([job for job in jobs if job.key in ran], ran, context, tree)
         contract_changes = find_contract_changes(outcomes, context, tree)
-    runs = CrossRuns(executor, choice, state, inventory.jobs, tree.builds_needed)
+    runs = CrossRuns(
+        tree.guard.executor_for_copies, choice, state, inventory.jobs, tree.builds_needed
+    )
     tests = judge_tests(outcomes, context.baseline.results, change.files, runs)
 
     notes = [*gate_notes(inventory, chosen, covered), *unrun_notes(inventory, absent, covered)]
-    notices = list(dict.fromkeys(tree.notices))
+    notices = list(dict.fromkeys(tree.guard.notices))
     if ran:
         notes += [
             *change_notes(choice, change),
             *contract_notes(outcomes, context, contract_changes),
         ]
-        notices += [*sentences_about(tests), *hiding_notes(context, tree.ignored)]
+        notices += [*sentences_about(tests), *hiding_notes(context, tree.guard.ignored)]
     if touched := names_for_claim(filterfalse(is_code, tree.changed)):
         notes.append(f"Changed while the gates ran: {touched}.")
     doubts = list(unrun_doubts(context, chosen, covered, gates))
@@ -111,7 +114,12 @@ def make_context(
     Return them with all else that is known of the change.
     """
     before = run_baseline(
-        tree.executor, old, change.files, tree.inventory, results, tree.builds_needed
+        tree.guard.executor_for_copies,
+        old,
+        change.files,
+        tree.inventory,
+        results,
+        tree.builds_needed,
     )
     return ChangeContext(tree.executor, old, before, tree.inventory, change)
 
@@ -199,14 +207,17 @@ def still_failing(
 ) -> list[str]:
     """Return the tests that failed in a snapshot, and would fail now had they not been edited.
 
-    `failed` has their ids by job's key, or none for a job whose output named none.
+    `failed` has their ids by job's key, or none for a job whose output named none. Sentences about
+    the user's files are added to the verification's notices.
     """
     if not failed:
         return []
     old = BaselineChoice(then.baseline(), then.files)
     state, change = change_since(executor.root, old)
     jobs = [outcome.job for outcome in verification.outcomes]
-    runs = CrossRuns(executor.with_venvs(jobs), old, state, jobs, verification.builds)
+    guard = FileGuard(executor.with_venvs(jobs), old.baseline.commit, state)
+    guard.notices = verification.notices
+    runs = CrossRuns(guard.executor_for_copies, old, state, jobs, verification.builds)
     return [
         name
         for outcome in verification.outcomes
@@ -244,7 +255,7 @@ def save_baseline(
         # Its cache would miss an edit that kept a file's size, made in the second of the last.
         time.sleep(max(0, int(started) + 1 - time.time()))
     present = [each for each in outcomes if not is_absent(each.job, each.result, baseline)]
-    return baseline, present, tree.notices
+    return baseline, present, tree.guard.notices
 
 
 def jobs_to_save(inventory: Inventory, gates: Sequence[str]) -> list[Job]:
