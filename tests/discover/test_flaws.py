@@ -133,6 +133,7 @@ def gates(repo, files):
         ("jest; if [ $? = 0 ]; then echo ok; else exit 1; fi", True),
         ("if ! jest; then bad=1; fi; exit $bad", True),
         ("jest | tee log; exit ${PIPESTATUS[0]}", True),
+        ("jest | tee log; if [[ ${PIPESTATUS[0]} -ne 0 ]]; then exit 1; fi", True),
         ("jest | tee log; code=${PIPESTATUS[0]}; rm log; exit $code", True),
         ("stop() { echo $1; exit ${2:-1}; }; jest || stop no; echo ok", True),
         ("fail() { bad=1; }; jest || fail; exit $bad", True),

@@ -248,7 +248,7 @@ def test_an_ignored_link_to_a_folder_is_not_walked_into(work, is_absolute):
 
 
 def test_a_folder_may_be_replaced_by_a_link(work):
-    work.commit({**shell_gate("cat conf/a"), "conf/a": "some settings"})
+    work.commit({**shell_gate("cat conf/a"), "conf/a": "longer than the link " * 50})
     (work / "conf").rename(work / "settings")
     (work / "conf").symlink_to(work / "settings")
     work.report("clean")

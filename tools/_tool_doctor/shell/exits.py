@@ -26,7 +26,7 @@ VARIABLE = r"\$(?:(\w+|[?!])|\{([\w:\[\]-]+)\})"  # $code, $?, ${PIPESTATUS[0]}
 LABEL = "\1.*?\2"  # $code becomes UNKNOWN, \1, code, \2
 STATUS = f"{UNKNOWN}\1(\\?|PIPESTATUS\\[0\\])\2"  # $?
 READS = f"{UNKNOWN}(\1({{}})\\b|(?!\1))"  # one of some variables, or a sum, which has no label
-SIMPLE_TEST = r"\[(\[ [^][()<>&|]* \])\]"  # [[ $? != 0 ]]; the splitter drops what [[ holds
+SIMPLE_TEST = r"\[(\[ (?:[^][()<>&|]|\[0\])* \])\]"  # [[ $? != 0 ]]; the splitter drops what [[ holds
 
 MAY_HIDE = r"[|;\n!`]|\$\(|(?<![&>])&(?![&>])"  # a; b, but not a && b
 ERREXIT = r"(?m)^(?:set|\S*sh|#!.*?) (?:\S+ )*?([-+])(?:[a-z]*e|[a-z]*o errexit)"  # set -eu
