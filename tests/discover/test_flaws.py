@@ -132,6 +132,7 @@ def gates(repo, files):
         ("jest; if [ $? = 0 ]; then exit 1; fi", False),
         ("jest; if [ $? = 0 ]; then echo ok; else exit 1; fi", True),
         ("if ! jest; then bad=1; fi; exit $bad", True),
+        ("if ! jest; then bad=1; fi; [ $(ls) ] || exit 1", False),
         ("jest | tee log; exit ${PIPESTATUS[0]}", True),
         ("jest | tee log; if [[ ${PIPESTATUS[0]} -ne 0 ]]; then exit 1; fi", True),
         ("jest | tee log; code=${PIPESTATUS[0]}; rm log; exit $code", True),

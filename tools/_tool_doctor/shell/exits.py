@@ -22,11 +22,13 @@ from _tool_doctor.shell.split import UNKNOWN, Command, split
 
 PIPES = ("|", "|&")
 # The splitter gives UNKNOWN for every variable, so each gets a label with its name beforehand.
-VARIABLE = r"\$(?:(\w+|[?!])|\{([\w:\[\]-]+)\})"  # $code, $?, ${PIPESTATUS[0]}
-LABEL = "\1.*?\2"  # $code becomes UNKNOWN, \1, code, \2
-STATUS = f"{UNKNOWN}\1(\\?|PIPESTATUS\\[0\\])\2"  # $?
-READS = f"{UNKNOWN}(\1({{}})\\b|(?!\1))"  # one of some variables, or a sum, which has no label
-SIMPLE_TEST = r"\[(\[ (?:[^][()<>&|]|\[0\])* \])\]"  # [[ $? != 0 ]]; the splitter drops what [[ holds
+VARIABLE = r"\$(\w+|[?!]|\{[^}]*\}|\(\([^()]*\)\))"  # $code, $?, ${PIPESTATUS[0]}, $((a + b))
+NAME = r"[\w?!]+"  # each of code, ?, PIPESTATUS, 0, a and b in those
+LABEL = "\1.*?\2"  # $((a + b)) becomes UNKNOWN, \1, a-b, \2
+STATUS = f"{UNKNOWN}\1(\\?|PIPESTATUS-0)\2"  # $?
+READS = f"{UNKNOWN}\1[\\w-]*\\b({{}})\\b"  # one of some variables, alone or in a sum
+# [[ $? != 0 ]], which is read as [ $? != 0 ], since the splitter drops what [[ holds
+SIMPLE_TEST = r"\[(\[ (?:[^][()<>&|]|\[0\])* \])\]"
 
 MAY_HIDE = r"[|;\n!`]|\$\(|(?<![&>])&(?![&>])"  # a; b, but not a && b
 ERREXIT = r"(?m)^(?:set|\S*sh|#!.*?) (?:\S+ )*?([-+])(?:[a-z]*e|[a-z]*o errexit)"  # set -eu
@@ -39,7 +41,7 @@ JUDGE = (
 # What succeeds whatever becomes of a substitution among its words: echo $(t)
 DISCARDS_STATUS = rf"(echo|printf|:|export|local|declare|readonly) |{UNKNOWN}$"
 # exit 1, exit ${2:-1}, die "no"
-ALWAYS_FAILS = r"(exit|return) ([1-9]\d?|.*:-1\x02)$|(false|die|fail\w*|fatal|abort)( |$)"
+ALWAYS_FAILS = r"(exit|return) ([1-9]\d?|.*-1\x02)$|(false|die|fail\w*|fatal|abort)( |$)"
 # exit $?, and [ $? = 5 ], which excuses only pytest's code for no tests
 REPEATS_STATUS = rf"(exit|return)( {STATUS})?$|(test|\[) {STATUS} (-eq|==?) [05]\b"
 SAVES = r"(?:local )?(\w+)\+?="  # code=$?, failed=1
@@ -80,7 +82,7 @@ def commands_with_ignored_exit(script: str, settings: str = "") -> Iterator[list
         return
     shebang = "".join(re.findall(SHEBANG, script)[:1])
     context = Context().after(settings).after(shebang)
-    labelled = re.sub(VARIABLE, "\\g<0>\1\\1\\2\2", re.sub(SIMPLE_TEST, r"\1", script))
+    labelled = re.sub(VARIABLE, with_label, re.sub(SIMPLE_TEST, r"\1", script))
     flow = Flow(statements_of(split(labelled).commands))
     try:
         verdicts = flow.verdicts_in(context)
@@ -93,6 +95,11 @@ def commands_with_ignored_exit(script: str, settings: str = "") -> Iterator[list
             yield from commands_with_ignored_exit(inner, " ".join(words[:-1]))
         elif not is_passed_on:
             yield words
+
+
+def with_label(variable: re.Match[str]) -> str:
+    """Return a variable's text, followed by a label that holds the names in it."""
+    return "{}\1{}\2".format(variable[0], "-".join(re.findall(NAME, variable[0])))
 
 
 def commands_reading_a_pipe(script: str) -> list[list[str]]:
