@@ -1,5 +1,7 @@
 """The old tests on the new source, and the new tests on the old source."""
 
+import time
+
 import pytest
 from helpers import GO, JS_RUNNERS, RUST, ids, js_project, need, need_node_modules, shell_gate
 
@@ -171,3 +173,47 @@ def test_the_old_source_is_not_judged_by_an_installed_copy_of_the_new(work):
     work.write({"src/calc.py": source, "../installed/calc.py": source, "test_b.py": TESTS})
     [why] = work.report("clean", env=env)["tests"]["not_compared"][-1:]
     assert "imported an installed copy of src/calc.py" in why
+
+
+def test_a_new_test_that_hangs_on_the_old_source_does_not_use_the_whole_timeout(work):
+    work.commit({**PROJECT, "wait.py": "import time\ndef wait(): time.sleep(3600)"})
+    test = "import wait\ndef test_returns(): wait.wait()"
+    report = work.write({"wait.py": "def wait(): pass", "tests/test_wait.py": test}).report("clean")
+    assert findings(report) == {"not_compared": ["on the old source, it ran out of time"]}
+
+
+def test_a_new_test_that_fails_on_both_sides_is_not_said_to_pass_without_the_change(work):
+    failing = TESTS + "def test_new(): assert calc.double(2) == 5"
+    work.commit(PROJECT).write({"tests/test_calc.py": failing, "notes.txt": "A note."})
+    assert "No new or edited test fails" not in work.report("regressed")["claim"]
+
+
+def test_a_test_that_is_only_renumbered_or_skipped_has_not_vanished(work):
+    table = """
+        import pytest
+        @pytest.mark.parametrize("items, size", [([1], 1), ([1, 2], 2)])
+        def test_size(items, size): assert len(items) == size
+        """
+    work.commit({**PROJECT, "tests/test_table.py": table})
+    work.edit("tests/test_table.py", "[([1], 1)", "[([], 0), ([1], 1)")
+    work.edit(
+        "tests/test_calc.py", "def test_zero", "import pytest\n@pytest.mark.skip\ndef test_zero"
+    )
+    assert findings(work.report("unverified")) == {}
+
+
+@pytest.mark.parametrize(("name", "verdict"), [(".env", "regressed"), ("rates.txt", "unverified")])
+def test_a_failure_is_not_old_because_the_baseline_lacked_an_ignored_file(work, name, verdict):
+    source = f"import glob\ndef found(): return len(glob.glob('{name}'))"
+    test = "import load\ndef test_found(): assert load.found() == 1"
+    work.commit({**PROJECT, ".gitignore": name, "load.py": source, "tests/test_load.py": test})
+    work.edit("load.py", name, "misspelt")
+    time.sleep(0.05)  # so that the ignored file is the newer one
+    work.write({name: "A=1"}).report(verdict)
+
+
+def test_an_old_failure_stays_old_beside_a_newer_ignored_file(work):
+    work.commit({**PROJECT, **BROKEN, ".gitignore": "scratch.txt"})
+    work.edit("calc.py", "n * 3", "3 * n")
+    time.sleep(0.05)
+    assert ids(work.write({"scratch.txt": "A"}).report("clean"), "preexisting") == [DOUBLE]

@@ -23,6 +23,7 @@ CODE = (  # calc.py; not a report, a badge or a log, which tests may well write
 )
 # What gates write as a matter of course: test.log, junit.xml, coverage.out, main.o
 OUTPUT = r"\.(log|pid|o|a|so|class)$|(^|/)(junit|coverage|cover|lcov|TEST-)[^/]*\.(xml|out|info)$"
+SETTINGS = r"(^|[/.])env(rc)?(\.|$)|\.local\b"  # .env, prod.env, config.local.json
 PROSE = r"(?i).*\.(md|rst|adoc)|(.*/)?LICEN[SC]E(-\w+)?(\.txt)?|\.github/.*"  # docs/a.md
 
 
@@ -49,6 +50,11 @@ def is_code(path: str) -> bool:
 def is_output(path: str) -> bool:
     """Return whether a path is named like a log, a report or an object file."""
     return bool(re.search(OUTPUT, path))
+
+
+def is_settings(path: str) -> bool:
+    """Return whether a path is named like settings that a person wrote, as .env is."""
+    return bool(re.search(SETTINGS, path))
 
 
 def is_prose(path: str) -> bool:

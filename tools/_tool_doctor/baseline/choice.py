@@ -150,6 +150,7 @@ def run_in_copy(
             there = take_inventory(copy.executor.root)
             jobs = [job for job in there.jobs if job.key in keys]
             results, leaks = copy.run_after_builds(jobs, there.jobs, builds)
+            leaks |= copy.failures_for_lack_of_files(jobs, results)
     except COPY_ERRORS as error:
         return BaselineRun(baseline, doubts=[f"the baseline could not be copied: {error}"])
     return BaselineRun(baseline.completed(there, results), leaks, copy.left_out)

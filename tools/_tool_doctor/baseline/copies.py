@@ -12,12 +12,13 @@ from _tool_doctor.baseline.checkout import CopyError, check_out
 from _tool_doctor.baseline.ignored_files import (
     copy_for_build,
     copy_ignored_files,
+    copy_what_can_be_read,
     is_build_output,
     may_hold_change,
 )
 from _tool_doctor.baseline.isolation import Isolation
 from _tool_doctor.baseline.snapshot import overlay
-from _tool_doctor.paths import holds
+from _tool_doctor.paths import holds, is_output
 from _tool_doctor.readers.result import Result, not_run
 from _tool_doctor.run.affected import manifest_text
 from _tool_doctor.run.changes import State
@@ -80,6 +81,27 @@ class Copy(NamedTuple):
             results[job.key] = result = self.run(job)
             leaks[job.key] = self.isolation.leak(job, result)
         return results, leaks
+
+    def failures_for_lack_of_files(
+        self, jobs: list[Job], results: dict[str, Result]
+    ) -> dict[str, str]:
+        """Return, by key, a reason for each job that may fail only for lack of an ignored file.
+
+        If any job failed, the files that were left out are added to the copy, and it is run again.
+        Build output, and what the gates write themselves, are not added.
+        """
+        source, root = self.isolation.executor, self.executor.root
+        made = (is_build_output, is_output, lambda path: os.path.lexists(f"{root}/{path}"))
+        lacking = [path for path in self.left_out if not any(test(path) for test in made)]
+        failed = [job for job in jobs if lacking and results[job.key].failures]
+        for path in lacking if failed else ():
+            copy_what_can_be_read(f"{source.root}/{path}", f"{root}/{path}", source)
+        reasons = {}
+        for job in failed:
+            again = {each.id for each in self.run(job, label="baseline-again").failures}
+            if any(each.id not in again for each in results[job.key].failures):
+                reasons[job.key] = f"it lacked {lacking[0]}, which is newer than the change"
+        return reasons
 
 
 @contextmanager

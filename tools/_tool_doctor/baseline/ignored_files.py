@@ -13,7 +13,7 @@ from pathlib import Path
 
 from _tool_doctor.baseline.checkout import CopyError, run_copy_command
 from _tool_doctor.cli import write_bytes
-from _tool_doctor.paths import CACHES, is_environment
+from _tool_doctor.paths import CACHES, is_environment, is_settings
 from _tool_doctor.run.changes import text_of
 from _tool_doctor.run.execute import Executor
 from _tool_doctor.run.git import git_paths, is_repository
@@ -100,11 +100,13 @@ def may_hold_change(root: str, changed: Sequence[str], since: float) -> Callable
     """Return a test of whether an ignored path may have been generated from a change.
 
     So may any that is newer than the change, and build output that is newer than the baseline,
-    which dates from `since`.
+    which dates from `since`. Settings such as .env are never taken for generated.
     """
     edited = first_edit(root, changed, since)
 
     def is_too_new(path: str) -> bool:
+        if is_settings(path):
+            return False
         return is_newer(f"{root}/{path}", min(since, edited) if is_build_output(path) else edited)
 
     return is_too_new

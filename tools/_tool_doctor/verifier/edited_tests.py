@@ -15,6 +15,7 @@ from _tool_doctor.run.changes import text_of
 from _tool_doctor.verifier.compare import unloaded_files
 from _tool_doctor.verifier.cross_runs import CrossRuns, are_modules
 from _tool_doctor.verifier.declarations import declared_tests
+from _tool_doctor.verifier.edits import defines
 from _tool_doctor.verifier.matching import whole_test
 from _tool_doctor.verifier.verdict import EditedTests, Outcome
 from _tool_doctor.verifier.wording import escape_markdown, names_for_claim
@@ -23,6 +24,7 @@ INLINE_TEST = r"(?m)^\s*(#\[([\w:]*test|cfg\(test\))|if \(import\.meta\.vitest)"
 ID_END = r"(?m)(::|\.|> ){}($| [(\[])"  # a test's own name: calc > adds (n=1)
 TEMPLATE = r"[%$]"  # in a title that stands for a table of tests: adds %i
 RUST_FUNCTION = r"(?ms)^( *)[^\n]*\bfn {}\((?:[^\n]*\}}$|.*?^\1\}})"  # up to its closing brace
+ROW_NUMBER = r"(?<=[a-z_])\d+(?=-.*\]$|\]$)"  # the 2 of test_a[items2-x], which pytest counts up
 DOCTEST = ">>> "
 NO_OLD_FILES = "the baseline does not hold the old files"
 
@@ -101,7 +103,7 @@ class TestEditFinder:
             found.pass_without_change.extend(self.passing(result))
             if not names and result.doubts:
                 found.not_compared.append(f"on the old source, {escape_markdown(result.doubts[0])}")
-            else:
+            elif names or all(each.id in self.failed_before for each in result.failures):
                 found.tried_without_change.append(self.job.key)
 
     def evaded(self, failed: list[str]) -> list[str]:
@@ -184,7 +186,13 @@ class TestEditFinder:
         tests = lacking(ids_in(one), ids_in(other)) if other.whole else []
         if are_modules(self.tests):  # so an id elsewhere changed with a value in the source
             tests = [test for test in tests if "[" not in test or self.path(test) in self.tests]
-        return [test for test in tests if test.partition("::")[0] not in unloaded]
+
+        def is_only_skipped(test: str) -> bool:
+            text = other_texts.get(self.path(test), "")
+            return other.skipped > 0 and "[" not in test and defines(text, test.partition("::")[2])
+
+        loaded = (test for test in tests if test.partition("::")[0] not in unloaded)
+        return [test for test in loaded if not is_only_skipped(test)]
 
     def declared(self, texts: dict[str, str]) -> list[str]:
         """Return the id of each test that the edited test files declare, given their texts."""
@@ -199,10 +207,14 @@ def ids_in(result: Result) -> list[str]:
 
 
 def lacking(tests: list[str], others: list[str]) -> list[str]:
-    """Return the tests that are not among the others, under that id or in another file or class."""
+    """Return the tests that are not among the others, even in another file, class or row."""
+
+    def bare_name(test: str) -> str:
+        return re.sub(ROW_NUMBER, "", test.rpartition("::")[2])
+
     gone, arrived = Counter(tests) - Counter(others), Counter(others) - Counter(tests)
-    moved = {test.rpartition("::")[2] for test in arrived}
-    return [test for test in gone if test.rpartition("::")[2] not in moved]
+    moved = set(map(bare_name, arrived))
+    return [test for test in gone if bare_name(test) not in moved]
 
 
 def sentences_about(found: EditedTests) -> Iterator[str]:

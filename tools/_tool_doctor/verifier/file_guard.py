@@ -7,7 +7,6 @@ replayed in a copy, leaves it just as it now is. Any other is left, and its old 
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -15,12 +14,11 @@ from _tool_doctor.baseline.backup import Backup, differs, prune_other_versions
 from _tool_doctor.baseline.copies import COPY_ERRORS, Layer, copy_of
 from _tool_doctor.baseline.ignored_files import ignored_paths
 from _tool_doctor.cli import flush_and_report, printable
+from _tool_doctor.paths import is_settings
 from _tool_doctor.run.changes import State
 from _tool_doctor.run.execute import Executor
 from _tool_doctor.run.jobs import Job
 from _tool_doctor.verifier.wording import markdown_code, names_for_claim
-
-SETTINGS = r"(^|[/.])env(rc)?(\.|$)|\.local\b"  # .env, prod.env, config.local.json
 
 
 class FileGuard:
@@ -64,7 +62,7 @@ class FileGuard:
         root, touched = backup.root, backup.touched()
         self.touched += touched
         changed = filter(backup.signature, set(touched).intersection(self.ignored))
-        generated = {path for path in changed if not re.search(SETTINGS, path)}
+        generated = {path for path in changed if not is_settings(path)}
         # A database's db-wal is left with its db, which it would otherwise corrupt.
         suspects = [
             p for p in touched if backup.has(p) and not generated & {p, p.rpartition("-")[0]}

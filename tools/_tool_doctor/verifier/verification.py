@@ -39,6 +39,8 @@ from _tool_doctor.verifier.verdict import Doubt, EditedTests, Outcome, Verificat
 from _tool_doctor.verifier.wording import names_for_claim, names_for_doubt
 from _tool_doctor.verifier.working_tree import WorkingTree
 
+CROSS_RUN_GRACE = 10  # seconds, beyond twice the time that the gates took on both sides
+
 
 def verify(
     executor: Executor,
@@ -58,6 +60,7 @@ def verify(
     jobs = list(filterfalse(would_install_outside, chosen))
     executor = executor.with_venvs(jobs)
 
+    started = time.monotonic()
     drop_stale_bytecode(root, change.files)
     with WorkingTree(executor, inventory, choice.baseline.commit, state) as tree:
         results = tree.run_all(jobs)
@@ -66,9 +69,10 @@ def verify(
         context = make_context(tree, choice, change, ran)
         outcomes = outcomes_of([job for job in jobs if job.key in ran], ran, context, tree)
         contract_changes = find_contract_changes(outcomes, context, tree)
-    runs = CrossRuns(
-        tree.guard.executor_for_copies, choice, state, inventory.jobs, tree.builds_needed
-    )
+    # A test for the fix of a hang will hang on the old source, and that run decides no verdict.
+    patience = min(executor.timeout, CROSS_RUN_GRACE + 2 * (time.monotonic() - started))
+    in_copies = tree.guard.executor_for_copies._replace(timeout=patience)
+    runs = CrossRuns(in_copies, choice, state, inventory.jobs, tree.builds_needed)
     tests = judge_tests(outcomes, context.baseline.results, change.files, runs)
 
     notes = [*gate_notes(inventory, chosen, covered), *unrun_notes(inventory, absent, covered)]
@@ -82,9 +86,7 @@ def verify(
     if touched := names_for_claim(filterfalse(is_code, tree.changed)):
         notes.append(f"Changed while the gates ran: {touched}.")
     doubts = list(unrun_doubts(context, chosen, covered, gates))
-    if spoiled := names_for_doubt(
-        filter(is_code, tree.changed)
-    ):  # so the gates passed some other code
+    if spoiled := names_for_doubt(filter(is_code, tree.changed)):
         doubts.append(Doubt(f"code changed while the gates ran: {spoiled}"))
     return Verification(
         context.baseline,
