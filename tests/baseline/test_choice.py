@@ -3,6 +3,8 @@
 import pytest
 from helpers import CALC, ids
 
+pytestmark = pytest.mark.slow
+
 MUL = "tests/test_calc.py::test_mul"
 
 

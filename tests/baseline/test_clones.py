@@ -5,6 +5,8 @@ import os
 import pytest
 from helpers import CALC, Work, need
 
+pytestmark = pytest.mark.slow
+
 SUITE = {
     f"test_{name}.py": f"import unittest, lib\nclass T(unittest.TestCase):\n    def test_{name}(self): self.assertTrue(lib.OK)\n"
     for name in "ab"

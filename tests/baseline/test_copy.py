@@ -20,6 +20,8 @@ from helpers import (
     shell_gate,
 )
 
+pytestmark = pytest.mark.slow
+
 VERIFY = ROOT / "tools/verify.py"
 SRC_LAYOUT = {
     "pyproject.toml": "[project]\nname = 'demo'\n",
@@ -181,12 +183,12 @@ def test_killing_it_during_the_baseline_leaves_nothing_changed_or_behind(work, n
     [
         ({"setup.js": ""}, "clean"),
         ({"setup.js": "", "package-lock.json": {"a": 2}}, "unverified"),
-        ({"a.js": "", "state.log": ""}, "unverified"),
+        ({"a.js": "", "state.js": ""}, "unverified"),
     ],
 )
 def test_tests_that_may_not_have_started_for_a_fault_of_the_copy(work, change, verdict):
-    work.write({"start.js": "require('./setup.js')", "setup.js": "require('./state.log')"})
+    work.write({"start.js": "require('./setup.js')", "setup.js": "require('./state.js')"})
     work.write({"a.test.js": NODE_TEST.format("a", "1, 1"), "package-lock.json": {"a": 1}})
-    work.commit(npm_scripts(test="node start.js && node --test"))
+    work.commit({**npm_scripts(test="node start.js && node --test"), ".gitignore": "state.js"})
     claim = work.write(change).report(verdict)["claim"]
     assert ("could not be counted" in claim) == (verdict == "unverified")

@@ -5,6 +5,8 @@ import json
 import pytest
 from helpers import CALC, ids, need, shell_gate
 
+pytestmark = pytest.mark.slow
+
 SAVED = ".git/tool-doctor/baseline.json"
 
 

@@ -7,6 +7,8 @@ import textwrap
 import pytest
 from helpers import contract_of
 
+pytestmark = pytest.mark.slow
+
 LOCK = "tools/contract.lock.json"
 PACK = """
     import argparse, os

@@ -10,6 +10,8 @@ import doctor
 import pytest
 from helpers import PYTHON, break_messages, need_node_modules, relocked, tool_of
 
+pytestmark = pytest.mark.slow
+
 ARGPARSE = """
     import argparse
     p = argparse.ArgumentParser(prog="t", description="Manage things.")

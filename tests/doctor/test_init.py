@@ -8,6 +8,8 @@ import doctor
 import pytest
 from helpers import DOCTOR, ROOT, contract_of, need
 
+pytestmark = pytest.mark.slow
+
 PARSER = "import argparse\nargparse.ArgumentParser().parse_args()\n"
 
 

@@ -6,6 +6,8 @@ import textwrap
 import pytest
 from helpers import contract_of
 
+pytestmark = pytest.mark.slow
+
 TOOL = """\
 import argparse, json, os, socket, subprocess, sys
 p = argparse.ArgumentParser(epilog={epilog!r})

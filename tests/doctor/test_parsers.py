@@ -6,6 +6,8 @@ import sys
 import pytest
 from helpers import PYTHON
 
+pytestmark = pytest.mark.slow
+
 PARSER = """import argparse, sys
 p = argparse.ArgumentParser()
 p.add_argument("--mode", choices=["a", "b"], metavar="M")

@@ -8,6 +8,8 @@ import sys
 import pytest
 from helpers import DOCTOR, ENV, PYTHON, alive, eventually, need
 
+pytestmark = pytest.mark.slow
+
 CHILD = "open('child', 'w').write(str(subprocess.Popen(['sleep', '30']).pid))\n"
 
 

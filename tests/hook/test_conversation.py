@@ -16,6 +16,8 @@ from helpers import (
     npm_scripts,
 )
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = {
     "claude": ".claude/settings.json",
     "codex": ".codex/hooks.json",

@@ -7,6 +7,8 @@ import zipfile
 import pytest
 from helpers import PYTHON, ROOT, Repo, Work, need, shell_gate
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def checkout(tmp_path):

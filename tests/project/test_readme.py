@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from helpers import ROOT, parse_contract
 
+pytestmark = pytest.mark.slow
+
 PAGES = ["README.md", "tools/README.md"] + [
     f"tools/docs/{path.name}" for path in sorted(ROOT.glob("tools/docs/*.md"))
 ]

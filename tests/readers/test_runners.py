@@ -9,6 +9,8 @@ from _tool_doctor.readers.registry import ALWAYS_TRIED, DOCTOR_REPORT, JUNIT, RE
 from _tool_doctor.shell.catalog import PROGRAMS
 from _tool_doctor.verifier.claim import format_counts
 
+pytestmark = pytest.mark.slow
+
 
 class Sample(NamedTuple):
     """A project with old failures, and an edit that plants a new one."""

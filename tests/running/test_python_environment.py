@@ -12,6 +12,8 @@ from _tool_doctor.readers.result import RunSettings
 from _tool_doctor.run.jobs import Job
 from _tool_doctor.run.python_environment import Installs, installs_in
 
+pytestmark = pytest.mark.slow
+
 TESTS = """
 import unittest, calc
 class T(unittest.TestCase):

@@ -9,6 +9,8 @@ from helpers import CALC, GO, edited, ids, lacking, need, need_node_modules, npm
 
 from _tool_doctor.readers.junit_report import read_junit
 
+pytestmark = pytest.mark.slow
+
 
 def behind_make(work, recipe, files=CALC):
     need("make")

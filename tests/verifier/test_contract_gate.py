@@ -8,6 +8,8 @@ from helpers import DOCTOR, ids, shell_gate
 
 from _tool_doctor.verifier.expectations import rewritten_in
 
+pytestmark = pytest.mark.slow
+
 TOOL = """
 import argparse
 parser = argparse.ArgumentParser()

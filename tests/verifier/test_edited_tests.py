@@ -5,6 +5,8 @@ import time
 import pytest
 from helpers import GO, JS_RUNNERS, RUST, ids, js_project, need, need_node_modules, shell_gate
 
+pytestmark = pytest.mark.slow
+
 TESTS = """
 import calc
 def test_double(): assert calc.double(2) == 4

@@ -8,6 +8,8 @@ from helpers import need, npm_scripts, shell_gate
 from _tool_doctor.discover.gate_list import read_gate_list
 from _tool_doctor.discover.tree import Tree
 
+pytestmark = pytest.mark.slow
+
 
 def section(*rows):
     lines = [f"{number}. {row}\n" for number, row in enumerate(rows, 1)]

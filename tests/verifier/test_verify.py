@@ -3,6 +3,8 @@
 import pytest
 from helpers import CALC, IGNORED, NODE_TEST, PYTHON, ids, need, npm_scripts, shell_gate
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_new_failure_comes_first_with_its_output_and_log(work):
     work.commit(CALC).edit("calc.py", "a * b", "a + b")

@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 from helpers import ENV, IGNORED, PYTHON, ROOT, Work, eventually, ids, need, shell_gate
 
+pytestmark = pytest.mark.slow
+
 UNCOMMITTED = {
     "lib.py": "VALUE = 2\n",
     "notes/plan.txt": "mine",
