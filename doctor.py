@@ -1118,6 +1118,8 @@ def parallel_map(
     `on_result` is called with each result, in order, as soon as it is ready. An exception in `work`
     is raised here, and sets STOPPING, which ends all other work.
     """
+    if not items:
+        return []
     todo = deque(enumerate(items))
     done: dict[int, R | Exception] = {}
     finished: SimpleQueue[None] = SimpleQueue()
@@ -1927,7 +1929,7 @@ def hide_secrets(text: str, secrets: Mapping[str, str]) -> str:
     `secrets` maps each secret value to the name that is shown in its place.
     """
     unwrapped = remove_spaces(text)
-    found = (value for value in secrets if unwrapped and remove_spaces(value) in unwrapped)
+    found = (value for value in secrets if remove_spaces(value) in unwrapped) if unwrapped else ()
     for value in sorted(found, key=len, reverse=True):
         pattern = r"\s*".join(map(re.escape, remove_spaces(value)))
         if re.fullmatch(ORDINARY_VALUE, value):  # which may be part of a longer word by chance
@@ -2745,11 +2747,9 @@ class Page(NamedTuple):
 
     def changed(self, **fields: Any) -> Page:
         """Return a copy with other `commands`, or other fields of its syntax, wording or origin."""
-        parts: Any = (
-            part._replace(**{name: fields[name] for name in fields.keys() & part._fields})
-            for part in self[:3]
-        )
-        return Page(*parts)._replace(commands=fields.get("commands", self.commands))
+        parts: Any = self[:3]
+        parts = [part._make(map(fields.get, part._fields, part)) for part in parts]
+        return Page._make([*parts, fields.get("commands", self.commands)])
 
     def walk(self, path: CommandPath = ()) -> Iterator[tuple[CommandPath, Page]]:
         """Yield this page and every page below it, each with the subcommands that lead to it."""
@@ -2799,7 +2799,7 @@ def load_page(stored: Json) -> Page:
         "positionals": positionals and list(map(load_parameter, positionals)),
         "commands": map_values(load_page, stored.get("commands", {})),
     }
-    return Page().changed(**stored | loaded)
+    return Page().changed(**non_empty(**stored) | loaded)
 
 
 def flag_keys_by_name(keys: Iterable[str]) -> dict[str, str]:
@@ -3939,7 +3939,7 @@ def read_parser_page(
     if argv[-1:] != run.case.args[-1:] or "source" not in stored:  # it may be another program's
         return None
     page = load_page({"about": split_purpose(stored.get("docstring", ""))[0], **stored})
-    page = page.map_parameters(lambda each: each._replace(choices=list(map(hide, each.choices))))
+    page = page.map_parameters(lambda each: each._replace(choices=map_strings(hide, each.choices)))
     sources = [read_source(file, limit=MAX_FILE) for file in set(files)]  # a part would not parse
     code = "\n".join(sources)
     script, *args = map(run.call.expand, run.call.argv[run.call.script_index :])
@@ -3989,7 +3989,7 @@ def read_page(run: CaseRun, hook_folder: str) -> Page:
         page = page.changed(text=text.strip())
         if run.process.code and not page.origin.source:  # so the text is an error message
             page = page.changed(about="", notes="")
-    return page.map_wording(functools.partial(hide_secrets, secrets=secrets))
+    return page.map_wording(functools.cache(lambda text: hide_secrets(text, secrets)))
 
 
 class Trial(NamedTuple):
@@ -4708,6 +4708,8 @@ def page_breaks(old: Page, new: Page) -> Iterator[Break]:
     Pages from different sources are compared only by their names. It is a break if the help can no
     longer be read, unless the contract has dropped the case that showed it.
     """
+    if old == new:
+        return
     was, now = old.origin.source, new.origin.source
     if now in ("", FROM_USAGE) and old.origin.case and not new.origin.case:
         return  # the contract has dropped the case that showed it
@@ -4997,6 +4999,8 @@ def entry_changes(name: str, old: LockEntry | None, new: LockEntry | None) -> li
     """
     if not old or not new:
         return [Change((name,), old, new)]
+    if old == new._replace(page=new.page.changed(text="")):
+        return []
     omit = {*DESCRIPTIVE_FIELDS, *old.unknown, "unknown"}
     new = new._replace(page=keep_incomparable(old.page, new.page))
     return list(find_changes(dump_entry(old, omit), dump_entry(new, omit), (name,)))
@@ -6125,7 +6129,7 @@ class Checker:
             answer, _ = read_answer(run, locked(self.lock), afresh=self.mode.update)
         wants_findings = self.is_recording or self.mode.describe or self.mode.lint
         findings = list(lint_run(run, self.workspace)) if wants_findings else []
-        answer = answer._replace(findings=[finding.code for finding in findings])
+        answer = answer._replace(findings=[finding.code for finding in findings] or ())
         return result._replace(page=page, answer=answer, breaks=breaks, findings=findings)
 
     def revise_contract(self, revisions: list[Revision], tools: list[Tool]) -> list[Tool]:
