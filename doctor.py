@@ -735,7 +735,10 @@ def object_with(keys: dict[str, Validator], *required: str) -> Validator:
 
 
 def compiles(wanted: str, to_regex: Callable[[str], str]) -> Validator:
-    """Return a validator for strings that `to_regex` turns into a regex that compiles."""
+    """Return a validator that yields an error unless `to_regex(value)` compiles as a regex.
+
+    The value must be known to be a string. `wanted` says in the error what was expected.
+    """
 
     def validate(value: str, place: Place) -> Iterator[str]:
         try:
@@ -1847,7 +1850,10 @@ def repository_paths(root: str) -> list[str]:
 
 
 def take_snapshot(root: str) -> Snapshot:
-    """Return the inode, size and time of each file under a folder, outside .git and caches."""
+    """Return the inode, size and time of each file under a folder, outside .git and caches.
+
+    It stops after MAX_WATCHED files.
+    """
     found = {}
     for path in islice(walk_files(root, UNWATCHED_FOLDERS), MAX_WATCHED):
         with suppress(OSError):
@@ -4278,7 +4284,7 @@ class InterfaceReader:
         """Return a page with its hidden flags added and its subcommands read, at every depth.
 
         `lineage` has the pages from the tool's own down to this one, which `path` leads to.
-        `locked` is the lock's page at that path.
+        `locked` is the lock's page at that path. What the page does not show is found by probing.
         """
         rows = self.list_subcommands(path, lineage[-1], locked)
         old = {here: locked.commands.get(here[-1]) for here in rows}
@@ -4347,8 +4353,8 @@ class InterfaceReader:
     def probed_page(self, path: CommandPath, row: Page, lineage: list[Page]) -> Page:
         """Return the page that a subcommand's help gives, or an unguarded one if it has none.
 
-        Help that repeats a page of its `lineage` is not its own. For an `unsure` subcommand, nor
-        is help that the tool prints for an invented one too.
+        `row` is what the parent's help says of it. Help that repeats a page of its `lineage` is
+        not its own. If the subcommand may not exist, nor is help that an invented one gets too.
         """
 
         def is_own(trial: Trial) -> bool:

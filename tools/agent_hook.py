@@ -106,7 +106,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def run(argv: Sequence[str]) -> int:
-    """Parse the arguments, do what they ask, and return the exit code."""
+    """Handle one event for the client that the arguments name, and return the exit code.
+
+    With `--install` or `--uninstall`, edit the project's settings for that client instead.
+    """
     import argparse
 
     from _tool_doctor.hook.settings import configure

@@ -36,8 +36,11 @@ def print_receipt(folder: str) -> int:
     return 0 if receipt["inferredTestCommand"] else 2
 
 
-def folder_in(argv: Sequence[str]) -> str:
-    """Return the folder that the arguments name, or "." if they name none."""
+def parse_folder(argv: Sequence[str]) -> str:
+    """Parse the command line and return its folder, or "." if it names none.
+
+    This prints and exits on `--help` or a wrong argument.
+    """
     if not argv:
         return "."
     import argparse  # a tenth of the whole time, which the usual call is spared
@@ -52,7 +55,7 @@ def folder_in(argv: Sequence[str]) -> str:
 def main(argv: Sequence[str] | None = None) -> int:
     """Print the receipt for these arguments, or those of the process, and return the exit code."""
     argv = sys.argv[1:] if argv is None else argv
-    return run_main("toolchain_receipt", lambda: print_receipt(folder_in(argv)))
+    return run_main("toolchain_receipt", lambda: print_receipt(parse_folder(argv)))
 
 
 if __name__ == "__main__":

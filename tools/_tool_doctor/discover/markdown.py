@@ -98,7 +98,8 @@ def is_under(heading: str, line: str) -> bool:
 def heading_of(before: str, line: str, heading: str) -> str:
     """Return the words that bring in a line's list, or the head of its table's column, or "".
 
-    `before` is the part of the line up to the place that is meant.
+    `before` is the part of the line up to the place that is meant. `heading` is the last line
+    above that was not itself a row or an item, or else the table's first row.
     """
     if not is_under(heading, line):
         return ""

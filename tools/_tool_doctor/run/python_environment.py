@@ -255,8 +255,8 @@ def without_installs(env: Variables, scratch: str, verbs: str) -> Variables:
 def write_sitecustomize(folder: str, script: str, facts: list[str]) -> None:
     """Write a file by which each Python that has the folder on its path runs a script first.
 
-    The script has the names of startup.py, with `facts` as FACTS. It runs under no file's name, or
-    coverage would count it among the project's code.
+    `script` is a path. Its code can use the names of startup.py, and `facts` as FACTS. It runs
+    under no file's name, or coverage would count it among the project's code.
     """
     source = f"{read_text(STARTUP)}FACTS = {facts!a}\n{read_text(script)}run_shadowed()"
     code = f"exec(compile({source!a}, '<tool-doctor>', 'exec'))"

@@ -199,7 +199,7 @@ def unless_fixed_since(
 
 
 def without_false_fixes(outcome: Outcome, tests: EditedTests) -> Outcome:
-    """Return an outcome without the "fixed" tests that would still fail as it was written."""
+    """Return an outcome in which no test counts as "fixed" if its old version would still fail."""
     fixed = [each for each in outcome.found.fixed if each.id not in tests.rewritten]
     return outcome._replace(found=outcome.found._replace(fixed=fixed))
 
