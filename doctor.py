@@ -2118,7 +2118,8 @@ class CaseRun:
 # ---- What always fails ---------------------------------------------------------------------------
 
 WINDOWS_CRASHES = range(0xC0000000, 0xD0000000)  # exit codes, such as an access violation's
-PYTHON_PREFIX = r"^(?:(?:\w:)?[^:\n]*[/\\])?[Pp]y(?:thon|py)[\w.]*: "  # C:\My Tools\python.exe:
+# How Python begins an error of its own: "C:\My Tools\python.exe: ", or once redacted "{$PYTHON}: "
+PYTHON_PREFIX = r"^(?:(?:\w:)?[^:\n]*[/\\])?(?:[Pp]y(?:thon|py)[\w.]*|\{\$\w+\}): "
 
 # What a launcher says when it cannot find what it was given, which is the pattern's group
 LAUNCH_FAILURES = (

@@ -59,6 +59,12 @@ def test_a_missing_script_fails_wherever_it_is_named(repo, argv, split):
     assert "gone" in problem
 
 
+def test_a_missing_module_is_named_when_a_variable_holds_the_interpreters_path(repo):
+    repo.contract({"args": [], "exit": 1}, cmd=[PYTHON, "-m", "gone"])
+    done = repo.doctor(env={"UV_PYTHON": PYTHON})
+    assert f"command not found: {PYTHON} -m gone" in done.stdout
+
+
 def test_a_missing_module_fails_under_an_interpreter_whose_path_has_a_space(repo):
     (repo / "my python").mkdir()
     (repo / "my python/python3").symlink_to(PYTHON)
