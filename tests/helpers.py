@@ -80,6 +80,11 @@ def alive(pid):
     return state.stdout.strip()[:1] not in ("", "Z")
 
 
+def dedent(text):
+    """The text of a file that is written as an indented block, from the line after its quotes."""
+    return textwrap.dedent(text).removeprefix("\n")
+
+
 class Repo:
     def __init__(self, path):
         self.path = path
@@ -93,7 +98,7 @@ class Repo:
             if not isinstance(content, (str, bytes)):
                 content = json.dumps(content)
             if isinstance(content, str):
-                content = textwrap.dedent(content).removeprefix("\n").encode()
+                content = dedent(content).encode()
             (self / name).parent.mkdir(parents=True, exist_ok=True)
             (self / name).write_bytes(content)
             if content.startswith(b"#!"):
@@ -150,13 +155,32 @@ class Repo:
 
 # ---- Projects ------------------------------------------------------------------------------------
 
-IGNORED = "__pycache__/\n.*_cache/\nnode_modules\ntarget/\n.venv/\ndist/\n*.local\n"
-PYPROJECT = (
-    '[project]\nname = "demo"\nversion = "0.1.0"\n[tool.pytest.ini_options]\npythonpath = ["."]\n'
-)
+IGNORED = dedent("""
+    __pycache__/
+    .*_cache/
+    node_modules
+    target/
+    .venv/
+    dist/
+    *.local
+    """)
+PYPROJECT = dedent("""
+    [project]
+    name = "demo"
+    version = "0.1.0"
+    [tool.pytest.ini_options]
+    pythonpath = ["."]
+    """)
 CALC = {
     "pyproject.toml": PYPROJECT,
-    "calc.py": "def add(a, b):\n    return a - b\n\n\ndef mul(a, b):\n    return a * b\n",
+    "calc.py": dedent("""
+        def add(a, b):
+            return a - b
+
+
+        def mul(a, b):
+            return a * b
+        """),
     "tests/test_calc.py": """
         import calc
         import pytest
@@ -171,7 +195,11 @@ CALC = {
 NODE_TEST = "require('node:test')('{}', () => require('assert').equal({}));\n"
 GO = {
     "go.mod": "module example.com/calc\ngo 1.20\n",
-    "calc.go": "package calc\nfunc Add(a, b int) int { return a - b }\nfunc Mul(a, b int) int { return a * b }\n",
+    "calc.go": dedent("""
+        package calc
+        func Add(a, b int) int { return a - b }
+        func Mul(a, b int) int { return a * b }
+        """),
     "calc_test.go": """
         package calc
         import "testing"
@@ -180,7 +208,12 @@ GO = {
         """,
 }
 RUST = {
-    "Cargo.toml": '[package]\nname = "calc"\nversion = "0.1.0"\nedition = "2021"\n',
+    "Cargo.toml": dedent("""
+        [package]
+        name = "calc"
+        version = "0.1.0"
+        edition = "2021"
+        """),
     "src/lib.rs": """
         pub fn add(a: i32, b: i32) -> i32 { a - b }
         pub fn mul(a: i32, b: i32) -> i32 { a * b }

@@ -26,7 +26,11 @@ VERIFY = ROOT / "tools/verify.py"
 SRC_LAYOUT = {
     "pyproject.toml": "[project]\nname = 'demo'\n",
     "src/calc.py": "ONE = 1\n",
-    "tests/test_calc.py": "import unittest, calc\nclass T(unittest.TestCase):\n    def test_one(self): self.assertEqual(calc.ONE, 1)\n",
+    "tests/test_calc.py": """
+        import unittest, calc
+        class T(unittest.TestCase):
+            def test_one(self): self.assertEqual(calc.ONE, 1)
+        """,
 }
 FINDER = """
 import importlib.util, sys

@@ -3,12 +3,17 @@
 import os
 
 import pytest
-from helpers import PATH, ids, need, need_node_modules
+from helpers import PATH, dedent, ids, need, need_node_modules
 
 from _tool_doctor.guard.make_receipt import make_receipt
 
 BOTH = {"mypy.ini": "[mypy]", "pyrightconfig.json": "{}"}
-SESSIONS = "[testenv:a]\ncommands = mypy\n[testenv:b]\ncommands = pyright"
+SESSIONS = dedent("""
+    [testenv:a]
+    commands = mypy
+    [testenv:b]
+    commands = pyright
+    """)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from helpers import Work, package
+from helpers import Work, dedent, package
 
 from _tool_doctor.discover.toolchain import Toolchain
 from _tool_doctor.docs.check import Checker
@@ -203,7 +203,12 @@ def test_a_rename_is_reported_though_the_old_name_might_mean_something_else(work
             "Makefile": f"$(shell pwd):\n{lint}:\n\truff check\n",
         }
 
-    text = "`pnpm build`\n`pnpm -F web bundle`\n`make lint`\nIn web/, `pnpm run build`"
+    text = dedent("""
+        `pnpm build`
+        `pnpm -F web bundle`
+        `make lint`
+        In web/, `pnpm run build`
+        """)
     work.commit({"AGENTS.md": text, **manifests("build", "bundle", "lint")})
     work.commit(manifests("compile", "zip", "style"))
     assert messages(work, "AGENTS.md", f"{text}\nWritten later: `npm run build`") == [

@@ -6,7 +6,7 @@ import shutil
 
 import doctor
 import pytest
-from helpers import DOCTOR, PYTHON, need, run_of
+from helpers import DOCTOR, PYTHON, dedent, need, run_of
 
 
 def problems_of(printed, **keys):
@@ -147,8 +147,11 @@ def test_copies_take_the_writes_and_files_after_sees_them(repo):
     script = "os.remove('a.txt'); open('dir/link', 'w').write('new')"
     done = repo.contract({**case, **right}, {**case, **wrong}, script=script).doctor()
     assert done.stdout.startswith(
-        "ok   t\nFAIL t: expected {tmp}/a.txt to exist, but it does not\n"
-        "     expected no {tmp}/dir, but it exists\n"
+        dedent("""
+            ok   t
+            FAIL t: expected {tmp}/a.txt to exist, but it does not
+                 expected no {tmp}/dir, but it exists
+            """)
     )
     assert (repo / "data/a.txt").read_text() == "old"
 

@@ -5,7 +5,7 @@ import sys
 import textwrap
 
 import pytest
-from helpers import contract_of
+from helpers import contract_of, dedent
 
 pytestmark = pytest.mark.slow
 
@@ -133,8 +133,20 @@ def test_a_script_that_loses_its_executable_bit_is_a_break(work):
 
 
 CALLERS = {
-    "AGENTS.md": "Say --quiet to pack.py in prose.\n\n```sh\npython3 scripts/pack.py \\\n  -q\n```\n",
-    "Makefile": "a:\n\tpython3 scripts/pack.py --format rar\nb:\n\tpython3 scripts/pack.py --quiet\n",
+    "AGENTS.md": """
+        Say --quiet to pack.py in prose.
+
+        ```sh
+        python3 scripts/pack.py \\
+          -q
+        ```
+        """,
+    "Makefile": """
+        a:
+        \tpython3 scripts/pack.py --format rar
+        b:
+        \tpython3 scripts/pack.py --quiet
+        """,
     ".github/workflows/ci.yml": "steps:\n  - run: python3 scripts/pack.py --quieter\n",
     "other/pack.py": "",
     "other/README.md": "Run `python3 pack.py --quiet`.",
@@ -198,9 +210,15 @@ def test_init_does_not_record_a_call_that_sounds_as_if_it_writes(work):
 
 
 def test_a_flag_that_only_a_row_of_calls_shows_is_named_as_unguarded(work):
-    page = (
-        "Usage: poll [options]\n\nModes:\n  poll --reply ID   Answer\n\nOptions:\n  --wait N   Wait"
-    )
+    page = dedent("""
+        Usage: poll [options]
+
+        Modes:
+          poll --reply ID   Answer
+
+        Options:
+          --wait N   Wait
+        """)
     work.commit({"poll.sh": f"echo '{page}'"}).doctor("--init", "poll.sh")
     assert "not understood at poll --reply ID" in work.doctor("--coverage").stdout
 
@@ -284,7 +302,12 @@ def test_the_blocks_opening_sentence_does_not_make_it_stale(pack):
 
 def test_a_tool_that_is_rewritten_with_a_parser_is_still_compared_and_not_synced(repo):
     by_hand = "print('Usage: t [--out DIR]\\n\\nOptions:\\n  --out DIR  where')"
-    parser = "import argparse\np = argparse.ArgumentParser()\np.add_argument('--out', required={})\np.parse_args()"
+    parser = dedent("""
+        import argparse
+        p = argparse.ArgumentParser()
+        p.add_argument('--out', required={})
+        p.parse_args()
+        """)
     repo.contract({"args": ["--help"]}, script=by_hand).doctor("--update")
     before = (repo / LOCK).read_text()
     assert (

@@ -4,9 +4,14 @@ import random
 
 import doctor
 import pytest
-from helpers import break_messages
+from helpers import break_messages, dedent
 
-COMMANDS = "Usage: t <command>\n\nCommands:\n  install  Install it\n"
+COMMANDS = dedent("""
+    Usage: t <command>
+
+    Commands:
+      install  Install it
+    """)
 
 
 @pytest.mark.parametrize(
@@ -49,7 +54,11 @@ def test_a_row_is_read_or_else_named(text, commands, unread):
     ],
 )
 def test_the_verbs_of_a_usage_are_guarded(old, new, problems):
-    text = "Usage:\n  t list [--json]\n  t put <id>\n"
+    text = dedent("""
+        Usage:
+          t list [--json]
+          t put <id>
+        """)
     pages = (doctor.read_help(each, ["t"]) for each in (text, text.replace(old, new)))
     assert break_messages(*pages) == problems
 
@@ -65,9 +74,14 @@ def test_the_verbs_of_a_usage_are_guarded(old, new, problems):
     ],
 )
 def test_a_page_that_was_written_by_hand_is_guarded(old, new, problems):
-    text = (
-        "Usage: t [--all | name]\n\nOptions:\n  --all  Every\n  --as <json|text>  How\n  -v   Talk"
-    )
+    text = dedent("""
+        Usage: t [--all | name]
+
+        Options:
+          --all  Every
+          --as <json|text>  How
+          -v   Talk
+        """)
     pages = (doctor.read_help(each, ["t"]) for each in (text, text.replace(old, new)))
     assert break_messages(*pages) == problems
 
@@ -92,7 +106,12 @@ def test_forms_that_are_merged_require_what_they_did(second, problems):
 
 
 def test_the_second_verb_of_a_usage_is_guarded_too():
-    text = "Usage:\n  t ship new <name>\n  t ship move <name>\n  t mine set <x>"
+    text = dedent("""
+        Usage:
+          t ship new <name>
+          t ship move <name>
+          t mine set <x>
+        """)
     old = doctor.read_help(text, ["t"])
     for verb, parent in (("new", "ship"), ("set", "mine")):
         new = doctor.read_help(text.replace(verb, "other"), ["t"])

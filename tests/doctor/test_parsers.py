@@ -4,7 +4,7 @@ import json
 import sys
 
 import pytest
-from helpers import PYTHON
+from helpers import PYTHON, dedent
 
 pytestmark = pytest.mark.slow
 
@@ -171,7 +171,11 @@ CLICK = """import click
 def main(unit): pass
 main()
 """
-TWO_WORDS = "import argparse, sys\np = argparse.ArgumentParser()\np.add_argument('src'); p.add_argument('dest')\n"
+TWO_WORDS = dedent("""
+    import argparse, sys
+    p = argparse.ArgumentParser()
+    p.add_argument('src'); p.add_argument('dest')
+    """)
 EARLY = "q = argparse.ArgumentParser(add_help=False); q.add_argument('--config'); q.parse_known_args()\n"
 BY_HAND = "p.epilog = 'also:\\n  --debug  say more'; p.formatter_class = argparse.RawTextHelpFormatter\n'--debug' in sys.argv\n"
 
@@ -213,9 +217,18 @@ def test_a_case_does_not_time_out_for_having_been_asked(repo):
     assert page_of(repo.contract(HELP, cmd=[PYTHON, "tool.py"], timeout=2))["source"] == "help"
 
 
-VERBS = "import argparse\np = argparse.ArgumentParser()\ns = p.add_subparsers(required=1)\n"
+VERBS = dedent("""
+    import argparse
+    p = argparse.ArgumentParser()
+    s = p.add_subparsers(required=1)
+    """)
 RUN = "s.add_parser('run', aliases=['r']).add_argument('--fast', type=float); s.add_parser('rm', aliases=[])"
-RIVALS = "import argparse\np = argparse.ArgumentParser()\ng = p\ng.add_argument('--all'); g.add_argument('x', nargs='?')"
+RIVALS = dedent("""
+    import argparse
+    p = argparse.ArgumentParser()
+    g = p
+    g.add_argument('--all'); g.add_argument('x', nargs='?')
+    """)
 
 
 @pytest.mark.parametrize(

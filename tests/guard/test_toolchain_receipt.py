@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from helpers import package
+from helpers import dedent, package
 
 from _tool_doctor.docs.warnings import doc_warnings
 from _tool_doctor.guard.make_receipt import make_receipt
@@ -35,7 +35,13 @@ def test_with_no_test_command_it_is_printed_all_the_same_and_exits_2(repo):
 def test_members_and_nested_projects_are_listed_but_not_dependencies_or_fixtures(repo):
     folders = ["libs/deep/older", "libs/deep/old", "node_modules/x", "tests/fixture", "examples"]
     files = {f"{folder}/package.json": JEST for folder in folders}
-    workspace = "packages:\n  - 'libs/**'  # all\n  - '!libs/deep/old'\ncatalog:\n  - no"
+    workspace = dedent("""
+        packages:
+          - 'libs/**'  # all
+          - '!libs/deep/old'
+        catalog:
+          - no
+        """)
     found = receipt(
         repo, {**files, "package.json": {}, "pnpm-workspace.yaml": workspace, "api/go.mod": ""}
     )

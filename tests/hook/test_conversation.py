@@ -36,7 +36,11 @@ PNPM = {"package.json": {"scripts": {"test": "vitest run"}}, "pnpm-lock.yaml": "
 CALC = {
     "pytest.ini": "[pytest]\npythonpath = .\ntestpaths = tests",
     "calc.py": "A = 1\nB = 2\n",
-    "tests/test_calc.py": "import calc\ndef test_a(): assert calc.A == 1\ndef test_b(): assert calc.B == 2\n",
+    "tests/test_calc.py": """
+        import calc
+        def test_a(): assert calc.A == 1
+        def test_b(): assert calc.B == 2
+        """,
 }
 
 

@@ -5,7 +5,7 @@ import os
 import shlex
 
 import pytest
-from helpers import DOCTOR, PYTHON, Repo
+from helpers import DOCTOR, PYTHON, Repo, dedent
 
 from _tool_doctor.guard.bad_arguments import form_of
 from _tool_doctor.hook.clients import CLIENTS, read_event
@@ -42,9 +42,12 @@ CLICK = """
     def say_it(loud, name, unit, at): pass
     main()
     """
-SIMPLE = (
-    "import argparse\np = argparse.ArgumentParser()\np.add_argument('--path')\np.parse_args()\n"
-)
+SIMPLE = dedent("""
+    import argparse
+    p = argparse.ArgumentParser()
+    p.add_argument('--path')
+    p.parse_args()
+    """)
 
 
 def lock(repo, script, files=None, cmd=("python3", "t.py")):

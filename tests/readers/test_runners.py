@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import pytest
-from helpers import CALC, GO, JS_RUNNERS, RUST, edited, js_project, package
+from helpers import CALC, GO, JS_RUNNERS, RUST, dedent, edited, js_project, package
 
 from _tool_doctor.readers.registry import ALWAYS_TRIED, DOCTOR_REPORT, JUNIT, READERS
 from _tool_doctor.shell.catalog import PROGRAMS
@@ -38,8 +38,17 @@ UNITTEST = """
         def test_mul(self): self.assertEqual(calc.mul(2, 3), 6)
     """
 UNITTEST_PROJECT = {"calc.py": CALC["calc.py"], "tests/test_calc.py": UNITTEST}
-VETTED = 'package calc\nimport "fmt"\nfunc F() { fmt.Printf("%d", "a")\nfmt.Printf("%s", "b") }\n'
-TYPED = "from typing import reveal_type\nn: int = ''\nreveal_type(1)\n"
+VETTED = dedent("""
+    package calc
+    import "fmt"
+    func F() { fmt.Printf("%d", "a")
+    fmt.Printf("%s", "b") }
+    """)
+TYPED = dedent("""
+    from typing import reveal_type
+    n: int = ''
+    reveal_type(1)
+    """)
 UNUSED = "import os\nprint(1)\n"
 ESLINT = {
     "package.json": package({"lint": "eslint ."}),
@@ -54,7 +63,15 @@ def javascript(runner):
 
 def ruff(style):
     config = f"output-format = '{style}'\n[lint]\nselect = ['F']"
-    files = {"ruff.toml": config, "a.py": "import os\nimport os\nprint(x)\nprint(1)\n"}
+    files = {
+        "ruff.toml": config,
+        "a.py": dedent("""
+            import os
+            import os
+            print(x)
+            print(1)
+            """),
+    }
     old = ["a.py::F401", "a.py::F811", "a.py::F821"]
     return Sample(files, ("a.py", "1", "x"), old, ["a.py::F821"], "lint")
 
@@ -93,7 +110,14 @@ SAMPLES = {
         ["tests/test_calc.py::test_calc.Calc.test_mul"],
     ),
     "mypy": Sample(
-        {"mypy.ini": "[mypy]", "a.py": "def f(): ...\ndef f(): ...\nn: int = 1\n"},
+        {
+            "mypy.ini": "[mypy]",
+            "a.py": dedent("""
+                def f(): ...
+                def f(): ...
+                n: int = 1
+                """),
+        },
         ("a.py", "1", "'1'"),
         ["a.py::no-redef"],
         ["a.py::assignment"],

@@ -7,12 +7,24 @@ from _tool_doctor.run.configuration import read_configuration
 
 FILES = {
     "pyproject.toml": PYPROJECT,
-    "setup.cfg": "[flake8]\nselect = E\n[metadata]\nversion = 1\n",
+    "setup.cfg": """
+        [flake8]
+        select = E
+        [metadata]
+        version = 1
+        """,
     "tests/conftest.py": "import pytest\n",
     "tests/fixtures/ruff.toml": "fix = true",
     "web/package.json": '{"version": "1", "jest": {"bail": 0}}',
     "web/tsconfig.json": '{"strict": true}',
-    "Cargo.lock": 'name = "calc"\nversion = "0.1.0"\n\nname = "b"\nversion = "2.0.0"\nsource = "x"\n',
+    "Cargo.lock": """
+        name = "calc"
+        version = "0.1.0"
+
+        name = "b"
+        version = "2.0.0"
+        source = "x"
+        """,
 }
 
 

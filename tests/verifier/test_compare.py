@@ -1,7 +1,7 @@
 """Two recorded runs of a test gate, and what their comparison says."""
 
 import pytest
-from helpers import CALC, edited
+from helpers import CALC, dedent, edited
 
 TESTS = "tests/test_calc.py"
 OLD = "compare/old", CALC  # test_add fails, and test_mul passes
@@ -62,7 +62,11 @@ def test_failures_that_a_mended_import_uncovers_are_not_called_new(recorder):
 
 
 def test_a_failure_that_moves_to_another_test_is_no_rename(recorder):
-    tests = "import calc\ndef test_a(): assert calc.A\ndef test_b(): assert calc.B\n"
+    tests = dedent("""
+        import calc
+        def test_a(): assert calc.A
+        def test_b(): assert calc.B
+        """)
     old = {**CALC, "calc.py": "A, B = 0, 1", TESTS: tests}
     found = recorder.compare(
         ("compare/a-fails", old), ("compare/b-fails", {**old, "calc.py": "A, B = 1, 0"})

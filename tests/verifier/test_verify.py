@@ -1,7 +1,7 @@
 """The verifier's verdicts, its report and its command line."""
 
 import pytest
-from helpers import CALC, IGNORED, NODE_TEST, PYTHON, ids, need, npm_scripts, shell_gate
+from helpers import CALC, IGNORED, NODE_TEST, PYTHON, dedent, ids, need, npm_scripts, shell_gate
 
 pytestmark = pytest.mark.slow
 
@@ -242,7 +242,11 @@ def test_a_suite_in_which_nothing_passes_vouches_for_nothing(work, body):
     assert "no test passes" in work.write({"calc.py": "1 / 0"}).report("unverified")["claim"]
 
 
-UNIT = "import unittest\nclass T(unittest.TestCase):\n    def test_a(self): pass\n"
+UNIT = dedent("""
+    import unittest
+    class T(unittest.TestCase):
+        def test_a(self): pass
+    """)
 SKIP, MORE = "    @unittest.skip('later')\n", "    def test_b(self): pass\n"
 IF_ON = UNIT.replace("    def", "    @unittest.skipUnless(ON, 'off')\n    def")
 NODE = "const {it} = require('node:test')\nit('a', () => {})\n"
@@ -266,7 +270,14 @@ def test_a_new_test_that_does_not_run_is_no_lost_test(work, config, file, old, n
     work.commit({**config, file: old}).write({file: new}).report(verdict)
 
 
-WRONG = "def f():\n    return x\n\n\ndef g():\n    return 1\n"
+WRONG = dedent("""
+    def f():
+        return x
+
+
+    def g():
+        return 1
+    """)
 
 
 @pytest.mark.parametrize("saved", [False, True])
@@ -318,7 +329,13 @@ def test_a_second_checker_is_named_as_not_run(work):
 
 JEST_CONFIG = "module.exports = {roots: ['a b', 'c']}"
 ONE_PASSES = "echo 'Test Suites: 1 total'; echo 'Tests: 1 passed'; echo '1 passed in 0.1s'"
-TOX_INI = "[tox]\nenv_list =\n  py\n[testenv]\ncommands = pytest\n"
+TOX_INI = dedent("""
+    [tox]
+    env_list =
+      py
+    [testenv]
+    commands = pytest
+    """)
 
 
 @pytest.mark.parametrize(
@@ -375,7 +392,11 @@ def test_an_entry_point_casts_no_doubt_on_old_lint(work):
 )
 def test_any_assignment_to_a_variable_of_its_recipe_changes_a_gate(work, added, verdict):
     need("make")
-    makefile = "FLAGS = --isolated\nlint:\n\tflake8 $(FLAGS) a.py\n"
+    makefile = dedent("""
+        FLAGS = --isolated
+        lint:
+        \tflake8 $(FLAGS) a.py
+        """)
     work.commit({"Makefile": makefile, "a.py": ""})
     claim = work.write({"Makefile": makefile + added, "a.py": "x\n"}).report(verdict)["claim"]
     assert ("what the gate runs has changed" in claim) == (verdict == "unverified")

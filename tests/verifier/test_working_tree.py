@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from helpers import ENV, IGNORED, PYTHON, ROOT, Work, eventually, ids, need, shell_gate
+from helpers import ENV, IGNORED, PYTHON, ROOT, Work, dedent, eventually, ids, need, shell_gate
 
 pytestmark = pytest.mark.slow
 
@@ -225,7 +225,12 @@ def test_other_versions_are_pruned_when_they_are_old(work):
 
 def test_a_regenerated_ignored_file_is_what_the_tests_see(work):
     need("make")
-    makefile = "typecheck:\n\tcp schema gen.py\ntest:\n\tgrep 1 gen.py"
+    makefile = dedent("""
+        typecheck:
+        \tcp schema gen.py
+        test:
+        \tgrep 1 gen.py
+        """)
     work.commit({".gitignore": "gen.py", "Makefile": makefile, "schema": "1", "gen.py": "1"})
     claim = work.write({"schema": "2"}).report("regressed")["claim"]
     assert other_version(claim, "gen.py") == "1"
@@ -285,7 +290,12 @@ def test_a_configured_cmake_folder_is_built_in_the_copy(work, folder):
     files = {
         ".gitignore": "build\nout",
         "AGENTS.md": f"# Verification\n1. build: `cmake --build {folder}`\n2. test: `{folder}/a`",
-        "CMakeLists.txt": "cmake_minimum_required(VERSION 3.10)\nproject(a C)\nadd_executable(a a.c)\ninclude_directories(inc)",
+        "CMakeLists.txt": """
+            cmake_minimum_required(VERSION 3.10)
+            project(a C)
+            add_executable(a a.c)
+            include_directories(inc)
+            """,
         "a.c": '#include "a.h"\nint main() { return CODE; }',
         "inc/a.h": "#define CODE 0",
     }
@@ -357,7 +367,12 @@ def test_tests_alone_do_not_pass_on_the_output_that_a_failed_build_left(work):
 
 def test_a_build_that_undoes_an_edit_does_not_hide_it_from_the_tests(work):
     need("make")
-    makefile = "test:\n\tgrep 1 a.py\nbuild:\n\tgit checkout .; mkdir -p dist; date +%N >dist/a"
+    makefile = dedent("""
+        test:
+        \tgrep 1 a.py
+        build:
+        \tgit checkout .; mkdir -p dist; date +%N >dist/a
+        """)
     work.commit({"Makefile": makefile, "a.py": "1", "dist/a": ""}).write({"a.py": "2"})
     assert "ran in a copy, where it changed: a.py" in work.report("regressed")["claim"]
 
