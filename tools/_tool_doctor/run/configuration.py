@@ -161,11 +161,19 @@ def configuration_for(
     return found
 
 
+def environment_folders(configuration: Configuration, folder: str) -> list[str]:
+    """Return the folders, such as .nox, in which a project's runners would make environments."""
+    return [
+        posixpath.join(posixpath.dirname(file), program.environment_folder)
+        for program in PROGRAMS.values()
+        if program.environment_folder
+        for file in configuration_for(configuration, config_names([program.name]), folder)
+    ]
+
+
 def changed_configuration(
     old: Configuration, new: Configuration, names: Collection[str], folder: str
 ) -> list[str]:
-    """Return the files in which what the named Configs say for a project differs in `old` and
-    `new`.
-    """
+    """Return the files in which the named Configs of a project differ between `old` and `new`."""
     was, now = configuration_for(old, names, folder), configuration_for(new, names, folder)
     return sorted(path for path in {*was, *now} if was.get(path) != now.get(path))

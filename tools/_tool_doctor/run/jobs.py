@@ -23,6 +23,7 @@ from _tool_doctor.run.configuration import (
     config_names,
     configuration_for,
     digests,
+    environment_folders,
     read_configuration,
 )
 from _tool_doctor.shell.catalog import DOCTOR, program_named
@@ -70,7 +71,7 @@ class Job(NamedTuple):
     manager: str
     run_settings: RunSettings
     repeat: int  # how many gates of its name the project lists before it
-    noxfiles: list[str]  # those that a script of its own might run, from the root
+    environment_folders: list[str]  # which its scripts might make, as paths from the root
     selected: Sequence[str] = ()  # the only test files that pytest is to run, from the root
 
     @property
@@ -230,7 +231,7 @@ def jobs_of(project: Project, configuration: Configuration) -> Iterator[Job]:
         *project.gates,
         *(gate for gate in project.unusable if gate.problem == MAY_HIDE_FAILURE),
     ]
-    noxfiles = list(configuration_for(configuration, ["nox"], project.path))
+    folders = environment_folders(configuration, project.path)
     seen: Counter[str] = Counter()
     for gate in sorted(gates, key=lambda gate: gate.line):
         manager = next((step.manager for step in gate.steps if step.manager), project.manager or "")
@@ -242,7 +243,7 @@ def jobs_of(project: Project, configuration: Configuration) -> Iterator[Job]:
             manager,
             run_settings,
             seen[gate.name],
-            noxfiles,
+            folders,
         )
         seen[gate.name] += 1
 

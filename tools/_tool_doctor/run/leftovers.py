@@ -17,13 +17,13 @@ REFRESHED = {"uv.lock": "pyproject.toml", "Cargo.lock": "Cargo.toml"}
 
 @contextmanager
 def without_leftovers(job: Job, root: str) -> Iterator[None]:
-    """When the block ends, restore uv.lock and Cargo.lock, and remove any new .nox folder."""
+    """When the block ends, restore uv.lock and Cargo.lock, and remove new environment folders."""
     with ExitStack() as undo:
         for path in lockfiles(job.project, root):
             undo.callback(put_back, path, path.read_bytes(), manifest_of(path))
-        for home in (Path(root, noxfile).with_name(".nox") for noxfile in job.noxfiles):
+        for home in (os.path.join(root, folder) for folder in job.environment_folders):
             if not os.path.lexists(home):
-                undo.enter_context(afterwards(REMOVE, str(home)))
+                undo.enter_context(afterwards(REMOVE, home))
         yield
 
 

@@ -88,6 +88,7 @@ PYTHON = [
         no_op_flags="-l --list-sessions --install-only",
         session_flag="-s",
         environment_flag="--envdir",
+        environment_folder=".nox",
         makes_environments=True,
         exclusive_runner=True,
         python_runner=True,

@@ -47,17 +47,13 @@ class Program(NamedTuple):
     reader: str = ""  # the key in READERS that reads its output
 
     # Its flags
-    no_op_flags: str = (
-        ""  # with these a run checks nothing, cannot fail, or rewrites what it expects
-    )
+    no_op_flags: str = ""  # with these a run checks nothing, cannot fail, or rewrites its tests
     rewriting: str = ""
     watching: str = ""
     fail_fast: str = ""  # a pattern for the flags that stop it at a failure
     keep_going: str = ""  # the flags without which it does not show every failure
     emitting: tuple[str, ...] = ()  # how the flags begin that make a build of a check
-    flags_with_values: str = (
-        ""  # those that take a value, where its plain words must be told from values
-    )
+    flags_with_values: str = ""  # needed only where its plain words must be told from values
     bundle_ends: str | None = None  # if it bundles short flags: the letters that take a value
     lists_tests: Mapping[str, str] = {}  # additions to variables that make it list every test
     junit: str = ""  # what to type after it so that it writes JUnit XML, if it has no reader
@@ -66,6 +62,7 @@ class Program(NamedTuple):
 
     session_flag: str = ""  # names one of the sessions that a project has written for it
     environment_flag: str = ""  # says where it makes environments, if no variable can
+    environment_folder: str = ""  # where it makes them otherwise, beside its configuration
     install_verbs: str = ""  # the words with which it installs Python packages
 
     # What it does unasked
