@@ -471,6 +471,15 @@ def extend_top_list(text: str, key: str, strings: list[str]) -> str:
     return text[:end] + match_line_ends(added, text) + text[end:] if items else text
 
 
+def remove_from_top_list(text: str, key: str, strings: set[str]) -> str:
+    """Return a JSON text without these strings in the top-level list `key`, unless one is first."""
+    spans = [(start, end) for place, start, end in json_spans(text) if place[:-1] == (key,)]
+    for (_, previous_end), (start, end) in reversed(list(zip(spans, spans[1:]))):
+        if json.loads(text[start:end]) in strings:
+            text = text[:previous_end] + text[end:]
+    return text
+
+
 def json_edits(old: Any, new: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
     """Yield the smallest replacements, each a place and a value, that turn `old` into `new`."""
     if isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys():
@@ -2582,6 +2591,11 @@ MACHINE_ERROR = r"""(?ix) permission\ denied | not\ permitted | read-?only | \bE
     | directory:\ '\w[\w-]*' | spawn\w*\ \S+\ ENOENT
     | not\ installed | (pip3?|npm|brew|apt(-get)?)\ install
     | (?-i:[A-Z]+_[A-Z_]+)\b.*\b(set|required)"""
+# What a script lacks, which is the last group that matches
+MISSING_PACKAGE = r"""(?x) No\ module\ named\ '(\w+) | Can't\ locate\ (\S+)
+    | Cannot\ find\ (?:module|package)\ '([@\w][^']*)
+    | ^command\ not\ found:\ (?P<program>\S+) | /([\w-]+)\ failed:\ cache\ mode
+    | (?P<command>[\w.-]+)'?:\ (?:command\ )?not\ found$"""
 # Error: no such shelf     t.py: error: ...     [ERROR] ...     but not "Errors: 0" or "ERROR: 0"
 ERROR_LINE = r"(?im)^(\W{0,4}|\S+: )(error|fatal)(\]|!| ?:| \w+ing\b)(?! *\d+ *$).*"
 ASKS_FOR_JSON = r"(?<!\S)(--json(?!\S)|(-[of]|--(output|(output-)?format))[ =]json(?!\S))"
@@ -5231,6 +5245,7 @@ class Result(NamedTuple):
     seconds: float = 0.0
     stderr: str = ""  # its last lines, if it failed
     repeat: str = ""  # a shell line that runs the case again, if it failed
+    advice: str = ""  # what to do about the failure of a sandboxed case
     # For a case that passed, if the lock is in use:
     page: Page = Page()
     answer: Answer = Answer()
@@ -5249,11 +5264,7 @@ class Result(NamedTuple):
             lines += ["stderr ends:", *(f"| {line}" for line in self.stderr.split("\n"))]
         if self.repeat:
             lines.append(f"repeat: {self.repeat}")
-        if self.repeat and self.case.sandbox:
-            lines.append("it ran in the sandbox, with no network, no writes and few variables;")
-            lines.append(
-                'to run it unconfined, as `repeat` does, take "sandbox" off in the contract'
-            )
+        lines += self.advice.splitlines()
         return list(map(printable, lines))
 
 
@@ -5263,7 +5274,29 @@ def case_result(run: CaseRun, problems: list[Problem]) -> Result:
     if not problems or run.start_problem or problems[0].summary == NO_COMMAND:
         return result
     stderr = "\n".join(last_lines(run.redacted().message("stderr"), 10))
-    return result._replace(stderr=stderr, repeat=run.repeat())
+    advice = sandbox_advice(run, problems) if run.case.sandbox else ""
+    return result._replace(stderr=stderr, repeat=run.repeat(), advice=advice)
+
+
+def missing_package_message(said: str) -> str:
+    """Return a sentence that names the package or program which a tool says it lacks, or ""."""
+    missing = re.search(MISSING_PACKAGE, said, re.MULTILINE)
+    if not missing:
+        return ""
+    kind = "" if missing["program"] or missing["command"] else "the package "
+    return f"it needs {kind}{missing[missing.lastindex or 0]}, which is not installed"
+
+
+def sandbox_advice(run: CaseRun, problems: list[Problem]) -> str:
+    """Return what to do about a sandboxed case that failed, which depends on the likely cause."""
+    if not problems[0].key and (missing := missing_package_message(str(problems[0]))):
+        return missing
+    if problems[0].key and run.process.code == 0 and not is_machine_at_fault(run):
+        return "if this is meant, --accept rewrites the case"
+    return (
+        "it ran in the sandbox, with no network, no writes and few variables;\n"
+        'to run it unconfined, as `repeat` does, take "sandbox" off in the contract'
+    )
 
 
 def tool_result(name: str, topic: str, place: Place, *messages: str) -> Result:
@@ -5354,6 +5387,7 @@ TEST_NAME = r"(^|/)test_[^/]*$|_test\.\w+$"
 HOLDS_TESTS = r"def test_|unittest|pytest"
 OUR_OWN_SOURCE = r"_tool_doctor|tool-doctor \{VERSION\}"
 FENCE = r"\s*(```|~~~)"
+FRONT_MATTER = r"(?ms)\A---\n(.*?\n)---$"  # the YAML at the top of a Markdown file
 CONTINUED_LINE = r"(?:.*\\\n)*.*\n?"  # a line, with those that a final backslash joins to it
 PATH_IN_TEXT = r"[\w./-]*\w"
 ASSIGNED_NAME = r"(\w+)=[\"']?\S*$"  # the T of T="scripts/, before a script's name
@@ -5435,12 +5469,14 @@ class Mention(NamedTuple):
 def code_lines(file: str, text: str) -> Iterator[tuple[int, str]]:
     """Yield a file's lines with their numbers, joining those that a backslash continues.
 
-    Of Markdown, yield only fenced lines and each piece of inline code.
+    Of Markdown, yield only its front matter, fenced lines and each piece of inline code.
     """
-    number, is_fenced = 1, False
+    number, is_fenced, is_markdown = 1, False, file.endswith((".md", ".mdc"))
+    if is_markdown:
+        text = re.sub(FRONT_MATTER, r"```\n\1```", text)
     for line in re.findall(CONTINUED_LINE, text):
         joined = line.replace("\\\n", " ").strip()
-        if not file.endswith((".md", ".mdc")):
+        if not is_markdown:
             yield number, joined
         elif re.match(FENCE, line):
             is_fenced = not is_fenced
@@ -6541,6 +6577,10 @@ def try_new_case(
         raise DoctorError(f"not added: {tool.name} {reason}", code=1)
     with execute(case, workspace, watch_files=True) as run:
         problems = [p for p in judge(run) if p.key != "exit" or "exit" in given]
+        is_hindered = case.sandbox and run.process.code and is_machine_at_fault(run)
+        if is_hindered and not problems and "exit" not in given:
+            hint = f"; to record that all the same, use --set exit={run.process.code}"
+            problems = [Problem("it failed for want of something that the sandbox denies", hint)]
         run = run.redacted()
         try:
             keys = {} if problems else record_run(run, recorded) | given
@@ -6612,11 +6652,7 @@ TYPESCRIPT_RUNNERS = {
 MENTIONS_HELP = (
     r"--help|\b(argparse|optparse|docopt|click|typer|commander|yargs|OptionParser|Getopt)\b"
 )
-# What a script lacks, which is the last group that matches
-MISSING_PACKAGE = r"""(?x) No\ module\ named\ '(\w+) | Can't\ locate\ (\S+)
-    | Cannot\ find\ (?:module|package)\ '([@\w][^']*)
-    | ^command\ not\ found:\ (?P<program>\S+) | /([\w-]+)\ failed:\ cache\ mode
-    | (?P<command>[\w.-]+)'?:\ (?:command\ )?not\ found$"""
+IS_EXCEPTED = 'it has a "!" line under `scripts` in the contract; name it to try again'
 HELP_CALLS = (("--help",), ("-h",))
 MAX_COPIED = 8 << 20  # bytes of a file that is copied into the trial clone; a larger one is linked
 INSTALLED_IN_HOME = (".local", ".rustup", ".tool-versions", "Library")  # beside what is on PATH
@@ -6661,6 +6697,14 @@ def choose_names(paths: list[str], taken: set[str]) -> dict[str, str]:
     return chosen
 
 
+def package_folder(root: str, path: str) -> str:
+    """Return the nearest folder above a file that has a package.json, or "" for the root."""
+    folder = os.path.dirname(path)
+    while folder and not os.path.isfile(os.path.join(root, folder, "package.json")):
+        folder = os.path.dirname(folder)
+    return folder
+
+
 def choose_runner(root: str, path: str, documented: list[Mention]) -> list[str]:
     """Return the words that go before a script's path to run it, or [] if none are known.
 
@@ -6672,7 +6716,9 @@ def choose_runner(root: str, path: str, documented: list[Mention]) -> list[str]:
     if (shebang := re.match(SHEBANG, text)) and usual != PYTHON_PROGRAM:
         return shebang[1].split()
     if path.endswith("ts"):
-        project = [read_source(root, "package.json"), " ".join(os.listdir(root))]
+        folders = (package_folder(root, path), "")
+        project = [read_source(root, folder, "package.json") for folder in folders]
+        project.append(" ".join(os.listdir(root)))
         for evidence in [*(mention.code for mention in documented), text, *project]:
             for name, runner in TYPESCRIPT_RUNNERS.items():
                 if has_word(evidence, name):
@@ -6681,9 +6727,15 @@ def choose_runner(root: str, path: str, documented: list[Mention]) -> list[str]:
 
 
 def ways_to_call(model: Case, path: str, root: str, documented: list[Mention]) -> Iterator[Case]:
-    """Yield a case that runs a script, and if it imports its own package, one that uses `-m`."""
+    """Yield a case that runs a script, and if it imports its own package, one that uses `-m`.
+
+    A case that uses npx runs in the script's own package, since npx looks for its program there.
+    """
     runner = choose_runner(root, path, documented)
-    yield model._replace(cmd=[*runner, path if runner and path[0] != "-" else f"./{path}"])
+    cwd = package_folder(root, path) if runner[:1] == ["npx"] else ""
+    script = path.removeprefix(f"{cwd}/")
+    script = script if runner and script[0] != "-" else f"./{script}"
+    yield model._replace(cmd=[*runner, script], cwd=cwd or ".")
     *folders, stem = path.removesuffix(".py").split("/")
     imported = re.findall(IMPORTED_PACKAGE, read_source(root, path)) if path.endswith(".py") else []
     for index, folder in enumerate(folders):
@@ -6755,9 +6807,8 @@ def why_left_out(prober: Prober) -> tuple[str, bool]:
             "it answers otherwise in a fresh clone, with no ignored files and an empty home",
             False,
         )
-    if missing := re.search(MISSING_PACKAGE, said, re.MULTILINE):
-        kind = "" if missing["program"] or missing["command"] else "the package "
-        return f"it needs {kind}{missing[missing.lastindex or 0]}, which is not installed", True
+    if missing := missing_package_message(said):
+        return missing, True
     if "ERR_UNKNOWN_FILE_EXTENSION" in said:
         return "it needs a runner for TypeScript, such as tsx, named in a #! line", True
     if trial.run.process.tried_network:
@@ -6851,7 +6902,7 @@ def adopt_scripts(
         if not clone and not only_help:
             return Adoption(path, model, reason=f"not tried: {workspace.no_sandbox}", retry=True)
         if path in excepted and not model.place:
-            return Adoption(path, model, reason="`scripts` excepts it", retry=True)
+            return Adoption(path, model, reason=IS_EXCEPTED, retry=True)
         if reason := why_not_tried(path, ways[0].cmd, workspace, only_help):
             cmd = ways[0].cmd if ways[0].cmd[1:] else ["RUNNER", path]
             return Adoption(path, model._replace(cmd=cmd), reason=reason)
@@ -6867,7 +6918,8 @@ def add_adoptions(contract: Contract, adoptions: list[Adoption], folders: list[s
     """Return the contract's text with the new tools and cases, and `scripts` up to date.
 
     Each of the `folders` that --init was given gets a glob, and each script left out an exception.
-    If there is an AGENTS.md and no `list_in`, that is set to name it.
+    A script that became a tool loses its exception. If there is an AGENTS.md and no `list_in`, that
+    is set to name it.
     """
     tools, running, new = contract.tools_by_name(), scripts_under_contract(contract), []
     for path, model, cases, *_ in (each for each in adoptions if each.cases):
@@ -6889,6 +6941,8 @@ def add_adoptions(contract: Contract, adoptions: list[Adoption], folders: list[s
         f"!{escape_glob(path)}" for path in sorted(left - match_globs(contract.exceptions, left))
     )
     text = extend_top_list(add_tools(contract, new), "scripts", globs)
+    adopted = {f"!{escape_glob(each.path)}" for each in adoptions if each.cases}
+    text = remove_from_top_list(text, "scripts", adopted)
     if "AGENTS.md" in os.listdir(contract.root) and not contract.list_in:
         text = extend_top_list(text, "list_in", ["AGENTS.md"])
     return text

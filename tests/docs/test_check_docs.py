@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from helpers import Work, dedent, package
+from helpers import Work, dedent, need, package
 
 from _tool_doctor.discover.toolchain import Toolchain
 from _tool_doctor.docs.check import Checker
@@ -326,6 +326,16 @@ case "$1" in
   --soups|--secret) ;;
 esac
 """
+FIND_SCRIPT = """
+    const args = process.argv.slice(2);
+    const query = {country: args.includes("--abroad") ? "any" : "here"};
+    console.log("Usage: find.js [--abroad]");
+    """
+BY_KEY_SCRIPT = """
+    const options = {abroad: {type: "boolean"}, country: {type: "string"}};
+    if (process.argv.includes("--help")) console.log("Usage: keys.js [--abroad]");
+    else require("util").parseArgs({options});
+    """
 SEND_SCRIPT = """
     import argparse
     parser = argparse.ArgumentParser()
@@ -338,6 +348,7 @@ SEND_SCRIPT = """
 
 @pytest.fixture(scope="module")
 def shelf(tmp_path_factory):
+    need("make", "node")
     work = Work(tmp_path_factory.mktemp("shelf").resolve())
     wrapper = SHELF_SCRIPT + 'exec echo "$@"'
     files = {
@@ -346,6 +357,8 @@ def shelf(tmp_path_factory):
         "with.sh": SHELF_SCRIPT.replace("--secret", "--with-*"),
         "lib.sh": "# --shared",
         "send.py": SEND_SCRIPT,
+        "find.js": FIND_SCRIPT,
+        "keys.js": BY_KEY_SCRIPT,
     }
     work.commit({f"scripts/{name}": text for name, text in files.items()} | {"Makefile": "lint:\n"})
     work.doctor("--init", "scripts")
@@ -360,6 +373,8 @@ def shelf(tmp_path_factory):
         (block("sh scripts/shelf.sh --soup"), "`shelf` has no flag `--soup`, in its help or its source. Did you mean `--soups`?"),
         (block("sh scripts/shelf.sh --soups --secret --shared"), None),
         (block("sh scripts/wrap.sh --anything"), None),
+        (block("node scripts/find.js --country DE"), "`find` has no flag `--country`, in its help or its source."),
+        (block("node scripts/keys.js --country DE"), None),
         (block("python3 scripts/send.py --layer all"), "`send` needs `--config`."),
         (block("python3 scripts/send.py --layer <name>"), "`send` needs `--config`."),
         (block("python3 scripts/send.py --layer all ..."), None),

@@ -166,3 +166,11 @@ def test_a_tool_that_lacks_what_it_requires_gets_no_case(repo):
 def test_a_key_that_is_set_twice_is_refused(repo):
     done = repo.doctor("--add", "t", "--set", 'env={"A": "1"}', "--set", "env={}", "--", "true")
     assert (done.returncode, "given twice" in done.stderr) == (2, True)
+
+
+def test_a_failure_that_the_sandbox_caused_is_recorded_only_if_it_is_asked_for(repo):
+    add = ["--add", "t", "--set", "sandbox=true"]
+    done = repo.doctor(*add, "--", "mkdir", "a")
+    assert (done.returncode, "it failed for want of" in done.stderr) == (1, True)
+    assert not (repo / "tools/contract.json").exists()
+    assert repo.doctor(*add, "--set", "exit=1", "--", "mkdir", "a").returncode == 0

@@ -169,6 +169,18 @@ def test_a_break_names_the_callers_that_it_hits(pack, old, new, places):
         assert f"called at {places[-1]}\n" in pack.doctor(*mode).stdout
 
 
+def test_a_call_in_the_front_matter_of_a_doc_is_a_caller(pack):
+    doc = """
+        ---
+        run: scripts/pack.py --quiet
+        ---
+        scripts/pack.py --quiet is only prose here.
+        """
+    pack.commit({"commands/pack.md": doc}).edit("scripts/pack.py", '"-q", "--quiet"', '"--hush"')
+    report = json.loads(pack.doctor("--json").stdout)
+    assert report["callers"][0]["places"] == ["commands/pack.md:2"]
+
+
 def test_only_lines_that_call_the_tool_are_its_callers(pack):
     calls = """
         # pack.py takes -q

@@ -367,3 +367,19 @@ def test_one_odd_file_does_not_stop_the_rest(work):
     work.git("add", "-f", "node_modules")
     (work / "gone").symlink_to("nowhere")
     assert (work.doctor("--init", ".").returncode, work.doctor("--locked").returncode) == (0, 0)
+
+
+def test_a_runner_from_npm_is_called_in_the_package_that_has_it(repo):
+    files = {"web/package.json": {"devDependencies": {"tsx": "*"}}, "web/src/a.ts": ""}
+    root, model = str(repo.write(files).path), doctor.Case("a", [], (), [], 0, 10)
+    [way] = doctor.ways_to_call(model, "web/src/a.ts", root, [])
+    assert (way.cwd, way.cmd) == ("web", ["npx", "tsx", "src/a.ts"])
+
+
+def test_a_script_is_no_exception_once_it_is_a_tool(repo):
+    scripts = {"bin/a.py": PARSER, "bin/b.py": "import absent\n" + PARSER, "bin/c.sh": "ls"}
+    repo.write(scripts).doctor("--init", "bin")
+    assert "name it to try again" in repo.doctor("--init", "bin").stdout
+    repo.write({"bin/absent.py": ""}).doctor("--init", "bin/b.py")
+    contract = json.loads((repo / "tools/contract.json").read_text())
+    assert contract["scripts"] == ["bin/**", "!bin/c.sh"]

@@ -155,6 +155,18 @@ def test_a_failure_says_that_it_was_sandboxed_and_how_to_change_that(repo):
     assert ("it ran in the sandbox" in said, 'take "sandbox" off' in said) == (True, True)
 
 
+@pytest.mark.parametrize(
+    ("script", "advice"),
+    [
+        ("import absent", "it needs the package absent, which is not installed"),
+        ("print('mended')", "if this is meant, --accept rewrites the case"),
+    ],
+)
+def test_the_sandbox_is_not_blamed_for_a_failure_with_another_cause(repo, script, advice):
+    said = repo.contract({"exit": 2}, script=script, sandbox=True).doctor().stdout
+    assert (advice in said, "sandbox" in said) == (True, False)
+
+
 @pytest.mark.parametrize(("flags", "overlap"), [([], os.cpu_count() > 1), (["-j1"], False)])
 def test_sandboxed_cases_run_in_parallel_unless_jobs_says_otherwise(repo, flags, overlap):
     script = """

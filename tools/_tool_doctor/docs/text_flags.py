@@ -41,9 +41,11 @@ def unknown_flag_messages(tool: LockedTool, args: list[str]) -> list[str]:
     source = source_with_includes(tool.file)
     if re.search(PASSES_FLAGS_ON, source) or not all(is_spelled(flag, source) for flag in known):
         return []
-    messages = []
+    # A script that compares whole flags, dashes and all, does not take one for a variable's name.
+    compares_whole = all(f'"{flag}"' in source.replace("'", '"') for flag in {*known} - {"--help"})
+    text, messages = source + json.dumps(tool.page), []
     for flag in unlisted:
-        if not is_spelled(flag, source + json.dumps(tool.page)):
+        if not (flag in text if compares_whole else is_spelled(flag, text)):
             meant = nearest(flag, known)
             hint = f" Did you mean `{meant}`?" if meant else ""
             messages.append(f"`{tool.name}` has no flag `{flag}`, in its help or its source.{hint}")
