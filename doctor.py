@@ -6705,37 +6705,43 @@ def package_folder(root: str, path: str) -> str:
     return folder
 
 
-def choose_runner(root: str, path: str, documented: list[Mention]) -> list[str]:
-    """Return the words that go before a script's path to run it, or [] if none are known.
+def typescript_runner(root: str, path: str, documented: list[Mention]) -> str:
+    """Return the runner that a TypeScript file's docs, its text or its project names, or ""."""
+    if not path.endswith("ts"):
+        return ""
+    manifests = [read_source(root, top, "package.json") for top in (package_folder(root, path), "")]
+    calls = [mention.code for mention in documented]
+    for evidence in [*calls, read_source(root, path), *manifests, " ".join(os.listdir(root))]:
+        for name, runner in TYPESCRIPT_RUNNERS.items():
+            if has_word(evidence, name):
+                return runner
+    return ""
 
-    Python always gets python3. Any other script gets the program on its #! line. Failing that,
-    TypeScript gets a runner that its docs, its text or its project names, and the rest get the
-    usual one for their suffix.
+
+def choose_runners(root: str, path: str, documented: list[Mention]) -> list[str]:
+    """Return what to put before a script's path to run it, the likeliest first. "" is for nothing.
+
+    Python always gets python3. Any other script gets the program on its #! line, or else the usual
+    one for its suffix. TypeScript also gets the runner that its project names, since its #! line
+    may be meant for the compiled file.
     """
-    text, usual = read_source(root, path), language_of(path)[0]
-    if (shebang := re.match(SHEBANG, text)) and usual != PYTHON_PROGRAM:
-        return shebang[1].split()
-    if path.endswith("ts"):
-        folders = (package_folder(root, path), "")
-        project = [read_source(root, folder, "package.json") for folder in folders]
-        project.append(" ".join(os.listdir(root)))
-        for evidence in [*(mention.code for mention in documented), text, *project]:
-            for name, runner in TYPESCRIPT_RUNNERS.items():
-                if has_word(evidence, name):
-                    return runner.split()
-    return usual.split()
+    usual, named = language_of(path)[0], typescript_runner(root, path, documented)
+    shebang = re.match(SHEBANG, read_source(root, path))
+    if not shebang or usual == PYTHON_PROGRAM:
+        return [named or usual]
+    return [shebang[1], named] if named and shebang[1] == usual else [shebang[1]]
 
 
 def ways_to_call(model: Case, path: str, root: str, documented: list[Mention]) -> Iterator[Case]:
-    """Yield a case that runs a script, and if it imports its own package, one that uses `-m`.
+    """Yield a case for each runner of a script, and if it imports its own package, one with `-m`.
 
     A case that uses npx runs in the script's own package, since npx looks for its program there.
     """
-    runner = choose_runner(root, path, documented)
-    cwd = package_folder(root, path) if runner[:1] == ["npx"] else ""
-    script = path.removeprefix(f"{cwd}/")
-    script = script if runner and script[0] != "-" else f"./{script}"
-    yield model._replace(cmd=[*runner, script], cwd=cwd or ".")
+    for runner in map(str.split, choose_runners(root, path, documented)):
+        cwd = package_folder(root, path) if runner[:1] == ["npx"] else ""
+        script = path.removeprefix(f"{cwd}/")
+        script = script if runner and script[0] != "-" else f"./{script}"
+        yield model._replace(cmd=[*runner, script], cwd=cwd or ".")
     *folders, stem = path.removesuffix(".py").split("/")
     imported = re.findall(IMPORTED_PACKAGE, read_source(root, path)) if path.endswith(".py") else []
     for index, folder in enumerate(folders):
@@ -6743,7 +6749,7 @@ def ways_to_call(model: Case, path: str, root: str, documented: list[Mention]) -
             module = ".".join([*folders[index:], stem]).removesuffix(".__main__")
             top = "/".join(folders[:index]) or "."
             where: Json = {"env": {"PYTHONPATH": top}} if top == "src" else {"cwd": top}
-            yield model._replace(cmd=[*runner, "-m", module], **where)
+            yield model._replace(cmd=[PYTHON_PROGRAM, "-m", module], **where)
             return
 
 

@@ -48,13 +48,14 @@ def test_an_entry_point_is_told_from_a_library(repo, name, source, is_script):
         ("a.ts", "", {"bun.lock": ""}, "bun"),
         ("a.ts", "", {"package.json": {"devDependencies": {"tsx": "*"}}}, "npx tsx"),
         ("a.ts", "", {}, "node"),
+        ("a.ts", "#!/usr/bin/env node", {"bun.lock": ""}, "node, bun"),
     ],
 )
 def test_the_runner_is_the_one_that_the_file_or_the_project_names(
     repo, name, source, others, runner
 ):
     root = str(repo.write({name: source, **others}).path)
-    assert doctor.choose_runner(root, name, []) == runner.split()
+    assert ", ".join(doctor.choose_runners(root, name, [])) == runner
 
 
 @pytest.mark.parametrize(
@@ -323,8 +324,8 @@ def test_a_glob_that_names_no_file_gets_a_note(scripts):
 
 def test_the_step_that_is_offered_for_a_script_that_writes_does_no_harm(repo):
     done = repo.write({"wipe.sh": "rm kept", "kept": ""}).doctor("--init", "wipe.sh", "--json")
-    repo.run("sh", "-c", json.loads(done.stdout)["left"][0]["next"])
-    assert (contract_of(repo)[0]["name"], (repo / "kept").exists()) == ("wipe", True)
+    said = repo.run("sh", "-c", json.loads(done.stdout)["left"][0]["next"]).stderr
+    assert ("that the sandbox denies" in said, (repo / "kept").exists()) == (True, True)
 
 
 def test_a_program_that_is_missing_is_not_recorded_as_a_missing_input(repo):
