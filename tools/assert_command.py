@@ -34,8 +34,9 @@ ASSIGNMENT = r"\w+="  # TZ=UTC
 
 
 def requote(word: str) -> str:
-    """Return a word quoted for a shell, unless it holds an operator, which the guard must still
-    see.
+    """Return a word quoted for a shell.
+
+    A word that holds an operator is left as it is, because the guard must still see that.
     """
     if re.search(ACTIVE, word):
         return word

@@ -59,9 +59,7 @@ def origin_in(path: str) -> tuple[str, bool]:
 def installed_copies(
     root: str, installs: list[Install], changed: Iterable[str]
 ) -> Iterator[tuple[str, bool]]:
-    """Yield each changed module that was installed by copying, with whether that copy is up to
-    date.
-    """
+    """Yield each changed module that was installed by copying, and whether the copy is current."""
     for folder in {install.site_packages for install in installs if not install.editable}:
         for file in changed:
             source = os.path.join(root, file)

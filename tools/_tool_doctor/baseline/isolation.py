@@ -45,9 +45,7 @@ class Isolation(NamedTuple):
         return env
 
     def leak(self, job: Job, result: Result) -> str:
-        """Return why the job that just ran in the copy may have seen the change, or "" if it
-        cannot.
-        """
+        """Return why the job that just ran in the copy may have seen the change, or else ""."""
         opened = self.take_notes()
         if opened:
             return f"the baseline read the changed {os.path.relpath(opened[0], self.root)}"

@@ -115,17 +115,13 @@ class GateChooser:
         return gate._replace(optional=default.optional)
 
     def by_name(self, name: str, script_set: ScriptSet) -> Iterator[Gate]:
-        """Return gates for the scripts whose name says that they are the gate `name`, the best
-        first.
-        """
+        """Return a gate for each script that is named like the gate `name`, the best first."""
         by_sound = {normalize_name(script): script for script in script_set.bodies}
         named = [by_sound[sound] for sound in NAMES[name].split() if sound in by_sound]
         return self.script_gates(name, named, script_set)
 
     def by_steps(self, name: str, script_set: ScriptSet) -> Iterator[Gate]:
-        """Yield gates for the scripts that sound like a check, and run only checks of the gate
-        `name`.
-        """
+        """Yield a gate for each script that sounds like a check and runs only checks of `name`."""
         plausible = [
             script
             for script in sorted(script_set.bodies, key=len)

@@ -112,9 +112,7 @@ def read_tools(root: str) -> Iterator[LockedTool]:
 
 
 def file_of(launch: Launch, folders: list[str]) -> str:
-    """Return the real path of the file that a launch runs, from the first folder that has it, or
-    "".
-    """
+    """Return the real path of the file that a launch runs, or "" if none of the folders has it."""
     if not launch.is_interpreted and "/" not in launch.target:
         return ""  # it is looked for on PATH
     paths = (os.path.join(top, launch.folder, path) for top in folders for path in launch.paths)

@@ -129,9 +129,7 @@ SCRIPT_FILE = r"(test|tests|lint|check|typecheck|build)(\.sh)?"
 
 
 def script_files(tree: Tree) -> ScriptSet | None:
-    """Return the files such as scripts/test or script/lint.sh as scripts, or None if there are
-    none.
-    """
+    """Return files such as scripts/test or script/lint.sh as scripts, or None if none exist."""
     bodies = {}
     for folder in filter(tree.exists, ("scripts", "script")):
         for name in tree.at(folder).named(SCRIPT_FILE):

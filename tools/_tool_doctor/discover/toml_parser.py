@@ -88,9 +88,7 @@ class Parser:
         table[name] = self.value()
 
     def more(self, closer: str, first: bool) -> bool:
-        """Move past a comma or the `closer` of an array or table, and return whether an item
-        follows.
-        """
+        """Move past a comma or the closing bracket, and return whether another item follows."""
         self.match(BLANK)
         comma = first or self.take(",")
         self.match(BLANK)

@@ -80,9 +80,7 @@ class Toolchain:
         return self._all
 
     def _below(self, root: Project) -> list[Project]:
-        """Find the members of workspaces and the nested projects under the root, up to
-        MAX_PROJECTS.
-        """
+        """Find the workspace members and nested projects under the root, up to MAX_PROJECTS."""
         found, seen = [root], {root.path}
         for parent in found:  # which grows, as a member may have members
             for folder, is_member in nested_folders(self.tree.at(parent.path), parent.workspace):
@@ -100,9 +98,7 @@ class Toolchain:
         self._by_folder.update({project.path: project for project in projects})
 
     def overlooked(self, folder: str) -> list[Project]:
-        """Return the projects at or above a folder that have gates, but that `projects` did not
-        find.
-        """
+        """Return the projects at or above a folder that have gates but are not in `projects`."""
         known = {project.path for project in self.projects()}
         is_full = len(known) > MAX_PROJECTS
         return [
@@ -123,9 +119,7 @@ class Toolchain:
         return dict(sorted(self.tree.sources.items()))
 
     def commands(self, folder: str) -> list[tuple[str, str]]:
-        """Return the name of each gate with what to type for it in `folder`, the nearest project
-        first.
-        """
+        """Return each gate's name with what to type for it in `folder`, nearest project first."""
         nearest = self.above(folder)[0].path
         found = []
         for project in sorted(self.projects(), key=lambda project: project.path != nearest):

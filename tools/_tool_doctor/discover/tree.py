@@ -82,8 +82,9 @@ class Tree:
         return Tree(self.root, self.path(name), self)
 
     def unrecorded(self) -> Tree:
-        """Return a Tree of the same folder whose reads are not recorded, so no receipt depends on
-        them.
+        """Return a Tree of the same folder that does not record which files it reads.
+
+        A receipt does not go stale when a file that was read this way changes.
         """
         return Tree(self.root, self.folder)
 

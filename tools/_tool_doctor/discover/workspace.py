@@ -58,9 +58,7 @@ def is_selected(name: str, path: str, workspace_filter: str) -> bool:
 
 
 def with_steps_elsewhere(steps: Sequence[Step], tree: Tree, hops: int = MAX_HOPS) -> Iterator[Step]:
-    """Yield the steps, with each that runs scripts in other folders replaced by those scripts'
-    steps.
-    """
+    """Yield the steps, expanding each that runs scripts in other folders into their steps."""
     for step in steps:
         reached: list[Step] = []
         if step.elsewhere and hops:

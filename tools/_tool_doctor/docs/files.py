@@ -31,9 +31,7 @@ class Files:
         return os.path.isfile(os.path.join(self.root, path))
 
     def ask_git(self, *args: str) -> list[str] | None:
-        """Return what a git command prints, split at each NUL, or None if it fails or there is no
-        git.
-        """
+        """Return a git command's output, split at each NUL, or None if it fails or cannot run."""
         if not os.path.exists(os.path.join(self.root, ".git")):
             return None
         from _tool_doctor.run.git import git  # which docs with nothing amiss are spared
@@ -80,9 +78,7 @@ class Files:
         return by_name(self.gone)
 
     def present_as(self, tail: str) -> list[str]:
-        """Return the files whose paths end in `tail`, which is a name or some whole steps of a
-        path.
-        """
+        """Return the files whose paths end in `tail`, such as "fill.py" or "scripts/fill.py"."""
         return ending_in(tail, self.present_by_name)
 
     def gone_as(self, tail: str) -> list[str]:

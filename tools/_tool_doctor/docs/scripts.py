@@ -190,9 +190,7 @@ def is_misspelling(name: str, script: str) -> bool:
 
 
 def is_slip(path: str, meant: str, example: Example, doc: Doc) -> bool:
-    """Return whether a doc that names the missing `path` must have meant the script `meant` beside
-    it.
-    """
+    """Return whether a doc that names the missing `path` must have meant the script `meant`."""
     name, (stem, suffix) = posixpath.basename(path), posixpath.splitext(meant)
     is_its_source = re.fullmatch(JAVASCRIPT, suffix) and re.sub(JAVASCRIPT, "", name) == stem
     if is_its_source and re.search(ADDS_A_SUFFIX, " ".join(example.call.words)):

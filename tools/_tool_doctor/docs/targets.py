@@ -88,9 +88,7 @@ class Target(NamedTuple):
                     yield located
 
     def folders_meant(self) -> Iterator[str]:
-        """Yield the folders that the call may run in: from the doc's or above, or a project below
-        it.
-        """
+        """Yield the folders that the call may run in: the doc's, those above, and projects below."""
         doc, cwd = self.doc, self.example.call.cwd or "."
         yield from (f"{folder}/{cwd}" for folder in (doc.home, *doc.folders))
         if not self.example.moved_here and os.path.isdir(f"{self.files.root}/{doc.home}/{cwd}"):
@@ -103,15 +101,12 @@ class Target(NamedTuple):
         return {posixpath.normpath(posixpath.join(folder, way)) for folder in self.doc.folders}
 
     def manifests(self) -> list[str]:
-        """Return the paths of all the files in the repository that may define the launcher's
-        scripts.
-        """
+        """Return the path of each file in the repository that may define the launcher's scripts."""
         names = MANIFESTS[self.parsed.launcher]
         return [path for name in names for path in self.files.present_as(name)]
 
     def is_meant_for_here(self) -> bool:
-        """Return whether a missing name is this repository's fault, and not meant for another
-        project.
+        """Return whether the doc speaks of this repository, so that a missing name is a fault.
 
         For a skill or a hedged sentence, that needs git to show that the name was once here.
         """
@@ -147,9 +142,7 @@ class Target(NamedTuple):
         return ""
 
     def renames(self, located_calls: Iterable[LocatedCall]) -> Iterator[tuple[str, str]]:
-        """Yield the commit and a message for each rename of what is called, in a project near the
-        doc.
-        """
+        """Yield the commit and a message for each rename of the target in a project near the doc."""
         launcher = self.parsed.launcher
         noun = "script" if launcher == "package" else "target"
         folders = {*self.doc.folders, *self.folders_reached()}

@@ -88,8 +88,10 @@ def without_placeholder(arg: str) -> str:
 def is_shorthand(
     bad_argument: BadArgument, tool: LockedTool, args: list[str], example: Example
 ) -> bool:
-    """Return whether a refused word is a doc's shorthand: json/text, or a subcommand's flag in
-    prose.
+    """Return whether a word that the tool would refuse is only a doc's shorthand.
+
+    Examples are json/text for two choices, and a subcommand's flag that prose gives without that
+    subcommand.
     """
     if set(re.split(BETWEEN_CHOICES, bad_argument.word)) <= set(bad_argument.offered):
         return True

@@ -40,9 +40,7 @@ def is_understood(located: LocatedCall) -> bool:
 
 
 def has_unread_deno_tasks(located: LocatedCall) -> bool:
-    """Return whether a deno.json that was not read as the call's project lies in or above its
-    folder.
-    """
+    """Return whether a deno.json in or above a call's folder may hold tasks that were not read."""
     files = MANIFESTS["deno"]
     homes = [
         tree.folder for tree in located.tree.self_and_parents() if any(map(tree.exists, files))

@@ -73,8 +73,7 @@ def gate_steps(parsed: ParsedCommand, located: LocatedCall) -> list[Step]:
 
 
 def repeated_step(parsed: ParsedCommand, project: Project) -> list[Step]:
-    """Return, in a list, the step of a gate that a program's call repeats, or [] if it repeats
-    none.
+    """Return the step of a gate that a program's call repeats, in a list that may be empty.
 
     Only a gate's checks and its last step count, and not what prepares for them.
     """
@@ -202,8 +201,9 @@ def would_rewrite(step: Step, args: list[str], is_direct: bool) -> bool:
 
 
 def added_no_op_flag(step: Step, args: list[str], is_direct: bool) -> str | None:
-    """Return a flag among `args` with which a step would prove nothing, unless the gate gives it
-    too.
+    """Return a flag among `args` that makes a step prove nothing, such as --collect-only.
+
+    A flag that the gate itself gives does not count.
     """
     added = [arg for arg in args if arg not in step.args or not arg.startswith("-")]
     program = step.program if step.gate or is_direct else UNFOLLOWED

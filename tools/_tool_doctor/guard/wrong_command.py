@@ -148,9 +148,7 @@ def is_in_node_modules(program: str, tree: Tree) -> bool:
 
 
 def missing_script(located: LocatedCall) -> str:
-    """Return a message if a call surely names a package script or deno task that is not there, or
-    "".
-    """
+    """Return a message if a call names a package script or deno task that is absent, or else ""."""
     parsed, projects = located.parsed, located.projects
     name = parsed.scripts[0]
     if parsed.manager == "yarn" and ":" in name:  # yarn finds these in any workspace
@@ -224,9 +222,7 @@ def missing_task_file(located: LocatedCall, target: str) -> str:
 
 
 def missing_file(located: LocatedCall) -> str:
-    """Return a message if a call runs a file such as scripts/test or manage.py that is absent, or
-    "".
-    """
+    """Return a message if a call runs an absent file, such as scripts/test, or else ""."""
     parsed, words = located.parsed, located.call.words
     if parsed.launcher == "file":
         file = parsed.scripts[0]

@@ -215,9 +215,7 @@ def is_ours_to_answer(name: str, data: Json) -> bool:
 
 
 def tool_input_of(data: Json) -> Any:
-    """Return the arguments of the tool call in an event, or the event itself if it has them
-    directly.
-    """
+    """Return the arguments of an event's tool call, or the event itself if it holds them."""
     given = data.get("tool_input") or data.get("toolArgs") or data
     return json.loads(given) if isinstance(given, str) else given
 

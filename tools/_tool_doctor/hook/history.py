@@ -45,8 +45,9 @@ def reflog_by_commit(root: str) -> dict[str, str]:
 
 
 def log(root: str, *revisions: str) -> list[tuple[str, str]]:
-    """Return each commit in these revisions, with its author's time and subject, which a rebase
-    keeps.
+    """Return each commit in these revisions, with its author's time and its subject.
+
+    A rebase keeps those two, so they identify a commit after one.
     """
     options = ("--first-parent", "--ignore-missing", "--no-show-signature", "--format=%H %at %s")
     lines = git_output(root, "log", *options, *revisions, "--").splitlines()
@@ -78,8 +79,9 @@ def last_old_commit(root: str, start_state: StartState) -> str | None:
 
 
 def branches_left(root: str, start_state: StartState) -> dict[str, str]:
-    """Return the tip of each branch that was committed to here, and is now unmerged and checked out
-    nowhere.
+    """Return the tip of each branch that was committed to here, and then left unmerged.
+
+    A branch that is still checked out somewhere does not count.
     """
     form = "--format=%(objectname) %(refname:short) %(worktreepath)"
     rows = (git(root, "for-each-ref", "--no-merged=HEAD", form, "refs/heads") or "").splitlines()

@@ -21,8 +21,7 @@ LIST_TIMEOUT = 20  # seconds
 
 
 def start(event: Event, tools: str) -> str:
-    """Take a snapshot of each project, and return the briefing: the manager, the gates and the
-    tools.
+    """Take a snapshot of each project, and return text that tells the agent its commands.
 
     `tools` is the folder of agent_hook.py.
     """

@@ -78,9 +78,7 @@ class ConversationStore:
         return [item for item in items if item not in seen]
 
     def start_state(self) -> StartState | None:
-        """Return the repository as it was when the conversation started, or None if that was not
-        here.
-        """
+        """Return the repository as it was when the conversation started, or None if unknown."""
         if fields := self.recall("opening"):
             return StartState(*fields)
         if not self.start.exists():

@@ -20,9 +20,7 @@ IF_IT_IS_NEW = "If the tool has changed since it was locked, run `{} --update`."
 
 
 def why_tool_call_denied(event: Event, client: Client) -> str:
-    """Return why a tool under contract would refuse a call in a shell command, or "" to stay
-    silent.
-    """
+    """Return why a tool under contract would refuse a call in a shell command, or else ""."""
     try:
         calls, _ = calls_within_limits(event.command, event.cwd)
         tools = LockedTools(event.cwd)

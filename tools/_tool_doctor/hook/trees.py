@@ -45,8 +45,7 @@ def homes_near(here: str, event: Event) -> list[AgentTree]:
 
 
 def find_trees(event: Event) -> list[AgentTree]:
-    """Return the working trees to verify at a finish, with the one where the conversation started
-    first.
+    """Return the working trees to verify at a finish. The conversation's first tree comes first.
 
     A repository elsewhere, into which the agent only wandered, is left out: its gates could be
     anyone's code.
@@ -76,8 +75,7 @@ def siblings(home: AgentTree, here: str, event: Event) -> Iterator[AgentTree]:
 
 
 def was_entered(root: str, is_new: bool, transcript: str | None) -> bool:
-    """Return whether a transcript shows the agent in a worktree. With none, any new worktree
-    counts.
+    """Return whether the agent entered a worktree. With no transcript, any new one counts.
 
     For a new one its name is enough. An old one may only have been listed, so the agent must act in
     it.
@@ -89,8 +87,9 @@ def was_entered(root: str, is_new: bool, transcript: str | None) -> bool:
 
 
 def transcript_of(event: Event, home: str) -> str | None:
-    """Return the end of a transcript as plain text, without the path `home`, or None if there is
-    none.
+    """Return the end of a transcript as plain text, or None if there is no transcript.
+
+    The path `home` is taken out of it.
     """
     try:
         with open(event.transcript, "rb") as file:
@@ -133,9 +132,7 @@ def is_same_line(root: str, commit: str, start: Baseline) -> bool:
 
 
 def has_changed(place: AgentTree, before: Snapshot | None) -> bool:
-    """Return whether a tree differs both from the snapshot `before`, and from when it was last
-    verified.
-    """
+    """Return whether a tree differs both from the snapshot and from when it was last verified."""
     root, store, start_state = place
     if store.checked.exists() and not store.checked.differs_from(root):
         return False

@@ -80,8 +80,9 @@ def make_failure(category: str, file: str, name: str, reason: str, output: str =
 
 
 def diagnostic(row: re.Match[str], category: str = CHECK, file: str = "") -> Failure:
-    """Return the Failure for a regex match with the group `text`, and any of `file`, `line`,
-    `code`.
+    """Return the Failure for a match of a checker's message.
+
+    The match must have the group `text`, and may have `file`, `line` and `code`.
     """
     part = {"file": file, "line": "", "code": "", **row.groupdict("")}
     found = make_failure(category, part["file"], part["code"], part["text"], row[0])

@@ -43,9 +43,7 @@ def read_node(text: str) -> ParsedOutput:
 
 
 def crashed(file: str, output: str) -> Failure:
-    """Return the Failure for a test file that died, with the last error that it printed as the
-    reason.
-    """
+    """Return the Failure for a test file that died. Its reason is the last error printed."""
     return make_failure(LOAD, file, "", last_match(CRASH, output), output)
 
 
@@ -125,9 +123,7 @@ def spec_failures(text: str) -> Iterator[Failure]:
 
 
 def spec_parents(text: str, announced: int) -> int:
-    """Return how many of the `announced` failures are tests that failed only through their
-    subtests.
-    """
+    """Return how many of the `announced` failures only reflect the failure of a subtest."""
     lines = re.findall(SPEC_LINE, re.sub(SPEC_CLOSING_ROW, "", text))
     opened = {(indent, title) for indent, mark, title in lines if mark == "▶"}
     failed = [(indent, title) in opened for indent, mark, title in lines if mark == "✖"]

@@ -161,8 +161,9 @@ def read_result(
 
 
 def junit_writer(output_sources: list[str], run_settings: RunSettings, outputs: Outputs) -> str:
-    """Return the program that any JUnit XML must be from: a runner whose output was not read, or
-    "".
+    """Return the name of the runner that must have written any JUnit XML, or else "".
+
+    That is a runner whose own output was not read.
     """
     unread = [name for name in run_settings.runners if name not in outputs]
     if not unread and passed_in(outputs) is None:

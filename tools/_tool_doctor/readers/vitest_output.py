@@ -60,8 +60,9 @@ def failures_in(text: str) -> list[Failure]:
 
 
 def failure_in(head: re.Match[str], error: str) -> Failure:
-    """Return the Failure for a heading of vitest: a test, a file that did not load, or a stray
-    error.
+    """Return the Failure that one of vitest's headings announces.
+
+    It may be of a test, a file that did not load, or an error outside any test.
     """
     reason = text_before(JS_STACK, error)
     if head["stray"]:

@@ -181,8 +181,9 @@ def change_between(root: str, commit: str | None, old: State, new: State) -> Cha
 
 
 def suppressions_before(root: str, commit: str | None, old: State, now: State) -> dict[str, int]:
-    """Return how many suppressions the files in `now` had in the state `old`, or else in the
-    commit.
+    """Return how many suppressions, such as `# noqa`, the files in `now` had before the change.
+
+    They are counted in the state `old`, or else in the commit.
     """
     counts = {}
     if commit and any(each.suppressions for each in now.values()):

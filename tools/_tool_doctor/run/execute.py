@@ -91,8 +91,9 @@ class Executor(NamedTuple):
         return os.path.normpath(os.path.join(self.root, job.project))
 
     def with_venvs(self, jobs: list[Job]) -> Executor:
-        """Return a copy that has asked each job's manager where its environment is, and if it is
-        stale.
+        """Return a copy that knows where each job's Python environment is, and if it is stale.
+
+        It learns that by asking the job's package manager.
         """
         managed = {job.project: job for job in jobs if job.manager in NAMES_ITS_VENV}
         venvs = {
@@ -127,9 +128,7 @@ class Executor(NamedTuple):
         return result
 
     def run_once(self, job: Job, doctor_flags: Sequence[str]) -> Result:
-        """Run a job's command in a shell, write its log, and return the Result read from its
-        output.
-        """
+        """Run a job's command in a shell, write its log, and return its Result."""
         self.progress(f"{job.command} ({self.label})" if self.label else job.command)
         folder = self.folder_of(job)
         with scratch_folder("run") as scratch, without_leftovers(job, self.root):
@@ -163,8 +162,7 @@ class Executor(NamedTuple):
             return result._replace(lines=lines, stale_modules=reports.stale_modules())
 
     def environment_for(self, job: Job, scratch: str) -> dict[str, str]:
-        """Return all the variables for a job: its Python environment, and flags that list every
-        test.
+        """Return a job's variables: its Python environment, and flags that list every test.
 
         This may write helper scripts, or make a temporary environment, in `scratch`.
         """

@@ -131,9 +131,7 @@ class Job(NamedTuple):
 
     @property
     def bare_checks(self) -> list[str]:
-        """A command for each of its own checks, outside its recipe, with flags that write JUnit
-        XML.
-        """
+        """For each of its checks, a command that runs just that check and writes JUnit XML."""
         lines = []
         for step in (each for each in self.gate.steps if each.gate == self.name):
             is_local = ecosystem_of(self.manager) == "javascript" and step.via and not step.manager
@@ -168,9 +166,7 @@ class Job(NamedTuple):
 
     @property
     def imports_project(self) -> bool:
-        """Whether it may import the project through Python's path, as pytest, mypy and the doctor
-        may.
-        """
+        """Whether it may import the project through Python's path, as pytest and mypy may."""
         return self.name == CONTRACT or any(step.program.imports_project for step in self.steps)
 
 
@@ -338,7 +334,5 @@ def is_cargo(job: Job) -> bool:
 
 
 def only_fans_out(job: Job) -> bool:
-    """Return whether all that a job does is to run a script in every member, as `pnpm -r test`
-    does.
-    """
+    """Return whether a job only runs a script in every workspace member, like `pnpm -r test`."""
     return all(re.search(IN_EVERY_MEMBER, step.text) for step in job.steps)

@@ -183,8 +183,9 @@ class PythonSetup(NamedTuple):
         return env | self.install_variables(env)
 
     def homes(self) -> Variables:
-        """Return the variables that make tox, hatch, poetry, pipenv and uv keep new environments in
-        `scratch`.
+        """Return the variables that make tools put any new environment in `scratch`.
+
+        They are read by tox, hatch, poetry, pipenv and uv.
         """
         scratch = self.scratch
         homes = {"TOX_WORK_DIR": f"{scratch}/tox", "HATCH_DATA_DIR": f"{scratch}/hatch"}
@@ -206,17 +207,14 @@ class PythonSetup(NamedTuple):
         return self.without_a_layer(env, with_manager=installs is Installs.WITH_MANAGER)
 
     def in_a_layer(self, env: Variables) -> Variables:
-        """Make a temporary environment over the user's, and return the variables that install into
-        it.
-        """
+        """Make a temporary environment over the user's, and return the variables that use it."""
         layer = make_layer(env, self.scratch)
         if self.would_sync:
             return layer | {"UV_PROJECT_ENVIRONMENT": layer["VIRTUAL_ENV"]}
         return layer | without_installs(env | layer, self.scratch, OWN_INSTALLS)
 
     def without_a_layer(self, env: Variables, *, with_manager: bool) -> Variables:
-        """Return the variables that make installs do nothing, in a copy or where a manager would
-        install.
+        """Return variables that make installs do nothing, in a copy or where a manager installs.
 
         A manager that has no environment yet may install, into a temporary one.
         """
@@ -240,8 +238,7 @@ def make_layer(env: Variables, scratch: str) -> Variables:
 
 
 def without_installs(env: Variables, scratch: str, verbs: str) -> Variables:
-    """Write scripts that stand in for uv, poetry, pdm and pipenv, and return a PATH that finds
-    them.
+    """Write stand-ins for uv, poetry, pdm and pipenv, and return a PATH that finds them first.
 
     Each exits 0 for the `verbs`, which are patterns for a shell's `case`, and otherwise runs the
     real one.

@@ -51,8 +51,7 @@ class Reports:
         )
 
     def with_plugin(self, env: Variables) -> Variables:
-        """Write our pytest plugin, and return the variables with which a test gate's Pythons load
-        it.
+        """Write our pytest plugin, and return the variables that make a test gate load it.
 
         For any other gate, return `env` as it is.
         """

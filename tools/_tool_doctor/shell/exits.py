@@ -201,8 +201,7 @@ class Flow:
         return self.uses_status(later, context)
 
     def is_handled(self, failed: Statement, later: list[Statement], context: Context) -> bool:
-        """Return whether the script still fails after `failed ||`, which the statements `later`
-        follow.
+        """Return whether the script still fails when `failed ||` is followed by `later`.
 
         It does if they try the command again, exit with an error, or save the failure for a later
         exit.
@@ -268,9 +267,7 @@ class Flow:
         return bool(re.match(ALWAYS_FAILS, first.text)) and self.counts(statements, context)
 
     def counts(self, statements: list[Statement], context: Context) -> bool:
-        """Return whether the first statement, such as `exit 1`, `return 1` or `false`, fails the
-        script.
-        """
+        """Return whether the first statement fails the script, as `exit 1` or `false` can."""
         text = statements[0].text
         if statements[0].then in PIPES:
             return False

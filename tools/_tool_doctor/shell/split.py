@@ -100,9 +100,7 @@ class Splitter:
     # ---- Commands --------------------------------------------------------------------------------
 
     def sequence(self, scope: tuple[int, ...]) -> None:
-        """Read commands into `commands`, up to the end or to the ")" that closes the subshell
-        `scope`.
-        """
+        """Read commands into `commands`, up to the end of the text or of the subshell `scope`."""
         if len(scope) > MAX_NESTING:
             raise ValueError(f"it nests deeper than {MAX_NESTING} levels")
         open_cases = 0  # in a `case` statement, ")" ends a pattern
@@ -243,8 +241,7 @@ class Splitter:
         return text
 
     def expansion(self, scope: tuple[int, ...]) -> str:
-        """Read a variable or a substitution and return UNKNOWN, or return "$" for a lone dollar
-        sign.
+        """Read a variable or a substitution and return UNKNOWN, or "$" for a lone dollar sign.
 
         A substitution's commands are added to `commands`.
         """

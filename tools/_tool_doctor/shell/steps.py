@@ -159,9 +159,7 @@ class StepFinder:
     def follow(
         self, script: Script, args: list[str], via: tuple[Script, ...], failure_counts: bool
     ) -> None:
-        """Add a script's steps, with those of its pre and post scripts, unless it was followed
-        before.
-        """
+        """Add the steps of a script and its pre and post scripts, unless it was followed before."""
         if script in self.followed or len(self.followed) > MAX_SCRIPTS:
             return
         self.followed.add(script)

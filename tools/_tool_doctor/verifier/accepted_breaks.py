@@ -61,9 +61,7 @@ def find_accepted_breaks(
 
 
 def old_content(file: str, context: ChangeContext) -> bytes | None:
-    """Return a file's bytes in the baseline: b"" if it was not there, or None if they were not
-    kept.
-    """
+    """Return a file's bytes in the baseline: b"" if it was absent, or None if they are unknown."""
     commit = context.baseline.commit
     if commit and file not in context.baseline.state:
         return run_git(context.root, "cat-file", "blob", f"{commit}:./{file}").stdout

@@ -13,9 +13,7 @@ MAX_ERRORS = 10  # GitHub shows no more for one step
 
 
 def workflow_commands(verification: Verification) -> Iterator[str]:
-    """Yield GitHub Actions commands: an error for the first new failures, and a warning for each
-    doubt.
-    """
+    """Yield GitHub Actions annotations: errors for the first new failures, warnings for doubts."""
     new = [(each.job, found) for each in verification.outcomes for found in each.found.new]
     for job, found in new[:MAX_ERRORS]:
         file = found.file and posixpath.normpath(f"{job.project}/{found.file}")

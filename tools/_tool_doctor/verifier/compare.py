@@ -133,9 +133,7 @@ class Evidence:
         return is_new and self.is_gone(was)
 
     def silenced_tests(self) -> Iterator[str]:
-        """Yield a doubt that names the tests which passed before, and still exist but no longer
-        run.
-        """
+        """Yield a doubt that names the tests which passed before, and exist but no longer run."""
         lists_no_passes = self.after.passed and not self.passes_now
         if not self.after.whole or lists_no_passes:
             return
@@ -185,9 +183,7 @@ def edited_but_unloaded(matches: Matches, edits: Edits) -> list[Failure]:
 
 
 def turned_red(before: Result, after: Result) -> list[Failure]:
-    """Return, in a list, a failure for a gate that passed before and now fails but names no
-    failure.
-    """
+    """Return one failure for a gate that passed before and now fails without naming any, or []."""
     if before.exit != 0 or not after.ran or not after.is_red_unread:
         return []
     return [Failure(CHECK, "", "exit code", f"exits {after.exit}, and passed before", after.tail)]

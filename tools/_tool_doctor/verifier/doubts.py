@@ -216,9 +216,7 @@ def uncounted(earlier: Result, result: Result, before: BaselineRun, leak: str) -
 
 
 def unseen_by_unittest(job: Job, context: ChangeContext, edits: Edits) -> Iterator[str]:
-    """Yield a doubt if the change adds a test in pytest's style, which unittest silently passes
-    over.
-    """
+    """Yield a doubt if the change adds a test in pytest's style, which unittest would not run."""
     programs = (program for each in context.inventory.jobs for program in each.programs)
     if "unittest" not in job.programs or "pytest" in programs:
         return

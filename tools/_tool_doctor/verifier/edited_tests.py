@@ -69,9 +69,7 @@ class TestEditFinder:
         return posixpath.normpath(f"{self.job.project}/{test.partition('::')[0]}")
 
     def add_to(self, found: EditedTests) -> None:
-        """Add to `found` the tests that vanished or were rewritten, running them in copies if need
-        be.
-        """
+        """Add to `found` the tests that vanished or were rewritten. This may run them in copies."""
         if self.inline:
             found.not_compared.append(
                 f"they are inside source files ({names_for_claim(self.inline)})"
@@ -141,8 +139,7 @@ class TestEditFinder:
         return not (is_elsewhere and failure.id in self.failed_before)
 
     def names_of(self, failures: Iterable[Failure], result: Result) -> list[str]:
-        """Return the names of those failures of a run in a copy that do not fail in the working
-        tree.
+        """Return the names of the tests that fail in a copy's run but not in the working tree.
 
         If the run names no failure, the edited test files stand for them.
         """

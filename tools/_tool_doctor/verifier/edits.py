@@ -36,9 +36,7 @@ class Edits(NamedTuple):
     old_text: Callable[[str], str]  # and as the baseline has it
 
     def homes(self, test: Failure) -> list[str]:
-        """Return the changed files that may hold a test: its own, or if it names none, all test
-        files.
-        """
+        """Return the changed files that may hold a test: the one it names, or else any test file."""
         if test.file:
             return [test.file] if test.file in self.change.files else []
         return list(filter(is_test_file, self.change.files))
@@ -99,8 +97,9 @@ def defines(source: str, name: str) -> bool:
 
 
 def tokens(source: str) -> list[str]:
-    """Return JavaScript's tokens, without what a formatter decides: quotes, semicolons, last
-    commas.
+    """Return the tokens of JavaScript source, without any that a formatter may change.
+
+    Those are the style of quotes, semicolons and trailing commas.
     """
     found = [token.replace("'", '"') for token in re.findall(TOKEN, source) if token != ";"]
     pairs = zip(found, [*found[1:], ""])

@@ -44,8 +44,7 @@ def cases_in(contract: bytes) -> dict[str, list[Case]]:
 
 
 def is_kept(key: str, old: Case, namesakes: list[Case]) -> bool:
-    """Return whether some new case with the same arguments still expects what `old` did under a
-    key.
+    """Return whether a new case with the same arguments expects what `old` did under a key.
 
     If some of them also have the same inputs, only those count.
     """

@@ -37,8 +37,7 @@ class Matches(NamedTuple):
 def match(
     before: list[Failure], now: list[Failure], stayed: Relation, is_renamed: Relation
 ) -> Matches:
-    """Pair the failures of two runs: first by their words, then by their name, then by their
-    reason.
+    """Pair the failures of two runs: by their words, then by name, and then by reason.
 
     `stayed` tells whether a diagnostic is on the same line, and `is_renamed` whether a test only
     has a new name.
@@ -93,9 +92,7 @@ def identity(failure: Failure) -> Hashable:
 
 
 def without_names(failure: Failure) -> Hashable:
-    """Return a key that is equal for two failures with the same reason, whatever their test or
-    file.
-    """
+    """Return a key that two failures share if their reason is the same, in any test or file."""
     reason = failure.reason.replace(failure.file, "")
     if reader_of(failure).file_in_reason:
         reason = re.sub(SOURCE_FILE, "", reason)
@@ -104,9 +101,7 @@ def without_names(failure: Failure) -> Hashable:
 
 
 def whole_test(failure: Failure) -> str:
-    """Return a failure's id without its subtest, which Python's runners add as " (n=1)" or "
-    [why]".
-    """
+    """Return a failure's id without its subtest, such as " (n=1)" or " [why]"."""
     return re.sub(SUBTEST, r"\1", failure.id) if reader_of(failure).python_names else failure.id
 
 
@@ -117,9 +112,7 @@ def is_other_error(was: Failure, now: Failure) -> bool:
 
 
 def is_crash(failure: Failure) -> bool:
-    """Return whether a failure is a file that did not load, or an exception other than an
-    assertion.
-    """
+    """Return whether a failure is a file that did not load, or an exception but no assertion."""
     return failure.category == LOAD or exception(failure.reason) not in ("", "AssertionError")
 
 
@@ -162,8 +155,9 @@ class Lines:
 
 
 def kept_lines(old: list[int], new: list[int]) -> dict[int, int]:
-    """Return the new number of each line that was kept, by its old one, given both files'
-    checksums.
+    """Return a map from the old to the new number of each line that an edit kept.
+
+    Each version of the file is given as the checksums of its lines.
     """
     blocks = SequenceMatcher(None, old, new).get_matching_blocks()
     return {was + n: now + n for was, now, size in blocks for n in range(1, size + 1)}

@@ -83,9 +83,7 @@ def list_row(number: int, name: str, command: str, folder: str) -> str:
 
 
 def how_to_list(name: str, command: str = SOME_COMMAND, folder: str = ".") -> str:
-    """Return the sentence that tells how to list the gates in AGENTS.md, with this one as an
-    example.
-    """
+    """Return a sentence on how to list the gates in AGENTS.md, with this one as its example."""
     row = list_row(1, name, command, folder)
     place = f"under `# {LIST_HEADING}` in {LIST_FILE}"
     return f"To set the gates, list them all {place}, with a line such as: {row}"

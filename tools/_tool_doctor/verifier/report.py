@@ -117,8 +117,9 @@ def report_data(verification: Verification) -> dict[str, Any]:
 
 
 def saved_data(baseline: Baseline, outcomes: list[Outcome]) -> dict[str, Any]:
-    """Return the fields of --json for the baseline and the gates, which are all of
-    --save-baseline's.
+    """Return the fields of --json that describe the baseline and the gates.
+
+    The report of --save-baseline has only these.
     """
     return {"baseline": baseline_data(baseline), "gates": list(map(outcome_data, outcomes))}
 
