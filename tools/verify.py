@@ -32,9 +32,9 @@ try:
     from _tool_doctor.verifier.annotations import job_summary, workflow_commands
     from _tool_doctor.verifier.prompt import prompt_section
     from _tool_doctor.verifier.report import (
+        baseline_fields,
         report_data,
         report_text,
-        saved_data,
         saved_text,
     )
     from _tool_doctor.verifier.verdict import Verification
@@ -121,7 +121,7 @@ def answer(root: str, options: argparse.Namespace) -> tuple[str, int]:
         for notice in notices:
             print(f"verify: {printable(notice)}", file=sys.stderr)
         if options.json:
-            return json_text(saved_data(baseline, outcomes)), 0
+            return json_text(baseline_fields(baseline, outcomes)), 0
         return saved_text(baseline, outcomes), 0
     verification = verify(executor, options.gates, options.base)
     if os.getenv("GITHUB_ACTIONS") == "true":

@@ -61,9 +61,9 @@ def detect_python(tree: Tree) -> Detection | None:
         "typecheck": list(typecheck_commands(tree, name, configs)),
         "lint": list(lint_commands(tree, configs, needs)),
     }
-    commands = {gate: programs.placed(gate, found[0]) for gate, found in bare.items() if found}
+    commands = {gate: programs.command_for(gate, found[0]) for gate, found in bare.items() if found}
     if test := test_command(tree, configs, needs):
-        commands["test"] = programs.placed("test", test)
+        commands["test"] = programs.command_for("test", test)
     if not manager and (config := hatch_test_config(tree)):
         manager, commands["test"] = "hatch", Default("hatch test", config)
     if scripts := manager_scripts(manager, tree, pyproject):

@@ -22,7 +22,7 @@ class PythonPrograms(NamedTuple):
     configs: dict[str, str]  # by program, the file that configures it
     manager: str | None  # which has those dependencies, wherever it keeps them
 
-    def placed(self, gate: str, bare: Default) -> Default:
+    def command_for(self, gate: str, bare: Default) -> Default:
         """Return the command to use for a gate: through a session if it must be, or else directly.
 
         A checker that is no declared dependency is marked as optional.
@@ -32,18 +32,18 @@ class PythonPrograms(NamedTuple):
         if is_missing and (session := self.session_for(gate)):
             return session
         optional = gate != "test" and bare.program not in self.declared
-        return self.direct(bare._replace(optional=optional))
+        return self.direct_command(bare._replace(optional=optional))
 
     def checkers_among(self, bare: dict[str, list[Default]]) -> Iterator[tuple[str, Default]]:
         """Yield each configured checker that can be run, directly or in a session with its gate."""
         for gate, checkers in bare.items():
             for each in (each for each in checkers if each.program in self.configs):
                 if self.runs_without_session(each.program):
-                    yield gate, self.direct(each._replace(optional=True))
+                    yield gate, self.direct_command(each._replace(optional=True))
                 elif session := self.session_for(gate, each.program):
                     yield gate, session
 
-    def direct(self, bare: Default) -> Default:
+    def direct_command(self, bare: Default) -> Default:
         """Return a command behind the project's manager, as in `uv run pytest`, if it has one.
 
         Otherwise "python" becomes "python3" where only that is on PATH.

@@ -97,7 +97,7 @@ class Toolchain:
         self._all = projects
         self._by_folder.update({project.path: project for project in projects})
 
-    def overlooked(self, folder: str) -> list[Project]:
+    def unlisted_projects(self, folder: str) -> list[Project]:
         """Return the projects at or above a folder that have gates but are not in `projects`."""
         known = {project.path for project in self.projects()}
         is_full = len(known) > MAX_PROJECTS

@@ -41,7 +41,7 @@ def changed_lines(sign: str, hunk: str) -> str:
     return "\n".join(line[1:] for line in hunk.split("\n") if line.startswith(sign))
 
 
-def successor(name: str, bodies: dict[str, str], manifest: str, files: Files) -> str | None:
+def new_target_name(name: str, bodies: dict[str, str], manifest: str, files: Files) -> str | None:
     """Return the new name of a script or target that was renamed, or None if that is not clear.
 
     `bodies` are today's. A package script must have the same text, and a target the same place.

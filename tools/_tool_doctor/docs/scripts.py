@@ -174,7 +174,7 @@ def explain_absent(
         beside = [each for each in names if re.search(SCRIPT_SUFFIX, each)]
         meant = next((each for each in beside if is_misspelling(name, each)), None)
         if meant:
-            is_fault = is_slip(path, meant, example, doc)
+            is_fault = must_have_meant(path, meant, example, doc)
         else:
             is_fault = is_definite and bool(beside) and not may_be_anothers(path, files)
         if is_fault and not is_made(path, doc, files):
@@ -189,7 +189,7 @@ def is_misspelling(name: str, script: str) -> bool:
     return stem == other
 
 
-def is_slip(path: str, meant: str, example: Example, doc: Doc) -> bool:
+def must_have_meant(path: str, meant: str, example: Example, doc: Doc) -> bool:
     """Return whether a doc that names the missing `path` must have meant the script `meant`."""
     name, (stem, suffix) = posixpath.basename(path), posixpath.splitext(meant)
     is_its_source = re.fullmatch(JAVASCRIPT, suffix) and re.sub(JAVASCRIPT, "", name) == stem

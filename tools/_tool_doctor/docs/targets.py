@@ -14,7 +14,7 @@ from _tool_doctor.discover.toolchain import Toolchain
 from _tool_doctor.docs.doc import Doc
 from _tool_doctor.docs.examples import NOT_AT_ALL, WHOLLY, Example, Finding
 from _tool_doctor.docs.files import Files
-from _tool_doctor.docs.renamed_targets import removals, successor
+from _tool_doctor.docs.renamed_targets import new_target_name, removals
 from _tool_doctor.guard.located_call import LocatedCall, locate
 from _tool_doctor.guard.side_effects import may_add_commands
 from _tool_doctor.guard.wrong_command import (
@@ -88,7 +88,7 @@ class Target(NamedTuple):
                     yield located
 
     def folders_meant(self) -> Iterator[str]:
-        """Yield the folders that the call may run in: the doc's, those above, and projects below."""
+        """Yield the folders that the call may run in: the doc's, any above, and projects below."""
         doc, cwd = self.doc, self.example.call.cwd or "."
         yield from (f"{folder}/{cwd}" for folder in (doc.home, *doc.folders))
         if not self.example.moved_here and os.path.isdir(f"{self.files.root}/{doc.home}/{cwd}"):
@@ -142,7 +142,7 @@ class Target(NamedTuple):
         return ""
 
     def renames(self, located_calls: Iterable[LocatedCall]) -> Iterator[tuple[str, str]]:
-        """Yield the commit and a message for each rename of the target in a project near the doc."""
+        """Yield the commit and a message for each rename of the target in a nearby project."""
         launcher = self.parsed.launcher
         noun = "script" if launcher == "package" else "target"
         folders = {*self.doc.folders, *self.folders_reached()}
@@ -151,7 +151,9 @@ class Target(NamedTuple):
             bodies, tree = project.scripts.get(launcher, {}), self.files.tree.at(project.path)
             manifest = tree.path(tree.find(*MANIFESTS[launcher]) or "")
             for name in self.parsed.scripts if bodies else ():
-                if name not in bodies and (new := successor(name, bodies, manifest, self.files)):
+                if name not in bodies and (
+                    new := new_target_name(name, bodies, manifest, self.files)
+                ):
                     commit = removals(manifest, self.files)[name].commit
                     yield commit, f"There is no {noun} `{name}`. It is now `{new}`."
 

@@ -231,10 +231,10 @@ def join_messages(messages: list[Message], obvious_root: str) -> Reply:
     Those from another tree than `obvious_root` start with that tree's path.
     """
 
-    def placed(root: str, text: str) -> str:
+    def with_tree_name(root: str, text: str) -> str:
         return text if root == obvious_root else f"In {printable(root)}:\n{text}"
 
-    heads = [placed(each.root, each.head) for each in messages if each.head]
-    tails = [placed(each.root, each.details) for each in messages if each.details]
-    notices = [placed(each.root, each.notice) for each in messages if each.notice]
+    heads = [with_tree_name(each.root, each.head) for each in messages if each.head]
+    tails = [with_tree_name(each.root, each.details) for each in messages if each.details]
+    notices = [with_tree_name(each.root, each.notice) for each in messages if each.notice]
     return Reply("\n\n".join(heads + tails), "\n\n".join(notices))

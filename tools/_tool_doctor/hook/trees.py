@@ -55,14 +55,14 @@ def find_trees(event: Event) -> list[AgentTree]:
     others = list(map(project_root, event.workspace))
     if not homes or any(here.startswith(home.root + os.sep) for home in homes):
         others.append(here)
-    beside = [each for home in homes for each in siblings(home, here, event)]
+    beside = [each for home in homes for each in other_worktrees(home, here, event)]
     places: dict[str, AgentTree] = {}
     for place in [*homes, *beside, *(load_tree(root, event) for root in others)]:
         places.setdefault(place.root, place)
     return list(places.values())
 
 
-def siblings(home: AgentTree, here: str, event: Event) -> Iterator[AgentTree]:
+def other_worktrees(home: AgentTree, here: str, event: Event) -> Iterator[AgentTree]:
     """Yield the repository's other worktrees that the agent is in, has entered, or had verified."""
     assert home.start_state
     others = [root for root in worktrees(home.root) if root != home.root]

@@ -42,7 +42,7 @@ def read_node(text: str) -> ParsedOutput:
     )
 
 
-def crashed(file: str, output: str) -> Failure:
+def crash_failure(file: str, output: str) -> Failure:
     """Return the Failure for a test file that died. Its reason is the last error printed."""
     return make_failure(LOAD, file, "", last_match(CRASH, output), output)
 
@@ -93,7 +93,7 @@ def tap_failure(name: str, indent: str, fields: str, output: str) -> Iterator[Fa
     location = field("location")
     file = re.sub(POSITION, "", location)
     if field("exitCode"):
-        yield crashed(file or name, "\n".join(re.findall(TAP_COMMENT, output)))
+        yield crash_failure(file or name, "\n".join(re.findall(TAP_COMMENT, output)))
     else:
         reason = ": ".join(filter(None, (field("name"), field("error"))))
         yield make_failure(TEST, file, name, reason, f"{location}\n{reason}")
@@ -117,7 +117,7 @@ def spec_failures(text: str) -> Iterator[Failure]:
         namesakes = in_tree[head["title"]]
         name, printed = namesakes.pop(0) if namesakes else (head["title"], "")
         if body.strip() == "'test failed'":
-            yield crashed(head["file"], printed)
+            yield crash_failure(head["file"], printed)
         elif not head["todo"]:
             yield make_failure(TEST, head["file"], name, text_before(JS_STACK, body), body)
 

@@ -29,10 +29,10 @@ def tidy(output: str, folders: Sequence[str]) -> str:
 
 def with_short_lines(text: str) -> str:
     """Return a text with each line cut to about MAX_LINE characters."""
-    return "\n".join(map(shortened, text.split("\n")))
+    return "\n".join(map(shorten_line, text.split("\n")))
 
 
-def shortened(line: str) -> str:
+def shorten_line(line: str) -> str:
     """Return a line cut to MAX_LINE characters, with a checksum of the whole, if it is longer."""
     if len(line) <= MAX_LINE:
         return line

@@ -19,7 +19,7 @@ from _tool_doctor.run.git import GitError, commit_of, git, git_paths, is_reposit
 CHUNK = 1 << 20  # bytes read at once. Suppressions are counted only in the first.
 MAX_SEARCHED = 1000  # files named on one command line
 
-SUPPRESSION = (  # "# flake8: noqa", "// @ts-ignore"; git reads this pattern too
+SUPPRESSION = (  # such as "// @ts-ignore"; git reads this pattern too
     r"# *([a-z0-9]+ *: *)?(noqa|NOQA|NoQA|nosec)|# *(type|mypy|pyright|pyrefly|ty) *: *ignore"
     r"|# *(pylint|mypy|rubocop|ruff) *: *(disable|skip|allow|no-|todo|ignore|file-ignore)"
     r"|# *pyright: *(basic|report)|pragma: *no cover|(istanbul|c8|v8) ignore"

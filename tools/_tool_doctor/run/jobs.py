@@ -281,7 +281,7 @@ def command_to_run(gate: Gate) -> str:
     return gate.command
 
 
-def narrowed(job: Job, files: list[str], names: list[str]) -> Job:
+def narrow_to_tests(job: Job, files: list[str], names: list[str]) -> Job:
     """Return a test job that runs only these files, or the tests of these names, if it can.
 
     Arguments are added only where they reach the runner, and where it has no path already.

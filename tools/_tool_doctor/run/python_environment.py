@@ -179,10 +179,10 @@ class PythonSetup(NamedTuple):
         This may write helper scripts, or make a temporary environment, there.
         """
         overrides = ";".join(filter(None, (env.get("TOX_OVERRIDE"), TOX_PASSES)))
-        env = env | self.homes() | {"TOX_OVERRIDE": overrides}
+        env = env | self.scratch_variables() | {"TOX_OVERRIDE": overrides}
         return env | self.install_variables(env)
 
-    def homes(self) -> Variables:
+    def scratch_variables(self) -> Variables:
         """Return the variables that make tools put any new environment in `scratch`.
 
         They are read by tox, hatch, poetry, pipenv and uv.

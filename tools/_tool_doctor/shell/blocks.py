@@ -35,9 +35,9 @@ class Statement(NamedTuple):
         """The operator after it, such as "&&" or ";", or "" if there is none."""
         return self.command.then
 
-    def flattened(self) -> list[Statement]:
+    def all_statements(self) -> list[Statement]:
         """Return every statement inside this one, in the order that they run, and then this one."""
-        return [inner for each in self.body for inner in each.flattened()] + [self]
+        return [inner for each in self.body for inner in each.all_statements()] + [self]
 
 
 def statements_of(commands: list[Command]) -> list[Statement]:

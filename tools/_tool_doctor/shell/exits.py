@@ -116,7 +116,7 @@ class Flow:
 
     def __init__(self, top: list[Statement]) -> None:
         self.top = top
-        self.everything = [inner for each in top for inner in each.flattened()]
+        self.everything = [inner for each in top for inner in each.all_statements()]
         self.functions = {each.defines: each for each in self.everything if each.defines}
         self.verdicts: list[tuple[Command, bool]] = []
         self.calls: dict[tuple[str, Context], Context] = {}  # each followed, and what it leaves
@@ -126,7 +126,9 @@ class Flow:
         """Follow the script, and return each command with whether its failure surely counts."""
         self.follow(self.top, context)
         for name in self.functions.keys() - {name for name, _ in self.calls}:  # called by another
-            self.verdicts += [(each.command, False) for each in self.functions[name].flattened()]
+            self.verdicts += [
+                (each.command, False) for each in self.functions[name].all_statements()
+            ]
         return self.verdicts
 
     def follow(self, statements: list[Statement], context: Context) -> Context:
@@ -175,7 +177,7 @@ class Flow:
         trap = re.match(TRAPS_EXIT, statement.text)
         if not trap:
             return False
-        called = self.functions[trap[1]].flattened() if trap[1] in self.functions else []
+        called = self.functions[trap[1]].all_statements() if trap[1] in self.functions else []
         return any(re.search(FORCES_SUCCESS, each.text) for each in [statement, *called])
 
     def is_passed_on(self, statements: list[Statement], context: Context) -> bool:
@@ -184,7 +186,7 @@ class Flow:
         operator, later = chain[-1].then, statements[len(chain) :]
         is_negated = "!" in statements[0].prefixes
         if not context.pipefail and not all(re.match(JUDGE, each.text) for each in pipeline[1:]):
-            is_asked_for = any("PIPESTATUS" in each.flattened()[0].text for each in later[:1])
+            is_asked_for = any("PIPESTATUS" in each.all_statements()[0].text for each in later[:1])
             return is_asked_for and self.uses_status(later, context)
         if is_condition(later):
             return self.ends_in_failure(branch("then" if is_negated else "else", later), context)
@@ -212,7 +214,7 @@ class Flow:
         if self.uses_status(later, context) or self.surely_fails(later[last:], context):
             return True
         handler = self.functions.get(later[last].text.partition(" ")[0], later[last])
-        return any(self.decides_exit(each, context) for each in handler.flattened())
+        return any(self.decides_exit(each, context) for each in handler.all_statements())
 
     def uses_status(self, statements: list[Statement], context: Context) -> bool:
         """Return whether the first statement passes on the status of the command before it.
@@ -221,7 +223,7 @@ class Flow:
         """
         if re.match(REPEATS_STATUS, statements[0].text) and self.counts(statements, context):
             return True
-        first = statements[0].flattened()[0]
+        first = statements[0].all_statements()[0]
         if statements[0].then in PIPES:
             return False
         if statements[0].text == "fi" and (test := re.match(TESTS_STATUS, first.text)):

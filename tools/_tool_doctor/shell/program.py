@@ -57,7 +57,7 @@ class Program(NamedTuple):
     bundle_ends: str | None = None  # if it bundles short flags: the letters that take a value
     lists_tests: Mapping[str, str] = {}  # additions to variables that make it list every test
     junit: str = ""  # what to type after it so that it writes JUnit XML, if it has no reader
-    selects: str = ""  # the arguments that narrow a run to one test file; see `narrowed` in jobs.py
+    selects: str = ""  # arguments that narrow a run to one test file; see `narrow_to_tests`
     skips_tests: str = ""  # the flags that keep its build from running the tests once more
 
     session_flag: str = ""  # names one of the sessions that a project has written for it
@@ -120,7 +120,7 @@ class Program(NamedTuple):
         """Return how many warnings a run with these arguments may give and still pass."""
         if self.first_flag(args, DENIES_WARNINGS):
             return 0
-        limits = (re.fullmatch(LIMITS_WARNINGS, flag) for flag in self.spellings(args))
+        limits = (re.fullmatch(LIMITS_WARNINGS, flag) for flag in self.flag_forms(args))
         return next((int(limit[1]) for limit in limits if limit), math.inf)
 
     def goals(self, args: list[str]) -> set[str]:
@@ -138,9 +138,9 @@ class Program(NamedTuple):
     def first_flag(self, args: list[str], *lists: str) -> str | None:
         """Return the first argument that is in any of the `lists` of flags, or else None."""
         wanted = " ".join(lists).split()
-        return next((flag for flag in self.spellings(args) if flag in wanted), None)
+        return next((flag for flag in self.flag_forms(args) if flag in wanted), None)
 
-    def spellings(self, args: list[str]) -> Iterator[str]:
+    def flag_forms(self, args: list[str]) -> Iterator[str]:
         """Yield each argument in every way it reads: -qh as -q and -h, `-count 0` as -count=0."""
         for arg, following in zip(args, [*args[1:], ""]):
             name, _, value = arg.partition("=")

@@ -37,7 +37,7 @@ def compare(before: Result, after: Result, edits: Edits) -> Comparison:
     """Return which failures of a gate are new, old, fixed or uncertain, and what is in doubt."""
     evidence = Evidence(before, after, edits)
     lines = Lines(before, after, edits.change.files)
-    matches = match(before.failures, after.failures, lines.stayed, evidence.is_renamed)
+    matches = match(before.failures, after.failures, lines.may_be_same_line, evidence.is_renamed)
     rewritten = [now for _, now in matches.rewritten]
     worse = [now for was, now in matches.altered if is_other_error(was, now)]
     differing = [now for was, now in matches.altered if not is_other_error(was, now)]
@@ -59,7 +59,11 @@ def compare(before: Result, after: Result, edits: Edits) -> Comparison:
         *lost,
     ]
     return Comparison(
-        new=[*worse, *filter(evidence.was_checked, matches.only_now), *turned_red(before, after)],
+        new=[
+            *worse,
+            *filter(evidence.was_checked, matches.only_now),
+            *unnamed_new_failure(before, after),
+        ],
         preexisting=[now for _, now in matches.same],
         fixed=[was for was in absent if evidence.is_fixed(was, tests_were_lost=bool(lost))],
         uncertain=differing + rewritten + unchecked,
@@ -182,7 +186,7 @@ def edited_but_unloaded(matches: Matches, edits: Edits) -> list[Failure]:
 # ---- The runs as wholes --------------------------------------------------------------------------
 
 
-def turned_red(before: Result, after: Result) -> list[Failure]:
+def unnamed_new_failure(before: Result, after: Result) -> list[Failure]:
     """Return one failure for a gate that passed before and now fails without naming any, or []."""
     if before.exit != 0 or not after.ran or not after.is_red_unread:
         return []
@@ -232,7 +236,7 @@ def tests_run(result: Result) -> int:
 # ---- Second thoughts -----------------------------------------------------------------------------
 
 
-def confirmed(found: Comparison, again: Result) -> Comparison:
+def separate_flaky_failures(found: Comparison, again: Result) -> Comparison:
     """Return a comparison in which new failures that did not recur in the run `again` are flaky.
 
     Those become uncertain, with a doubt. A second run that was cut short refutes nothing.
@@ -251,7 +255,7 @@ def confirmed(found: Comparison, again: Result) -> Comparison:
     )
 
 
-def distrusted(found: Comparison, why: str) -> Comparison:
+def distrust_old_failures(found: Comparison, why: str) -> Comparison:
     """Return a comparison whose old failures are uncertain, with a doubt, if `why` is not empty."""
     if not why or not found.preexisting:
         return found

@@ -11,7 +11,7 @@ from _tool_doctor.paths import is_test_module
 from _tool_doctor.readers.result import Result, not_run
 from _tool_doctor.run.changes import State, text_of
 from _tool_doctor.run.execute import Executor
-from _tool_doctor.run.jobs import Job, narrowed
+from _tool_doctor.run.jobs import Job, narrow_to_tests
 from _tool_doctor.verifier.declarations import declared_tests
 
 
@@ -56,7 +56,7 @@ class CrossRuns(NamedTuple):
         if are_modules(texts):
             present = [file for file, text in texts.items() if text]
             names = [name for text in texts.values() for name in declared_tests(text)]
-            job = narrowed(job, present, names)
+            job = narrow_to_tests(job, present, names)
         executor, baseline = self.executor._replace(label=label), self.old.baseline
         try:
             with copy_of(executor, baseline.commit, layers, hidden, baseline.time) as copy:

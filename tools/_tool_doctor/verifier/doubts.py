@@ -28,7 +28,7 @@ from _tool_doctor.run.configuration import (
 from _tool_doctor.run.execute import Executor
 from _tool_doctor.run.git import git
 from _tool_doctor.run.jobs import Inventory, Job
-from _tool_doctor.verifier.compare import Comparison, compare, distrusted
+from _tool_doctor.verifier.compare import Comparison, compare, distrust_old_failures
 from _tool_doctor.verifier.declarations import added_skips
 from _tool_doctor.verifier.edits import Edits, edits_in
 
@@ -66,8 +66,8 @@ def compare_job(job: Job, result: Result, context: ChangeContext) -> Comparison:
     earlier = earlier_result(job, context)
     found = compare(earlier, result, edits)
     eased = [
-        *redefinitions(job, context),
-        *reconfigurations(job, result, context, edits),
+        *changed_gate_doubts(job, context),
+        *changed_configuration_doubts(job, result, context, edits),
         *edited_scripts(job, earlier, context.baseline, edits),
         *hidden_from_ruff(job, context),
     ]
@@ -75,7 +75,7 @@ def compare_job(job: Job, result: Result, context: ChangeContext) -> Comparison:
         eased += [*added_switches(edits), *skipped_old_tests(earlier, edits)]
     is_red_by_exit_code = found.new and not result.failures  # then unread output is no doubt
     doubts = [] if is_red_by_exit_code else list(result.doubts)
-    doubts += [*found.doubts, *eased, *untested(job, result, earlier, found, context)]
+    doubts += [*found.doubts, *eased, *untested_code_doubts(job, result, earlier, found, context)]
     is_unsaved = context.baseline.kind == SAVED and job.key not in context.baseline.results
     if result.exit and is_unsaved and not earlier.ran:
         doubts.append("the saved baseline lacks this gate; save it anew, or use --base")
@@ -83,12 +83,12 @@ def compare_job(job: Job, result: Result, context: ChangeContext) -> Comparison:
     leak = context.before.leaks.get(job.key) or changed_dependencies(job, context)
     if (job.runs_tests or job.is_doctor) and result.ran:
         if job.key in context.baseline.definitions:
-            doubts += uncounted(earlier, result, context.before, leak)
+            doubts += uncounted_test_doubts(earlier, result, context.before, leak)
         doubts += stale_install(job, result, context)
     fixed = (
         [] if eased else [each for each in found.fixed if is_mended(each, context.before, edits)]
     )
-    return distrusted(found._replace(doubts=doubts, fixed=fixed), leak)
+    return distrust_old_failures(found._replace(doubts=doubts, fixed=fixed), leak)
 
 
 def earlier_result(job: Job, context: ChangeContext) -> Result:
@@ -121,7 +121,7 @@ def is_mended(old: Failure, before: BaselineRun, edits: Edits) -> bool:
 # ---- Why a gate may no longer ask what it asked --------------------------------------------------
 
 
-def redefinitions(job: Job, context: ChangeContext) -> Iterator[str]:
+def changed_gate_doubts(job: Job, context: ChangeContext) -> Iterator[str]:
     """Yield a doubt if what a gate runs has changed or the change added it to the list of gates."""
     definitions = context.baseline.definitions
     if job.key in definitions:
@@ -131,7 +131,7 @@ def redefinitions(job: Job, context: ChangeContext) -> Iterator[str]:
         yield f"it was added to the list of gates in {LIST_FILE}"
 
 
-def reconfigurations(
+def changed_configuration_doubts(
     job: Job, result: Result, context: ChangeContext, edits: Edits
 ) -> Iterator[str]:
     """Yield a doubt if the configuration of a gate's programs has changed in a way that matters."""
@@ -201,7 +201,9 @@ def hidden_from_ruff(job: Job, context: ChangeContext) -> Iterator[str]:
 # ---- Why a run may prove less than it seems to ---------------------------------------------------
 
 
-def uncounted(earlier: Result, result: Result, before: BaselineRun, leak: str) -> Iterator[str]:
+def uncounted_test_doubts(
+    earlier: Result, result: Result, before: BaselineRun, leak: str
+) -> Iterator[str]:
     """Yield a doubt if the baseline's tests did not run, so that lost tests would not show.
 
     A runner that only crashed at its start is no doubt, unless the copy may be the cause.
@@ -228,7 +230,7 @@ def unseen_by_unittest(job: Job, context: ChangeContext, edits: Edits) -> Iterat
             return
 
 
-def untested(
+def untested_code_doubts(
     job: Job, result: Result, earlier: Result, found: Comparison, context: ChangeContext
 ) -> Iterator[str]:
     """Yield doubts where old failures do not show the changed code to be as good as it was.
@@ -242,12 +244,12 @@ def untested(
         yield f"its tests now import the project only with {result.prefix}"
     source = [file for file in changed if is_code(file) and not is_test_file(file)]
     for failure in found.preexisting if job.runs_tests else ():
-        if file := unimported(failure, source):
+        if file := file_that_failed_to_import(failure, source):
             yield f"{failure.id} could not import the changed {file}"
             return
 
 
-def unimported(failure: Failure, files: list[str]) -> str:
+def file_that_failed_to_import(failure: Failure, files: list[str]) -> str:
     """Return one of the changed `files` that a failure shows could not be imported, or else ""."""
     modules = [name.replace(".", "/") for name in re.findall(NOT_FOUND, failure.reason)]
     if failure.category == LOAD:

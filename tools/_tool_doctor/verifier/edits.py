@@ -36,7 +36,7 @@ class Edits(NamedTuple):
     old_text: Callable[[str], str]  # and as the baseline has it
 
     def homes(self, test: Failure) -> list[str]:
-        """Return the changed files that may hold a test: the one it names, or else any test file."""
+        """Return the changed files that may hold a test: the one it names, or any test file."""
         if test.file:
             return [test.file] if test.file in self.change.files else []
         return list(filter(is_test_file, self.change.files))

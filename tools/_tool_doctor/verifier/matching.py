@@ -42,12 +42,12 @@ def match(
     `stayed` tells whether a diagnostic is on the same line, and `is_renamed` whether a test only
     has a new name.
     """
-    same, before, now = pair_off(before, now, wording, stayed)
+    same, before, now = pair_off(before, now, wording, may_be_same_line)
     rewritten, before, now = pair_off(before, now, wording)
     altered, before, now = pair_off(before, now, identity, lambda was, _: was.category != CHECK)
     renamed, before, now = pair_off(before, now, without_names, is_renamed)
     for pair in renamed:
-        if stayed(*pair):
+        if may_be_same_line(*pair):
             same.append(pair)
         else:
             rewritten.append(pair)
@@ -135,7 +135,7 @@ class Lines:
         self.old, self.new = before.lines, after.lines
         self.moves: dict[tuple[str, str], dict[int, int]] = {}  # by the old file and the new
 
-    def stayed(self, was: Failure, now: Failure) -> bool:
+    def may_be_same_line(self, was: Failure, now: Failure) -> bool:
         """Return whether two diagnostics are on the same line of code, as far as is known."""
         if not was.line or not now.line:
             return True

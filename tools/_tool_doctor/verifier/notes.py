@@ -31,9 +31,9 @@ from _tool_doctor.verifier.verdict import ContractChanges, Outcome
 from _tool_doctor.verifier.wording import (
     MAX_GATES,
     MAX_IN_A_CLAIM,
-    abridged,
     command_of,
     escape_markdown,
+    join_first_names,
     left_out_gates,
     markdown_code,
     names_for_claim,
@@ -64,7 +64,7 @@ def in_running_order(names: set[str]) -> str:
 
 def unrun_notes(inventory: Inventory, absent: list[Job], covered: set[str]) -> Iterator[str]:
     """Yield sentences on what was not run: absent checkers, unlisted gates, other projects."""
-    if commands := abridged(map(command_of, absent), MAX_GATES):
+    if commands := join_first_names(map(command_of, absent), MAX_GATES):
         yield f"Not run, being configured but not installed: {commands}."
     if left_out := left_out_gates(inventory):
         yield f"Not run, as {LIST_FILE} does not list them: {left_out}."
@@ -155,7 +155,7 @@ def contract_notes(
     changed = context.change.files
     if CONTRACT_FILE in changed:
         yield f"The contract was edited: {CONTRACT_FILE}."
-    if listed := abridged(map(markdown_code, contract_changes.rewritten), MAX_IN_A_CLAIM):
+    if listed := join_first_names(map(markdown_code, contract_changes.rewritten), MAX_IN_A_CLAIM):
         yield f"Cases that now expect something else: {listed}."
     for outcome in (each for each in outcomes if each.job.is_doctor):
         if doctors := [file for file in outcome.job.own_files if file in changed]:
@@ -164,5 +164,5 @@ def contract_notes(
         yield f"The lock was {'deleted' if contract_changes.is_deleted else 'edited'}: {LOCK_FILE}."
     if contract_changes.is_unknown:
         yield "Whether it accepted a break could not be told."
-    if listed := abridged(map(markdown_code, contract_changes.breaks), MAX_IN_A_CLAIM):
+    if listed := join_first_names(map(markdown_code, contract_changes.breaks), MAX_IN_A_CLAIM):
         yield f"Breaks accepted into the lock since {context.baseline.short_commit}: {listed}."

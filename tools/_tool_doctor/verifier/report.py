@@ -109,14 +109,14 @@ def report_data(verification: Verification) -> dict[str, Any]:
     return {
         "verdict": verification.verdict,
         "claim": claim(verification),
-        **saved_data(verification.baseline, verification.outcomes),
+        **baseline_fields(verification.baseline, verification.outcomes),
         "doubts": [with_advice(why, advice) for why, advice in verification.doubts],
         "notes": verification.notes,
         "tests": {key: getattr(verification.tests, key) for key in TEST_KEYS},
     }
 
 
-def saved_data(baseline: Baseline, outcomes: list[Outcome]) -> dict[str, Any]:
+def baseline_fields(baseline: Baseline, outcomes: list[Outcome]) -> dict[str, Any]:
     """Return the fields of --json that describe the baseline and the gates.
 
     The report of --save-baseline has only these.

@@ -70,7 +70,9 @@ def overlooked_projects(context: ChangeContext) -> Iterator[Doubt]:
     files = (file for file in context.change.files if not is_prose(file))
     folders = sorted({posixpath.dirname(file) or "." for file in files})
     found = {
-        each.path: each for at in folders for each in context.inventory.toolchain.overlooked(at)
+        each.path: each
+        for at in folders
+        for each in context.inventory.toolchain.unlisted_projects(at)
     }
     for path, project in found.items():
         gate = project.gate("test") or project.gates[0]

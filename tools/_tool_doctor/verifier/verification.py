@@ -22,7 +22,7 @@ from _tool_doctor.run.git import commit_of
 from _tool_doctor.run.jobs import Inventory, Job, take_inventory
 from _tool_doctor.run.python_environment import WOULD_INSTALL, would_install_outside
 from _tool_doctor.verifier.accepted_breaks import find_contract_changes
-from _tool_doctor.verifier.compare import Comparison, confirmed, distrusted
+from _tool_doctor.verifier.compare import Comparison, distrust_old_failures, separate_flaky_failures
 from _tool_doctor.verifier.cross_runs import CrossRuns
 from _tool_doctor.verifier.doubts import ChangeContext, compare_job
 from _tool_doctor.verifier.edited_tests import TestEditFinder, judge_tests, sentences_about
@@ -179,7 +179,7 @@ def outcomes_of(
         if at_head and found.preexisting:
             found = unless_fixed_since(found, compare_job(job, result, at_head), at_head, job)
         if (job.runs_tests or job.is_doctor) and found.new:
-            found = confirmed(found, tree.run(job, label="again"))
+            found = separate_flaky_failures(found, tree.run(job, label="again"))
         can_advise = found.doubts and not found.new and result.doubts and not job.is_doctor
         advice = suggest_gate_line(job, context.inventory) if can_advise else ""
         outcomes.append(Outcome(job, result, found, context.executor.log(job), advice))
@@ -192,7 +192,9 @@ def unless_fixed_since(
     """Return a comparison with a saved baseline, in which what HEAD has fixed is new again."""
     earlier = head.baseline.results.get(job.key)
     if not earlier or not earlier.ran:
-        return distrusted(found, "HEAD has moved on since it was saved, and could not be run")
+        return distrust_old_failures(
+            found, "HEAD has moved on since it was saved, and could not be run"
+        )
     again = [each for each in found.preexisting if each in at_head.new]
     still_old = [each for each in found.preexisting if each not in again]
     return found._replace(new=found.new + again, preexisting=still_old)

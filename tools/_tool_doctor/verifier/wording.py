@@ -32,7 +32,7 @@ def escape_markdown(text: str) -> str:
     return " ".join(map(quoted_if_markup, text.split(" ")))
 
 
-def abridged(names: Iterable[str], most: int) -> str:
+def join_first_names(names: Iterable[str], most: int) -> str:
     """Return the first `most` different names, and how many more there are: "a, b and 3 more"."""
     names = list(dict.fromkeys(names))
     shown = ", ".join(names[:most])
@@ -44,12 +44,12 @@ def names_for_doubt(names: Iterable[str]) -> str:
 
     They are not escaped, as the whole doubt is.
     """
-    return abridged(names, MAX_IN_A_DOUBT)
+    return join_first_names(names, MAX_IN_A_DOUBT)
 
 
 def names_for_claim(names: Iterable[str]) -> str:
     """Return the first five names, each escaped for Markdown, and how many more there are."""
-    return abridged(map(quoted_if_markup, names), MAX_IN_A_CLAIM)
+    return join_first_names(map(quoted_if_markup, names), MAX_IN_A_CLAIM)
 
 
 def command_of(job: Job) -> str:
@@ -69,4 +69,6 @@ def command_in(command: str, folder: str) -> str:
 def left_out_gates(inventory: Inventory) -> str:
     """Return, as Markdown, the gates that were inferred but that the list in AGENTS.md lacks."""
     gates = ((gate, project.path) for project in inventory.projects for gate in project.left_out)
-    return abridged((f"{g.name} ({command_in(g.command, path)})" for g, path in gates), MAX_GATES)
+    return join_first_names(
+        (f"{g.name} ({command_in(g.command, path)})" for g, path in gates), MAX_GATES
+    )
