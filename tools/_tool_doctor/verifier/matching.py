@@ -35,19 +35,19 @@ class Matches(NamedTuple):
 
 
 def match(
-    before: list[Failure], now: list[Failure], stayed: Relation, is_renamed: Relation
+    before: list[Failure], now: list[Failure], is_in_place: Relation, is_renamed: Relation
 ) -> Matches:
     """Pair the failures of two runs: by their words, then by name, and then by reason.
 
-    `stayed` tells whether a diagnostic is on the same line, and `is_renamed` whether a test only
-    has a new name.
+    `is_in_place` tells whether a diagnostic is on the same line, and `is_renamed` whether a test
+    only has a new name.
     """
-    same, before, now = pair_off(before, now, wording, may_be_same_line)
+    same, before, now = pair_off(before, now, wording, is_in_place)
     rewritten, before, now = pair_off(before, now, wording)
     altered, before, now = pair_off(before, now, identity, lambda was, _: was.category != CHECK)
     renamed, before, now = pair_off(before, now, without_names, is_renamed)
     for pair in renamed:
-        if may_be_same_line(*pair):
+        if is_in_place(*pair):
             same.append(pair)
         else:
             rewritten.append(pair)
