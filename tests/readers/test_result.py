@@ -4,6 +4,7 @@ import pytest
 from helpers import CALC, GO, JS_RUNNERS, RECORDED, RUST, edited, js_project, package
 
 from _tool_doctor.readers.result import RunSettings, read_result
+from _tool_doctor.run.jobs import take_inventory
 from _tool_doctor.readers.scan import tidy
 
 
@@ -32,7 +33,7 @@ def test_a_run_behind_make_can_be_whole(recorder, name, recipe):
         ("make/twice", behind_make(CALC, "pytest tests && pytest more"), "kept a later"),
         ("make/missing", behind_make(CALC, "no-such-runner"), "a tool is missing"),
         ("make/unknown", behind_make(CALC, "grep -q absent calc.py"), "no failure that can be read"),
-        ("mocha/bail", js_project("mocha --bail calc.test.js"), "set to stop"),
+        ("mocha/bail", js_project("mocha --bail calc.test.js && echo done"), "set to stop"),
         ("jest/bail", js_project("jest --bail"), "set to stop"),
         ("node-tap/empty", without_tests(JS_RUNNERS["node-tap"]), "ran no tests"),
         ("node-spec/empty", without_tests(JS_RUNNERS["node-spec"]), "ran no tests"),
@@ -59,6 +60,7 @@ def lint(script, files):
 
 
 TSCONFIG = {"compilerOptions": {"noEmit": True, "types": [], "lib": ["es5"], "jsx": "preserve"}}
+THREE_ALIKE = 'package a\nimport "os"\nfunc A() {\n' + 'os.Chdir("a")\n' * 3 + "}"
 REPEATS = 'package a\nimport "os"\nfunc F() {\n' + 'os.Clearenv(); os.Remove("a")\n' * 4 + "}\n"
 
 
@@ -74,6 +76,28 @@ REPEATS = 'package a\nimport "os"\nfunc F() {\n' + 'os.Clearenv(); os.Remove("a"
 )  # fmt: skip
 def test_a_checker_that_may_have_stopped_early(recorder, name, files, words):
     assert words in "; ".join(recorder.result(name, files, "lint").doubts)
+
+
+@pytest.mark.parametrize(
+    ("script", "command"),
+    [
+        ("mocha -b", "npm test -- --no-bail"),
+        ("tsc && nyc mocha --bail test", "npm test -- --no-bail"),
+        ("mocha", "npm test"),
+        ("sh -c 'mocha -b'", "npm test"),
+        ("mocha -b # quickly", "npm test"),
+        ("mocha -b a && mocha -b b", "npm test"),
+    ],
+)
+def test_a_flag_is_added_only_where_it_reaches_the_runner(repo, script, command):
+    jobs = take_inventory(str(repo.write(js_project(script)).path)).jobs
+    assert [job.command for job in jobs if job.name == "test"] == [command]
+
+
+def test_golangci_lint_is_told_to_show_issues_that_repeat(recorder):
+    files = {"go.mod": GO["go.mod"], ".golangci.yml": "version: '2'", "a.go": THREE_ALIKE}
+    result = recorder.result("golangci-lint/three-alike", files, "lint")
+    assert (len(result.failures), result.doubts) == (3, [])
 
 
 @pytest.mark.parametrize(("limit", "names"), [(0, ["no-debugger", "no-var"]), (1, ["no-debugger"])])

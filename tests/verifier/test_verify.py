@@ -1,7 +1,19 @@
 """The verifier's verdicts, its report and its command line."""
 
 import pytest
-from helpers import CALC, IGNORED, NODE_TEST, PYTHON, dedent, ids, need, npm_scripts, shell_gate
+from helpers import (
+    CALC,
+    IGNORED,
+    NODE_TEST,
+    PYTHON,
+    dedent,
+    ids,
+    js_project,
+    need,
+    need_node_modules,
+    npm_scripts,
+    shell_gate,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -72,6 +84,27 @@ def test_a_flaky_failure_is_not_called_new(work):
     )
     work.commit(CALC).write({"tests/test_once.py": flaky})
     assert "flaky" in work.report("unverified")["claim"]
+
+
+def test_a_failure_is_not_flaky_for_having_the_time_in_its_id(work):
+    test = """
+        import calc, pytest, time
+
+        @pytest.mark.parametrize("now", [str(time.time())])
+        def test_now(now):
+            assert calc.mul(1, 1) == 1
+        """
+    work.commit({**CALC, "tests/test_now.py": test}).edit("calc.py", "a * b", "a * b + (a == 1)")
+    assert "flaky" not in work.report("regressed")["claim"]
+    work.commit().write({"notes.py": ""}).report("unverified")  # and an old one is not called new
+
+
+def test_mocha_is_told_not_to_stop_at_an_old_failure(work):
+    work.commit(js_project("mocha --bail calc.test.js"))
+    (work / "node_modules").symlink_to(need_node_modules())
+    assert "`npm test -- --no-bail`" in work.write({"notes.js": ""}).report("clean")["claim"]
+    work.edit("calc.js", "a * b", "a + b")
+    assert ids(work.report("regressed"), "new") == ["calc.test.js::calc > more > multiplies"]
 
 
 def test_an_unknown_tool_is_judged_by_its_exit_code_and_stops_nothing(work):

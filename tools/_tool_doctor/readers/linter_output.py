@@ -31,6 +31,7 @@ END = (
 # A Python linter's crash; golangci-lint's own error, or a package that does not compile
 GAVE_UP = r"(?m)^Traceback \(most recent call|^level=error|\(typecheck\)$"
 SAME_TEXT_LIMIT, SAME_RULE_LIMIT = 3, 50  # golangci-lint prints no more, unless it is told to
+AT_LIMIT = "golangci-lint may have left out issues that repeat"
 
 
 def read_linter(text: str) -> ParsedOutput:
@@ -66,7 +67,7 @@ def why_stopped(text: str, found: list[Failure]) -> str:
     in_go = [each for each in found if each.file.endswith(".go")]
     texts, rules = [each.reason for each in in_go], [each.name for each in in_go]
     if is_at_limit(texts, SAME_TEXT_LIMIT) or is_at_limit(rules, SAME_RULE_LIMIT):
-        return "golangci-lint may have left out issues that repeat"
+        return AT_LIMIT
     return ""
 
 

@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from _tool_doctor.readers.failures import TEST, Failure, ParsedOutput, filled_lines
+from _tool_doctor.readers.linter_output import AT_LIMIT
 from _tool_doctor.readers.registry import (
     ALWAYS_TRIED,
     JUNIT,
@@ -99,6 +100,7 @@ class RunSettings(NamedTuple):
     hidden: Sequence[str] = ()  # the output sources whose exit code may not become the gate's
     is_filtered: bool = False  # its output goes through a pipe that may drop some
     scripts: Sequence[str] = ()  # the output sources that may do more than any report shows
+    keeps_going: bool = False  # each program has the flags that make it show every failure
 
 
 def read_result(
@@ -133,10 +135,7 @@ def read_result(
         name: apply_exit_code(name, each, code, run_settings) for name, each in outputs.items()
     }
     failures = failures_in(outputs)
-    gaps = {
-        name: why_incomplete(name, output, run_settings.fails_fast)
-        for name, output in outputs.items()
-    }
+    gaps = {name: why_incomplete(name, output, run_settings) for name, output in outputs.items()}
     no_evidence = why_no_evidence(code, text, outputs)
     first_doubt = (
         no_evidence
@@ -250,14 +249,14 @@ def passed_in(outputs: Outputs) -> int | None:
 # ---- What a run leaves unproved ------------------------------------------------------------------
 
 
-def why_incomplete(name: str, output: ParsedOutput, fails_fast: bool) -> str:
+def why_incomplete(name: str, output: ParsedOutput, run_settings: RunSettings) -> str:
     """Return why one program's failures may not be all that there are, or "" if they are."""
     read = len(output.failures) + output.implied
     if output.announced is not None and output.announced > read:
         return f"only {read} of {name}'s {output.announced} failures could be read"
-    if fails_fast and output.failures and output.passed is not None:
+    if run_settings.fails_fast and output.failures and output.passed is not None:
         return f"{name} is set to stop at a failure, which hides the rest"
-    return output.stopped
+    return "" if run_settings.keeps_going and output.stopped == AT_LIMIT else output.stopped
 
 
 def why_no_evidence(code: int | None, text: str, outputs: Outputs) -> str:

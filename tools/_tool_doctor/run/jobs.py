@@ -231,11 +231,15 @@ def jobs_of(project: Project, configuration: Configuration) -> Iterator[Job]:
     seen: Counter[str] = Counter()
     for gate in sorted(gates, key=lambda gate: gate.line):
         manager = next((step.manager for step in gate.steps if step.manager), project.manager or "")
-        run_settings = run_settings_of(gate, project.path, configuration)
+        command = command_to_run(gate)
+        run_settings = run_settings_of(gate, command, project.path, configuration)
+        if run_settings.fails_fast and can_override_fail_fast(gate):
+            command = with_arguments(command, [gate.steps[-1].program.no_fail_fast])
+            run_settings = run_settings._replace(fails_fast=False)
         yield Job(
             project.path,
             gate,
-            command_to_run(gate),
+            command,
             manager,
             run_settings,
             seen[gate.name],
@@ -244,8 +248,13 @@ def jobs_of(project: Project, configuration: Configuration) -> Iterator[Job]:
         seen[gate.name] += 1
 
 
-def run_settings_of(gate: Gate, folder: str, configuration: Configuration) -> RunSettings:
-    """Return how a gate's flags and configuration make its programs behave, like failing fast."""
+def run_settings_of(
+    gate: Gate, command: str, folder: str, configuration: Configuration
+) -> RunSettings:
+    """Return how a gate's flags and configuration make its programs behave, like failing fast.
+
+    `command` is the gate's command as it will be run.
+    """
     steps = gate.final_steps
     names = config_names(step.program.name for step in steps)
     configured = "\n".join(configuration_for(configuration, names, folder).values())
@@ -259,7 +268,36 @@ def run_settings_of(gate: Gate, folder: str, configuration: Configuration) -> Ru
     )
     limit = min(limits, default=math.inf)
     scripts = output_sources_of(filter(is_opaque_script, steps))
-    return RunSettings(fails_fast, limit, output_sources_of(runners), hidden, is_filtered, scripts)
+    keeps_going = all(
+        set(step.program.keep_going.split()) <= {*step.args, *command.split()} for step in steps
+    )
+    return RunSettings(
+        fails_fast, limit, output_sources_of(runners), hidden, is_filtered, scripts, keeps_going
+    )
+
+
+def can_override_fail_fast(gate: Gate) -> bool:
+    """Return whether an added flag would keep a gate's only test runner going past a failure."""
+    runners = [step for step in gate.steps if step.gate == "test"]
+    if len(runners) != 1 or runners != [gate.steps[-1]] or "--" in runners[0].args:
+        return False
+    return bool(runners[0].program.no_fail_fast) and passes_arguments_on(gate)
+
+
+def passes_arguments_on(gate: Gate) -> bool:
+    """Return whether arguments that are added to a gate's command would reach its last step."""
+    step = gate.steps[-1]
+    is_direct = gate.command == step.text
+    in_own_script = [script.name for script in step.via] == list(gate.parsed.scripts)
+    is_at_the_end = all(script.body.rstrip().endswith(step.text) for script in step.via)
+    is_passed_on = gate.parsed.launcher == "package" and in_own_script and is_at_the_end
+    return (is_direct or is_passed_on) and step.failure_counts
+
+
+def with_arguments(command: str, args: list[str]) -> str:
+    """Return a command with more arguments, which for npm go after "--" to reach its script."""
+    needs_dashes = args and command.startswith("npm ") and "--" not in command.split()
+    return " ".join([command, *(["--"] if needs_dashes else []), *map(shlex.quote, args)])
 
 
 def is_opaque_script(step: Step) -> bool:
@@ -287,27 +325,18 @@ def narrow_to_tests(job: Job, files: list[str], names: list[str]) -> Job:
     Arguments are added only where they reach the runner, and where it has no path already.
     """
     job, step = job._replace(selected=files), job.gate.steps[-1]
-    is_direct = job.gate.command == step.text
-    is_scripts_end = [script.name for script in step.via] == list(job.gate.parsed.scripts)
-    is_reached = is_direct or (job.gate.parsed.launcher == "package" and is_scripts_end)
     has_paths = any(not arg.startswith("-") and arg != "run" for arg in step.args)
     template = step.program.selects
     has_filter = not set(template.split()).isdisjoint(arg.partition("=")[0] for arg in step.args)
-    if (
-        not is_reached
-        or not step.failure_counts
-        or has_filter
-        or (has_paths and template == "{path}")
-    ):
+    if not passes_arguments_on(job.gate) or has_filter or (has_paths and template == "{path}"):
         return job
     args: dict[tuple[str, ...], None] = {}
     for file in files:
         path = posixpath.relpath(file, job.project)
         values = {"path": path, "module": PurePosixPath(path).stem, "names": "|".join(names)}
         args[tuple(word.format(**values) for word in template.split())] = None
-    dashes = ["--"] if template and job.command.startswith("npm ") else []
-    added = shlex.join([*dashes, *(word for words in args for word in words)])
-    return job._replace(command=f"{job.command} {added}".strip())
+    added = [word for words in args for word in words]
+    return job._replace(command=with_arguments(job.command, added))
 
 
 def without_repeats(jobs: list[Job], members: set[str]) -> list[Job]:

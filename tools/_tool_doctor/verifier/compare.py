@@ -236,14 +236,20 @@ def tests_run(result: Result) -> int:
 # ---- Second thoughts -----------------------------------------------------------------------------
 
 
-def separate_flaky_failures(found: Comparison, again: Result) -> Comparison:
+def separate_flaky_failures(found: Comparison, again: Result, before: Result) -> Comparison:
     """Return a comparison in which new failures that did not recur in the run `again` are flaky.
 
-    Those become uncertain, with a doubt. A second run that was cut short refutes nothing.
+    Those become uncertain, with a doubt. A second run that was cut short refutes nothing. A
+    test's parameters may hold the time, so a test that did not fail `before` also counts as
+    recurring if it fails again with other parameters.
     """
     recurring, passes = {each.id for each in again.failures}, set(again.passes)
+    failed_before = {without_parameters(each.id) for each in before.failures}
+    newly_failing = set(map(without_parameters, recurring)) - failed_before
 
     def is_flaky(failure: Failure) -> bool:
+        if failure.id not in passes and without_parameters(failure.id) in newly_failing:
+            return False
         refuted = again.exit == 0 or failure.id in passes or failure.reader in again.finished
         return refuted and failure.id not in recurring
 

@@ -24,7 +24,7 @@ from _tool_doctor.run.python_environment import WOULD_INSTALL, would_install_out
 from _tool_doctor.verifier.accepted_breaks import find_contract_changes
 from _tool_doctor.verifier.compare import Comparison, distrust_old_failures, separate_flaky_failures
 from _tool_doctor.verifier.cross_runs import CrossRuns
-from _tool_doctor.verifier.doubts import ChangeContext, compare_job
+from _tool_doctor.verifier.doubts import ChangeContext, compare_job, earlier_result
 from _tool_doctor.verifier.edited_tests import TestEditFinder, judge_tests, sentences_about
 from _tool_doctor.verifier.file_guard import FileGuard
 from _tool_doctor.verifier.notes import (
@@ -179,7 +179,8 @@ def outcomes_of(
         if at_head and found.preexisting:
             found = unless_fixed_since(found, compare_job(job, result, at_head), at_head, job)
         if (job.runs_tests or job.is_doctor) and found.new:
-            found = separate_flaky_failures(found, tree.run(job, label="again"))
+            again = tree.run(job, label="again")
+            found = separate_flaky_failures(found, again, earlier_result(job, context))
         can_advise = found.doubts and not found.new and result.doubts and not job.is_doctor
         advice = suggest_gate_line(job, context.inventory) if can_advise else ""
         outcomes.append(Outcome(job, result, found, context.executor.log(job), advice))
