@@ -369,7 +369,6 @@ class Recorder:
         if (project / "package.json").exists():
             (project / "node_modules").symlink_to(need_node_modules())
         site = make_executor(str(project.path))
-        site.env["GOLANGCI_LINT_CACHE"] = str(project / "../cache")  # it remembers paths
         site.env["npm_config_loglevel"] = "error"
         result = site.run(job)
         output = Path(site.log(job)).read_bytes().decode()

@@ -4,8 +4,8 @@ import pytest
 from helpers import CALC, GO, JS_RUNNERS, RECORDED, RUST, edited, js_project, package
 
 from _tool_doctor.readers.result import RunSettings, read_result
-from _tool_doctor.run.jobs import take_inventory
 from _tool_doctor.readers.scan import tidy
+from _tool_doctor.run.jobs import take_inventory
 
 
 def behind_make(files, recipe):

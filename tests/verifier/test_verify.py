@@ -3,6 +3,7 @@
 import pytest
 from helpers import (
     CALC,
+    GO,
     IGNORED,
     NODE_TEST,
     PYTHON,
@@ -105,6 +106,17 @@ def test_mocha_is_told_not_to_stop_at_an_old_failure(work):
     assert "`npm test -- --no-bail`" in work.write({"notes.js": ""}).report("clean")["claim"]
     work.edit("calc.js", "a * b", "a + b")
     assert ids(work.report("regressed"), "new") == ["calc.test.js::calc > more > multiplies"]
+
+
+def test_a_linters_cache_from_another_worktree_gives_no_new_failure(work, tmp_path):
+    need("go", "golangci-lint")
+    source = 'package a\nimport "os"\nfunc A() { os.Chdir("a") }\n'
+    work.commit({"go.mod": GO["go.mod"], ".golangci.yml": "version: '2'", "a.go": source})
+    shared = {"GOLANGCI_LINT_CACHE": str(tmp_path / "shared")}
+    work.run("git", "worktree", "add", "../other")
+    assert "errcheck" in work.run("golangci-lint", "run", cwd="../other", env=shared).stdout
+    done = work.write({"b.txt": ""}).tool("verify", "lint", "--base", "HEAD", env=shared)
+    assert "verdict: clean" in done.stdout
 
 
 def test_an_unknown_tool_is_judged_by_its_exit_code_and_stops_nothing(work):

@@ -39,7 +39,6 @@ class Isolation(NamedTuple):
         }
         env["PYTHONPATH"] = os.pathsep.join(filter(None, (self.folder, env.get("PYTHONPATH"))))
         env["MYPY_CACHE_DIR"] = os.path.join(self.folder, "mypy")
-        env["GOLANGCI_LINT_CACHE"] = os.path.join(self.folder, "golangci")  # it remembers paths
         env["CARGO_TARGET_DIR"] = os.path.join(self.copy, "target")  # not one that is shared
         env["pnpm_config_verify_deps_before_run"] = "false"
         return env

@@ -173,6 +173,10 @@ class Executor(NamedTuple):
                     env[name] = f"{env.get(name, '')} {flags}"
         else:
             env.pop("GITHUB_ACTIONS", None)  # or a checker prints annotations in place of its rows
+        # A cache that another worktree or a copy has used would report that tree's paths.
+        env["GOLANGCI_LINT_CACHE"] = os.path.join(
+            scratch if self.is_copy else self.logs, "golangci"
+        )
         venv = self.venv_of(job)
         if venv and "VIRTUAL_ENV" not in env:
             env |= first_on_path(os.path.join(venv, "bin"), env)
