@@ -5291,8 +5291,9 @@ def sandbox_advice(run: CaseRun, problems: list[Problem]) -> str:
     """Return what to do about a sandboxed case that failed, which depends on the likely cause."""
     if not problems[0].key and (missing := missing_package_message(str(problems[0]))):
         return missing
-    if problems[0].key and run.process.code == 0 and not is_machine_at_fault(run):
-        return "if this is meant, --accept rewrites the case"
+    is_mended = [problem.key for problem in problems] == ["exit"] and run.process.code == 0
+    if is_mended and not is_machine_at_fault(run):
+        return "it succeeds in the sandbox now; if this is meant, --accept rewrites the case"
     return (
         "it ran in the sandbox, with no network, no writes and few variables;\n"
         'to run it unconfined, as `repeat` does, take "sandbox" off in the contract'
@@ -5387,7 +5388,8 @@ TEST_NAME = r"(^|/)test_[^/]*$|_test\.\w+$"
 HOLDS_TESTS = r"def test_|unittest|pytest"
 OUR_OWN_SOURCE = r"_tool_doctor|tool-doctor \{VERSION\}"
 FENCE = r"\s*(```|~~~)"
-FRONT_MATTER = r"(?ms)\A---\n(.*?\n)---$"  # the YAML at the top of a Markdown file
+FRONT_MATTER = r"(?ms)\A---\n.*?\n---$"  # the YAML at the top of a Markdown file
+PLAIN_LINE = r"(?m)^[^`\n]+$"  # a line with no inline code
 CONTINUED_LINE = r"(?:.*\\\n)*.*\n?"  # a line, with those that a final backslash joins to it
 PATH_IN_TEXT = r"[\w./-]*\w"
 ASSIGNED_NAME = r"(\w+)=[\"']?\S*$"  # the T of T="scripts/, before a script's name
@@ -5469,11 +5471,11 @@ class Mention(NamedTuple):
 def code_lines(file: str, text: str) -> Iterator[tuple[int, str]]:
     """Yield a file's lines with their numbers, joining those that a backslash continues.
 
-    Of Markdown, yield only its front matter, fenced lines and each piece of inline code.
+    Of Markdown, yield only fenced lines, each piece of inline code, and lines of front matter.
     """
     number, is_fenced, is_markdown = 1, False, file.endswith((".md", ".mdc"))
     if is_markdown:
-        text = re.sub(FRONT_MATTER, r"```\n\1```", text)
+        text = re.sub(FRONT_MATTER, lambda found: re.sub(PLAIN_LINE, r"`\g<0>`", found[0]), text)
     for line in re.findall(CONTINUED_LINE, text):
         joined = line.replace("\\\n", " ").strip()
         if not is_markdown:
@@ -6580,7 +6582,7 @@ def try_new_case(
         is_hindered = case.sandbox and run.process.code and is_machine_at_fault(run)
         if is_hindered and not problems and "exit" not in given:
             hint = f"; to record that all the same, use --set exit={run.process.code}"
-            problems = [Problem("it failed for want of something that the sandbox denies", hint)]
+            problems = [Problem("it may have failed for something that the sandbox denies", hint)]
         run = run.redacted()
         try:
             keys = {} if problems else record_run(run, recorded) | given
@@ -6735,10 +6737,12 @@ def choose_runners(root: str, path: str, documented: list[Mention]) -> list[str]
 def ways_to_call(model: Case, path: str, root: str, documented: list[Mention]) -> Iterator[Case]:
     """Yield a case for each runner of a script, and if it imports its own package, one with `-m`.
 
-    A case that uses npx runs in the script's own package, since npx looks for its program there.
+    A case that uses npx runs in the script's own package, unless the root has that program too.
     """
     for runner in map(str.split, choose_runners(root, path, documented)):
-        cwd = package_folder(root, path) if runner[:1] == ["npx"] else ""
+        at_root = os.path.join(root, "node_modules", ".bin", *runner[-1:])
+        is_in_package = runner[:1] == ["npx"] and not os.path.exists(at_root)
+        cwd = package_folder(root, path) if is_in_package else ""
         script = path.removeprefix(f"{cwd}/")
         script = script if runner and script[0] != "-" else f"./{script}"
         yield model._replace(cmd=[*runner, script], cwd=cwd or ".")

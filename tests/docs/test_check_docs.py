@@ -359,6 +359,7 @@ def shelf(tmp_path_factory):
         "send.py": SEND_SCRIPT,
         "find.js": FIND_SCRIPT,
         "keys.js": BY_KEY_SCRIPT,
+        "built.js": FIND_SCRIPT + "args.includes(`--${Object.keys(query)[0]}`);",
     }
     work.commit({f"scripts/{name}": text for name, text in files.items()} | {"Makefile": "lint:\n"})
     work.doctor("--init", "scripts")
@@ -374,7 +375,9 @@ def shelf(tmp_path_factory):
         (block("sh scripts/shelf.sh --soups --secret --shared"), None),
         (block("sh scripts/wrap.sh --anything"), None),
         (block("node scripts/find.js --country DE"), "`find` has no flag `--country`, in its help or its source."),
+        (block("node scripts/find.js --abr"), "`find` has no flag `--abr`, in its help or its source. Did you mean `--abroad`?"),
         (block("node scripts/keys.js --country DE"), None),
+        (block("node scripts/built.js --country DE"), None),
         (block("python3 scripts/send.py --layer all"), "`send` needs `--config`."),
         (block("python3 scripts/send.py --layer <name>"), "`send` needs `--config`."),
         (block("python3 scripts/send.py --layer all ..."), None),

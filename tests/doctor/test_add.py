@@ -171,6 +171,6 @@ def test_a_key_that_is_set_twice_is_refused(repo):
 def test_a_failure_that_the_sandbox_caused_is_recorded_only_if_it_is_asked_for(repo):
     add = ["--add", "t", "--set", "sandbox=true"]
     done = repo.doctor(*add, "--", "mkdir", "a")
-    assert (done.returncode, "it failed for want of" in done.stderr) == (1, True)
+    assert (done.returncode, "that the sandbox denies" in done.stderr) == (1, True)
     assert not (repo / "tools/contract.json").exists()
     assert repo.doctor(*add, "--set", "exit=1", "--", "mkdir", "a").returncode == 0

@@ -370,11 +370,20 @@ def test_one_odd_file_does_not_stop_the_rest(work):
     assert (work.doctor("--init", ".").returncode, work.doctor("--locked").returncode) == (0, 0)
 
 
+def test_front_matter_is_code_unless_it_marks_its_own():
+    text = "---\nrun: t.py a\nabout: Use `t.py b` here\n---\nt.py c"
+    lines = [code for _, code in doctor.code_lines("a.md", text) if "t.py" in code]
+    assert lines == ["run: t.py a", "t.py b"]
+
+
 def test_a_runner_from_npm_is_called_in_the_package_that_has_it(repo):
     files = {"web/package.json": {"devDependencies": {"tsx": "*"}}, "web/src/a.ts": ""}
     root, model = str(repo.write(files).path), doctor.Case("a", [], (), [], 0, 10)
     [way] = doctor.ways_to_call(model, "web/src/a.ts", root, [])
     assert (way.cwd, way.cmd) == ("web", ["npx", "tsx", "src/a.ts"])
+    repo.write({"node_modules/.bin/tsx": ""})
+    [way] = doctor.ways_to_call(model, "web/src/a.ts", root, [])
+    assert (way.cwd, way.cmd) == (".", ["npx", "tsx", "web/src/a.ts"])
 
 
 def test_a_script_is_no_exception_once_it_is_a_tool(repo):

@@ -164,7 +164,7 @@ def test_a_failure_says_that_it_was_sandboxed_and_how_to_change_that(repo):
 )
 def test_the_sandbox_is_not_blamed_for_a_failure_with_another_cause(repo, script, advice):
     said = repo.contract({"exit": 2}, script=script, sandbox=True).doctor().stdout
-    assert (advice in said, "sandbox" in said) == (True, False)
+    assert (advice in said, "unconfined" in said) == (True, False)
 
 
 @pytest.mark.parametrize(("flags", "overlap"), [([], os.cpu_count() > 1), (["-j1"], False)])

@@ -5,7 +5,6 @@ from helpers import CALC, GO, JS_RUNNERS, RECORDED, RUST, edited, js_project, pa
 
 from _tool_doctor.readers.result import RunSettings, read_result
 from _tool_doctor.readers.scan import tidy
-from _tool_doctor.run.jobs import take_inventory
 
 
 def behind_make(files, recipe):
@@ -33,7 +32,7 @@ def test_a_run_behind_make_can_be_whole(recorder, name, recipe):
         ("make/twice", behind_make(CALC, "pytest tests && pytest more"), "kept a later"),
         ("make/missing", behind_make(CALC, "no-such-runner"), "a tool is missing"),
         ("make/unknown", behind_make(CALC, "grep -q absent calc.py"), "no failure that can be read"),
-        ("mocha/bail", js_project("mocha --bail calc.test.js && echo done"), "set to stop"),
+        ("mocha/bail", js_project("mocha --bail calc.test.js"), "set to stop"),
         ("jest/bail", js_project("jest --bail"), "set to stop"),
         ("node-tap/empty", without_tests(JS_RUNNERS["node-tap"]), "ran no tests"),
         ("node-spec/empty", without_tests(JS_RUNNERS["node-spec"]), "ran no tests"),
@@ -76,22 +75,6 @@ REPEATS = 'package a\nimport "os"\nfunc F() {\n' + 'os.Clearenv(); os.Remove("a"
 )  # fmt: skip
 def test_a_checker_that_may_have_stopped_early(recorder, name, files, words):
     assert words in "; ".join(recorder.result(name, files, "lint").doubts)
-
-
-@pytest.mark.parametrize(
-    ("script", "command"),
-    [
-        ("mocha -b", "npm test -- --no-bail"),
-        ("tsc && nyc mocha --bail test", "npm test -- --no-bail"),
-        ("mocha", "npm test"),
-        ("sh -c 'mocha -b'", "npm test"),
-        ("mocha -b # quickly", "npm test"),
-        ("mocha -b a && mocha -b b", "npm test"),
-    ],
-)
-def test_a_flag_is_added_only_where_it_reaches_the_runner(repo, script, command):
-    jobs = take_inventory(str(repo.write(js_project(script)).path)).jobs
-    assert [job.command for job in jobs if job.name == "test"] == [command]
 
 
 def test_golangci_lint_is_told_to_show_issues_that_repeat(recorder):

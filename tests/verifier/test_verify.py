@@ -8,6 +8,7 @@ from helpers import (
     NODE_TEST,
     PYTHON,
     dedent,
+    edited,
     ids,
     js_project,
     need,
@@ -100,12 +101,23 @@ def test_a_failure_is_not_flaky_for_having_the_time_in_its_id(work):
     work.commit().write({"notes.py": ""}).report("unverified")  # and an old one is not called new
 
 
-def test_mocha_is_told_not_to_stop_at_an_old_failure(work):
-    work.commit(js_project("mocha --bail calc.test.js"))
+def test_under_bail_a_failure_before_the_old_one_is_new(work):
+    files = edited(js_project("mocha --bail calc.test.js"), "calc.js", "a - b", "a + b")
+    work.commit(edited(files, "calc.js", "a * b", "a / b"))
     (work / "node_modules").symlink_to(need_node_modules())
-    assert "`npm test -- --no-bail`" in work.write({"notes.js": ""}).report("clean")["claim"]
+    assert "`npx mocha calc.test.js`" in work.write({"notes.js": ""}).report("unverified")["claim"]
+    work.edit("calc.js", "a + b", "a - b")
+    assert ids(work.report("regressed"), "new") == ["calc.test.js::calc > adds"]
+
+
+def test_a_suite_that_stops_itself_at_an_old_failure_is_not_clean(work):
+    files = js_project("mocha calc.test.js")
+    work.commit(
+        edited(files, "calc.test.js", "'calc', () => {", "'calc', function () { this.bail(true);")
+    )
+    (work / "node_modules").symlink_to(need_node_modules())
     work.edit("calc.js", "a * b", "a + b")
-    assert ids(work.report("regressed"), "new") == ["calc.test.js::calc > more > multiplies"]
+    assert "set to stop" in work.report("unverified")["claim"]
 
 
 def test_a_linters_cache_from_another_worktree_gives_no_new_failure(work, tmp_path):

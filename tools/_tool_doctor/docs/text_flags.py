@@ -25,6 +25,7 @@ PASSES_FLAGS_ON = r"""(?mx) ^(?!\s*(for\ |(main|\w*parse\w*)\ )).*\$\{?[@*]
     | \b(minimist|yargs|mri|allowUnknownOption)\b | strict:\ *false
     | --\w[\w-]*=?\*\)(?<!=\*\)) | startsWith\(["']--\w[\w-]*-["'] | \b(spawn|execFile|fork)\w*\(
     | \b(key|name|flag)\ =\ \w+\.(slice|substring)\(2"""
+BUILDS_FLAGS = r'--\$|"--"|parseArgs\(\{'  # `--${name}`, "--" + name, or Node's own parser
 # source "$DIR/lib.sh"     import x from "./lib.js"
 INCLUDED_FILE = (
     r"""(?m)(?:^\s*(?:source|\.) .*?/|(?:from |require\()["'](?=\.))([\w./-]+)["');]*\s*$"""
@@ -41,15 +42,28 @@ def unknown_flag_messages(tool: LockedTool, args: list[str]) -> list[str]:
     source = source_with_includes(tool.file)
     if re.search(PASSES_FLAGS_ON, source) or not all(is_spelled(flag, source) for flag in known):
         return []
-    # A script that compares whole flags, dashes and all, does not take one for a variable's name.
-    compares_whole = all(f'"{flag}"' in source.replace("'", '"') for flag in {*known} - {"--help"})
-    text, messages = source + json.dumps(tool.page), []
+    has_flag = is_spelled_whole if compares_whole_flags(source, known) else is_spelled
+    messages = []
     for flag in unlisted:
-        if not (flag in text if compares_whole else is_spelled(flag, text)):
+        if not has_flag(flag, source + json.dumps(tool.page)):
             meant = nearest(flag, known)
             hint = f" Did you mean `{meant}`?" if meant else ""
             messages.append(f"`{tool.name}` has no flag `{flag}`, in its help or its source.{hint}")
     return messages
+
+
+def compares_whole_flags(source: str, known: list[str]) -> bool:
+    """Return whether a script has each known flag as a string, dashes and all, and builds none.
+
+    In such a script, a variable that is named like a flag is no sign that it takes that flag.
+    """
+    text, flags = source.replace("'", '"'), set(known) - {"--help"}
+    return all(f'"{flag}"' in text for flag in flags) and not re.search(BUILDS_FLAGS, text)
+
+
+def is_spelled_whole(flag: str, text: str) -> bool:
+    """Return whether a text has a flag with its dashes, and not just the start of a longer one."""
+    return bool(re.search(rf"{re.escape(flag)}(?![\w-])", text))
 
 
 def is_spelled(flag: str, text: str) -> bool:

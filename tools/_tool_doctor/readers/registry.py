@@ -36,6 +36,7 @@ class Reader(NamedTuple):
     guesses_file: bool = False  # the runner does not name a test's file; a traceback suggests it
     file_in_reason: bool = False  # a failure has no file, but its reason names one
     in_parts: bool = False  # it reports on each package or target, and gives no total
+    in_order: bool = False  # it runs its tests one at a time, always in the same order
     whole_lines: bool = False  # it parses a document, which cutting a long line would damage
 
 
@@ -56,7 +57,7 @@ READERS = {
     "cargo test": Reader(read_cargo_test, includes=("rustc",), file_in_reason=True, in_parts=True),
     "vitest": Reader(read_vitest),
     "jest": Reader(read_jest),
-    "mocha": Reader(read_mocha, guesses_file=True),
+    "mocha": Reader(read_mocha, guesses_file=True, in_order=True),
     "node --test": Reader(read_node),
     "mypy": Reader(read_mypy),
     "ty check": Reader(read_ty),

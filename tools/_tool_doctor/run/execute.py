@@ -173,10 +173,9 @@ class Executor(NamedTuple):
                     env[name] = f"{env.get(name, '')} {flags}"
         else:
             env.pop("GITHUB_ACTIONS", None)  # or a checker prints annotations in place of its rows
-        # A cache that another worktree or a copy has used would report that tree's paths.
-        env["GOLANGCI_LINT_CACHE"] = os.path.join(
-            scratch if self.is_copy else self.logs, "golangci"
-        )
+        # A cache that was used in any other folder would report that folder's paths.
+        cache = f"golangci-{digest(job.project)[:8]}"
+        env["GOLANGCI_LINT_CACHE"] = os.path.join(scratch if self.is_copy else self.logs, cache)
         venv = self.venv_of(job)
         if venv and "VIRTUAL_ENV" not in env:
             env |= first_on_path(os.path.join(venv, "bin"), env)

@@ -131,14 +131,14 @@ class Job(NamedTuple):
 
     @property
     def bare_checks(self) -> list[str]:
-        """For each of its checks, a command that runs just that check and writes JUnit XML."""
+        """For each of its checks, a command that runs just that, to its end, with JUnit XML."""
         lines = []
         for step in (each for each in self.gate.steps if each.gate == self.name):
             is_local = ecosystem_of(self.manager) == "javascript" and step.via and not step.manager
             is_local = is_local and not step.text.startswith(("npx ", "node "))
             prefix = MANAGERS[self.manager].execute if is_local else ""
             flags = [word for word in step.program.junit.split() if word not in step.args]
-            lines.append(" ".join([prefix, step.text, *flags]).strip())
+            lines.append(" ".join([prefix, without_fail_fast(step), *flags]).strip())
         return [line for line in lines if UNKNOWN not in line]
 
     @property
@@ -233,9 +233,6 @@ def jobs_of(project: Project, configuration: Configuration) -> Iterator[Job]:
         manager = next((step.manager for step in gate.steps if step.manager), project.manager or "")
         command = command_to_run(gate)
         run_settings = run_settings_of(gate, command, project.path, configuration)
-        if run_settings.fails_fast and can_override_fail_fast(gate):
-            command = with_arguments(command, [gate.steps[-1].program.no_fail_fast])
-            run_settings = run_settings._replace(fails_fast=False)
         yield Job(
             project.path,
             gate,
@@ -276,14 +273,6 @@ def run_settings_of(
     )
 
 
-def can_override_fail_fast(gate: Gate) -> bool:
-    """Return whether an added flag would keep a gate's only test runner going past a failure."""
-    runners = [step for step in gate.steps if step.gate == "test"]
-    if len(runners) != 1 or runners != [gate.steps[-1]] or "--" in runners[0].args:
-        return False
-    return bool(runners[0].program.no_fail_fast) and passes_arguments_on(gate)
-
-
 def passes_arguments_on(gate: Gate) -> bool:
     """Return whether arguments that are added to a gate's command would reach its last step."""
     step = gate.steps[-1]
@@ -294,10 +283,10 @@ def passes_arguments_on(gate: Gate) -> bool:
     return (is_direct or is_passed_on) and step.failure_counts
 
 
-def with_arguments(command: str, args: list[str]) -> str:
-    """Return a command with more arguments, which for npm go after "--" to reach its script."""
-    needs_dashes = args and command.startswith("npm ") and "--" not in command.split()
-    return " ".join([command, *(["--"] if needs_dashes else []), *map(shlex.quote, args)])
+def without_fail_fast(step: Step) -> str:
+    """Return a step's text without any flag, such as `--bail 1`, that stops it at a failure."""
+    flags = step.program.fail_fast
+    return re.sub(rf" ({flags})( \d+)?(?!\S)", "", step.text) if flags else step.text
 
 
 def is_opaque_script(step: Step) -> bool:
@@ -335,8 +324,9 @@ def narrow_to_tests(job: Job, files: list[str], names: list[str]) -> Job:
         path = posixpath.relpath(file, job.project)
         values = {"path": path, "module": PurePosixPath(path).stem, "names": "|".join(names)}
         args[tuple(word.format(**values) for word in template.split())] = None
-    added = [word for words in args for word in words]
-    return job._replace(command=with_arguments(job.command, added))
+    dashes = ["--"] if template and job.command.startswith("npm ") else []
+    added = shlex.join([*dashes, *(word for words in args for word in words)])
+    return job._replace(command=f"{job.command} {added}".strip())
 
 
 def without_repeats(jobs: list[Job], members: set[str]) -> list[Job]:

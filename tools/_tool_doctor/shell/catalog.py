@@ -207,7 +207,6 @@ JAVASCRIPT = [
         no_op_flags="-V --pass-on-failing-test-suite --list-reporters --list-interfaces",
         watching="-w",
         fail_fast=BAIL,
-        no_fail_fast="--no-bail",
         exclusive_runner=True,
     ),
     Program("node --test", "test", reader="node --test", no_op_flags="--test-only"),

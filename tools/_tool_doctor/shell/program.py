@@ -51,7 +51,6 @@ class Program(NamedTuple):
     rewriting: str = ""
     watching: str = ""
     fail_fast: str = ""  # a pattern for the flags that stop it at a failure
-    no_fail_fast: str = ""  # the flag that overrides those, and the same in its configuration
     keep_going: str = ""  # the flags without which it does not show every failure
     emitting: tuple[str, ...] = ()  # how the flags begin that make a build of a check
     flags_with_values: str = ""  # needed only where its plain words must be told from values

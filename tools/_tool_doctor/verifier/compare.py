@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from _tool_doctor.readers.failures import CHECK, LOAD, TEST, Failure
+from _tool_doctor.readers.registry import reader_of
 from _tool_doctor.readers.result import Result
 from _tool_doctor.verifier.declarations import skips_of_new_tests
 from _tool_doctor.verifier.edits import Edits, defines
@@ -20,6 +21,7 @@ from _tool_doctor.verifier.matching import (
 )
 from _tool_doctor.verifier.wording import names_for_doubt
 
+SUITE_BAILS = r"\bthis\.bail\((true)?\)"  # in a suite of mocha
 NOT_INSTALLED = r"No module named|: (command )?not found"  # from a program that a test ran
 
 
@@ -53,6 +55,7 @@ def compare(before: Result, after: Result, edits: Edits) -> Comparison:
             "edited, but an old error still hides what it holds",
             edited_but_unloaded(matches, edits),
         ),
+        *doubt_about("its suite is set to stop at this failure", bailing_tests(matches, edits)),
         *evidence.silenced_tests(),
         *other_exit(matches, before, after),
         *no_passes(matches, before, after),
@@ -91,10 +94,15 @@ class Evidence:
         self.functions_run = set(map(function_of, ran))
 
     def was_checked(self, now: Failure) -> bool:
-        """Return whether the baseline's run would have shown this failure, had it been there."""
+        """Return whether the baseline's run would have shown this failure, had it been there.
+
+        A run that stopped at a failure would have, if today's stopped at an earlier test.
+        """
         shown = self.before.whole or self.before.exit == 0 or now.reader in self.before.finished
         loaded = now.category == LOAD or now.file not in self.unloaded_before
-        return now.id in self.passed_before or (shown and loaded)
+        passes_fewer = (self.after.passed or 0) < (self.before.passed or 0)
+        got_further = reader_of(now).in_order and passes_fewer and self.after.failed == 1
+        return now.id in self.passed_before or ((shown or got_further) and loaded)
 
     def is_checked(self, was: Failure) -> bool:
         """Return whether today's run would show an old failure, if it were still there."""
@@ -177,6 +185,12 @@ def function_of(test: str) -> tuple[str, str]:
     return parts[0], parts[-1]
 
 
+def bailing_tests(matches: Matches, edits: Edits) -> list[Failure]:
+    """Return the old failures whose own file tells the runner to skip the tests after them."""
+    tests = (now for _, now in matches.same if now.file and reader_of(now).in_order)
+    return [test for test in tests if re.search(SUITE_BAILS, edits.text(test.file))]
+
+
 def edited_but_unloaded(matches: Matches, edits: Edits) -> list[Failure]:
     """Return the failures of files that were edited and still fail to load for their old reason."""
     edited = set(edits.change.files) - edits.change.deleted
@@ -245,7 +259,8 @@ def separate_flaky_failures(found: Comparison, again: Result, before: Result) ->
     """
     recurring, passes = {each.id for each in again.failures}, set(again.passes)
     failed_before = {without_parameters(each.id) for each in before.failures}
-    newly_failing = set(map(without_parameters, recurring)) - failed_before
+    with_parameters = (each.id for each in again.failures if reader_of(each).python_names)
+    newly_failing = set(map(without_parameters, with_parameters)) - failed_before
 
     def is_flaky(failure: Failure) -> bool:
         if failure.id not in passes and without_parameters(failure.id) in newly_failing:
