@@ -329,6 +329,7 @@ esac
 FIND_SCRIPT = """
     const args = process.argv.slice(2);
     const query = {country: args.includes("--abroad") ? "any" : "here"};
+    const style = `color: var(--${query.country})`;
     console.log("Usage: find.js [--abroad]");
     """
 BY_KEY_SCRIPT = """

@@ -25,7 +25,8 @@ PASSES_FLAGS_ON = r"""(?mx) ^(?!\s*(for\ |(main|\w*parse\w*)\ )).*\$\{?[@*]
     | \b(minimist|yargs|mri|allowUnknownOption)\b | strict:\ *false
     | --\w[\w-]*=?\*\)(?<!=\*\)) | startsWith\(["']--\w[\w-]*-["'] | \b(spawn|execFile|fork)\w*\(
     | \b(key|name|flag)\ =\ \w+\.(slice|substring)\(2"""
-BUILDS_FLAGS = r'--\$|"--"|parseArgs\(\{'  # `--${name}`, "--" + name, or Node's own parser
+# `--${name}`, "--" + name, or Node's own parser; but not the var(--${name}) of CSS
+BUILDS_FLAGS = r'(?<![\w(])--\$|"--" *\+|parseArgs\(\{'
 # source "$DIR/lib.sh"     import x from "./lib.js"
 INCLUDED_FILE = (
     r"""(?m)(?:^\s*(?:source|\.) .*?/|(?:from |require\()["'](?=\.))([\w./-]+)["');]*\s*$"""
