@@ -4454,6 +4454,7 @@ class Break(NamedTuple):
     message: str
     # How to recognise such a caller: its line has at least one word from each of these groups.
     words: Sequence[Sequence[str]] = ()
+    advice: str = ""  # what to do about it, where that is not the usual --update
 
 
 # ---- Comparing flags -----------------------------------------------------------------------------
@@ -4707,7 +4708,7 @@ def subcommand_breaks(old: Page, new: Page) -> Iterator[Break]:
         elif not lost and old.origin.source == new.origin.source == FROM_PARSER:
             # It has become a choice of a positional, and so has only its parent's flags.
             inner = flag_breaks(was.syntax, new.syntax, new.origin.library)
-        yield from (Break(f"{name}: {why}", [names, *words]) for why, words in inner)
+        yield from (Break(f"{name}: {why}", [names, *words]) for why, words, _ in inner)
         yield from lost
 
 
@@ -5030,8 +5031,11 @@ def entry_changes(name: str, old: LockEntry | None, new: LockEntry | None) -> li
 def entry_breaks(old: LockEntry, new: LockEntry, root: str) -> Iterator[Break]:
     """Yield the breaks in a tool's script and pages. Those in its answers are found as they run."""
     if not os.path.exists(os.path.join(root, old.script)):
-        fate = "is gone" if new.script in ("", old.script) else f"has moved to {new.script}"
-        yield Break(f"{old.script} {fate}")
+        if new.script in ("", old.script):
+            advice = "--accept follows a move; if it is deleted, take it out of the contract"
+            yield Break(f"{old.script} is gone", advice=advice)
+        else:
+            yield Break(f"{old.script} has moved to {new.script}")
     elif old.executable and old.script == new.script and not new.executable:
         yield Break(f"{old.script} is no longer executable")
     page = load_page(dump_page(new.page, old.unknown)) if old.unknown else new.page
@@ -5504,7 +5508,7 @@ def find_mentions(
         text = re.sub(WHOLE_BLOCK, lambda b: "\n" * b[0].count("\n"), read_source(root, file))
         variables: dict[str, str] = {}  # those that the file has set to a target
         for number, line in code_lines(file, text):
-            code = fill_in_shell_variables(line, variables)
+            code = fill_in_shell_variables(line, variables) if variables else line
             for word in dict.fromkeys(re.findall(PATH_IN_TEXT, code[:MAX_LINE])):
                 name = word.rpartition("/")[2]
                 fits = (
@@ -5549,7 +5553,7 @@ def find_callers(contract: Contract, target: str, breaks: list[Break]) -> list[l
         has_words = all(any(has_word(args, word) for word in group) for group in words)
         return has_words and not re.fullmatch(ONLY_MENTIONS, before)
 
-    places = ({m.place: 1 for m in mentions if is_broken(m.code, words)} for _, words in breaks)
+    places = ({m.place: 1 for m in mentions if is_broken(m.code, b.words)} for b in breaks)
     return [list(each)[:MAX_CALLERS] for each in places]
 
 
@@ -6342,11 +6346,11 @@ class Checker:
             return
         target = self.base.get(name, LockEntry()).script or target
         lines = []
-        for (why, _), callers in zip(breaks, find_callers(self.report.contract, target, breaks)):
+        for (why, *_), callers in zip(breaks, find_callers(self.report.contract, target, breaks)):
             self.report.breaks[f"{name}: {why}"] = callers
             lines += [why, *(f"  called at {caller}" for caller in callers)]
-        if breaks[0].message == f"{target} is gone":
-            lines.append("--accept follows a move; if it is deleted, take it out of the contract")
+        if breaks[0].advice:
+            lines.append(breaks[0].advice)
         elif self.has_base:
             lines.append("callers that were written before this branch would break")
         else:
