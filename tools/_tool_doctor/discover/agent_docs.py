@@ -13,7 +13,7 @@ from _tool_doctor.discover.markdown import code_in
 from _tool_doctor.discover.project import Gate, make_gate
 from _tool_doctor.discover.tree import Tree, UnreadableError
 from _tool_doctor.shell.parse import ParsedCommand
-from _tool_doctor.shell.steps import Scripts
+from _tool_doctor.shell.steps import Scripts, is_declared
 
 DOCS = ("AGENTS.md", "CLAUDE.md")
 
@@ -90,11 +90,6 @@ def documented_gates(tree: Tree, scripts: Scripts, uses: set[str]) -> Iterator[G
 def is_narrowed(parsed: ParsedCommand) -> bool:
     """Return whether a command picks only some tests, as by a file's name or -k."""
     return any(re.search(NARROWS, arg) for arg in parsed.args)
-
-
-def is_declared(parsed: ParsedCommand, scripts: Scripts) -> bool:
-    """Return whether a command names scripts, and the project has them all."""
-    return bool(parsed.scripts) and scripts.get(parsed.launcher, {}).keys() >= set(parsed.scripts)
 
 
 def runs_file(command: str, tree: Tree) -> bool:

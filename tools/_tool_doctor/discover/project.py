@@ -48,9 +48,7 @@ class Project(NamedTuple):
     unreadable: list[str]
     warnings: list[str]
     is_member: bool = False  # of a workspace that is declared above it
-    unusable: Sequence[
-        Gate
-    ] = ()  # listed ones that cannot serve, or inferred ones that cannot fail
+    unusable: Sequence[Gate] = ()  # listed but unable to serve, or inferred but unable to fail
     left_out: Sequence[Gate] = ()  # inferred, but the list in AGENTS.md has none of their name
 
     def gate(self, name: str) -> Gate | None:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from _tool_doctor.discover.agent_docs import DOCS
 from _tool_doctor.discover.tree import UnreadableError, read_text
 from _tool_doctor.docs.files import Files
+from _tool_doctor.paths import holds
 
 SKILL = "SKILL.md"
 
@@ -47,7 +48,7 @@ class Doc(NamedTuple):
 
     def own(self, paths: list[str]) -> list[str]:
         """Return those of the paths that lie in or below its home folder."""
-        return [path for path in paths if self.home == "." or path.startswith(f"{self.home}/")]
+        return [path for path in paths if holds(self.home, path)]
 
 
 def agent_docs(files: Files) -> list[str]:

@@ -24,6 +24,7 @@ from _tool_doctor.guard.wrong_command import (
     what_is_missing,
 )
 from _tool_doctor.shell.parse import ParsedCommand
+from _tool_doctor.shell.steps import is_declared
 
 WRITE_MAKEFILES = ("CMakeLists.txt", "configure", "configure.ac", "Makefile.PL", "config.m4")
 
@@ -54,7 +55,7 @@ class Target(NamedTuple):
         for located in self.located_calls():
             if cannot_be_judged(located) or only_asks(located):
                 return Finding(NOT_AT_ALL)
-            if is_declared(located) or not what_is_missing(located):
+            if has_its_scripts(located) or not what_is_missing(located):
                 return self.where_it_may_run(located, misses, is_quick)
             misses.append(located)
         return self.where_it_is_missing(misses)
@@ -68,7 +69,7 @@ class Target(NamedTuple):
         """
         if not is_quick and (problem := self.why_renamed_since(misses, passing)):
             return Finding(WHOLLY, (problem,))
-        return Finding(WHOLLY if is_declared(passing) else NOT_AT_ALL)
+        return Finding(WHOLLY if has_its_scripts(passing) else NOT_AT_ALL)
 
     def where_it_is_missing(self, misses: list[LocatedCall]) -> Finding:
         """Return the finding for a call missing everywhere: wrong, if it is meant for here."""
@@ -127,7 +128,7 @@ class Target(NamedTuple):
 
         Such a call means the old script, even if a member's script or a program has that name now.
         """
-        if is_declared(passing):
+        if has_its_scripts(passing):
             is_sent_there = posixpath.basename(passing.folder) in self.example.context
             suspects = [] if is_sent_there or passing.folder in self.doc.folders else misses
         else:
@@ -158,7 +159,6 @@ class Target(NamedTuple):
                     yield commit, f"There is no {noun} `{name}`. It is now `{new}`."
 
 
-def is_declared(located: LocatedCall) -> bool:
+def has_its_scripts(located: LocatedCall) -> bool:
     """Return whether one of a call's projects has all the scripts that it names."""
-    launcher, names = located.parsed.launcher, set(located.parsed.scripts)
-    return any(names <= project.scripts.get(launcher, {}).keys() for project in located.projects)
+    return any(is_declared(located.parsed, project.scripts) for project in located.projects)

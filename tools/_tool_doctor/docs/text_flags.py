@@ -44,9 +44,9 @@ def unknown_flag_messages(tool: LockedTool, args: list[str]) -> list[str]:
     if re.search(PASSES_FLAGS_ON, source) or not all(is_spelled(flag, source) for flag in known):
         return []
     has_flag = is_spelled_whole if compares_whole_flags(source, known) else is_spelled
-    messages = []
+    text, messages = source + json.dumps(tool.page), []
     for flag in unlisted:
-        if not has_flag(flag, source + json.dumps(tool.page)):
+        if not has_flag(flag, text):
             meant = nearest(flag, known)
             hint = f" Did you mean `{meant}`?" if meant else ""
             messages.append(f"`{tool.name}` has no flag `{flag}`, in its help or its source.{hint}")

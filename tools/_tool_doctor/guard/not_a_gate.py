@@ -14,10 +14,8 @@ from _tool_doctor.shell.program import Program
 from _tool_doctor.shell.split import UNKNOWN
 from _tool_doctor.shell.steps import Step
 
-UNFOLLOWED = Program(
-    "", no_op_flags="-u"
-)  # whatever runs behind a script that could not be followed
-
+# Whatever runs behind a script that could not be followed
+UNFOLLOWED = Program("", no_op_flags="-u")
 IN_ITS_OWN_ENVIRONMENT = r"(uvx|pipx run|uv tool run) "  # uvx pytest
 OWN_COMMAND_OF_YARN_1 = r"yarn check( |$)"
 # UPDATE_SNAPSHOTS=1
@@ -134,12 +132,9 @@ def checks_of_script(launcher: str, name: str, project: Project) -> list[Step]:
 def why_it_proves_nothing(parsed: ParsedCommand, located: LocatedCall, steps: list[Step]) -> str:
     """Return why this run of a gate would prove nothing, rewrite files or never end, or else ""."""
     call = located.call
-    if parsed.filters and is_in_a_member(
-        parsed, located
-    ):  # it is usual that others lack the script
-        parsed = parsed._replace(
-            options=tuple(each for each in parsed.options if each != "--if-present")
-        )
+    if parsed.filters and is_in_a_member(parsed, located):  # others may well lack the script
+        options = tuple(each for each in parsed.options if each != "--if-present")
+        parsed = parsed._replace(options=options)
     if any(UNKNOWN in word for word in call.words):
         return "a variable hides what it would run"
     args, is_direct = forwarded_arguments(parsed, call), not parsed.scripts

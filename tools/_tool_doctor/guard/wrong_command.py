@@ -13,7 +13,7 @@ from _tool_doctor.guard.known_calls import is_bun_file, is_understood, may_be_bu
 from _tool_doctor.guard.located_call import LocatedCall
 from _tool_doctor.guard.side_effects import may_add_commands, may_change_manager
 from _tool_doctor.guard.wrong_manager import wrong_manager
-from _tool_doctor.paths import may_be_test
+from _tool_doctor.paths import holds, may_be_test
 from _tool_doctor.shell.calls import Call
 from _tool_doctor.shell.managers import MANAGERS
 from _tool_doctor.shell.parse import TASK_RUNNERS, ParsedCommand
@@ -117,8 +117,7 @@ def has_python_tests(located: LocatedCall) -> bool:
 
 def projects_near(located: LocatedCall) -> list[Project]:
     """Return the projects that a call selects, and those above and below its folder."""
-    prefix = f"{located.folder}/".removeprefix("./")
-    below = [each for each in located.toolchain.projects() if each.path.startswith(prefix)]
+    below = [each for each in located.toolchain.projects() if holds(located.folder, each.path)]
     return [*located.projects, *located.projects_above, *below]
 
 
@@ -189,9 +188,8 @@ def missing_target(located: LocatedCall) -> str:
     names = target_names(parsed, tree)
     if not names or not all(re.match(SIMPLE_OPTION, option) for option in parsed.options):
         return ""
-    folders = (
-        [tree] if parsed.launcher == "make" else tree.self_and_parents()
-    )  # just and Task look upwards
+    looks_upwards = parsed.launcher != "make"  # as just and Task do
+    folders = tree.self_and_parents() if looks_upwards else [tree]
     try:
         task_file = next(filter(None, map(TASK_FILES[parsed.launcher], folders)), None)
     except UnreadableError:

@@ -65,10 +65,11 @@ def how_command_installs(words: list[str]) -> Installs:
     """Return how one command installs Python packages, if it does."""
     parsed = parse_command(words)
     is_by_manager = parsed.installs and ecosystem_of(parsed.manager) == "python"
-    verbs = parsed.program.install_verbs.split()
-    if not (
-        parsed.program.name in ("install", "sync") if is_by_manager else {*verbs} & {*parsed.args}
-    ):
+    if is_by_manager:
+        installs = parsed.program.name in ("install", "sync")
+    else:
+        installs = any(verb in parsed.args for verb in parsed.program.install_verbs.split())
+    if not installs:
         return Installs.NOT
     if is_by_manager:
         return Installs.UNSTOPPABLY if "--system" in words else Installs.WITH_MANAGER
@@ -123,10 +124,8 @@ def managers_venv(manager: str, env: Variables) -> str | None:
     folder = env["PWD"]
     if "VIRTUAL_ENV" in env or own_venv(folder, names=(".venv",)):
         return None
-    parsed = run_process(
-        ["/bin/sh", "-c", NAMES_ITS_VENV[manager]], folder, env, ASKING_TIME
-    ).output
-    return next(filter(is_venv, parsed.splitlines()), None)
+    done = run_process(["/bin/sh", "-c", NAMES_ITS_VENV[manager]], folder, env, ASKING_TIME)
+    return next(filter(is_venv, done.output.splitlines()), None)
 
 
 def would_sync(job: Job, env: Variables, root: str) -> bool:

@@ -70,6 +70,11 @@ def steps_of(command: str, scripts: Scripts) -> list[Step]:
     return walk.steps
 
 
+def is_declared(parsed: ParsedCommand, scripts: Scripts) -> bool:
+    """Return whether a command names scripts, and the project has them all."""
+    return bool(parsed.scripts) and scripts.get(parsed.launcher, {}).keys() >= set(parsed.scripts)
+
+
 @cache
 def calls_in(body: str) -> list[Call]:
     """Return the calls in a script's text. Lines that cannot be read as shell are left out."""

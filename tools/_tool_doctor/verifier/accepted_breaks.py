@@ -56,7 +56,8 @@ def find_accepted_breaks(
         then = run_against(old, doctor.job, tree)
     else:
         then = tree.run(doctor.job, "--base", str(context.baseline.commit), label="old-lock")
-    accepted = [why for why in breaks_in(then) if why not in breaks_in(doctor.result)]
+    remaining = breaks_in(doctor.result)
+    accepted = [why for why in breaks_in(then) if why not in remaining]
     return ContractChanges(accepted, is_unknown=not then.finished)
 
 
